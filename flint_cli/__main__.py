@@ -1,0 +1,3 @@
+from flint_cli.cli.app import main
+
+main()

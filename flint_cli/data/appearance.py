@@ -1,0 +1,75 @@
+"""What the images are like: their common shape, and what counts as far from them."""
+
+from collections import Counter
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from flint_cli.data.images import open_image
+from flint_cli.data.imageset import ImageSet
+from flint_cli.data.samples import Samples
+from flint_cli.data.sources import sample_indices
+from flint_cli.errors import InputError, listing
+from flint_cli.recipe import MAX_SIDE, Data
+
+BORDER_MARGIN = 0.15
+
+
+def native_shapes(samples: Samples, settings: Data) -> Counter[tuple[int, int, int]]:
+    """How often each (height, width, channels) occurs in a sample of the images."""
+    if not samples.are_files:
+        _, height, width, channels = samples.images.shape
+        return Counter([(height, width, channels)])
+    shapes: Counter[tuple[int, int, int]] = Counter()
+    fault = None
+    for row in samples.rows[sample_indices(len(samples), 200, 0)]:
+        try:
+            image = open_image(samples.images[row], settings.range)
+            shapes[image.height, image.width, len(image.getbands())] += 1
+        except InputError as error:
+            fault = error  # Reported with all the others when the set is checked.
+    if fault and not shapes:
+        raise fault
+    return shapes
+
+
+def common_size(shapes: Counter[tuple[int, int, int]]) -> tuple[int, int]:
+    sizes = list(dict.fromkeys(shape[:2] for shape, _ in shapes.most_common()))
+    if len(sizes) > 1 or max(sizes[0]) > MAX_SIDE or min(sizes[0]) < 4:
+        raise InputError(
+            f"The images measure {listing((f'{h}x{w}' for h, w in sizes), 4)}, and the model does not say "
+            "what size it takes. Give the size, such as --set data.size=224."
+        )
+    return sizes[0]
+
+
+@dataclass(frozen=True)
+class Appearance:
+    """The training images' mean colour, and the range of brightness along their borders."""
+
+    colour: list[float]
+    border: list[float]
+
+    @classmethod
+    def measure(cls, images: ImageSet) -> "Appearance":
+        sample = images.subset(sample_indices(len(images), 16 * images.batch_size, 0))
+        parts = [(x.mean((2, 3)).cpu(), _border(x).cpu()) for _, x in sample.batches("Measuring the images")]
+        colours, borders = (torch.cat(column) for column in zip(*parts, strict=True))
+        return cls(colours.mean(0).tolist(), borders.quantile(torch.tensor([0.002, 0.998])).tolist())
+
+    def warnings(self, pixels: Tensor, inverted: bool) -> list[str | None]:
+        """For each image (N, C, H, W), why it is unlike the training images, or None."""
+        low, high = self.border[0] - BORDER_MARGIN, self.border[1] + BORDER_MARGIN
+        found: list[str | None] = []
+        for value in _border(pixels).tolist():
+            tone = "lighter" if value > high else "darker"
+            advice = f" Try it {'without' if inverted else 'with'} --invert." if low <= 1 - value <= high else ""
+            message = f"This image is far from the training data: its background is much {tone}.{advice}"
+            found.append(None if low <= value <= high else message)
+        return found
+
+
+def _border(pixels: Tensor) -> Tensor:
+    edges = (pixels[:, :, 0], pixels[:, :, -1], pixels[..., 0], pixels[..., -1])
+    return torch.cat(edges, 2).mean((1, 2))

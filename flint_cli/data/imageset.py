@@ -1,0 +1,128 @@
+"""Samples as batches of pixels: held on the device when small, streamed from files when not."""
+
+import math
+import os
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import TypeVar
+
+import numpy as np
+import torch
+from PIL import Image
+from torch import Tensor
+
+from flint_cli.data.images import Preprocessing
+from flint_cli.data.samples import Samples
+from flint_cli.errors import InputError
+from flint_cli.progress import log, track
+from flint_cli.recipe import Data
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+
+def ahead(function: Callable[[T], R], items: Iterable[T], workers: int | None = None) -> Iterator[R]:
+    """Map in order on threads, a bounded way ahead of the consumer. Pillow decodes without the GIL."""
+    workers = workers or min(os.cpu_count() or 1, 16)
+    with ThreadPoolExecutor(workers) as pool:
+        pending: deque[Future[R]] = deque()
+        for item in items:
+            pending.append(pool.submit(function, item))
+            if len(pending) > workers:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+
+
+def to_float(pixels: Tensor) -> Tensor:
+    """uint8 (N, H, W, C) to channels-last floats (N, C, H, W) in [0, 1]."""
+    return pixels.permute(0, 3, 1, 2) / 255
+
+
+def inference_batch(preprocessing: Preprocessing, device: torch.device) -> int:
+    """Images per forward pass. On a CPU, small batches stay in cache and run faster."""
+    pixels = 400_000 if device.type == "cpu" else 4_000_000
+    return max(1, min(pixels // math.prod(preprocessing.size), 128 if device.type == "cpu" else 1024))
+
+
+class ImageSet:
+    def __init__(self, samples: Samples, preprocessing: Preprocessing, settings: Data, device: torch.device):
+        self.samples, self.preprocessing, self.settings, self.device = samples, preprocessing, settings, device
+        self.held: Tensor | None = None
+        self.labels = torch.from_numpy(samples.labels).to(device)
+        self.batch_size = inference_batch(preprocessing, device)
+
+    def __len__(self) -> int:
+        return len(self.samples)
+
+    def subset(self, indices: np.ndarray) -> "ImageSet":
+        part = ImageSet(self.samples.subset(indices), self.preprocessing, self.settings, self.device)
+        part.held = None if self.held is None else self.held[torch.from_numpy(indices)]
+        return part
+
+    def checked(self, description: str) -> "ImageSet":
+        """Decode everything once, to find bad files now and to hold the pixels if they fit."""
+        shape = (len(self), *self.preprocessing.size, self.preprocessing.channels)
+        fits = math.prod(shape) <= self.settings.memory_mb * 2**20
+        if not fits and not self.samples.are_files:
+            return self
+        held = np.empty(shape, np.uint8) if fits else None
+        good: list[int] = []
+        faults: list[str] = []
+        chunks = [chunk.tolist() for chunk in self.chunks()]
+        results = ahead(lambda chunk: [(i, self._try(i)) for i in chunk], chunks, self.settings.workers)
+        for result in track(results, description, len(chunks)):
+            for index, pixels in result:
+                if isinstance(pixels, str):
+                    faults.append(pixels)
+                    continue
+                if held is not None:
+                    held[len(good)] = pixels
+                good.append(index)
+        if faults:
+            found = f"{len(faults)} of {len(self)} images are unreadable:\n  " + "\n  ".join(faults[:10])
+            if not self.settings.skip_bad or not good:
+                raise InputError(f"{found}\nMend or remove them, or skip them with --skip-bad.")
+            log.warning(f"{found}\nThey are skipped.")
+        kept = self.subset(np.array(good, np.int64))
+        kept.held = None if held is None else torch.from_numpy(held[: len(good)]).to(self.device)
+        return kept
+
+    def chunks(self) -> list[Tensor]:
+        return list(torch.arange(len(self)).split(self.batch_size)) if len(self) else []
+
+    def stream(self, batches: Iterable[Tensor]) -> Iterator[Tensor]:
+        """uint8 pixels (n, H, W, C) on the device, for each batch of indices."""
+        if self.held is not None:
+            return (self.held[indices] for indices in batches)
+        decoded = ahead(self._decode_batch, batches, self.settings.workers)
+        return (pixels.to(self.device, non_blocking=self.device.type == "cuda") for pixels in decoded)
+
+    def batches(self, description: str) -> Iterator[tuple[Tensor, Tensor]]:
+        """Indices (n,) and pixels (n, C, H, W) of the whole set, in order."""
+        chunks = self.chunks()
+        for indices, pixels in track(zip(chunks, self.stream(chunks), strict=True), description, len(chunks)):
+            yield indices, to_float(pixels)
+
+    def pixels(self, indices: Tensor) -> Tensor:
+        """Pixels (n, C, H, W) in [0, 1]."""
+        return to_float(torch.cat(list(self.stream(indices.split(self.batch_size)))))
+
+    def _decode_batch(self, indices: Tensor) -> Tensor:
+        pixels = torch.from_numpy(np.stack([self._decode(index) for index in indices.tolist()]))
+        return pixels.pin_memory() if self.device.type == "cuda" else pixels
+
+    def _decode(self, index: int) -> np.ndarray:
+        item, steps = self.samples.images[self.samples.rows[index]], self.preprocessing
+        if self.samples.are_files:
+            return steps.pixels(steps.open(item))
+        if item.shape == (*steps.size, steps.channels) and (steps.resize == "squash" or steps.crop == 1):
+            return item
+        return steps.pixels(Image.fromarray(item[..., 0] if item.shape[2] == 1 else item))
+
+    def _try(self, index: int) -> np.ndarray | str:
+        try:
+            return self._decode(index)
+        except InputError as error:
+            return str(error)

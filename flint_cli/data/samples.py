@@ -1,0 +1,90 @@
+"""What a data source lists, before any image is decoded."""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+UNLABELLED = -1
+
+
+@dataclass(frozen=True)
+class Samples:
+    """Images with their labels.
+
+    `images` holds paths (n,) or uint8 pixels (n, height, width, channels). `rows` (N,) picks this set's
+    images out of it, so that a subset copies nothing; `labels` (N,) index `classes`, or are UNLABELLED.
+    """
+
+    images: np.ndarray
+    rows: np.ndarray
+    labels: np.ndarray
+    classes: list[str]
+    origin: str
+
+    @classmethod
+    def of_files(cls, paths: Sequence[Path], names: Sequence[str] | None, origin: Path) -> "Samples":
+        classes = sorted(set(names or ()))
+        index = {name: i for i, name in enumerate(classes)}
+        labels = np.array([index[name] for name in names] if names else [UNLABELLED] * len(paths), np.int64)
+        return cls(np.array(paths, object), np.arange(len(paths)), labels, classes, str(origin))
+
+    @classmethod
+    def of_pixels(cls, pixels: np.ndarray, labels: np.ndarray, classes: list[str], origin: str) -> "Samples":
+        return cls(pixels, np.arange(len(pixels)), labels.astype(np.int64), classes, origin)
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    @property
+    def are_files(self) -> bool:
+        return self.images.ndim == 1
+
+    @property
+    def labelled(self) -> bool:
+        return bool((self.labels != UNLABELLED).all())
+
+    def name(self, index: int) -> str:
+        row = self.rows[index]
+        return str(self.images[row]) if self.are_files else f"{self.origin}#{row}"
+
+    def subset(self, indices: np.ndarray) -> "Samples":
+        return replace(self, rows=self.rows[indices], labels=self.labels[indices])
+
+    def renamed(self, names: Sequence[str | None], classes: list[str]) -> "Samples":
+        """Give each present class a new name, and index `classes` instead. None drops the label."""
+        index = {name: i for i, name in enumerate(classes)}
+        table = [UNLABELLED if name is None else index[name] for name in names]
+        return replace(self, labels=np.array([*table, UNLABELLED], np.int64)[self.labels], classes=classes)
+
+    def fingerprint(self) -> str:
+        """A digest of labels and contents that survives moving or copying the data."""
+        digest = hashlib.sha256(self.labels.astype("<i8").tobytes())
+        for start in range(0, len(self), 4096):
+            chunk = self.images[self.rows[start : start + 4096]]
+            if not self.are_files:
+                digest.update(chunk.tobytes())
+                continue
+            for path in chunk:
+                digest.update(_file_signature(path))
+        return digest.hexdigest()[:32]
+
+
+def _file_signature(path: Path) -> bytes:
+    """The size and first 64 kB: enough to notice a changed image without reading every photo whole."""
+    try:
+        with path.open("rb") as file:
+            return file.read(65536) + str(path.stat().st_size).encode()
+    except OSError:
+        return b"unreadable"
+
+
+@dataclass(frozen=True)
+class Source:
+    """The splits found at a path. `named` is False where classes are bare numbers, as in IDX files."""
+
+    train: Samples
+    test: Samples | None = None
+    named: bool = True

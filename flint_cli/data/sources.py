@@ -1,0 +1,115 @@
+"""From a recipe's data settings to training and test samples with one class list."""
+
+import unicodedata
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from flint_cli.data.cifar import CIFAR_ARCHIVE, CIFAR_NAME, read_cifar_archive, read_cifar_files
+from flint_cli.data.downloads import dataset_folder
+from flint_cli.data.folders import TEST_NAMES, TRAIN_NAMES, entries, image_files, read_folders
+from flint_cli.data.idx import IDX_NAME, read_idx_folder
+from flint_cli.data.quickdraw import read_quickdraw
+from flint_cli.data.samples import Samples, Source
+from flint_cli.data.table import read_table
+from flint_cli.errors import InputError, listing
+from flint_cli.recipe import Data
+
+
+@dataclass(frozen=True)
+class Splits:
+    """`held_out` says that `test` was cut from the training images here."""
+
+    train: Samples
+    test: Samples
+    held_out: bool
+
+
+def read_source(settings: Data) -> Source:
+    """List the recipe's data. Both splits come back with the same class list, matched by name."""
+    if settings.path:
+        source = _recognise(Path(settings.path))
+    elif settings.dataset:
+        source = _recognise(dataset_folder(settings.dataset))
+    else:
+        raise InputError("The recipe names no data. Pass --data PATH.")
+    splits = [split for split in (source.train, source.test) if split]
+    # macOS stores accents in folder names decomposed; people type them composed.
+    composed = [[unicodedata.normalize("NFC", name) for name in split.classes] for split in splits]
+    names = [[settings.rename.get(name, name) for name in found] for found in composed]
+    classes = sorted({name for found in names for name in found}, key=None if source.named else _by_number)
+    splits = [split.renamed(found, classes) for split, found in zip(splits, names, strict=True)]
+    return Source(splits[0], splits[1] if len(splits) > 1 else None, source.named)
+
+
+def with_classes(source: Source, classes: list[str], keep_labels: bool = True) -> Source:
+    """Make labels index `classes`: by name, or by position where the data have only numbers."""
+    found = source.train.classes
+    names: list[str | None] = list(found)
+    if not keep_labels:
+        names = [None] * len(found)
+    elif not source.named and not set(found) <= set(classes):
+        if len(found) > len(classes):
+            raise InputError(f"The data have {len(found)} classes but only {len(classes)} are named.")
+        names = list(classes[: len(found)])
+    elif unknown := [name for name in found if name not in classes]:
+        raise InputError(
+            f"The data have classes that the model lacks: {listing(unknown)}. Its classes are "
+            f"{listing(classes)}. Rename or remove those, or map them with data.rename."
+        )
+    test = source.test.renamed(names, classes) if source.test else None
+    return Source(source.train.renamed(names, classes), test, source.named)
+
+
+def split_source(source: Source, settings: Data, seed: int) -> Splits:
+    """Keep the source's test split, or hold out a seeded share of every class."""
+    train, test = source.train, source.test
+    held_out = test is None or settings.validate_only
+    if test is None or held_out:
+        random = np.random.RandomState(seed)  # Its stream, unlike Generator's, is fixed across NumPy versions.
+        chosen = np.zeros(len(train), bool)
+        for label in np.unique(train.labels):
+            members = random.permutation(np.flatnonzero(train.labels == label))
+            chosen[members[: min(max(round(len(members) * settings.holdout), 1), len(members) - 1)]] = True
+        train, test = train.subset(np.flatnonzero(~chosen)), train.subset(np.flatnonzero(chosen))
+    train, test = (split.subset(sample_indices(len(split), settings.limit, seed)) for split in (train, test))
+    return Splits(train, test, held_out)
+
+
+def sample_indices(count: int, most: int | None, seed: int) -> np.ndarray:
+    """A seeded, sorted sample of at most `most` of range(count)."""
+    return np.sort(np.random.RandomState(seed).permutation(count)[:most])
+
+
+def _by_number(name: str) -> tuple[int, str]:
+    return len(name), name
+
+
+def _recognise(path: Path) -> Source:
+    if not path.exists():
+        raise InputError(f"There are no data at {path}. If they have moved, pass --data PATH.")
+    if path.is_file():
+        if path.suffix.lower() in (".csv", ".tsv", ".txt"):
+            return read_table(path)
+        if CIFAR_ARCHIVE.fullmatch(path.name):
+            return read_cifar_archive(path)
+        raise InputError(f"{path} is a single file. --data takes the folder that holds the set, or a CSV.")
+    contents = entries(path)
+    files = [entry for entry in contents if entry.is_file()]
+    folders = [entry for entry in contents if entry.is_dir()]
+    if found := [file for file in files if IDX_NAME.fullmatch(file.name)]:
+        return read_idx_folder(found)
+    if found := [file for file in files if CIFAR_NAME.fullmatch(file.name)]:
+        return read_cifar_files(found)
+    if found := [file for file in files if CIFAR_ARCHIVE.fullmatch(file.name)]:
+        return read_cifar_archive(found[0])
+    has_images = next(image_files(path), None) is not None
+    if not has_images and (found := [file for file in files if file.suffix == ".npy"]):
+        return read_quickdraw(found)
+    if len(folders) == 1 and folders[0].name.lower() not in TRAIN_NAMES + TEST_NAMES:
+        # Unpacking an archive leaves one wrapping folder, as does torchvision's MNIST/raw.
+        inner = next(image_files(folders[0]), None)
+        if not has_images or (inner and inner.parent != folders[0]):
+            return _recognise(folders[0])
+    return read_folders(path)

@@ -1,0 +1,1 @@
+"""The method: tensors in, plain results out, on any device."""

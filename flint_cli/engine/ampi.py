@@ -1,0 +1,113 @@
+"""AM+PI: activation maximisation with partial initialisation, a batch at a time."""
+
+from dataclasses import dataclass
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from flint_cli.engine.regions import enlarge
+from flint_cli.models.attributes import Attributes
+from flint_cli.models.flint import Flint
+from flint_cli.recipe import Ampi
+
+DIM = 0.3
+READABLE_STEPS, PAPER_STEPS, PAPER_ROUNDS = 24, 600, 12
+# The most that the readable objective may add to or take from a pixel.
+REACH = 0.45
+DETAIL_SIDE = 56
+
+
+@dataclass(frozen=True)
+class Maximised:
+    """`pixels` (N, C, H, W) in [0, 1], and φ_j (N,) on the source, on its dim copy and on the result."""
+
+    pixels: Tensor
+    source: Tensor
+    before: Tensor
+    after: Tensor
+
+    @property
+    def failed(self) -> Tensor:
+        """Where the result does not excite the attribute more than the start did."""
+        return ~(self.after > 1.01 * self.before + 1e-6)
+
+
+def maximise(model: Flint, pixels: Tensor, attributes: Tensor, settings: Ampi) -> Maximised:
+    """For each image (N, C, H, W), maximise its attribute in `attributes` (N,). Images do not affect each other."""
+    attributes = attributes.to(pixels.device)
+    with torch.no_grad():
+        source = _attributes(model, pixels)
+    if settings.objective == "paper":
+        start, result = _paper(model, pixels, attributes, settings)
+    else:
+        start, result = _readable(model, pixels, attributes, source.maps, settings.steps or READABLE_STEPS)
+    with torch.no_grad():
+        before, after = (activation(model, x, attributes).cpu() for x in (start, result))
+    return Maximised(result.clamp(0, 1).cpu(), source.values.gather(1, attributes[:, None])[:, 0].cpu(), before, after)
+
+
+def activation(model: Flint, pixels: Tensor, attributes: Tensor) -> Tensor:
+    """φ_j (N,), with each image's own j."""
+    return _attributes(model, pixels).values.gather(1, attributes[:, None])[:, 0]
+
+
+def paper_objective(model: Flint, x: Tensor, attributes: Tensor, settings: Ampi) -> Tensor:
+    """λ_φ·φ_j(x) − λ_tv·TV(x) − λ_bound·B(x), per image, for normalised inputs `x` (N, C, H, W)."""
+    value = activation(model, x * model.predictor.std + model.predictor.mean, attributes)
+    variation = x.diff(dim=2).abs().mean((1, 2, 3)) + x.diff(dim=3).abs().mean((1, 2, 3))
+    outside = (x.abs() * ((x < settings.limits[0]) | (x > settings.limits[1]))).mean((1, 2, 3))
+    return settings.activation * value - settings.variation * variation - settings.bound * outside
+
+
+def _attributes(model: Flint, pixels: Tensor) -> Attributes:
+    return model.attributes(model.predictor.tapped(pixels))
+
+
+@torch.enable_grad()
+def _paper(model: Flint, pixels: Tensor, attributes: Tensor, settings: Ampi) -> tuple[Tensor, Tensor]:
+    start = settings.start * model.predictor.normalise(pixels)
+    x = start.clone().requires_grad_()
+    optimiser = torch.optim.Adam([x], maximize=True)
+    steps = settings.steps or PAPER_STEPS
+    for step in range(steps):
+        optimiser.param_groups[0]["lr"] = 0.05 / 2 ** (step * PAPER_ROUNDS // steps)
+        (x.grad,) = torch.autograd.grad(paper_objective(model, x, attributes, settings).sum(), x)
+        optimiser.step()
+    mean, std = model.predictor.mean, model.predictor.std
+    return start * std + mean, x.detach() * std + mean
+
+
+@torch.enable_grad()
+def _readable(
+    model: Flint, pixels: Tensor, attributes: Tensor, maps: Tensor | None, steps: int
+) -> tuple[Tensor, Tensor]:
+    """Light up the dim copy where the attribute fires, and there add bounded, smooth detail that excites it.
+
+    Steps are normalised per image, so φ's scale does not matter and no weight needs tuning.
+    """
+    size = pixels.shape[2:]
+    window = torch.ones_like(pixels[:, :1])
+    if maps is not None:
+        own = enlarge(maps[torch.arange(len(pixels)), :, :, attributes], size)
+        window = (2 * own / own.amax((2, 3), keepdim=True).clamp_min(1e-12)).clamp_max(1)
+    lit = pixels * (DIM + (1 - DIM) * window * (maps is not None))
+    scale = min(DETAIL_SIDE / max(size), 0.75)
+    detail = pixels.new_zeros(*pixels.shape[:2], *(max(round(side * scale), 2) for side in size), requires_grad=True)
+
+    def picture() -> Tensor:
+        # Mostly brightness: free colour is where the speckle of adversarial noise lives.
+        toned = torch.lerp(detail, detail.mean(1, keepdim=True), 0.6)
+        return (lit + REACH * window * F.interpolate(toned, size, mode="bilinear").tanh()).clamp(0, 1)
+
+    velocity = torch.zeros_like(detail)
+    pace = max(max(size) // 64, 1)
+    for step in range(steps):
+        # Jitter rewards only what survives a small move, as real structure does.
+        moved = picture().roll(((step % 3 - 1) * pace, (step // 3 % 3 - 1) * pace), (2, 3))
+        (gradient,) = torch.autograd.grad(activation(model, moved, attributes).sum(), detail)
+        with torch.no_grad():
+            gradient = gradient / gradient.abs().amax((1, 2, 3), keepdim=True).clamp_min(1e-30)
+            velocity.lerp_(gradient, 0.4)
+            detail += velocity * (8 / steps)
+    return DIM * pixels, picture().detach()

@@ -1,0 +1,108 @@
+"""Attributes tested on the predictor itself: hide their region, or paste it into other classes' images."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from flint_cli.data.imageset import ImageSet
+from flint_cli.data.sources import sample_indices
+from flint_cli.engine.regions import enlarge, hide
+from flint_cli.engine.scan import Scan, read_images
+from flint_cli.models.flint import Flint
+from flint_cli.progress import track
+
+# An attribute fires on an image when its value passes this share of its largest on the training images.
+FIRES_ABOVE = 0.2
+# Its region is where its map passes this share of the map's peak.
+REGION_ABOVE = 0.25
+# Rarer pairs would rest on one or two images.
+LEAST_SHARE = 0.03
+
+
+@dataclass(frozen=True)
+class Demonstration:
+    """One image (C, H, W) with the attribute's map, the image with the region hidden, and the region pasted."""
+
+    pixels: Tensor
+    attribute_map: Tensor
+    hidden: Tensor
+    pasted: Tensor | None
+    probabilities: tuple[float, float]
+    pasted_classes: tuple[int, int] | None
+
+
+@dataclass(frozen=True)
+class Finding:
+    class_index: int
+    attribute: int
+    share: float
+    area: float
+    drop: float
+    drop_random: float
+    flip: float | None
+    trials: int
+
+    @property
+    def strength(self) -> float:
+        """How much f needs the region, beyond any region of its size, plus how far it sways f by itself."""
+        return max(self.drop - self.drop_random, 0) + (self.flip or 0)
+
+
+class Auditor:
+    def __init__(self, model: Flint, images: ImageSet, scan: Scan, colour: list[float], trials: int, seed: int):
+        self.model, self.images, self.colour, self.trials, self.seed = model, images, colour, trials, seed
+        found = [(r.attributes.values.cpu(), r.logits.argmax(1).cpu()) for _, r in read_images(model, images, "Reading")]
+        values, self.predicted = (torch.cat(column) for column in zip(*found, strict=True))
+        self.firing = (values > FIRES_ABOVE * scan.peaks) & ~scan.dead
+
+    def findings(self) -> list[Finding]:
+        """Every class with every attribute that fires on it, whatever its relevance; strongest first in a class."""
+        pairs = []
+        for c in self.predicted.unique().tolist():
+            firing = self.firing[self.predicted == c]
+            pairs += [(c, j) for j in (firing.float().mean(0) >= LEAST_SHARE).nonzero()[:, 0].tolist()]
+        found = [self.test(c, j)[0] for c, j in track(pairs, "Auditing", len(pairs))]
+        return sorted(found, key=lambda finding: (finding.class_index, -finding.strength))
+
+    @torch.no_grad()
+    def test(self, c: int, j: int) -> tuple[Finding, Demonstration]:
+        members = (self.firing[:, j] & (self.predicted == c)).nonzero()[:, 0]
+        chosen = members[sample_indices(len(members), self.trials, self.seed)]
+        random = np.random.RandomState(self.seed)
+        pixels = self.images.pixels(chosen)
+        readings = [self.model(batch) for batch in pixels.split(self.images.batch_size)]
+        maps = torch.cat([r.attributes.maps[..., j] for r in readings if r.attributes.maps is not None])
+        intact = torch.cat([reading.logits for reading in readings]).softmax(1)[:, c]
+        large = enlarge(maps, pixels.shape[2:])
+        regions = large > REGION_ABOVE * large.amax((2, 3), keepdim=True)
+        # The same shape moved at random, wrapping round the edges, has exactly the same size.
+        elsewhere = torch.stack([region.roll(random.randint(region.shape[1:]).tolist(), (1, 2)) for region in regions])
+        hidden = hide(pixels, regions, self.colour)
+        left, left_random = (self._chances(x)[:, c] for x in (hidden, hide(pixels, elsewhere, self.colour)))
+        effect, flip, pasted, classes = intact - left, None, None, None
+        if len(others := (self.predicted != c).nonzero()[:, 0]):
+            hosts = others[random.randint(len(others), size=len(chosen))]
+            pasted = torch.where(regions, pixels, self.images.pixels(hosts))
+            outcome = self._chances(pasted).argmax(1)
+            flip, effect = float((outcome == c).float().mean()), effect + (outcome == c)
+        # The middle case, so that the picture is typical and not the most dramatic.
+        shown = int(effect.argsort(stable=True)[len(effect) // 2])
+        if pasted is not None:
+            pasted, classes = pasted[shown], (int(self.predicted[hosts[shown]]), int(outcome[shown]))
+        finding = Finding(
+            class_index=c,
+            attribute=j,
+            share=len(members) / int((self.predicted == c).sum()),
+            area=float(regions.float().mean()),
+            drop=float((intact - left).mean()),
+            drop_random=float((intact - left_random).mean()),
+            flip=flip,
+            trials=len(chosen),
+        )
+        probabilities = (float(intact[shown]), float(left[shown]))
+        return finding, Demonstration(pixels[shown], maps[shown], hidden[shown], pasted, probabilities, classes)
+
+    def _chances(self, pixels: Tensor) -> Tensor:
+        return torch.cat([self.model.predictor.logits(x) for x in pixels.split(self.images.batch_size)]).softmax(1)

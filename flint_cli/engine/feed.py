@@ -1,0 +1,72 @@
+"""Each epoch's batches, fixed by the seed and the epoch alone."""
+
+import math
+from collections.abc import Iterator
+
+import torch
+from torch import Tensor
+
+from flint_cli.data.augment import flip_and_shift
+from flint_cli.data.imageset import ImageSet, to_float
+from flint_cli.engine.distributed import rank, world_size
+from flint_cli.engine.objective import Batch
+from flint_cli.engine.tap_cache import TapCache
+from flint_cli.errors import InputError
+from flint_cli.recipe import Recipe
+
+
+def epoch_seed(seed: int, epoch: int) -> int:
+    return (seed * 1_000_003 + epoch) % 2**32
+
+
+class Feed:
+    """Batches of `images`, or of f's outputs on them where `cache` holds those."""
+
+    def __init__(self, images: ImageSet, recipe: Recipe, cache: TapCache | None = None):
+        self.images, self.recipe, self.cache = images, recipe, cache
+        settings = recipe.train
+        # Every batch is full and splits evenly among processes; the remainder differs each epoch.
+        self.batch_size = min(settings.batch_size, len(images)) // world_size() * world_size()
+        if self.batch_size < 2 * world_size():
+            raise InputError(
+                f"Training needs batches of at least {2 * world_size()} images, but has {len(images)} "
+                f"training images and train.batch_size {settings.batch_size}."
+            )
+        self.steps = max(len(images) // self.batch_size, math.ceil(settings.min_steps / settings.epochs))
+
+    def epoch(self, number: int) -> Iterator[Batch]:
+        """This process's share of each batch."""
+        data, device = self.recipe.data, self.images.device
+        random = torch.Generator().manual_seed(epoch_seed(self.recipe.seed, number))
+        shape = (self.steps, self.batch_size)
+        reach = 0 if self.cache else data.shift
+        order, flips, shifts = (
+            draws[:, rank() :: world_size()].contiguous()
+            for draws in (
+                self._order(random).view(shape),
+                torch.rand(shape, generator=random) < (0.5 if data.flip else 0),
+                torch.randint(-reach, reach + 1, (*shape, 2), generator=random),
+            )
+        )
+        labels = self.images.labels[order]
+        if self.cache and self.cache.keeps_taps:
+            for step in range(self.steps):
+                yield self.cache.batch(order[step], flips[step], labels[step])
+            return
+        # One transfer an epoch, so that no step waits for the device.
+        order = order if self.images.held is None else order.to(device)
+        flips, shifts = flips.to(device), shifts.to(device)
+        for step, pixels in enumerate(self.images.stream(order)):
+            moved = flip_and_shift(pixels, flips[step], shifts[step]) if data.flip or reach else pixels
+            yield Batch(to_float(moved), labels[step])
+
+    def _order(self, random: torch.Generator) -> Tensor:
+        count, size = self.steps * self.batch_size, len(self.images)
+        if not self.recipe.train.balance:
+            rounds = [torch.randperm(size, generator=random) for _ in range(math.ceil(count / size))]
+            return torch.cat(rounds)[:count]
+        classes = self.cache.predicted if self.cache else self.images.labels.cpu()
+        sizes = classes.bincount().double()
+        # A class that f predicts for a stray image or two is raised at most twentyfold.
+        weights = 1 / sizes.clamp_min(sizes.max() / 20)
+        return torch.multinomial(weights[classes], count, replacement=True, generator=random)

@@ -1,0 +1,73 @@
+"""The loss terms (Parekh et al. 2021, and the two that make attributes parts). Each is a batch mean."""
+
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from flint_cli.engine.distributed import global_mean
+from flint_cli.models.attributes import resize_grid
+from flint_cli.recipe import Term
+
+
+def scheduled_weight(term: Term, epochs_done: float) -> float:
+    elapsed = epochs_done - (term.start - 1)
+    if elapsed < 0:
+        return 0.0
+    return term.weight * min(elapsed / term.ramp, 1.0) if term.ramp else term.weight
+
+
+def output_fidelity(logits: Tensor, scores: Tensor, form: str, temperature: float) -> Tensor:
+    """L_of between f's `logits` and g's `scores`, both (N, C).
+
+    The factor temperature² keeps the gradient's size independent of the temperature.
+    """
+    log_f, log_g = (logits / temperature).log_softmax(1), (scores / temperature).log_softmax(1)
+    if form == "kl":
+        terms = log_f.exp() * (log_f - log_g)
+    elif form == "distill":
+        terms = -log_f.detach().exp() * log_g
+    else:
+        terms = -log_g.exp() * log_f
+    return terms.sum(1).mean() * temperature**2
+
+
+def input_fidelity(rebuilt: Tensor, pixels: Tensor, error: str) -> Tensor:
+    """L_if: the mean error per pixel of `rebuilt` (N, C, h, w) against `pixels` shrunk to its size."""
+    if rebuilt.shape != pixels.shape:
+        pixels = F.adaptive_avg_pool2d(pixels, (rebuilt.shape[2], rebuilt.shape[3]))
+    return F.mse_loss(rebuilt, pixels) if error == "squared" else F.l1_loss(rebuilt, pixels)
+
+
+def soft_entropy(values: Tensor) -> Tensor:
+    """E(v): the entropy of the softmax over the last dimension."""
+    log_shares = values.log_softmax(-1)
+    return -(log_shares.exp() * log_shares).sum(-1)
+
+
+def conciseness_and_diversity(values: Tensor) -> Tensor:
+    """mean E(Φ) − E(mean Φ) for `values` (N, J). The second mean spans every process's batch."""
+    return soft_entropy(values).mean() - soft_entropy(global_mean(values.mean(0)))
+
+
+def location_weights(salience: Tensor) -> Tensor:
+    """Salience (N, h, w, 1) scaled to average 1 in each image."""
+    return salience / salience.mean((1, 2), keepdim=True).clamp_min(1e-8)
+
+
+def focus(salience: Tensor) -> Tensor:
+    """About 1 when salience (N, h, w, 1) is spread evenly, and nearer 0 the less of the image it covers."""
+    return (location_weights(salience) + 0.01).sqrt().mean()
+
+
+def dictionary_error(shares: Tensor, salience: Tensor, rebuild: nn.Module, target: Tensor) -> Tensor:
+    """The squared error of `rebuild(shares)` against a tap (N, h', w', channels), where it is salient.
+
+    Only the mix of attributes at a location, `shares` (N, h, w, J), has to match the tap. Their strength is
+    left to the fidelity loss, so the two terms do not pull against each other, and no attribute is spent on
+    what f ignores.
+    """
+    weights = location_weights(salience.detach())
+    grid = (target.shape[1], target.shape[2])
+    if shares.shape[1:3] != grid:
+        shares, weights = resize_grid(shares * weights, grid), resize_grid(weights, grid)
+        shares = shares / (weights + 1e-4)
+    return (F.mse_loss(rebuild(shares).float(), target, reduction="none").mean(3, keepdim=True) * weights).mean()

@@ -1,0 +1,97 @@
+"""One training step's loss, for joint and post-hoc training alike."""
+
+from contextlib import nullcontext
+from dataclasses import dataclass
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from flint_cli.engine import losses
+from flint_cli.engine.distributed import global_mean
+from flint_cli.models.attributes import Attributes, MapAttributes, TapReader
+from flint_cli.models.flint import Flint
+from flint_cli.recipe import Loss, Recipe
+
+TERMS = ("prediction", *Loss.model_fields)
+STATISTICS = ("loss", *(f"{term}_loss" for term in TERMS), "accuracy", "fidelity")
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Pixels (N, C, H, W) and labels (N,). A cache adds f's outputs, and the taps of the mirror images."""
+
+    pixels: Tensor
+    labels: Tensor
+    logits: Tensor | None = None
+    taps: list[Tensor] | None = None
+    mirrored: list[Tensor] | None = None
+
+
+class Objective(nn.Module):
+    def __init__(self, model: Flint, recipe: Recipe):
+        super().__init__()
+        self.model, self.settings, self.flip = model, recipe.loss, recipe.data.flip
+
+    def forward(self, batch: Batch, epochs_done: float, adapt: float) -> tuple[Tensor, Tensor]:
+        """The loss, and the values of STATISTICS. `adapt` is how far the taps' running moments move."""
+        model, settings = self.model, self.settings
+        logits, taps = batch.logits, batch.taps
+        if logits is None or taps is None:
+            exact = torch.autocast(batch.pixels.device.type, enabled=False)
+            with exact if model.predictor.frozen else nullcontext():
+                logits, taps = model.predictor(batch.pixels)
+        # While f trains too, a quarter of the batch is enough for the dictionary and keeps the step cheap.
+        part = len(logits) if model.predictor.frozen else min(len(logits), max(len(logits) // 4, 2))
+        if isinstance(model.attributes, MapAttributes):
+            _follow_moments(model.attributes, [tap[:part] for tap in taps], adapt)
+        reading = model.read(logits, taps)
+        values, fidelity = reading.attributes.values, settings.fidelity
+        terms = {
+            "fidelity": losses.output_fidelity(logits, reading.scores, fidelity.form, fidelity.temperature),
+            "input": losses.input_fidelity(model.decoder(values), batch.pixels, settings.input.error),
+            "entropy": losses.conciseness_and_diversity(values),
+            "l1": values.mean(),
+        }
+        if reading.attributes.salience is not None:
+            terms["focus"] = losses.focus(reading.attributes.salience)
+            if settings.dictionary.weight and max(tap.cells for tap in model.predictor.taps) > 1:
+                terms["dictionary"] = self._dictionary(batch, taps, reading.attributes, part)
+        loss = torch.stack(
+            [losses.scheduled_weight(getattr(settings, name), epochs_done) * terms[name] for name in terms]
+        ).sum()
+        if not model.predictor.frozen:
+            terms["prediction"] = F.cross_entropy(logits, batch.labels)
+            loss = loss + terms["prediction"]
+        predicted = logits.argmax(1)
+        shares = [(predicted == other).float().mean() for other in (batch.labels, reading.scores.argmax(1))]
+        parts = [terms.get(name, torch.zeros_like(loss)) for name in TERMS]
+        return loss, torch.stack([loss, *parts, *shares]).detach()
+
+    def _dictionary(self, batch: Batch, taps: list[Tensor], attributes: Attributes, part: int) -> Tensor:
+        assert attributes.shares is not None and attributes.salience is not None
+        with torch.no_grad():
+            targets = [tap[:part].float() for tap in taps]
+            if self.flip:
+                # Averaged with the mirror image's features, a left sleeve and a right one look alike.
+                mirrored = batch.mirrored or self.model.predictor.tapped(batch.pixels[:part].flip(3))
+                targets = [(tap + other.flip(2)) / 2 for tap, other in zip(targets, mirrored, strict=True)]
+        shares, salience, errors = attributes.shares[:part], attributes.salience[:part], []
+        for reader, target in zip(_readers(self.model.attributes), targets, strict=True):
+            if target.shape[1:3] != (1, 1):
+                target = reader.standardise(target)
+                target -= self.settings.dictionary.centre * target.mean((1, 2), keepdim=True)
+                errors.append(losses.dictionary_error(shares, salience, reader.rebuild, target))
+        return torch.stack(errors).mean()
+
+
+def _readers(attributes: nn.Module) -> list[TapReader]:
+    return [module for module in attributes.modules() if isinstance(module, TapReader)]
+
+
+@torch.no_grad()
+def _follow_moments(attributes: MapAttributes, taps: list[Tensor], rate: float) -> None:
+    for reader, tap in zip(_readers(attributes), taps, strict=True):
+        rows = tap.float().flatten(0, 2)
+        reader.mean.lerp_(global_mean(rows.mean(0)), rate)
+        reader.square.lerp_(global_mean(rows.square().mean(0)), rate)

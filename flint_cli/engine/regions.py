@@ -1,0 +1,28 @@
+"""From attribute maps to regions of the image."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+
+def enlarge(maps: Tensor, size: torch.Size | tuple[int, int]) -> Tensor:
+    """Maps (N, h, w) at the image's `size`, as (N, 1, H, W)."""
+    return F.interpolate(maps[:, None], tuple(size), mode="bilinear")
+
+
+def highest(ranking: Tensor, share: float) -> Tensor:
+    """A mask (N, 1, H, W) of exactly the `share` of pixels that `ranking` (N, 1, H, W) puts highest."""
+    flat = ranking.flatten(1)
+    chosen = flat.topk(round(share * flat.shape[1]), 1, sorted=False).indices
+    return torch.zeros_like(flat, dtype=torch.bool).scatter_(1, chosen, True).view(ranking.shape)
+
+
+def hide(pixels: Tensor, mask: Tensor, colour: list[float]) -> Tensor:
+    """Paint the masked part of `pixels` (N, C, H, W) in one colour."""
+    return torch.where(mask, pixels.new_tensor(colour).view(-1, 1, 1), pixels)
+
+
+def peak(attribute_map: Tensor) -> tuple[float, float]:
+    """The centre of the strongest cell of a map (h, w), as shares of the width and height."""
+    row, column = divmod(int(attribute_map.argmax()), attribute_map.shape[1])
+    return (column + 0.5) / attribute_map.shape[1], (row + 0.5) / attribute_map.shape[0]

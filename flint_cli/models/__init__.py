@@ -1,0 +1,1 @@
+"""Predictors, their taps, and the interpreter."""

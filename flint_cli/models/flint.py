@@ -1,0 +1,51 @@
+"""Predictor, attribute network, head and decoder as one module."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+
+from flint_cli.data.images import Preprocessing
+from flint_cli.models.attributes import Attributes, DenseAttributes, MapAttributes
+from flint_cli.models.decoder import Decoder
+from flint_cli.models.predictor import Predictor
+from flint_cli.recipe import Interpreter
+
+
+@dataclass(frozen=True)
+class Reading:
+    """What f (`logits`) and g (`scores`), both (N, C), make of a batch."""
+
+    logits: Tensor
+    scores: Tensor
+    attributes: Attributes
+
+
+class Flint(nn.Module):
+    def __init__(self, predictor: Predictor, settings: Interpreter, preprocessing: Preprocessing, classes: int):
+        super().__init__()
+        count = settings.attributes
+        assert count
+        self.predictor = predictor
+        self.attributes: MapAttributes | DenseAttributes
+        if settings.kind == "maps":
+            self.attributes = MapAttributes(predictor.taps, count, settings.per_location)
+            # Attributes start out dealt evenly among the classes, so that a rare class gets its own too.
+            head = torch.eye(classes)[torch.arange(count) % classes] + 0.01 * torch.randn(count, classes)
+        else:
+            self.attributes = DenseAttributes(predictor.taps, count)
+            head = torch.empty(count, classes).uniform_(-1, 1) / count**0.5
+        self.head = nn.Parameter(head)
+        self.decoder = Decoder(count, preprocessing.channels, preprocessing.size, settings.decoder)
+
+    @property
+    def has_maps(self) -> bool:
+        return isinstance(self.attributes, MapAttributes)
+
+    def read(self, logits: Tensor, taps: list[Tensor]) -> Reading:
+        attributes = self.attributes(taps)
+        return Reading(logits, (attributes.values @ self.head).float(), attributes)
+
+    def forward(self, pixels: Tensor) -> Reading:
+        """Read pixels (N, channels, H, W) in [0, 1]."""
+        return self.read(*self.predictor(pixels))

@@ -1,0 +1,21 @@
+"""Progress and messages from library code, silent until the command line listens."""
+
+import logging
+from collections.abc import Callable, Iterable
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+Tracker = Callable[[Iterable[Any], str, int], Iterable[Any]]
+
+log = logging.getLogger("flint_cli")
+_tracker: Tracker | None = None
+
+
+def set_tracker(tracker: Tracker | None) -> None:
+    global _tracker
+    _tracker = tracker
+
+
+def track(steps: Iterable[T], description: str, total: int) -> Iterable[T]:
+    """Pass `steps` through, showing progress if anyone listens."""
+    return _tracker(steps, description, total) if _tracker else steps

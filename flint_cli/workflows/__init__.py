@@ -1,0 +1,1 @@
+"""Whole jobs on a run folder, shared by the commands and the Python API."""

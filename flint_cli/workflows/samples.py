@@ -1,0 +1,53 @@
+"""Images paired with attributes, made ready to draw."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from flint_cli.data.imageset import inference_batch
+from flint_cli.engine.ampi import maximise
+from flint_cli.progress import track
+from flint_cli.recipe import Ampi
+from flint_cli.render.attributes import Amplified, Sample
+from flint_cli.runs import Run
+
+
+def make_samples(run: Run, pixels: Tensor, attributes: list[int], ampi: Ampi | None) -> list[Sample]:
+    """For each image of `pixels` (N, C, H, W), its attribute's map and value, and AM+PI if `ampi` is given."""
+    samples, size = [], inference_batch(run.preprocessing, run.device)
+    for start in range(0, len(attributes), size):
+        batch, chosen = pixels[start : start + size].to(run.device), attributes[start : start + size]
+        with torch.no_grad():
+            found = run.model.attributes(run.model.predictor.tapped(batch))
+        result = maximise(run.model, batch, torch.tensor(chosen), ampi) if ampi else None
+        for i, j in enumerate(chosen):
+            amplified = result and Amplified(
+                result.pixels[i], float(result.before[i]), float(result.after[i]), bool(result.failed[i])
+            )
+            attribute_map = None if found.maps is None else found.maps[i, :, :, j].cpu().clone()
+            samples.append(Sample(batch[i].cpu(), attribute_map, float(found.values[i, j]), amplified))
+    return samples
+
+
+def as_input(run: Run, thumbnails: Tensor) -> Tensor:
+    """Stored thumbnails (N, C, h, w) at the size and channels that `run` takes."""
+    pixels = F.interpolate(thumbnails, run.preprocessing.size, mode="bilinear", antialias=True)
+    if pixels.shape[1] != run.preprocessing.channels:
+        pixels = pixels.mean(1, keepdim=True).expand(-1, run.preprocessing.channels, -1, -1)
+    return pixels.to(run.device)
+
+
+def example_samples(run: Run, attributes: list[int], amplified: int) -> dict[int, list[Sample]]:
+    """Each attribute's stored examples, the first `amplified` of them with AM+PI. Needs no data."""
+    found: dict[int, list[Sample]] = {}
+    for j in track(attributes, "Drawing attributes", len(attributes)):
+        found[j] = []
+        if run.examples and (examples := run.examples.of(j)):
+            pixels = torch.stack([image for image, _ in examples])
+            count = min(amplified, len(examples))
+            made = make_samples(run, as_input(run, pixels[:count]), [j] * count, run.recipe.ampi)
+            results = [sample.amplified for sample in made] + [None] * (len(examples) - count)
+            for (image, attribute_map), result in zip(examples, results, strict=True):
+                value = float(attribute_map.mean()) if attribute_map is not None else 0.0
+                found[j].append(Sample(image, attribute_map, value, result))
+    return found

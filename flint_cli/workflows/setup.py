@@ -1,0 +1,180 @@
+"""Everything between a recipe and the first training step: data, classes, predictor, taps."""
+
+import hashlib
+import platform
+from dataclasses import dataclass
+from importlib.metadata import version
+
+import torch
+from torch import nn
+
+import flint_cli
+from flint_cli.data.appearance import Appearance, native_shapes
+from flint_cli.data.imageset import ImageSet
+from flint_cli.data.samples import Source
+from flint_cli.data.sources import read_source, sample_indices, split_source, with_classes
+from flint_cli.errors import InputError, listing
+from flint_cli.manifest import DataRecord, Manifest, ModelRecord
+from flint_cli.model_names import kind_of
+from flint_cli.models.builtin import build_builtin
+from flint_cli.models.flint import Flint
+from flint_cli.models.hubs import replace_head
+from flint_cli.models.layers import choose_taps, survey_layers
+from flint_cli.models.scores import find_scores
+from flint_cli.progress import log
+from flint_cli.recipe import MAX_CLASSES, Recipe, default_attributes
+from flint_cli.workflows.classifier import (
+    Classifier,
+    apply_weights,
+    first_pass,
+    load_classifier,
+    resolve_preprocessing,
+)
+
+PROBE_IMAGES = 13
+
+
+@dataclass(frozen=True)
+class Job:
+    """What to train. `module` is a classifier in memory; `fixed_classes` means that the user typed them."""
+
+    recipe: Recipe
+    posthoc: bool
+    trusted: bool = False
+    module: nn.Module | None = None
+    fixed_classes: bool = False
+
+
+@dataclass(frozen=True)
+class Setup:
+    recipe: Recipe
+    manifest: Manifest
+    model: Flint
+    train: ImageSet
+    test: ImageSet
+
+
+def set_up(job: Job, device: torch.device) -> Setup:
+    recipe = job.recipe.model_copy(deep=True)
+    if not job.posthoc:
+        recipe.model.name = recipe.model.name or "convnet"
+    torch.manual_seed(recipe.seed)
+    classifier = load_classifier(recipe.model, job.trusted, job.module)
+    if job.posthoc and classifier.net is None and not recipe.model.weights:
+        raise InputError(f"The built-in {classifier.name} is untrained. Give --weights, or use `flint train`.")
+    source = read_source(recipe.data)
+    classes = _class_names(job, classifier, source)
+    if classes:
+        source = label_source(source, classes, recipe)
+    preprocessing = resolve_preprocessing(recipe.data, classifier.expects, native_shapes(source.train, recipe.data))
+    log.info(f"Input: {preprocessing.describe()}")
+    splits = split_source(source, recipe.data, recipe.seed)
+    if not len(splits.test):
+        raise InputError("There are too few images to hold any out for testing. Add more to each class.")
+    train = ImageSet(splits.train, preprocessing, recipe.data, device).checked("Reading training images")
+    test = ImageSet(splits.test, preprocessing, recipe.data, device).checked("Reading test images")
+
+    net = classifier.net
+    if net is None:
+        if not classes:
+            raise InputError("A built-in model needs its classes. Name them with --classes.")
+        shape = (preprocessing.channels, *preprocessing.size)
+        net = build_builtin(classifier.name, recipe.model.stages, shape, len(classes))
+        apply_weights(net, recipe.model)
+    elif not job.posthoc and kind_of(classifier.name) in ("torchvision", "timm") and not recipe.model.class_map:
+        replace_head(net, len(classes))
+    probe = train.pixels(torch.from_numpy(sample_indices(len(train), PROBE_IMAGES, 0)))
+    predictor, output = first_pass(net, preprocessing, probe)
+    inherit = classifier.run and recipe.model.output is None and not recipe.model.class_map
+    earlier = classifier.run.manifest.model if classifier.run else None
+    predictor.scores = earlier.scores if earlier and inherit else find_scores(output, len(probe), recipe.model)
+    classes = _fitting_classes(classes, predictor.scores.logits(output).shape[1])
+    layers = survey_layers(net, predictor.normalise(probe), recipe.interpreter.layouts)
+    predictor.taps = choose_taps(layers, recipe.interpreter, recipe.seed)
+    if job.posthoc:
+        predictor.freeze()
+    recipe.interpreter.attributes = recipe.interpreter.attributes or default_attributes(len(classes))
+    model = Flint(predictor, recipe.interpreter, preprocessing, len(classes)).to(device)
+    log.info(f"Taps: {'; '.join(tap.describe() for tap in predictor.taps)}")
+    log.info(
+        f"{len(train):,} training and {len(test):,} {'held-out' if splits.held_out else 'test'} images, "
+        f"{len(classes):,} classes, {recipe.interpreter.attributes:,} attributes, on {device}"
+    )
+    sets = {"train": train, "test": test}
+    manifest = Manifest(
+        mode="posthoc" if job.posthoc else "joint",
+        classes=classes,
+        preprocessing=preprocessing,
+        model=ModelRecord(
+            name=classifier.name,
+            stages=earlier.stages if earlier else recipe.model.stages,
+            outputs=earlier.outputs if earlier else len(classes),
+            channels_last=predictor.memory_format == torch.channels_last,
+            scores=predictor.scores,
+            starting_weights=_digest(net),
+        ),
+        taps=predictor.taps,
+        data=DataRecord(
+            source=recipe.data.path or recipe.data.dataset or "",
+            fingerprints={name: images.samples.fingerprint() for name, images in sets.items()},
+            images={name: len(images) for name, images in sets.items()},
+            held_out=splits.held_out,
+            appearance=Appearance.measure(train),
+        ),
+        versions={"flint": flint_cli.__version__, "python": platform.python_version()}
+        | {name: version(name) for name in ("torch", "torchvision", "numpy", "pillow")},
+    )
+    return Setup(recipe, manifest, model, train, test)
+
+
+def label_source(source: Source, classes: list[str], recipe: Recipe) -> Source:
+    """Index the source's labels by `classes`. For one output of a multi-label model they may not apply."""
+    apply = recipe.model.output is None or set(source.train.classes) <= set(classes)
+    if not apply:
+        log.warning(f"The data's classes are not {listing(classes)}, so their labels are not used.")
+    return with_classes(source, classes, keep_labels=apply)
+
+
+def _class_names(job: Job, classifier: Classifier, source: Source) -> list[str]:
+    """The classes in output order; empty if only the model's width can tell."""
+    settings, found = job.recipe, source.train.classes
+    given = settings.data.classes or (classifier.run.classes if classifier.run and job.posthoc else None)
+    if not job.posthoc and (not source.train.labelled or len(found) < 2):
+        raise InputError(f"Training needs two or more labelled classes; found {listing(found) or 'no labels'}.")
+    if settings.model.class_map:
+        if job.fixed_classes:
+            raise InputError("The recipe's model.class_map already names the classes. Drop --classes.")
+        classes = list(settings.model.class_map)
+    elif settings.model.output is not None:
+        classes = settings.data.classes or ["no", "yes"]
+    elif not given:
+        classes = found
+    elif job.fixed_classes or classifier.run or not source.named:
+        classes = given
+    else:
+        fits = set(found) <= set(given) if job.posthoc else set(found) == set(given)
+        if not fits:
+            log.info(f"The classes found in the data replace the recipe's: {listing(found)}.")
+        classes = given if fits else found
+    if len(classes) > MAX_CLASSES:
+        raise InputError(f"{len(classes):,} classes are over the limit of {MAX_CLASSES:,}.")
+    return classes
+
+
+def _fitting_classes(classes: list[str], outputs: int) -> list[str]:
+    if outputs > MAX_CLASSES:
+        raise InputError(f"{outputs:,} outputs are over the limit of {MAX_CLASSES:,}. Pick some in model.class_map.")
+    if classes and len(classes) != outputs:
+        raise InputError(
+            f"The model has {outputs} outputs, but there are {len(classes)} classes ({listing(classes, 5)}). "
+            "Name every output in order with --classes, or give each class its output in the recipe: "
+            f"model.class_map: {{{classes[0]}: 0, ...}}."
+        )
+    return classes or [str(number) for number in range(outputs)]
+
+
+def _digest(net: nn.Module) -> str:
+    digest = hashlib.sha256()
+    for value in net.state_dict().values():
+        digest.update(value.detach().cpu().contiguous().view(-1).view(torch.uint8).numpy().tobytes())
+    return digest.hexdigest()[:32]

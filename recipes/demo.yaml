@@ -1,0 +1,7 @@
+description: A first run on 7,000 bundled Fashion-MNIST images; needs no network
+extends: fashion-mnist
+data:
+  dataset: demo
+train:
+  epochs: 4
+  batch_size: 64

@@ -1,0 +1,12 @@
+description: Fashion-MNIST, 70,000 grey pictures of clothing
+data:
+  dataset: fashion-mnist
+  classes: [t-shirt, trouser, pullover, dress, coat, sandal, shirt, sneaker, bag, ankle boot]
+  flip: true
+model:
+  name: convnet
+interpreter:
+  attributes: 30
+  layers: [stage2, stage3.1, stage3]
+train:
+  epochs: 5

@@ -1,0 +1,12 @@
+description: Quick, Draw! sketches; the paper's ten classes, or the .npy files under --data
+data:
+  dataset: quickdraw
+  flip: true
+  shift: 1
+model:
+  name: convnet
+interpreter:
+  attributes: 24
+  layers: [stage2, stage3.1, stage3]
+train:
+  epochs: 6
