@@ -237,6 +237,8 @@ class Train(Section):
     """Train the convolutions of built-in batch-norm predictors with Muon, which needs fewer epochs."""
     balance: bool = False
     """Draw every class equally often (by f's prediction in `posthoc`)."""
+    blend: Annotated[float, Field(ge=0, le=1)] = 0.5
+    """Share of images whose taps and logits are mixed with another image's (`posthoc` only)."""
     precision: Literal["auto", "fp32", "bf16", "fp16"] = "auto"
     """`auto` is mixed precision where the hardware has it. A frozen predictor always runs in fp32."""
     cache_mb: Index = 2048

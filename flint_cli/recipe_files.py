@@ -17,6 +17,7 @@ from flint_cli.yaml_text import parse_yaml, read_mapping
 _PACKAGE = Path(__file__).parent
 # A wheel carries the recipes inside the package; a checkout keeps them beside it.
 BUNDLED = _PACKAGE / "recipes" if (_PACKAGE / "recipes").is_dir() else _PACKAGE.parent / "recipes"
+POSTHOC = str(BUNDLED / "posthoc.yaml")
 
 
 def bundled_recipes() -> dict[str, Path]:

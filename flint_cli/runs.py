@@ -1,5 +1,6 @@
 """A finished run, opened. Each part is read when it is first needed."""
 
+import copy
 import json
 from collections.abc import Callable
 from functools import cached_property
@@ -98,7 +99,7 @@ class Run:
     def _net(self, state: State) -> nn.Module:
         record, kind = self.manifest.model, kind_of(self.manifest.model.name)
         if isinstance(self._source, nn.Module):
-            return self._source
+            return copy.deepcopy(self._source).float()
         if self._source:
             return build_from_file(anchor_model_name(self._source, Path.cwd()), trusted=True)
         if kind == "file":

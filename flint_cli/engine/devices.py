@@ -1,5 +1,7 @@
 """Choosing the device and its precision."""
 
+import ctypes
+import platform
 import re
 
 import torch
@@ -17,10 +19,18 @@ def choose_device(name: str) -> torch.device:
         raise InputError(f"--device {name}: torch finds {torch.cuda.device_count()} CUDA devices. Try --device cpu.")
     if device.type == "mps" and not torch.backends.mps.is_available():
         raise InputError("--device mps is not available here. Try --device cpu.")
-    if device.type == "cpu":
-        # Sharp softmaxes leave denormal numbers, which a CPU handles many times slower.
-        torch.set_flush_denormal(True)
     return device
+
+
+def tune_process() -> None:
+    """Settings that speed up the CPU. They change the whole process, so the Python API leaves them alone."""
+    # Sharp softmaxes leave denormal numbers, which a CPU handles many times slower.
+    torch.set_flush_denormal(True)
+    # By default glibc hands each freed tensor back to the system, only to fault it in again on the next step.
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_threshold = -1, -3
+        ctypes.CDLL(None).mallopt(trim_threshold, 256 * 2**20)
+        ctypes.CDLL(None).mallopt(mmap_threshold, 32 * 2**20)
 
 
 def training_dtype(precision: str, device: torch.device) -> torch.dtype:

@@ -40,25 +40,28 @@ class Feed:
         random = torch.Generator().manual_seed(epoch_seed(self.recipe.seed, number))
         shape = (self.steps, self.batch_size)
         reach = 0 if self.cache else data.shift
-        order, flips, shifts = (
+        order, flips, shifts, chances = (
             draws[:, rank() :: world_size()].contiguous()
             for draws in (
                 self._order(random).view(shape),
                 torch.rand(shape, generator=random) < (0.5 if data.flip else 0),
                 torch.randint(-reach, reach + 1, (*shape, 2), generator=random),
+                torch.rand(shape, generator=random),
             )
         )
-        labels = self.images.labels[order]
+        labels, share = self.images.labels[order], self.recipe.train.blend
+        # An image whose chance falls below the share gets between none and half of its partner.
+        blends = ((share - chances).clamp_min(0) / (2 * share)).to(device) if self.cache and share else None
         if self.cache and self.cache.keeps_taps:
             for step in range(self.steps):
-                yield self.cache.batch(order[step], flips[step], labels[step])
+                yield self.cache.batch(order[step], flips[step], labels[step], None if blends is None else blends[step])
             return
         # One transfer an epoch, so that no step waits for the device.
         order = order if self.images.held is None else order.to(device)
         flips, shifts = flips.to(device), shifts.to(device)
         for step, pixels in enumerate(self.images.stream(order)):
             moved = flip_and_shift(pixels, flips[step], shifts[step]) if data.flip or reach else pixels
-            yield Batch(to_float(moved), labels[step])
+            yield Batch(to_float(moved), labels[step], None if blends is None else blends[step])
 
     def _order(self, random: torch.Generator) -> Tensor:
         count, size = self.steps * self.batch_size, len(self.images)

@@ -8,21 +8,26 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from flint_cli.engine import losses
-from flint_cli.engine.distributed import global_mean
+from flint_cli.engine.distributed import global_mean, world_size
 from flint_cli.models.attributes import Attributes, MapAttributes, TapReader
 from flint_cli.models.flint import Flint
 from flint_cli.recipe import Loss, Recipe
 
 TERMS = ("prediction", *Loss.model_fields)
 STATISTICS = ("loss", *(f"{term}_loss" for term in TERMS), "accuracy", "fidelity")
+DICTIONARY_IMAGES = 24
 
 
 @dataclass(frozen=True)
 class Batch:
-    """Pixels (N, C, H, W) and labels (N,). A cache adds f's outputs, and the taps of the mirror images."""
+    """Pixels (N, C, H, W) and labels (N,). A cache adds f's outputs, and the taps of the mirror images.
+
+    `blend` (N,) says how much of a partner's taps and logits to mix into each image's.
+    """
 
     pixels: Tensor
     labels: Tensor
+    blend: Tensor | None = None
     logits: Tensor | None = None
     taps: list[Tensor] | None = None
     mirrored: list[Tensor] | None = None
@@ -41,10 +46,12 @@ class Objective(nn.Module):
             exact = torch.autocast(batch.pixels.device.type, enabled=False)
             with exact if model.predictor.frozen else nullcontext():
                 logits, taps = model.predictor(batch.pixels)
-        # While f trains too, a quarter of the batch is enough for the dictionary and keeps the step cheap.
-        part = len(logits) if model.predictor.frozen else min(len(logits), max(len(logits) // 4, 2))
+        correct = (logits.argmax(1) == batch.labels).float().mean()
+        # While f trains too, a few images are enough for the dictionary and keep the step cheap.
+        part = len(logits) if model.predictor.frozen else max(DICTIONARY_IMAGES // world_size(), 1)
         if isinstance(model.attributes, MapAttributes):
             _follow_moments(model.attributes, [tap[:part] for tap in taps], adapt)
+        logits, *taps = (_blended(tensor, batch.blend) for tensor in (logits, *taps))
         reading = model.read(logits, taps)
         values, fidelity = reading.attributes.values, settings.fidelity
         terms = {
@@ -63,10 +70,9 @@ class Objective(nn.Module):
         if not model.predictor.frozen:
             terms["prediction"] = F.cross_entropy(logits, batch.labels)
             loss = loss + terms["prediction"]
-        predicted = logits.argmax(1)
-        shares = [(predicted == other).float().mean() for other in (batch.labels, reading.scores.argmax(1))]
+        agreeing = (logits.argmax(1) == reading.scores.argmax(1)).float().mean()
         parts = [terms.get(name, torch.zeros_like(loss)) for name in TERMS]
-        return loss, torch.stack([loss, *parts, *shares]).detach()
+        return loss, torch.stack([loss, *parts, correct, agreeing]).detach()
 
     def _dictionary(self, batch: Batch, taps: list[Tensor], attributes: Attributes, part: int) -> Tensor:
         assert attributes.shares is not None and attributes.salience is not None
@@ -75,6 +81,7 @@ class Objective(nn.Module):
             if self.flip:
                 # Averaged with the mirror image's features, a left sleeve and a right one look alike.
                 mirrored = batch.mirrored or self.model.predictor.tapped(batch.pixels[:part].flip(3))
+                mirrored = [_blended(tap, batch.blend) for tap in mirrored]
                 targets = [(tap + other.flip(2)) / 2 for tap, other in zip(targets, mirrored, strict=True)]
         shares, salience, errors = attributes.shares[:part], attributes.salience[:part], []
         for reader, target in zip(_readers(self.model.attributes), targets, strict=True):
@@ -83,6 +90,14 @@ class Objective(nn.Module):
                 target -= self.settings.dictionary.centre * target.mean((1, 2), keepdim=True)
                 errors.append(losses.dictionary_error(shares, salience, reader.rebuild, target))
         return torch.stack(errors).mean()
+
+
+def _blended(tensor: Tensor, blend: Tensor | None) -> Tensor:
+    """Mixing two images' features makes the close calls that a confident classifier's own images lack."""
+    if blend is None:
+        return tensor
+    partners = tensor.roll(len(tensor) // 2, 0)
+    return torch.lerp(tensor, partners, blend.view(-1, *[1] * (tensor.ndim - 1)).to(tensor.dtype))
 
 
 def _readers(attributes: nn.Module) -> list[TapReader]:

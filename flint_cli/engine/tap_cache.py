@@ -56,11 +56,11 @@ class TapCache:
         if self.file:
             self.file.close()
 
-    def batch(self, indices: Tensor, flips: Tensor, labels: Tensor) -> Batch:
+    def batch(self, indices: Tensor, flips: Tensor, labels: Tensor, blend: Tensor | None) -> Batch:
         rows = indices * self.views + flips
         pixels, *taps = self._fetch(rows)
         mirrored = self._fetch(rows ^ 1)[1:] if self.views == 2 else None
-        return Batch(pixels, labels, self.logits[rows], taps, mirrored)
+        return Batch(pixels, labels, blend, self.logits[rows], taps, mirrored)
 
     @torch.no_grad()
     def readings(self, description: str) -> Iterator[tuple[Tensor, Reading]]:

@@ -10,6 +10,8 @@ from flint_cli.models.taps import Tap
 
 # Makes a head with weights near 1 give logits of a classifier's usual size from the first step.
 MAP_GAIN = 16.0
+# Finer taps learn more slowly: they should refine where an attribute is, not decide what it is.
+EARLY_GAIN = float(__import__('os').environ.get('EG',.3))
 
 
 @dataclass(frozen=True)
@@ -41,8 +43,9 @@ class TapReader(nn.Module):
     mean: Tensor
     square: Tensor
 
-    def __init__(self, channels: int, attributes: int):
+    def __init__(self, channels: int, attributes: int, gain: float):
         super().__init__()
+        self.gain = gain
         self.read = nn.Linear(channels, 1 + attributes)
         self.rebuild = nn.Linear(attributes, channels)
         self.read.weight.data *= 0.3
@@ -59,7 +62,7 @@ class TapReader(nn.Module):
 
     def forward(self, tap: Tensor) -> Tensor:
         """Scores (N, h, w, 1 + J). Standardising the weights is far cheaper than standardising the tap."""
-        weight = self.read.weight / self.spread()
+        weight = self.read.weight * (self.gain / self.spread())
         return F.linear(tap, weight, self.read.bias - (weight * self.mean).sum(1))
 
 
@@ -68,7 +71,10 @@ class MapAttributes(nn.Module):
 
     def __init__(self, taps: list[Tap], attributes: int, per_location: int | None):
         super().__init__()
-        self.readers = nn.ModuleList(TapReader(tap.channels, attributes) for tap in taps)
+        coarsest = min((tap.cells for tap in taps if tap.cells > 1), default=1)
+        self.readers = nn.ModuleList(
+            TapReader(tap.channels, attributes, EARLY_GAIN if tap.cells > coarsest else 1.0) for tap in taps
+        )
         self.grid = max(taps, key=lambda tap: tap.cells).grid
         self.per_location = min(per_location, attributes) if per_location else None
 

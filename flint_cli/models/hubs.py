@@ -9,11 +9,11 @@ from flint_cli.errors import InputError, suggestion
 from flint_cli.models.checkpoints import State, load_strictly, strip_prefix
 
 
-def build_hub_model(name: str, state: State | None, origin: str) -> tuple[nn.Module, dict[str, Any]]:
+def build_hub_model(name: str, state: State | None, origin: str, pretrained: bool = True) -> tuple[nn.Module, dict[str, Any]]:
     """The model, with `state` or else its pretrained weights, and the `data` settings that it expects."""
     hub, _, model = name.partition(":")
     try:
-        net, expects = (_torchvision if hub == "torchvision" else _timm)(model, state)
+        net, expects = (_torchvision if hub == "torchvision" else _timm)(model, state, pretrained and state is None)
     except InputError:
         raise
     except Exception as error:  # Each hub client has its own family of network errors.
@@ -39,7 +39,7 @@ def replace_head(net: nn.Module, classes: int) -> None:
         _reshape(head, torch.Size([classes, *head.weight.shape[1:]]))
 
 
-def _torchvision(model: str, state: State | None) -> tuple[nn.Module, dict[str, Any]]:
+def _torchvision(model: str, state: State | None, download: bool) -> tuple[nn.Module, dict[str, Any]]:
     from torchvision import models
 
     model, _, version = model.partition(".")
@@ -50,7 +50,7 @@ def _torchvision(model: str, state: State | None) -> tuple[nn.Module, dict[str, 
     if version and version not in versions:
         raise InputError(f"torchvision's {model} has no weights '{version}'. {suggestion(version, versions)}")
     weights = versions[version or "DEFAULT"]
-    options: dict[str, Any] = {"weights": weights, "progress": False} if state is None else {}
+    options: dict[str, Any] = {"weights": weights, "progress": False} if download else {}
     if state is not None and model in ("googlenet", "inception_v3"):
         # Their pretrained weights switch these on, so fine-tuned ones expect them too.
         auxiliary = any("aux" in key.lower() for key in state)
@@ -61,14 +61,14 @@ def _torchvision(model: str, state: State | None) -> tuple[nn.Module, dict[str, 
     return models.get_model(model, **options), expects
 
 
-def _timm(model: str, state: State | None) -> tuple[nn.Module, dict[str, Any]]:
+def _timm(model: str, state: State | None, download: bool) -> tuple[nn.Module, dict[str, Any]]:
     try:
         import timm
     except ImportError:
         raise InputError(f"timm:{model} needs the timm package. Run: pip install timm") from None
     if not timm.is_model(model):
         raise InputError(f"timm has no model '{model}'. {suggestion(model, timm.list_models())}")
-    net = timm.create_model(model, pretrained=state is None)
+    net = timm.create_model(model, pretrained=download)
     config = timm.data.resolve_model_data_config(net)
     size, crop = config["input_size"][1:], min(config["crop_pct"], 1.0)
     resize = "squash" if config["crop_mode"] == "squash" else "crop"

@@ -100,3 +100,8 @@ def _table(headings: Sequence[str], rows: Rows) -> str:
 
 def _escape(words: str) -> str:
     return re.sub(r"[\\`*_\[\]<>|#&$~!@]", r"\\\g<0>", printable(words))
+
+
+def tree_path(tree: dict[str, Any]) -> str:
+    steps = [f"{attribute_label(s)} {'>' if s['above'] else '<='} {s['threshold']:.2f}" for s in tree["path"]]
+    return f"{', '.join(steps) or 'always'} -> {tree['predicted']}"

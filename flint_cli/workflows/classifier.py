@@ -32,7 +32,8 @@ class Classifier:
     run: Run | None = None
 
 
-def load_classifier(settings: Model, trusted: bool, module: nn.Module | None = None) -> Classifier:
+def load_classifier(settings: Model, trusted: bool, module: nn.Module | None = None, pretrained: bool = True) -> Classifier:
+    """Without `pretrained`, a hub model with no weights file is left untrained and nothing is downloaded."""
     name = settings.name
     if not name:
         raise InputError("No model is named. Pass --model torchvision:NAME, timm:NAME, FILE.py:FUNCTION or a run.")
@@ -41,7 +42,7 @@ def load_classifier(settings: Model, trusted: bool, module: nn.Module | None = N
         return Classifier(name, None)
     if kind in ("torchvision", "timm"):
         state = read_weights(Path(settings.weights)) if settings.weights else None
-        return Classifier(name, *build_hub_model(name, state, str(settings.weights)))
+        return Classifier(name, *build_hub_model(name, state, str(settings.weights), pretrained))
     run = None
     if kind == "run":
         if not (Path(name) / MANIFEST).is_file():

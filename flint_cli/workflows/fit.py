@@ -78,7 +78,10 @@ def fit(job: Job, folder: Path, device: torch.device, resume: bool = False) -> d
             return {}
         seconds = time.perf_counter() - started
         metrics = _finish(folder, setup, cache, trainer.history)
-        metrics |= {"warnings": warnings + metrics["warnings"], "training_seconds": round(seconds, 1)}
+        for warning in metrics["warnings"]:
+            log.warning(warning)
+        metrics |= {"warnings": warnings + metrics["warnings"], "classifier_warnings": warnings}
+        metrics["training_seconds"] = round(seconds, 1)
         write_json(folder / METRICS, metrics)
         checkpoint.unlink()
         return metrics

@@ -1,0 +1,34 @@
+"""What the benchmarks share: training through the command line, and printing Markdown tables."""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+OUTPUT = Path("benchmark-output")
+FLINT = (sys.executable, "-m", "flint_cli")
+# With every term of the interpreter off, the predictor trains as it would alone.
+ALONE = [f"loss.{term}.weight=0" for term in ("fidelity", "input", "entropy", "l1", "dictionary", "focus")]
+
+
+def flint(*arguments):
+    """Run a command and return its JSON result."""
+    done = subprocess.run([*FLINT, *map(str, arguments), "--json", "--quiet"], stdout=subprocess.PIPE, check=True)
+    return json.loads(done.stdout)
+
+
+def trained(folder, *arguments, settings=()):
+    """The metrics of a run, training it first unless it is there. Benchmarks can so be stopped and rerun."""
+    if not (folder / "metrics.json").exists():
+        flint(*arguments, "--out", folder, "--resume", *(word for setting in settings for word in ("--set", setting)))
+    return json.loads((folder / "metrics.json").read_text())
+
+
+def print_row(*cells):
+    print("| " + " | ".join(map(str, cells)) + " |", flush=True)
+
+
+def print_heading(*cells):
+    print()
+    print_row(*cells)
+    print_row(*["---"] * len(cells))

@@ -1,0 +1,46 @@
+from enum import StrEnum
+from typing import Annotated
+
+from typer import Option
+
+from flint_cli.cli import options
+from flint_cli.cli.mas import show_sheets
+from flint_cli.cli.session import open_run, run_flags, session
+
+
+class Objective(StrEnum):
+    readable = "readable"
+    paper = "paper"
+
+
+def ampi(
+    classes: options.Classes = None,
+    attributes: options.Attributes = None,
+    top: options.Top = 3,
+    objective: Annotated[Objective | None, Option("--objective", help="Default: the recipe's.")] = None,
+    steps: Annotated[int | None, Option("--steps", min=1, help="Optimisation steps per picture.")] = None,
+    run: options.RunDir = None,
+    data: options.Data = None,
+    split: options.Split = None,
+    skip_bad: options.SkipBad = False,
+    out: options.Out = None,
+    model: options.ModelCode = None,
+    trust_code: options.Trust = False,
+    device: options.Device = "auto",
+    as_json: options.Json = False,
+    quiet: options.Quiet = False,
+) -> None:
+    """Redraw each attribute's strongest images to bring out what it responds to (AM+PI).
+
+    Example: `flint ampi --class cat --attribute 5`
+    """
+    with session(quiet, as_json) as console:
+        opened = open_run(run, device, model, trust_code)
+        from flint_cli.workflows.mas import write_mas
+        from flint_cli.workflows.run_data import DataChoice
+
+        given = {key: value for key, value in (("objective", objective), ("steps", steps)) if value}
+        settings = opened.recipe.ampi.model_copy(update=given)
+        choice, folder = DataChoice(data, split, skip_bad), out or opened.path / "ampi"
+        show_sheets(console, write_mas(opened, choice, classes or [], attributes or [], top, settings, folder))
+        console.suggest("flint", "explain", "IMAGE", *run_flags(opened))

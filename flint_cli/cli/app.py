@@ -1,0 +1,66 @@
+"""The `flint` command."""
+
+from typing import Annotated
+
+import typer
+
+import flint_cli
+from flint_cli.cli import (
+    ampi,
+    audit,
+    evaluate,
+    explain,
+    layers,
+    mas,
+    name,
+    posthoc,
+    recipes,
+    relevance,
+    report,
+    survey,
+    train,
+    tree,
+)
+
+GROUPS = {
+    "Train": (train.train, posthoc.posthoc, recipes.recipes, layers.layers),
+    "Look": (explain.explain, report.report, relevance.relevance, mas.mas, ampi.ampi, tree.tree),
+    "Check": (evaluate.evaluate, audit.audit, name.name),
+}
+
+app = typer.Typer(
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode="markdown",
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for panel, commands in GROUPS.items():
+    for command in commands:
+        app.command(rich_help_panel=panel)(command)
+
+survey_app = typer.Typer(no_args_is_help=True, help="Test the names on readers.\n\nExample: `flint survey make`")
+survey_app.command()(survey.make)
+survey_app.command()(survey.score)
+app.add_typer(survey_app, name="survey", rich_help_panel="Check")
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(f"flint {flint_cli.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version.")
+    ] = False,
+) -> None:
+    """Show which visual concepts an image classifier relies on, with no concept labels.
+
+    Example: `flint train --recipe demo && flint report`
+    """
+
+
+def main() -> None:
+    app(prog_name="flint")

@@ -1,0 +1,97 @@
+"""What commands show: results on standard output, everything else on standard error."""
+
+import json
+import logging
+import os
+import shlex
+import sys
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+from flint_cli.files import printable
+from flint_cli.progress import log, set_tracker
+
+PROGRESS_LINE_SECONDS = 30
+
+
+class Console(logging.Handler):
+    """Made before a command diverts sys.stdout, so that nothing a user's model prints can get among the results."""
+
+    def __init__(self, quiet: bool, as_json: bool):
+        super().__init__()
+        self.stdout, self.reader_left = sys.stdout, False
+        # Under torchrun, the first process speaks for all.
+        self.silent = "LOCAL_RANK" in os.environ and os.environ.get("RANK", "0") != "0"
+        self.quiet, self.as_json = quiet or self.silent, as_json
+        log.handlers, log.propagate = [self], False
+        log.setLevel(logging.ERROR if self.silent else logging.WARNING if quiet else logging.INFO)
+        set_tracker(None if self.quiet else _bar if _is_terminal(sys.stderr) else _lines)
+
+    def emit(self, record: logging.LogRecord) -> None:
+        label = {logging.WARNING: "Warning: ", logging.ERROR: "Error: "}.get(record.levelno, "")
+        if label and _is_terminal(sys.stderr) and "NO_COLOR" not in os.environ:
+            label = f"\x1b[1;{33 if record.levelno == logging.WARNING else 31}m{label}\x1b[0m"
+        print(label + "\n".join(map(printable, record.getMessage().split("\n"))), file=sys.stderr, flush=True)
+
+    def json(self, result: dict[str, Any]) -> None:
+        self.raw(json.dumps(result, allow_nan=False) + "\n")
+
+    def raw(self, text: str) -> None:
+        encoding = self.stdout.encoding or "utf-8"
+        try:
+            self.stdout.write(text.encode(encoding, "backslashreplace").decode(encoding))
+            self.stdout.flush()
+        except BrokenPipeError:
+            # The reader has what it wanted. The command still ends with its own status, so no gate is lost.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), self.stdout.fileno())
+            self.reader_left = True
+
+    def line(self, text: str) -> None:
+        self.raw(printable(text) + "\n")
+
+    def table(self, headings: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+        import rich.console
+        from rich.box import SIMPLE_HEAD
+        from rich.table import Column, Table
+        from rich.text import Text
+
+        table = Table(*(Column(heading, overflow="fold") for heading in headings), box=SIMPLE_HEAD, pad_edge=False)
+        for row in rows:
+            table.add_row(*(Text(printable(cell)) for cell in row))
+        terminal = _is_terminal(self.stdout)
+        renderer = rich.console.Console(file=self.stdout, force_terminal=terminal, width=None if terminal else 200)
+        with renderer.capture() as capture:
+            renderer.print(table)
+        self.raw("".join(f"{line.rstrip()}\n" for line in capture.get().splitlines()))
+
+    def suggest(self, *words: object) -> None:
+        log.info(f"Next: {shlex.join(map(str, words))}")
+
+
+def _is_terminal(stream: Any) -> bool:
+    return stream.isatty() and os.environ.get("TERM") != "dumb"
+
+
+def _bar(steps: Iterable[Any], description: str, total: int) -> Iterator[Any]:
+    import rich.console
+    from rich import progress
+
+    columns = (description, progress.BarColumn(), progress.TaskProgressColumn(), progress.TimeRemainingColumn(), "left")
+    console = rich.console.Console(stderr=True)
+    with progress.Progress(*columns, console=console, transient=True, refresh_per_second=4) as bar:
+        task = bar.add_task(description, total=total)
+        for step in steps:
+            yield step
+            bar.advance(task)
+
+
+def _lines(steps: Iterable[Any], description: str, total: int) -> Iterator[Any]:
+    started = shown = time.monotonic()
+    for done, step in enumerate(steps, 1):
+        yield step
+        now = time.monotonic()
+        if now - shown > PROGRESS_LINE_SECONDS and done < total:
+            shown = now
+            minutes, seconds = divmod(round((now - started) * (total - done) / done), 60)
+            log.info(f"{description}: {done / total:.0%}, {minutes}:{seconds:02} left")

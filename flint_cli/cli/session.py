@@ -1,0 +1,90 @@
+"""The frame around every command: its streams, its run, and how failures become exit statuses."""
+
+import errno
+import signal
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stdout
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import typer
+
+from flint_cli.cli.console import Console
+from flint_cli.errors import InputError, WorkError
+from flint_cli.model_names import kind_of
+from flint_cli.progress import log
+from flint_cli.run_folders import find_run
+
+if TYPE_CHECKING:
+    from flint_cli.runs import Run
+
+FAILED, BAD_INPUT, NOT_MET, INTERRUPTED = 1, 2, 3, 130
+OUT_OF_MEMORY = "Out of memory. Lower train.batch_size, data.memory_mb or train.cache_mb, or use another --device."
+
+
+@contextmanager
+def session(quiet: bool = False, as_json: bool = False) -> Iterator[Console]:
+    console = Console(quiet, as_json)
+    # A scheduler's SIGTERM gets the same orderly stop as Ctrl-C.
+    previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        with redirect_stdout(sys.stderr):
+            yield console
+    except KeyboardInterrupt as interrupt:
+        log.error(f"Interrupted. {interrupt}".strip())
+        raise typer.Exit(INTERRUPTED) from None
+    except Exception as error:
+        if not (known := _diagnose(error)):
+            raise
+        log.error(known[1])
+        raise typer.Exit(known[0]) from None
+    finally:
+        signal.signal(signal.SIGTERM, previous)
+
+
+def _diagnose(error: Exception) -> tuple[int, str] | None:
+    if isinstance(error, InputError | WorkError):
+        return BAD_INPUT if isinstance(error, InputError) else FAILED, str(error)
+    if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+        return FAILED, "The disk is full. Earlier files are intact: free some space and repeat (training: --resume)."
+    if isinstance(error, OSError) and error.filename:
+        return BAD_INPUT, f"Cannot use {error.filename2 or error.filename}: {error.strerror}. Check the path."
+    # torch reports a failed allocation on the CPU as a plain RuntimeError.
+    if isinstance(error, MemoryError) or any(words in str(error) for words in ("out of memory", "allocate memory")):
+        return FAILED, OUT_OF_MEMORY
+    return None
+
+
+def open_run(
+    path: Path | None, device: str = "cpu", model: str | None = None, trusted: bool = False, gated: bool = False
+) -> "Run":
+    folder = find_run(path, must_be_named=gated)
+    from flint_cli.engine.devices import choose_device, tune_process
+    from flint_cli.runs import Run
+
+    tune_process()
+    run = Run(folder, choose_device(device), model, trusted)
+    log.info(f"Run: {folder}")
+    return run
+
+
+def run_flags(run: "Run") -> list[object]:
+    """The flags that a suggested command needs to open `run`."""
+    return ["--run", run.path, *["--trust-code"] * (kind_of(run.manifest.model.name) == "file")]
+
+
+def finish_gated(console: Console, result: dict[str, Any], summary: Path, append_to: Path | None) -> None:
+    """Show the gates, add the Markdown summary to a CI page, and exit with NOT_MET if one failed."""
+    from flint_cli.render.summary import GATE_HEADINGS, gate_rows
+
+    if append_to:
+        with append_to.open("ab") as file:
+            file.write(summary.read_bytes())
+    if console.as_json:
+        console.json(result)
+    elif result["gates"]:
+        console.table(GATE_HEADINGS, gate_rows(result["gates"]))
+    if failed := [gate["require"] for gate in result["gates"] if not gate["met"]]:
+        log.error(f"Not met: {'; '.join(failed)}")
+        raise typer.Exit(NOT_MET)

@@ -1,0 +1,57 @@
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from flint_cli.cli import options
+from flint_cli.cli.session import open_run, session
+from flint_cli.run_folders import find_run
+
+
+def make(
+    seed: Annotated[int, Option("--seed", min=0, help="Decides the order, and which descriptions are swapped.")] = 0,
+    run: options.RunDir = None,
+    out: options.Out = None,
+    model: options.ModelCode = None,
+    trust_code: options.Trust = False,
+    device: options.Device = "auto",
+    as_json: options.Json = False,
+    quiet: options.Quiet = False,
+) -> None:
+    """Write a questionnaire on the named attributes, and its answer key.
+
+    Example: `flint survey make --seed 1`
+    """
+    with session(quiet, as_json) as console:
+        opened = open_run(run, device, model, trust_code)
+        from flint_cli.workflows.survey import make_survey
+
+        result = make_survey(opened, seed, out or opened.path / "survey")
+        if as_json:
+            return console.json(result)
+        console.line(f"Send readers {result['survey']}: {result['questions']} questions, {result['swapped']} swapped.")
+        console.line(f"Keep the key to yourself: {result['key']}")
+        console.suggest("flint", "survey", "score", "ANSWERS.json", "--key", result["key"])
+
+
+def score(
+    files: Annotated[list[Path], Argument(metavar="FILE...", help="The answers that readers saved.")],
+    key: Annotated[Path | None, Option("--key", help="The key file, or a folder of them. Default: the run's.")] = None,
+    run: options.RunDir = None,
+    as_json: options.Json = False,
+    quiet: options.Quiet = False,
+) -> None:
+    """Score readers' answers, for right and for wrong descriptions.
+
+    Example: `flint survey score answers/*.json`
+    """
+    with session(quiet, as_json) as console:
+        from flint_cli.render.summary import percent
+        from flint_cli.survey import ANSWERS, score_answers
+
+        result = score_answers(files, key or find_run(run) / "survey")
+        if as_json:
+            return console.json(result)
+        rows = [(kind, str(result[kind]["answers"]), *(percent(result[kind][a]) for a in ANSWERS)) for kind in ("right", "wrong")]
+        console.table(("Description", "Answers", "Agree", "Not sure", "Disagree"), rows)
+        console.line(f"Readers: {result['readers']}. Questions left unanswered: {result['unanswered']}.")

@@ -1,0 +1,76 @@
+"""What `train`, `posthoc` and `layers` share: flags to a recipe, and a recipe to a finished run."""
+
+import shlex
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from flint_cli.cli.console import Console
+from flint_cli.cli.session import run_flags
+from flint_cli.errors import InputError
+from flint_cli.files import file_stem, read_text
+from flint_cli.model_names import kind_of
+from flint_cli.progress import log
+from flint_cli.run_folders import folder_for_training
+
+if TYPE_CHECKING:
+    from flint_cli.recipe import Recipe
+    from flint_cli.workflows.setup import Job
+
+EXAMPLE = Path(__file__).parent.parent / "assets" / "example.png"
+
+
+def recipe_from_flags(names: list[str], assignments: list[str] | None, flags: dict[str, Any]) -> "Recipe":
+    """`flags` maps dotted keys to the values of flags; those not given are None or False."""
+    from flint_cli.recipe_files import load_recipe, parse_overrides
+
+    overrides = {key: value for key, value in flags.items() if value}
+    if "model.name" in overrides:
+        overrides.setdefault("model.weights", None)  # A recipe's weights belong to the recipe's model.
+    return load_recipe(names, overrides | parse_overrides(assignments or []))
+
+
+def is_trusted(flag: bool, typed_model: str | None, recipe: "Recipe") -> bool:
+    """Typing FILE.py:FUNCTION trusts that file. Typing a run folder does not trust the code that it names."""
+    return flag or (kind_of(typed_model or "") == kind_of(recipe.model.name or "") == "file")
+
+
+def class_list(value: str | None) -> list[str] | None:
+    """`--classes`: names joined by commas, or a file with one name per line."""
+    if value is None:
+        return None
+    if "," in value:
+        return [name.strip() for name in value.split(",")]
+    if not Path(value).expanduser().exists():
+        raise InputError(f"--classes {value}: there is no such file. Give a file, or names as A,B.")
+    lines = [line.strip() for line in read_text(Path(value).expanduser()).strip().splitlines()]
+    if not lines:
+        raise InputError(f"--classes {value} is empty. Write one name per line.")
+    return [name.strip() for name in lines[0].split(",")] if len(lines) == 1 else lines
+
+
+def run_training(console: Console, job: "Job", label: str, out: Path | None, device: str, resume: bool) -> None:
+    from flint_cli.engine.devices import choose_device, tune_process
+    from flint_cli.engine.distributed import from_first, process_group, rank
+    from flint_cli.render.summary import METRIC_HEADINGS, metric_rows
+    from flint_cli.runs import Run
+    from flint_cli.workflows.fit import fit
+
+    tune_process()
+    with process_group(choose_device(device)) as chosen:
+        folder = from_first(folder_for_training(out, file_stem(label), resume) if rank() == 0 else Path())
+        try:
+            metrics = fit(job, folder, chosen, resume)
+        except KeyboardInterrupt:
+            words = [*sys.argv[1:], *["--out", str(folder)] * (out is None), *["--resume"] * (not resume)]
+            raise KeyboardInterrupt(f"Resume with: flint {shlex.join(words)}") from None
+    if console.silent:
+        return
+    if console.as_json:
+        console.json({"run": str(folder), **metrics})
+    else:
+        console.table(METRIC_HEADINGS, metric_rows(metrics))
+        console.line(f"Saved the run in {folder}")
+    is_demo = job.recipe.data.dataset == "demo" and not job.recipe.data.path
+    console.suggest("flint", "explain", EXAMPLE if is_demo else "IMAGE", *run_flags(Run(folder, chosen)))
+    log.info("See all the attributes with `flint report`, or piece by piece with relevance, mas, ampi and audit.")
