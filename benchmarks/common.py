@@ -8,7 +8,7 @@ from pathlib import Path
 OUTPUT = Path("benchmark-output")
 FLINT = (sys.executable, "-m", "flint_cli")
 # With every term of the interpreter off, the predictor trains as it would alone.
-ALONE = [f"loss.{term}.weight=0" for term in ("fidelity", "input", "entropy", "l1", "dictionary", "focus")]
+ALONE = [f"loss.{term}.weight=0" for term in ("fidelity", "input", "entropy", "l1", "head", "dictionary", "anchor")]
 
 
 def flint(*arguments):

@@ -43,7 +43,9 @@ def check_metrics(gate: Gate, metrics: dict[str, Any]) -> dict[str, Any]:
         if gate.subject not in metrics["per_class"]:
             raise gate.unknown("class", gate.subject, list(metrics["per_class"]))
         values, what = metrics["per_class"][gate.subject], "per-class measure"
-    known = [key for key, value in values.items() if isinstance(value, int | float | None) and key != "training_seconds"]
+    known = [
+        key for key, value in values.items() if isinstance(value, int | float | None) and key != "training_seconds"
+    ]
     if gate.measure not in known:
         raise gate.unknown(what, gate.measure, known)
     return gate.result(values[gate.measure])

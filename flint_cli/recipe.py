@@ -146,6 +146,8 @@ class Interpreter(Section):
     """Override a layer's layout: `channels-first`, `channels-last`, `tokens` or `flat`."""
     per_location: Count | None = None
     """Keep only this many attributes at each location. Default: they compete through a softmax alone."""
+    fine_gain: Positive = 1.0
+    """How strongly taps finer than the last one speak. Lower overfits less on a few large photos."""
     decoder: list[Count] = []
     """Three widths for the paper's convolutional decoder. Default: two dense layers."""
     threshold: Annotated[float, Field(ge=0, lt=1)] = 0.2
@@ -170,11 +172,11 @@ class Term(Section):
 
 
 class Fidelity(Term):
-    weight: Weight = 1.0
+    weight: Weight = 2.0
     """β, for fidelity to output."""
     form: Literal["kl", "distill", "printed"] = "kl"
     """`kl` trains f and g towards each other, `distill` only g; `printed` is −Σ g·log f."""
-    temperature: Positive = 2.0
+    temperature: Positive = 1.0
     """Softens both outputs, so that g also learns f's runners-up."""
 
 
@@ -195,16 +197,21 @@ class L1(Term):
     """Weight of the mean attribute value: δ·η·J."""
 
 
+class Head(Term):
+    weight: Weight = 0.02
+    """Weight of a class's summed absolute head weights, which keeps each attribute to few classes."""
+
+
 class Dictionary(Term):
-    weight: Weight = 5.0
+    weight: Weight = 4.0
     """For rebuilding the taps at each location from the attributes there, which makes them parts."""
     centre: Annotated[float, Field(ge=0, le=1)] = 0.5
     """Share of an image's mean features left out of that target. More favours parts over kinds of image."""
 
 
-class Focus(Term):
-    weight: Weight = 0.2
-    """For maps that cover little of the image."""
+class Anchor(Term):
+    weight: Weight = 0.3
+    """For maps that sit where the finest tap is active, and not beside the thing that they respond to."""
 
 
 class Loss(Section):
@@ -212,8 +219,9 @@ class Loss(Section):
     input: Input = Input()
     entropy: Entropy = Entropy()
     l1: L1 = L1()
+    head: Head = Head()
     dictionary: Dictionary = Dictionary()
-    focus: Focus = Focus()
+    anchor: Anchor = Anchor()
 
 
 class Train(Section):

@@ -36,9 +36,7 @@ T = TypeVar("T")
 class Run:
     """`source` stands in for the code that the run names: `FILE.py:FUNCTION`, or a module to fill."""
 
-    def __init__(
-        self, path: Path, device: torch.device, source: str | nn.Module | None = None, trusted: bool = False
-    ):
+    def __init__(self, path: Path, device: torch.device, source: str | nn.Module | None = None, trusted: bool = False):
         if not (path / MANIFEST).is_file():
             raise InputError(f"{path} is not a run folder: it has no {MANIFEST}. Check --run.")
         self.manifest = read_manifest(path / MANIFEST)

@@ -6,6 +6,8 @@ model:
   name: resnet18
 interpreter:
   layers: [layer2, layer3, layer4]
+loss:
+  fidelity: {ramp: 24}
 train:
   epochs: 24
   batch_size: 512

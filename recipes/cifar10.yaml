@@ -11,5 +11,10 @@ model:
 interpreter:
   attributes: 36
   layers: [stage2, stage3.1, stage3]
+loss:
+  # Photos leave more close calls than sketches, so fidelity needs more of the say.
+  fidelity: {weight: 8, ramp: 12}
+  dictionary: {weight: 2}
+  anchor: {weight: 0.15}
 train:
-  epochs: 10
+  epochs: 12

@@ -8,5 +8,8 @@ model:
 interpreter:
   attributes: 30
   layers: [stage2, stage3.1, stage3]
+loss:
+  # A pull that grows lets parts form first, and costs the predictor less accuracy.
+  fidelity: {weight: 5, ramp: 5}
 train:
   epochs: 5

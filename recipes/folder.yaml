@@ -5,8 +5,8 @@ data:
   shift: 8
 model:
   name: torchvision:resnet18
-loss:
-  dictionary: {centre: 1}
+interpreter:
+  fine_gain: 0.3
 train:
   epochs: 5
   min_steps: 200

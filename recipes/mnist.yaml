@@ -7,5 +7,7 @@ model:
 interpreter:
   attributes: 25
   layers: [stage2, stage3.1, stage3]
+loss:
+  fidelity: {weight: 5, ramp: 3}
 train:
-  epochs: 2
+  epochs: 3

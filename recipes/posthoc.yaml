@@ -1,8 +1,10 @@
 description: An interpreter for a frozen classifier; every `flint posthoc` starts from this
+interpreter:
+  fine_gain: 0.3
 loss:
-  fidelity: {form: distill, temperature: 4}
-  dictionary: {weight: 15, centre: 1}
-  focus: {weight: 1}
+  fidelity: {form: distill, weight: 1, temperature: 4}
+  dictionary: {weight: 15}
+  anchor: {weight: 1.5}
 train:
   epochs: 10
   min_steps: 800

@@ -8,5 +8,7 @@ model:
 interpreter:
   attributes: 24
   layers: [stage2, stage3.1, stage3]
+loss:
+  fidelity: {weight: 5, ramp: 5}
 train:
-  epochs: 6
+  epochs: 5

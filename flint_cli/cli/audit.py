@@ -37,6 +37,8 @@ def audit(
         result = audit_run(opened, DataChoice(data, split, skip_bad), require or [], folder, trials)
         if not as_json:
             console.table(AUDIT_HEADINGS, audit_rows(result["pairs"]))
-            console.line("Drop: fall in the class's probability with the region hidden. Flip: other images it wins over.")
+            console.line(
+                "Drop: fall in the class's probability with the region hidden. Flip: other images it wins over."
+            )
             console.line(f"Wrote {result['picture']}, and every pair to {result['csv']}")
         finish_gated(console, result, folder / "summary.md", summary)

@@ -40,7 +40,9 @@ def evaluate(
             log.warning(warning)
         if not as_json:
             console.table(METRIC_HEADINGS, metric_rows(result))
-            weakest = sorted(result["per_class"].items(), key=lambda item: (not item[1]["images"], item[1]["fidelity"] or 0))
+            weakest = sorted(
+                result["per_class"].items(), key=lambda item: (not item[1]["images"], item[1]["fidelity"] or 0)
+            )
             rows = [(name, f"{r['images']:,}", percent(r["fidelity"]), percent(r["accuracy"])) for name, r in weakest]
             console.table(("Class, weakest first", "Predicted", "Fidelity", "Accuracy"), rows[:20])
             console.line(f"They disagree on {result['disagreements']:,} images. {disagreement_accuracy(result)}")

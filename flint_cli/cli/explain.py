@@ -39,7 +39,9 @@ def explain(
         opened = open_run(run, device, model, trust_code, gated=require_agreement)
         from flint_cli.workflows.explain import ExplainOptions, explain_images
 
-        chosen = ExplainOptions(out or opened.path / "explain", None if everything else top, not no_pictures, maps, invert)
+        chosen = ExplainOptions(
+            out or opened.path / "explain", None if everything else top, not no_pictures, maps, invert
+        )
         count = errors = disagreements = 0
         for record in (record for group in _groups(images) for record in explain_images(opened, group, chosen)):
             count += 1
@@ -92,7 +94,9 @@ def _show(console: Console, record: dict[str, Any]) -> None:
     verdict = "agrees" if record["agree"] else f"says {record['interpreter_predicted']}"
     console.line(f"{record['image']}: {record['predicted']} ({record['probability']:.0%}); the interpreter {verdict}")
     for entry in record["attributes"]:
-        where = " (dead)" if entry["dead"] else ", strongest at x={} y={}".format(*entry["peak"]) if entry["peak"] else ""
+        where = (
+            " (dead)" if entry["dead"] else ", strongest at x={} y={}".format(*entry["peak"]) if entry["peak"] else ""
+        )
         console.line(f"  relevance {entry['relevance']:z5.2f}  attribute {attribute_label(entry)}{where}")
     console.line(f"  tree: {tree_path(record['tree'])}")
     for key in ("picture", "maps"):

@@ -52,6 +52,9 @@ def score(
         result = score_answers(files, key or find_run(run) / "survey")
         if as_json:
             return console.json(result)
-        rows = [(kind, str(result[kind]["answers"]), *(percent(result[kind][a]) for a in ANSWERS)) for kind in ("right", "wrong")]
+        rows = [
+            (kind, str(result[kind]["answers"]), *(percent(result[kind][a]) for a in ANSWERS))
+            for kind in ("right", "wrong")
+        ]
         console.table(("Description", "Answers", "Agree", "Not sure", "Disagree"), rows)
         console.line(f"Readers: {result['readers']}. Questions left unanswered: {result['unanswered']}.")

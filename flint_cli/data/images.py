@@ -67,9 +67,7 @@ class Preprocessing:
         )
 
 
-def open_image(
-    path: Path, value_range: tuple[float, float] | None = None, background: str = "white"
-) -> Image.Image:
+def open_image(path: Path, value_range: tuple[float, float] | None = None, background: str = "white") -> Image.Image:
     """Decode a file to an upright 8-bit grey or RGB image."""
     try:
         with Image.open(path, formats=FORMATS) as image:

@@ -8,15 +8,13 @@ from torch import Tensor
 
 from flint_cli.data.imageset import ImageSet
 from flint_cli.data.sources import sample_indices
-from flint_cli.engine.regions import enlarge, hide
+from flint_cli.engine.regions import REGION_ABOVE, enlarge, hide
 from flint_cli.engine.scan import Scan, read_images
 from flint_cli.models.flint import Flint
 from flint_cli.progress import track
 
 # An attribute fires on an image when its value passes this share of its largest on the training images.
 FIRES_ABOVE = 0.2
-# Its region is where its map passes this share of the map's peak.
-REGION_ABOVE = 0.25
 # Rarer pairs would rest on one or two images.
 LEAST_SHARE = 0.03
 
@@ -53,7 +51,9 @@ class Finding:
 class Auditor:
     def __init__(self, model: Flint, images: ImageSet, scan: Scan, colour: list[float], trials: int, seed: int):
         self.model, self.images, self.colour, self.trials, self.seed = model, images, colour, trials, seed
-        found = [(r.attributes.values.cpu(), r.logits.argmax(1).cpu()) for _, r in read_images(model, images, "Reading")]
+        found = [
+            (r.attributes.values.cpu(), r.logits.argmax(1).cpu()) for _, r in read_images(model, images, "Reading")
+        ]
         values, self.predicted = (torch.cat(column) for column in zip(*found, strict=True))
         self.firing = (values > FIRES_ABOVE * scan.peaks) & ~scan.dead
 

@@ -46,7 +46,9 @@ def metric_warnings(metrics: dict[str, Any]) -> list[str]:
     elif metrics["worst_class_fidelity"] < 0.85:
         found.append(f"Fidelity is only {metrics['worst_class_fidelity']:.0%} for class {metrics['worst_class']}.")
     if metrics["fidelity_baseline"] > 0.85:
-        found.append(f"The predictor gives {metrics['fidelity_baseline']:.0%} of images one class, so fidelity is cheap.")
+        found.append(
+            f"The predictor gives {metrics['fidelity_baseline']:.0%} of images one class, so fidelity is cheap."
+        )
     if few := [name for name, row in metrics["per_class"].items() if row["images"] < FEW_IMAGES]:
         found.append(f"Figures are loose for classes with under {FEW_IMAGES} test images: {listing(few, 6)}.")
     if (metrics["overlap"] or 0) > 0.7:

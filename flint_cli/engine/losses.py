@@ -49,13 +49,20 @@ def conciseness_and_diversity(values: Tensor) -> Tensor:
 
 
 def location_weights(salience: Tensor) -> Tensor:
-    """Salience (N, h, w, 1) scaled to average 1 in each image."""
+    """A map (N, h, w, 1) scaled to average 1 in each image."""
     return salience / salience.mean((1, 2), keepdim=True).clamp_min(1e-8)
 
 
-def focus(salience: Tensor) -> Tensor:
-    """About 1 when salience (N, h, w, 1) is spread evenly, and nearer 0 the less of the image it covers."""
-    return (location_weights(salience) + 0.01).sqrt().mean()
+def anchor(salience: Tensor, tap: Tensor) -> Tensor:
+    """The divergence, over locations, of salience (N, h, w, 1) from the energy of a standardised tap on its grid.
+
+    A deep layer sees far, so fidelity is as well served by a map beside a part as by one on it. This moves
+    the maps onto what the finest tap finds unusual. The power favours the most unusual, such as a small mark.
+    """
+    energy = tap.square().mean(3, keepdim=True).permute(0, 3, 1, 2) ** 1.5
+    energy = energy + F.avg_pool2d(energy, 3, 1, 1, count_include_pad=False)
+    target = location_weights(energy.permute(0, 2, 3, 1))
+    return (target * ((target + 1e-3) / (location_weights(salience) + 1e-3)).log()).mean()
 
 
 def dictionary_error(shares: Tensor, salience: Tensor, rebuild: nn.Module, target: Tensor) -> Tensor:

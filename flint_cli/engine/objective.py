@@ -59,10 +59,13 @@ class Objective(nn.Module):
             "input": losses.input_fidelity(model.decoder(values), batch.pixels, settings.input.error),
             "entropy": losses.conciseness_and_diversity(values),
             "l1": values.mean(),
+            "head": model.head.abs().sum(0).mean(),
         }
         if reading.attributes.salience is not None:
-            terms["focus"] = losses.focus(reading.attributes.salience)
-            if settings.dictionary.weight and max(tap.cells for tap in model.predictor.taps) > 1:
+            finest = max(range(len(taps)), key=lambda i: model.predictor.taps[i].cells)
+            standardised = _readers(model.attributes)[finest].standardise(taps[finest].detach().float())
+            terms["anchor"] = losses.anchor(reading.attributes.salience, standardised)
+            if settings.dictionary.weight and model.predictor.taps[finest].cells > 1:
                 terms["dictionary"] = self._dictionary(batch, taps, reading.attributes, part)
         loss = torch.stack(
             [losses.scheduled_weight(getattr(settings, name), epochs_done) * terms[name] for name in terms]

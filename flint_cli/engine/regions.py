@@ -4,6 +4,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+# An attribute's region is where its map passes this share of the map's own peak.
+REGION_ABOVE = 0.25
+
 
 def enlarge(maps: Tensor, size: torch.Size | tuple[int, int]) -> Tensor:
     """Maps (N, h, w) at the image's `size`, as (N, 1, H, W)."""

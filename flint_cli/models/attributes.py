@@ -10,8 +10,6 @@ from flint_cli.models.taps import Tap
 
 # Makes a head with weights near 1 give logits of a classifier's usual size from the first step.
 MAP_GAIN = 16.0
-# Finer taps learn more slowly: they should refine where an attribute is, not decide what it is.
-EARLY_GAIN = float(__import__('os').environ.get('EG',.3))
 
 
 @dataclass(frozen=True)
@@ -69,11 +67,11 @@ class TapReader(nn.Module):
 class MapAttributes(nn.Module):
     """Attributes compete for each location of the finest tap's grid."""
 
-    def __init__(self, taps: list[Tap], attributes: int, per_location: int | None):
+    def __init__(self, taps: list[Tap], attributes: int, per_location: int | None, fine_gain: float = 1.0):
         super().__init__()
         coarsest = min((tap.cells for tap in taps if tap.cells > 1), default=1)
         self.readers = nn.ModuleList(
-            TapReader(tap.channels, attributes, EARLY_GAIN if tap.cells > coarsest else 1.0) for tap in taps
+            TapReader(tap.channels, attributes, fine_gain if tap.cells > coarsest else 1.0) for tap in taps
         )
         self.grid = max(taps, key=lambda tap: tap.cells).grid
         self.per_location = min(per_location, attributes) if per_location else None

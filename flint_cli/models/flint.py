@@ -29,7 +29,7 @@ class Flint(nn.Module):
         self.predictor = predictor
         self.attributes: MapAttributes | DenseAttributes
         if settings.kind == "maps":
-            self.attributes = MapAttributes(predictor.taps, count, settings.per_location)
+            self.attributes = MapAttributes(predictor.taps, count, settings.per_location, settings.fine_gain)
             # Attributes start out dealt evenly among the classes, so that a rare class gets its own too.
             head = torch.eye(classes)[torch.arange(count) % classes] + 0.01 * torch.randn(count, classes)
         else:

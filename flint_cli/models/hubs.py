@@ -9,7 +9,9 @@ from flint_cli.errors import InputError, suggestion
 from flint_cli.models.checkpoints import State, load_strictly, strip_prefix
 
 
-def build_hub_model(name: str, state: State | None, origin: str, pretrained: bool = True) -> tuple[nn.Module, dict[str, Any]]:
+def build_hub_model(
+    name: str, state: State | None, origin: str, pretrained: bool = True
+) -> tuple[nn.Module, dict[str, Any]]:
     """The model, with `state` or else its pretrained weights, and the `data` settings that it expects."""
     hub, _, model = name.partition(":")
     try:

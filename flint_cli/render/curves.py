@@ -11,8 +11,9 @@ LOSS_LABELS = {
     "input_loss": "fidelity to input",
     "entropy_loss": "conciseness and diversity",
     "l1_loss": "mean attribute value",
+    "head_loss": "size of the head's weights",
     "dictionary_loss": "local dictionary",
-    "focus_loss": "focus",
+    "anchor_loss": "anchor",
 }
 
 

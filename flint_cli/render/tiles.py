@@ -5,10 +5,10 @@ import torch.nn.functional as F
 from PIL import Image
 from torch import Tensor
 
+from flint_cli.engine.regions import REGION_ABOVE
+
 TILE = 144
 GLOW = torch.tensor([1.0, 0.45, 0.0]).view(3, 1, 1)
-# A map is outlined where it passes this share of its own peak.
-OUTLINE = 0.4
 
 
 def tile(pixels: Tensor, side: int = TILE) -> Image.Image:
@@ -21,14 +21,14 @@ def map_tile(pixels: Tensor, attribute_map: Tensor | None, side: int = TILE) -> 
     image = _scaled(pixels, side)
     if attribute_map is None:
         return _picture(image)
-    heat = F.interpolate(attribute_map.cpu().float()[None, None], image.shape[1:], mode="bicubic")[0].clamp_min(0)
+    heat = F.interpolate(attribute_map.cpu().float()[None, None], image.shape[1:], mode="bilinear")[0]
     heat = heat / heat.max().clamp_min(1e-12)
-    lit = (heat / OUTLINE).clamp(0, 1).square()
-    image = image * (0.4 + 0.6 * lit)
+    lit = (heat / REGION_ABOVE).clamp(0, 1).square()
+    image = image * (0.45 + 0.55 * lit)
     if len(pixels) == 1:
         # Dimming cannot show on a black background, so grey images are tinted as well.
-        image = torch.lerp(image, GLOW, 0.5 * heat)
-    inside = (heat > OUTLINE).float()
+        image = torch.lerp(image, GLOW, 0.4 * heat)
+    inside = (heat > REGION_ABOVE).float()
     edge = F.max_pool2d(inside, 3, 1, 1) - (-F.max_pool2d(-inside, 3, 1, 1))
     return _picture(torch.lerp(image, GLOW, 0.9 * edge))
 

@@ -32,7 +32,9 @@ class Classifier:
     run: Run | None = None
 
 
-def load_classifier(settings: Model, trusted: bool, module: nn.Module | None = None, pretrained: bool = True) -> Classifier:
+def load_classifier(
+    settings: Model, trusted: bool, module: nn.Module | None = None, pretrained: bool = True
+) -> Classifier:
     """Without `pretrained`, a hub model with no weights file is left untrained and nothing is downloaded."""
     name = settings.name
     if not name:

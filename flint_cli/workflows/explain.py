@@ -73,7 +73,9 @@ def _explain_batch(run: Run, batch: list[Opened], options: ExplainOptions) -> It
         record = describe(run, item.name, item.size, found, options.top)
         record["warnings"] += [warning] if warning else []
         if item.image:
-            record["picture"] = str(save_picture(options.out / f"{item.stem}.png", draw(run, record, item.image, image)))
+            record["picture"] = str(
+                save_picture(options.out / f"{item.stem}.png", draw(run, record, item.image, image))
+            )
         if options.maps and found.maps is not None:
             with atomic(path := options.out / f"{item.stem}.npy") as file:
                 np.save(file, found.maps.contiguous().numpy())
@@ -115,7 +117,13 @@ def describe(run: Run, name: str, size: tuple[int, int], found: Interpretation, 
         "tree": {
             "predicted": run.classes[tree.predicted[nodes[-1]]],
             "path": [
-                {"attribute": j, "name": run.names.get(j), "activation": values[j], "threshold": limit, "above": values[j] > limit}
+                {
+                    "attribute": j,
+                    "name": run.names.get(j),
+                    "activation": values[j],
+                    "threshold": limit,
+                    "above": values[j] > limit,
+                }
                 for j, limit in steps
             ],
         },

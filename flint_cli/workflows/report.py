@@ -54,9 +54,7 @@ def write_report(run: Run, choice: DataChoice, out: Path) -> Path:
     order = attribute_order(run.scan.relevance)
     classes = _classes(run, order, metrics)
     samples = example_samples(run, order, amplified=1 if many else 3)
-    attributes = [
-        _card(run, j, pairs) | {"samples": sample_views(samples[j], 96 if many else 144)} for j in order
-    ]
+    attributes = [_card(run, j, pairs) | {"samples": sample_views(samples[j], 96 if many else 144)} for j in order]
     page = render_page(
         "report.html",
         title=run.path.resolve().name,
@@ -105,7 +103,13 @@ def _card(run: Run, j: int, pairs: list[dict[str, Any]]) -> dict[str, Any]:
         {"index": c, "name": run.classes[c], "relevance": float(column[c]), "relevant": bool(column[c] > run.threshold)}
         for c in sorted(members, key=lambda c: -float(column[c]))
     ]
-    return {"number": j, "label": run.names.label(j), "dead": bool(run.scan.dead[j]), "classes": classes, "audit": audit}
+    return {
+        "number": j,
+        "label": run.names.label(j),
+        "dead": bool(run.scan.dead[j]),
+        "classes": classes,
+        "audit": audit,
+    }
 
 
 def _explanations(run: Run, images: ImageSet, outcomes: Outcomes) -> list[dict[str, Any]]:

@@ -13,8 +13,9 @@ loss:
   input: {weight: 0.8}
   l1: {weight: 0.1, start: 3}
   entropy: {weight: 0.2, start: 5}
+  head: {weight: 0}
   dictionary: {weight: 0}
-  focus: {weight: 0}
+  anchor: {weight: 0}
 train:
   epochs: 12
   batch_size: 16

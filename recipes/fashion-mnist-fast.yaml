@@ -1,0 +1,11 @@
+description: Fashion-MNIST in one epoch, to the paper's accuracy at a far higher fidelity
+extends: fashion-mnist
+data:
+  flip: false
+  limit: 30000
+loss:
+  fidelity: {weight: 5, ramp: 1}
+  dictionary: {weight: 2}
+train:
+  epochs: 1
+  batch_size: 96

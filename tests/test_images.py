@@ -1,0 +1,109 @@
+import struct
+import zlib
+
+import numpy as np
+import pytest
+import torch
+from PIL import Image
+
+from flint_cli.data import images
+from flint_cli.data.augment import flip_and_shift
+from flint_cli.data.images import Preprocessing, open_image
+from flint_cli.errors import InputError
+
+
+def saved(image, path, **options):
+    image.save(path, **options)
+    return path
+
+
+@pytest.mark.parametrize(
+    "name", ["L.png", "P.png", "LA.png", "RGBA.png", "CMYK.JPG", "RGB.webp", "RGB.bmp", "CMYK.tiff", "P.gif"]
+)
+@pytest.mark.parametrize("channels", [1, 3])
+def test_every_mode_and_format_gives_the_same_grey(tmp_path, name, channels):
+    path = saved(Image.new("RGB", (31, 9), (102, 102, 102)).convert(name.split(".")[0]), tmp_path / name)
+    steps = Preprocessing((6, 8), channels)
+    pixels = steps.pixels(steps.open(path))
+    assert pixels.shape == (6, 8, channels)
+    assert abs(pixels.astype(int) - 102).max() <= 2
+
+
+def test_one_bit(tmp_path):
+    path = saved(Image.fromarray(np.array([[True, False]])), tmp_path / "a.png")
+    assert np.asarray(open_image(path)).tolist() == [[255, 0]]
+
+
+@pytest.mark.parametrize("suffix", ["png", "tiff"])
+def test_16_bit_grey_is_scaled_not_clipped(tmp_path, suffix):
+    path = saved(Image.fromarray(np.array([[0, 1000, 30000, 65535]], np.uint16)), tmp_path / f"a.{suffix}")
+    assert np.asarray(open_image(path)).tolist() == [[0, 4, 117, 255]]
+
+
+def test_12_bit_scans_warn_and_follow_the_range(tmp_path, caplog):
+    images._warn_of_unused_bits.cache_clear()
+    path = saved(Image.fromarray(np.array([[0, 2048, 4095]], np.uint16)), tmp_path / "a.png")
+    assert np.asarray(open_image(path, (0, 4095))).tolist() == [[0, 128, 255]]
+    assert not caplog.text
+    open_image(path)
+    assert "data.range" in caplog.text
+
+
+def test_floats_out_of_range_are_refused(tmp_path):
+    path = saved(Image.fromarray(np.array([[0, 300.0]], np.float32)), tmp_path / "a.tiff")
+    with pytest.raises(InputError, match=r"data\.range"):
+        open_image(path)
+
+
+@pytest.mark.parametrize(("background", "value"), [("white", 255), ("black", 0)])
+def test_transparency_is_laid_on_the_background(tmp_path, background, value):
+    drawing = Image.new("RGBA", (2, 1), (0, 0, 0, 0))
+    drawing.putpixel((0, 0), (0, 0, 0, 255))
+    path = saved(drawing, tmp_path / "a.png")
+    assert np.asarray(open_image(path, None, background))[0, :, 0].tolist() == [0, value]
+
+
+def test_exif_orientation(tmp_path):
+    upright, exif = np.arange(6, dtype=np.uint8).reshape(2, 3), Image.Exif()
+    exif[0x0112] = 6
+    path = saved(Image.fromarray(np.rot90(upright)), tmp_path / "a.png", exif=exif)
+    assert np.array_equal(open_image(path), upright)
+
+
+def huge_png(side):
+    chunks = (b"IHDR" + struct.pack(">IIBBBBB", side, side, 8, 0, 0, 0, 0), b"IDAT")
+    framed = (struct.pack(">I", len(c) - 4) + c + struct.pack(">I", zlib.crc32(c)) for c in chunks)
+    return b"\x89PNG\r\n\x1a\n" + b"".join(framed)
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (b"", "is empty"),
+        (b"<html>", "not an image"),
+        (bytes(128) + b"DICM", "DICOM"),
+        (huge_png(11_000), "more than 100,000,000 pixels"),
+        (huge_png(50_000), "more than 100,000,000 pixels"),
+        (huge_png(20), "truncated"),
+    ],
+)
+def test_bad_files_are_named_with_their_cause(tmp_path, content, cause):
+    (tmp_path / "bad.png").write_bytes(content)
+    with pytest.raises(InputError, match=rf"bad\.png.*{cause}"):
+        open_image(tmp_path / "bad.png")
+
+
+@pytest.mark.parametrize("size", [(500, 375), (333, 500), (224, 224), (90, 301)])
+def test_a_crop_gives_torchvisions_pixels(size):
+    from torchvision import transforms
+
+    image = Image.fromarray(np.random.RandomState(0).randint(256, size=(size[1], size[0], 3), dtype=np.uint8))
+    expected = np.asarray(transforms.CenterCrop(224)(transforms.Resize(232)(image)))
+    pixels = Preprocessing((224, 224), 3, "crop", 224 / 232).pixels(image)
+    assert abs(pixels.astype(int) - expected).max() <= 1
+
+
+def test_flip_and_shift():
+    pixels = torch.arange(6, dtype=torch.uint8).view(1, 2, 3, 1).expand(3, -1, -1, -1)
+    moved = flip_and_shift(pixels, torch.tensor([True, False, False]), torch.tensor([[0, 0], [0, 1], [-1, 0]]))
+    assert moved[..., 0].tolist() == [[[2, 1, 0], [5, 4, 3]], [[1, 2, 2], [4, 5, 5]], [[0, 1, 2], [0, 1, 2]]]

@@ -1,0 +1,207 @@
+import argparse
+from types import SimpleNamespace
+
+import pytest
+import timm
+import torch
+import torchvision
+from safetensors.torch import save_file, save_model
+from torch import nn
+
+from flint_cli.data.images import Preprocessing
+from flint_cli.errors import InputError
+from flint_cli.models.attributes import MapAttributes
+from flint_cli.models.checkpoints import load_strictly, read_weights, strip_prefix
+from flint_cli.models.hubs import build_hub_model
+from flint_cli.models.layers import choose_taps, survey_layers
+from flint_cli.models.scores import find_scores
+from flint_cli.models.taps import Tap
+from flint_cli.recipe import Interpreter, Model
+from flint_cli.tensor_files import read_tensors, write_tensors
+from flint_cli.workflows.classifier import first_pass
+
+LOGITS = torch.tensor([[2.0, -1.0, 0.5], [-3.0, 0.0, 4.0]])
+
+
+def tapped(net, size=(16, 16), channels=3, **settings):
+    pixels = torch.rand(2, channels, *size)
+    predictor, _ = first_pass(net, Preprocessing(size, channels), pixels)
+    interpreter = Interpreter(**settings)
+    predictor.taps = choose_taps(survey_layers(net, predictor.normalise(pixels), interpreter.layouts), interpreter, 0)
+    return predictor, pixels
+
+
+def small_net():
+    return nn.Sequential(nn.Conv2d(3, 4, 3, padding=1), nn.ReLU(inplace=True), nn.Flatten(), nn.Linear(1024, 3))
+
+
+def read_as(output, **settings):
+    return find_scores(output, 2, Model(**settings)).logits(output)
+
+
+def test_a_tap_before_an_in_place_relu_keeps_its_negatives():
+    net = small_net()
+    predictor, pixels = tapped(net, layers=["0"])
+    expected = net[0](pixels).permute(0, 2, 3, 1)
+    assert expected.min() < 0
+    assert torch.allclose(predictor(pixels)[1][0], expected, atol=1e-6)
+    assert torch.equal(predictor.tapped(pixels)[0], predictor(pixels)[1][0])
+
+
+def test_a_layer_that_runs_twice_is_refused_and_never_drawn():
+    net = torchvision.models.resnet18()
+    with pytest.raises(InputError, match=r"runs more than once.*layer4\.1"):
+        tapped(net, (64, 64), layers=["layer4.1.relu"])
+    drawn = [tap.name for tap in tapped(net, (64, 64), random_layers=40)[0].taps]
+    assert len(drawn) == 40
+    assert not any(name.endswith(".relu") for name in drawn)
+    assert drawn == [tap.name for tap in tapped(net, (64, 64), random_layers=40)[0].taps]
+
+
+@pytest.mark.parametrize(
+    ("build", "expected"),
+    [
+        (torchvision.models.resnet50, [("layer3", "channels-first", 14), ("layer4", "channels-first", 7)]),
+        (
+            lambda: timm.create_model("vit_tiny_patch16_224", depth=4, reg_tokens=2),
+            [("blocks.2", "tokens", 14), ("norm", "tokens", 14)],
+        ),
+        (
+            lambda: timm.create_model("swin_tiny_patch4_window7_224", depths=(1, 1, 1, 1)),
+            [("layers.2", "channels-last", 14), ("norm", "channels-last", 7)],
+        ),
+        (torchvision.models.swin_t, [("features.5", "channels-last", 14), ("permute", "channels-first", 7)]),
+    ],
+)
+def test_automatic_taps(build, expected):
+    predictor, pixels = tapped(build(), (224, 224))
+    assert [(tap.name, tap.layout, tap.grid[0]) for tap in predictor.taps] == expected
+    assert [tap.shape[1:] for tap in predictor.tapped(pixels)] == [(*tap.grid, tap.channels) for tap in predictor.taps]
+
+
+def test_prefix_tokens_are_dropped_and_a_layout_can_be_overridden():
+    tokens = torch.arange(5.0).view(1, 5, 1)
+    assert Tap("", "tokens", 1, (2, 2)).arrange(tokens)[0, :, :, 0].tolist() == [[1, 2], [3, 4]]
+    predictor, _ = tapped(small_net(), layers=["0"], layouts={"0": "channels-last"})
+    assert predictor.taps == [Tap("0", "channels-last", 16, (4, 16))]
+
+
+def test_a_model_without_a_grid_is_tapped_flat():
+    net = nn.Sequential(nn.Flatten(), nn.Linear(768, 9), nn.ReLU(), nn.Linear(9, 3))
+    assert tapped(net)[0].taps == [Tap("2", "flat", 9, (1, 1))]
+
+
+def test_a_model_that_views_its_features_runs():
+    class Viewing(nn.Sequential):
+        def forward(self, x):
+            return self[3](self[0](x).view(len(x), -1))
+
+    predictor, pixels = tapped(Viewing(*small_net()))
+    assert predictor(pixels)[0].shape == (2, 3)
+
+
+def test_no_hooks_stay_after_a_failure():
+    predictor, pixels = tapped(small_net())
+    for count in range(1000):
+        if count == 500:
+            with pytest.raises(RuntimeError):
+                predictor(pixels[..., :5])
+        predictor.tapped(pixels)
+    assert not any(module._forward_hooks for module in predictor.modules())
+
+
+@pytest.mark.parametrize(
+    "output",
+    [
+        (LOGITS, torch.ones(2, 4, 5, 5)),
+        {"logits": LOGITS, "pooled": torch.ones(2, 9)},
+        SimpleNamespace(logits=LOGITS),
+        LOGITS[..., None, None],
+    ],
+)
+def test_scores_are_found_in_any_wrapping(output):
+    assert torch.equal(read_as(output), LOGITS)
+
+
+def test_ambiguous_outputs_are_asked_about():
+    with pytest.raises(InputError, match=r"0 \(9 wide\), 1 \(3 wide\).*model\.key"):
+        read_as((torch.randn(2, 9), LOGITS))
+    assert torch.equal(read_as((torch.randn(2, 9), LOGITS), key=1), LOGITS)
+
+
+@pytest.mark.parametrize("ending", [torch.softmax, torch.log_softmax])
+def test_softmax_endings_give_the_same_targets(ending):
+    assert torch.allclose(read_as(ending(LOGITS, 1)).softmax(1), LOGITS.softmax(1), atol=1e-6)
+    assert torch.allclose(read_as(ending(LOGITS, 1), output=2).softmax(1)[:, 1], LOGITS.softmax(1)[:, 2], atol=1e-6)
+
+
+@pytest.mark.parametrize("output", [LOGITS[:, :1], LOGITS[:, 0], LOGITS[:, :1].sigmoid()])
+def test_one_output_is_no_against_yes(output):
+    assert torch.allclose(read_as(output), torch.tensor([[0, 2.0], [0, -3.0]]), atol=1e-5)
+
+
+def test_independent_sigmoids_are_never_softmaxed():
+    with pytest.raises(InputError, match=r"model\.output"):
+        read_as(LOGITS.sigmoid())
+    assert torch.allclose(read_as(LOGITS.sigmoid(), output=2), torch.tensor([[0, 0.5], [0, 4.0]]), atol=1e-4)
+
+
+def test_a_class_map_picks_outputs():
+    assert read_as(LOGITS, class_map={"b": 2, "a": 0}).tolist() == [[0.5, 2], [4, -3]]
+    with pytest.raises(InputError, match="output 3, but the model has 3"):
+        read_as(LOGITS, class_map={"b": 3, "a": 0})
+
+
+@pytest.mark.parametrize("form", ["plain.pt", "lightning.ckpt", "script.pth", "weights.safetensors"])
+def test_checkpoints_in_their_usual_wrappings(tmp_path, form):
+    state, net, path = small_net().state_dict(), small_net(), tmp_path / form
+    wrapped = {f"model._orig_mod.{key}": value for key, value in state.items()} | {"loss.weight": torch.ones(3)}
+    contents = {
+        "plain.pt": state,
+        "lightning.ckpt": {"epoch": 3, "state_dict": wrapped},
+        "script.pth": {"model": {f"module.{k}": v for k, v in state.items()}, "args": argparse.Namespace(lr=1)},
+    }
+    torch.save(contents[form], path) if form in contents else save_file(state, path)
+    load_strictly(net, strip_prefix(read_weights(path), net), form)
+    assert all(torch.equal(value, state[key]) for key, value in net.state_dict().items())
+
+
+def test_a_missing_key_or_a_pickled_model_is_refused(tmp_path):
+    state = small_net().state_dict()
+    del state["3.bias"]
+    with pytest.raises(InputError, match=r"missing: 3\.bias"):
+        load_strictly(small_net(), state, "file")
+    torch.save(small_net(), tmp_path / "whole.pt")
+    with pytest.raises(InputError, match=r"unpickling.*state_dict"):
+        read_weights(tmp_path / "whole.pt")
+
+
+def test_tied_and_channels_last_weights_round_trip(tmp_path):
+    def tied():
+        net = nn.Sequential(nn.Conv2d(3, 3, 3), nn.Conv2d(3, 3, 3))
+        net[1].weight = net[0].weight
+        return net
+
+    original, ours, theirs = tied(), tied(), tied()
+    save_model(original, tmp_path / "theirs.safetensors")
+    write_tensors(tmp_path / "ours", original.to(memory_format=torch.channels_last).state_dict())
+    load_strictly(ours, read_tensors(tmp_path / "ours"), "")
+    load_strictly(theirs, read_weights(tmp_path / "theirs.safetensors"), "")
+    assert all(torch.equal(net[1].weight, original[0].weight) for net in (ours, theirs))
+
+
+@pytest.mark.parametrize("name", ["torchvision:resnet18", "timm:resnet18"])
+def test_a_hub_model_is_sized_from_its_checkpoint(name):
+    original, pixels = timm.create_model("resnet18", num_classes=5, in_chans=1).eval(), torch.rand(2, 1, 32, 32)
+    net, expects = build_hub_model(name, original.state_dict(), "file")
+    assert torch.allclose(net.eval()(pixels), original(pixels), atol=1e-5)
+    assert (expects["channels"], tuple(expects["size"]), expects["mean"][0]) == (1, (224, 224), 0.485)
+
+
+def test_attributes_are_the_means_of_maps_with_few_at_each_location():
+    taps = [Tap("a", "channels-first", 3, (4, 6)), Tap("b", "channels-first", 5, (2, 3)), Tap("c", "flat", 7, (1, 1))]
+    found = MapAttributes(taps, 8, per_location=2)([torch.randn(2, *tap.grid, tap.channels) for tap in taps])
+    assert found.maps.shape == (2, 4, 6, 8)
+    assert found.maps.min() == 0
+    assert ((found.maps > 0).sum(3) == 2).all()
+    assert torch.equal(found.values, found.maps.mean((1, 2)))

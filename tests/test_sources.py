@@ -1,0 +1,235 @@
+import functools
+import gzip
+import hashlib
+import http.server
+import os
+import pickle
+import shutil
+import tarfile
+import threading
+
+import numpy as np
+import pytest
+import torch
+from conftest import write_idx, write_shapes
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+
+from flint_cli.data import downloads
+from flint_cli.data.idx import read_idx
+from flint_cli.data.images import Preprocessing
+from flint_cli.data.imageset import ImageSet
+from flint_cli.data.sources import read_source, split_source
+from flint_cli.errors import InputError
+from flint_cli.recipe import Data
+
+seeded = settings(derandomize=True, deadline=None, suppress_health_check=[HealthCheck.function_scoped_fixture])
+
+
+def read(path):
+    return read_source(Data(path=str(path)))
+
+
+def listed(samples):
+    return [
+        (samples.images[row].name, samples.classes[label])
+        for row, label in zip(samples.rows, samples.labels, strict=True)
+    ]
+
+
+@pytest.mark.parametrize("name", ["test", "val", "valid", "validation", "Test"])
+def test_splits_are_matched_by_class_name(tmp_path, name):
+    write_shapes(tmp_path / "train", 1, [str(number) for number in range(11)])
+    write_shapes(tmp_path / name, 1, ["2", "10"])
+    source = read(tmp_path)
+    assert source.train.classes == source.test.classes == ["0", "1", "10", *"23456789"]
+    assert source.test.labels.tolist() == [2, 3]
+
+
+def test_clutter_is_ignored_at_any_depth(tmp_path):
+    root = write_shapes(tmp_path / "photos", 2)
+    for junk in (
+        ".ipynb_checkpoints/a.png",
+        "__MACOSX/bar/a.png",
+        "bar/._a.jpg",
+        "dot/Thumbs.db",
+        "dot/x/.cache/a.png",
+    ):
+        (root / junk).parent.mkdir(parents=True, exist_ok=True)
+        (root / junk).write_bytes(b"junk")
+    (root / "ring" / "loop").symlink_to(root / "ring")
+    assert read(root).train.labels.tolist() == [0, 0, 1, 1, 2, 2]
+    assert read(tmp_path).train.classes == ["bar", "dot", "ring"]
+
+
+def test_a_class_may_be_called_train(tmp_path):
+    assert read(write_shapes(tmp_path, 1, ["bus", "train"])).train.classes == ["bus", "train"]
+
+
+def test_the_hold_out_is_seeded_stratified_and_leaves_a_lone_image_to_training(tmp_path):
+    write_shapes(tmp_path, 10, ["a", "b"])
+    source = read(write_shapes(tmp_path, 1, ["c"]))
+    first, again, other = (split_source(source, Data(), seed) for seed in (0, 0, 1))
+    assert first.test.labels.tolist() == [0, 0, 1, 1]
+    assert sorted([*first.train.rows, *first.test.rows]) == list(range(21))
+    assert first.test.rows.tolist() == again.test.rows.tolist() != other.test.rows.tolist()
+
+
+def test_a_fingerprint_survives_a_move_but_not_an_edit(tmp_path):
+    before = read(write_shapes(tmp_path / "a", 2)).train.fingerprint()
+    moved = shutil.move(tmp_path / "a", tmp_path / "b")
+    assert read(moved).train.fingerprint() == before
+    shutil.copy(moved / "bar/000.png", moved / "bar/001.png")
+    assert read(moved).train.fingerprint() != before
+
+
+def test_streamed_and_held_pixels_are_the_same(shapes):
+    samples, steps, cpu = read(shapes).test, Preprocessing((10, 12), 3), torch.device("cpu")
+    held, streamed = (ImageSet(samples, steps, Data(memory_mb=mb), cpu).checked("") for mb in (8, 0))
+    assert held.held is not None
+    assert streamed.held is None
+    assert torch.equal(held.pixels(torch.tensor([30, 2])), streamed.pixels(torch.tensor([30, 2])))
+
+
+@seeded
+@given(st.tuples(*[st.integers(1, 6)] * 3), st.booleans(), st.data())
+def test_idx_round_trips_and_any_cut_is_refused(tmp_path, shape, zipped, data):
+    array = np.random.RandomState(0).randint(256, size=shape)
+    path = write_idx(tmp_path / "file", array)
+    content = gzip.compress(path.read_bytes()) if zipped else path.read_bytes()
+    path.write_bytes(content)
+    assert np.array_equal(read_idx(path), array)
+    path.write_bytes(content[: data.draw(st.integers(0, len(content) - 1))])
+    with pytest.raises(InputError, match="file"):
+        read_idx(path)
+
+
+@seeded
+@given(st.sampled_from([b"", b"\0\0\x08\x01", b"\0\0\x08\x03", b"\x1f\x8b"]), st.binary(max_size=30))
+def test_any_bytes_are_an_idx_array_or_an_input_error(tmp_path, start, rest):
+    (tmp_path / "file").write_bytes(start + rest)
+    try:
+        assert read_idx(tmp_path / "file").size < len(start + rest)
+    except InputError as error:
+        assert "file" in str(error)
+
+
+def test_idx_folders(tmp_path):
+    raw = tmp_path / "MNIST" / "raw"
+    raw.mkdir(parents=True)
+    write_idx(raw / "train-images.idx3-ubyte", np.zeros((12, 4, 4)))
+    with pytest.raises(InputError, match="lacks the IDX file of train labels"):
+        read(tmp_path)
+    write_idx(raw / "train-labels.idx1-ubyte", np.arange(11))
+    with pytest.raises(InputError, match="do not belong together"):
+        read(tmp_path)
+    write_idx(raw / "train-labels.idx1-ubyte", np.arange(12))
+    assert read(tmp_path).train.classes == [str(number) for number in range(12)]
+    assert read(tmp_path).train.labels.tolist() == list(range(12))
+
+
+@pytest.mark.parametrize("version", ["python", "binary"])
+def test_cifar_as_downloaded(tmp_path, version):
+    folder, planes = tmp_path / "set" / "cifar-10-batches", np.repeat(np.array([[10, 20, 30]] * 2, np.uint8), 1024, 1)
+    folder.mkdir(parents=True)
+    for name in ("data_batch_1", "test_batch"):
+        if version == "python":
+            (folder / name).write_bytes(pickle.dumps({b"data": planes, b"labels": [3, 9]}, protocol=3))
+        else:
+            (folder / f"{name}.bin").write_bytes(np.hstack([np.array([[3], [9]], np.uint8), planes]).tobytes())
+    with tarfile.open(tmp_path / f"cifar-10-{version}.tar.gz", "w:gz") as archive:
+        archive.add(folder, folder.name)
+    for source in (read(folder), read(folder.parent), read(tmp_path)):
+        assert source.test.images[1, 5, 7].tolist() == [10, 20, 30]
+        assert [source.train.classes[label] for label in source.train.labels] == ["cat", "truck"]
+
+
+def test_a_pickled_batch_runs_no_code(tmp_path):
+    class Trap:
+        def __reduce__(self):
+            return os.mkdir, (str(tmp_path / "ran"),)
+
+    (tmp_path / "data_batch_1").write_bytes(pickle.dumps(Trap()))
+    with pytest.raises(InputError, match="not a CIFAR-10 batch"):
+        read(tmp_path)
+    assert not (tmp_path / "ran").exists()
+
+
+def test_quickdraw_classes_are_the_files_found(tmp_path):
+    np.save(tmp_path / "full_numpy_bitmap_cat.npy", np.ones((3, 784), np.uint8))
+    np.save(tmp_path / "alarm clock.npy", np.zeros((2, 784), np.uint8))
+    train = read(tmp_path).train
+    assert (train.classes, train.images[:, 0, 0, 0].tolist()) == (["alarm clock", "cat"], train.labels.tolist())
+    np.save(tmp_path / "dog.npy", np.zeros((2, 5)))
+    with pytest.raises(InputError, match=r"dog\.npy holds float64"):
+        read(tmp_path)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "path,label\nx/a.png,cat\nb.JPG,010\n",
+        "\ufeffPath ;Label;\r\nx\\a.png; cat;\r\n;;\r\nb.JPG;010;\r\n",
+        'sep=,\nMy photos, 2024\n\n,class,File name\n0,"cat","x/a.png"\n1,010,b.JPG',
+        "image\tnote\tlabel\nx/a.png\ta, b\tcat\nb.JPG\t\t010\n",
+        "x/a.png,cat\nb.JPG,010\n",
+    ],
+)
+def test_a_csv_as_spreadsheets_save_it(tmp_path, text):
+    (tmp_path / "list.csv").write_bytes(text.encode())
+    train = read(tmp_path / "list.csv").train
+    assert listed(train) == [("a.png", "cat"), ("b.JPG", "010")]
+    assert train.images[0] == tmp_path / "x" / "a.png"
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (b"path,label\na.png,\n", "line 2: the label is empty"),
+        (b"path,label\na.png,x\na.png,y\n", "lines 2 and 3"),
+        (b"path,species\na.png,x\n", "found path, species"),
+        (b"path,label,class\na.png,x,y\n", "several columns"),
+        (b"path,label,split\na.png,x,dev\n", "split 'dev'"),
+        (b"path,label\na.png,caf\xe9\n", "not UTF-8"),
+    ],
+)
+def test_an_ambiguous_csv_names_the_cause(tmp_path, content, cause):
+    (tmp_path / "list.csv").write_bytes(content)
+    with pytest.raises(InputError, match=cause):
+        read(tmp_path / "list.csv")
+
+
+@pytest.fixture
+def server(tmp_path, monkeypatch):
+    """A loopback server of the folder that it yields, standing in for the QuickDraw and MNIST hosts."""
+    from torchvision.datasets import MNIST
+
+    (folder := tmp_path / "served").mkdir()
+    handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=folder)
+    with http.server.HTTPServer(("127.0.0.1", 0), handler) as running:
+        threading.Thread(target=running.serve_forever, args=(0.01,), daemon=True).start()
+        monkeypatch.setenv("no_proxy", "127.0.0.1")
+        monkeypatch.setattr(downloads, "QUICKDRAW_URL", f"http://127.0.0.1:{running.server_port}/")
+        monkeypatch.setattr(MNIST, "mirrors", [downloads.QUICKDRAW_URL])
+        yield folder
+        running.shutdown()
+
+
+def test_a_named_set_downloads_once(server):
+    for name in downloads.QUICKDRAW_CLASSES:
+        np.save(server / f"{name}.npy", np.zeros((2, 784), np.uint8))
+    assert read_source(Data(dataset="quickdraw")).train.classes == list(downloads.QUICKDRAW_CLASSES)
+    shutil.rmtree(server)
+    assert len(read_source(Data(dataset="quickdraw")).train) == 20
+
+
+def test_a_failed_or_damaged_download_names_data_and_leaves_nothing(server, tmp_path, monkeypatch):
+    monkeypatch.setattr("torchvision.datasets.MNIST.resources", [("a.gz", hashlib.md5(b"right").hexdigest())])
+    with pytest.raises(InputError, match=r"404.*--data"):
+        downloads.dataset_folder("mnist")
+    (server / "a.gz").write_bytes(b"wrong")
+    with pytest.raises(InputError, match=r"damaged.*--data"):
+        downloads.dataset_folder("mnist")
+    assert not list((tmp_path / "cache" / "mnist").iterdir())
+    (server / "a.gz").write_bytes(b"right")
+    assert (downloads.dataset_folder("mnist") / "a.gz").read_bytes() == b"right"
