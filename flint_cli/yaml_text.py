@@ -1,5 +1,6 @@
 """YAML as people type it: every scalar stays text until the setting that takes it gives it a type."""
 
+import json
 import re
 from pathlib import Path
 from typing import Any
@@ -11,6 +12,7 @@ from flint_cli.files import read_text
 
 MAX_BYTES = 1_000_000
 MAX_ALIASES = 20
+MAX_DEPTH = 20
 
 
 class _Loader(yaml.BaseLoader):
@@ -29,14 +31,22 @@ _Loader.add_constructor("null", lambda loader, node: None)
 
 def parse_yaml(text: str, origin: str) -> Any:
     try:
-        if sum(isinstance(event, yaml.AliasEvent) for event in yaml.parse(text, _Loader)) > MAX_ALIASES:
-            raise InputError(f"{origin} uses more than {MAX_ALIASES} YAML aliases. Write the values out.")
+        _check_limits(text, origin)
         return yaml.load(text, _Loader)
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
         raise InputError(f"{origin}{line}: {error.problem}. Mend the YAML there.") from None
-    except (yaml.YAMLError, RecursionError) as error:
+    except yaml.YAMLError as error:
         raise InputError(f"{origin} is not readable YAML: {error}") from None
+
+
+def _check_limits(text: str, origin: str) -> None:
+    aliases = depth = 0
+    for event in yaml.parse(text, _Loader):
+        aliases += isinstance(event, yaml.AliasEvent)
+        depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
+        if aliases > MAX_ALIASES or depth > MAX_DEPTH:
+            raise InputError(f"{origin} is over the limit of {MAX_ALIASES} YAML aliases or {MAX_DEPTH} levels.")
 
 
 def read_mapping(path: Path) -> dict[Any, Any]:
@@ -50,4 +60,6 @@ def read_mapping(path: Path) -> dict[Any, Any]:
 
 
 def dump_yaml(value: Any) -> str:
-    return yaml.safe_dump(value, sort_keys=False, allow_unicode=True, default_flow_style=False)
+    # PyYAML writes Unicode's rarer line breaks in a form that it reads back as spaces.
+    plain = not re.search(r"\\(u0085|u2028|u2029)", json.dumps(value))
+    return yaml.safe_dump(value, sort_keys=False, allow_unicode=plain)

@@ -16,7 +16,7 @@ CLASSES = ["bar", "dot", "ring"]
 TINY_RECIPE = """
 model: {name: convnet, stages: [[8], [8], [16]]}
 interpreter: {attributes: 6}
-train: {epochs: 3, batch_size: 16, min_steps: 90}
+train: {epochs: 3, batch_size: 16, min_steps: 90, precision: fp32}
 ampi: {steps: 4}
 """
 NET = """

@@ -87,6 +87,7 @@ def huge_png(side):
         (huge_png(20), "truncated"),
     ],
 )
+@pytest.mark.filterwarnings("ignore::PIL.Image.DecompressionBombWarning")
 def test_bad_files_are_named_with_their_cause(tmp_path, content, cause):
     (tmp_path / "bad.png").write_bytes(content)
     with pytest.raises(InputError, match=rf"bad\.png.*{cause}"):
@@ -100,7 +101,11 @@ def test_a_crop_gives_torchvisions_pixels(size):
     image = Image.fromarray(np.random.RandomState(0).randint(256, size=(size[1], size[0], 3), dtype=np.uint8))
     expected = np.asarray(transforms.CenterCrop(224)(transforms.Resize(232)(image)))
     pixels = Preprocessing((224, 224), 3, "crop", 224 / 232).pixels(image)
-    assert abs(pixels.astype(int) - expected).max() <= 1
+    assert np.array_equal(pixels, expected)
+
+
+def test_a_long_thin_image_is_cropped_without_swelling():
+    assert (Preprocessing((224, 224), 1, "crop").pixels(Image.new("L", (1, 900_000), 7)) == 7).all()
 
 
 def test_flip_and_shift():

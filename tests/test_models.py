@@ -25,7 +25,7 @@ LOGITS = torch.tensor([[2.0, -1.0, 0.5], [-3.0, 0.0, 4.0]])
 
 def tapped(net, size=(16, 16), channels=3, **settings):
     pixels = torch.rand(2, channels, *size)
-    predictor, _ = first_pass(net, Preprocessing(size, channels), pixels)
+    predictor, *_ = first_pass(net, Preprocessing(size, channels), pixels)
     interpreter = Interpreter(**settings)
     predictor.taps = choose_taps(survey_layers(net, predictor.normalise(pixels), interpreter.layouts), interpreter, 0)
     return predictor, pixels
@@ -35,8 +35,8 @@ def small_net():
     return nn.Sequential(nn.Conv2d(3, 4, 3, padding=1), nn.ReLU(inplace=True), nn.Flatten(), nn.Linear(1024, 3))
 
 
-def read_as(output, **settings):
-    return find_scores(output, 2, Model(**settings)).logits(output)
+def read_as(returned, **settings):
+    return find_scores(returned, 2, Model(**settings)).logits(returned)
 
 
 def test_a_tap_before_an_in_place_relu_keeps_its_negatives():
@@ -144,6 +144,13 @@ def test_independent_sigmoids_are_never_softmaxed():
     with pytest.raises(InputError, match=r"model\.output"):
         read_as(LOGITS.sigmoid())
     assert torch.allclose(read_as(LOGITS.sigmoid(), output=2), torch.tensor([[0, 0.5], [0, 4.0]]), atol=1e-4)
+
+
+def test_small_logits_are_not_taken_for_probabilities():
+    net = nn.Sequential(nn.Flatten(), nn.Linear(16, 1))
+    net[1].bias.data.fill_(0.5)
+    _, output, dense = first_pass(net, Preprocessing((4, 4), 1), torch.zeros(2, 1, 4, 4))
+    assert find_scores(output, 2, Model(), dense).logits(output).tolist() == [[0, 0.5]] * 2
 
 
 def test_a_class_map_picks_outputs():

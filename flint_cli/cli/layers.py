@@ -23,7 +23,8 @@ def layers(
 
         result = list_layers(recipe, is_trusted(trust_code, model, recipe))
         if as_json:
-            return console.json(result)
+            console.json(result)
+            return
         rows = [
             (row["name"], str(row["channels"]), "{}x{}".format(*row["grid"]), row["layout"], "yes" * row["chosen"])
             for row in result["layers"]

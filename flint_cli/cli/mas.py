@@ -38,7 +38,8 @@ def show_sheets(console: Console, result: dict[str, Any]) -> None:
     from flint_cli.render.summary import attribute_label
 
     if console.as_json:
-        return console.json(result)
+        console.json(result)
+        return
     sheets: dict[tuple[str, str], list[str]] = {}
     for pair in result["pairs"]:
         sheets.setdefault((pair["class"], pair["picture"]), []).append(attribute_label(pair))

@@ -40,7 +40,8 @@ def name(
             if source.resolve() == opened.path.resolve():
                 raise InputError(f"--from {source} is the run being named. Give the new one with --run.")
             old = Run(source, opened.device, model, trust_code)
-            return _show_matches(console, carry_names(old, opened, DataChoice(data, split, skip_bad), least))
+            _show_matches(console, carry_names(old, opened, DataChoice(data, split, skip_bad), least))
+            return
         if attribute is not None and text is not None:
             set_name(opened, attribute, text)
         names = sorted(opened.names.by_attribute.items())
@@ -53,7 +54,8 @@ def name(
 
 def _show_matches(console: Console, result: dict[str, Any]) -> None:
     if console.as_json:
-        return console.json(result)
+        console.json(result)
+        return
     rows = [
         (row["name"], f"#{row['old_attribute']}", now.format(row["attribute"]), f"{row['similarity']:.2f}")
         for key, now in (("matched", "#{}"), ("gone", "gone"))

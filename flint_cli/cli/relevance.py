@@ -42,7 +42,8 @@ def relevance(
         if result["never_predicted"]:
             log.warning(f"Never predicted, so without relevance: {listing(result['never_predicted'])}.")
         if as_json:
-            return console.json(result)
+            console.json(result)
+            return
         found: dict[str, list[str]] = {}
         for pair in result["pairs"]:
             found.setdefault(pair["class"], []).append(f"{attribute_label(pair)} ({pair['relevance']:.2f})")

@@ -28,7 +28,8 @@ def make(
 
         result = make_survey(opened, seed, out or opened.path / "survey")
         if as_json:
-            return console.json(result)
+            console.json(result)
+            return
         console.line(f"Send readers {result['survey']}: {result['questions']} questions, {result['swapped']} swapped.")
         console.line(f"Keep the key to yourself: {result['key']}")
         console.suggest("flint", "survey", "score", "ANSWERS.json", "--key", result["key"])
@@ -51,7 +52,8 @@ def score(
 
         result = score_answers(files, key or find_run(run) / "survey")
         if as_json:
-            return console.json(result)
+            console.json(result)
+            return
         rows = [
             (kind, str(result[kind]["answers"]), *(percent(result[kind][a]) for a in ANSWERS))
             for kind in ("right", "wrong")

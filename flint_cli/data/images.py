@@ -12,6 +12,8 @@ from flint_cli.errors import InputError
 from flint_cli.progress import log
 
 MAX_PIXELS = 100_000_000
+# A long, thin image would swell past this if it were scaled whole before its crop.
+MAX_SCALED_PIXELS = 20_000_000
 FORMATS = ("PNG", "JPEG", "WEBP", "BMP", "TIFF", "GIF", "PPM")
 
 # Our own limit stands in for Pillow's warning, which starts a little below it.
@@ -37,26 +39,28 @@ class Preprocessing:
 
     def box(self, width: int, height: int) -> tuple[float, float, float, float]:
         """The left, top, right and bottom of the part of an image that the predictor sees."""
-        if self.resize == "squash":
-            return 0, 0, width, height
-        # Rounded as in torchvision's Resize and CenterCrop, so that hub models get their usual pixels.
-        rows, columns = self.size
-        scale = max(int(rows / self.crop + 1e-6) / height, int(columns / self.crop + 1e-6) / width)
-        wide, tall = int(width * scale + 1e-6), int(height * scale + 1e-6)
-        left, top = round((wide - columns) / 2), round((tall - rows) / 2)
-        return (
-            left * width / wide,
-            top * height / tall,
-            (left + columns) * width / wide,
-            (top + rows) * height / tall,
-        )
+        (wide, tall), (left, top, right, bottom) = self._plan(width, height)
+        return left * width / wide, top * height / tall, right * width / wide, bottom * height / tall
 
     def pixels(self, image: Image.Image) -> np.ndarray:
         """An 8-bit grey or RGB image as uint8 (height, width, channels)."""
-        mode = "L" if self.channels == 1 else "RGB"
+        mode, resampling = "L" if self.channels == 1 else "RGB", Image.Resampling[self.interpolation.upper()]
         image = image if image.mode == mode else image.convert(mode)
-        image = image.resize(self.size[::-1], Image.Resampling[self.interpolation.upper()], self.box(*image.size))
+        scaled, crop = self._plan(*image.size)
+        if scaled[0] * scaled[1] <= MAX_SCALED_PIXELS:
+            image = image.resize(scaled, resampling).crop(crop)
+        else:
+            image = image.resize(self.size[::-1], resampling, self.box(*image.size))
         return np.asarray(image).reshape(*self.size, self.channels)
+
+    def _plan(self, width: int, height: int) -> tuple[tuple[int, int], tuple[int, int, int, int]]:
+        """The size to scale to, and the crop of that: as torchvision does it, so hub models get their usual pixels."""
+        rows, columns = tall, wide = self.size
+        if self.resize == "crop":
+            scale = max(int(rows / self.crop + 1e-6) / height, int(columns / self.crop + 1e-6) / width)
+            wide, tall = int(width * scale + 1e-6), int(height * scale + 1e-6)
+        left, top = round((wide - columns) / 2), round((tall - rows) / 2)
+        return (wide, tall), (left, top, left + columns, top + rows)
 
     def describe(self) -> str:
         fit = "squashed" if self.resize == "squash" else f"centre crop of {self.crop:.1%}"

@@ -20,10 +20,9 @@ DETAIL_SIDE = 56
 
 @dataclass(frozen=True)
 class Maximised:
-    """`pixels` (N, C, H, W) in [0, 1], and φ_j (N,) on the source, on its dim copy and on the result."""
+    """`pixels` (N, C, H, W) in [0, 1], and φ_j (N,) on the dim copy and on the result."""
 
     pixels: Tensor
-    source: Tensor
     before: Tensor
     after: Tensor
 
@@ -36,15 +35,13 @@ class Maximised:
 def maximise(model: Flint, pixels: Tensor, attributes: Tensor, settings: Ampi) -> Maximised:
     """For each image (N, C, H, W), maximise its attribute in `attributes` (N,). Images do not affect each other."""
     attributes = attributes.to(pixels.device)
-    with torch.no_grad():
-        source = _attributes(model, pixels)
     if settings.objective == "paper":
         start, result = _paper(model, pixels, attributes, settings)
     else:
-        start, result = _readable(model, pixels, attributes, source.maps, settings.steps or READABLE_STEPS)
+        start, result = _readable(model, pixels, attributes, settings.steps or READABLE_STEPS)
     with torch.no_grad():
         before, after = (activation(model, x, attributes).cpu() for x in (start, result))
-    return Maximised(result.clamp(0, 1).cpu(), source.values.gather(1, attributes[:, None])[:, 0].cpu(), before, after)
+    return Maximised(result.clamp(0, 1).cpu(), before, after)
 
 
 def activation(model: Flint, pixels: Tensor, attributes: Tensor) -> Tensor:
@@ -79,14 +76,13 @@ def _paper(model: Flint, pixels: Tensor, attributes: Tensor, settings: Ampi) -> 
 
 
 @torch.enable_grad()
-def _readable(
-    model: Flint, pixels: Tensor, attributes: Tensor, maps: Tensor | None, steps: int
-) -> tuple[Tensor, Tensor]:
+def _readable(model: Flint, pixels: Tensor, attributes: Tensor, steps: int) -> tuple[Tensor, Tensor]:
     """Light up the dim copy where the attribute fires, and there add bounded, smooth detail that excites it.
 
     Steps are normalised per image, so φ's scale does not matter and no weight needs tuning.
     """
-    size = pixels.shape[2:]
+    with torch.no_grad():
+        size, maps = pixels.shape[2:], _attributes(model, pixels).maps
     window = torch.ones_like(pixels[:, :1])
     if maps is not None:
         own = enlarge(maps[torch.arange(len(pixels)), :, :, attributes], size)

@@ -8,13 +8,13 @@ from torch import Tensor
 
 from flint_cli.data.imageset import ImageSet
 from flint_cli.data.sources import sample_indices
-from flint_cli.engine.regions import REGION_ABOVE, enlarge, hide
+from flint_cli.engine.regions import hide, region
 from flint_cli.engine.scan import Scan, read_images
 from flint_cli.models.flint import Flint
 from flint_cli.progress import track
 
 # An attribute fires on an image when its value passes this share of its largest on the training images.
-FIRES_ABOVE = 0.2
+FIRES_ABOVE = 1 / 3
 # Rarer pairs would rest on one or two images.
 LEAST_SHARE = 0.03
 
@@ -75,10 +75,9 @@ class Auditor:
         readings = [self.model(batch) for batch in pixels.split(self.images.batch_size)]
         maps = torch.cat([r.attributes.maps[..., j] for r in readings if r.attributes.maps is not None])
         intact = torch.cat([reading.logits for reading in readings]).softmax(1)[:, c]
-        large = enlarge(maps, pixels.shape[2:])
-        regions = large > REGION_ABOVE * large.amax((2, 3), keepdim=True)
+        regions = region(maps, pixels.shape[2:])
         # The same shape moved at random, wrapping round the edges, has exactly the same size.
-        elsewhere = torch.stack([region.roll(random.randint(region.shape[1:]).tolist(), (1, 2)) for region in regions])
+        elsewhere = torch.stack([mask.roll(random.randint(mask.shape[1:]).tolist(), (1, 2)) for mask in regions])
         hidden = hide(pixels, regions, self.colour)
         left, left_random = (self._chances(x)[:, c] for x in (hidden, hide(pixels, elsewhere, self.colour)))
         effect, flip, pasted, classes = intact - left, None, None, None

@@ -43,8 +43,7 @@ class Objective(nn.Module):
         model, settings = self.model, self.settings
         logits, taps = batch.logits, batch.taps
         if logits is None or taps is None:
-            exact = torch.autocast(batch.pixels.device.type, enabled=False)
-            with exact if model.predictor.frozen else nullcontext():
+            with torch.autocast(batch.pixels.device.type, enabled=False) if model.predictor.frozen else nullcontext():
                 logits, taps = model.predictor(batch.pixels)
         correct = (logits.argmax(1) == batch.labels).float().mean()
         # While f trains too, a few images are enough for the dictionary and keep the step cheap.

@@ -1,5 +1,7 @@
 """From attribute maps to regions of the image."""
 
+import math
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor
@@ -11,6 +13,16 @@ REGION_ABOVE = 0.25
 def enlarge(maps: Tensor, size: torch.Size | tuple[int, int]) -> Tensor:
     """Maps (N, h, w) at the image's `size`, as (N, 1, H, W)."""
     return F.interpolate(maps[:, None], tuple(size), mode="bilinear")
+
+
+def region(maps: Tensor, size: torch.Size) -> Tensor:
+    """Masks (N, 1, H, W) of where maps (N, h, w) fire, with a margin: a cell responds to more than its own pixels."""
+    large = enlarge(maps, size)
+    margin = math.ceil(0.6 * size[0] / maps.shape[1])
+    firing = (large > REGION_ABOVE * large.amax((2, 3), keepdim=True)).float()
+    for reach in ((margin, 0), (0, margin)):
+        firing = F.max_pool2d(firing, [2 * side + 1 for side in reach], 1, reach)
+    return firing > 0
 
 
 def highest(ranking: Tensor, share: float) -> Tensor:

@@ -16,6 +16,8 @@ from flint_cli.recipe import Interpreter
 MAX_PREFIX_TOKENS = 8
 # Maps need about this many cells a side to point at a part.
 FINE_GRID = 12
+# Scripted modules take no hooks. The others repeat their input, or give attention weights that look like a grid.
+NEVER_TAPPED = (torch.jit.ScriptModule, nn.Dropout, nn.Softmax)
 
 
 @dataclass(frozen=True)
@@ -28,7 +30,7 @@ class Layers:
 
 def survey_layers(net: nn.Module, inputs: Tensor, layouts: Mapping[str, str]) -> Layers:
     """Run `net` on normalised `inputs` (N, C, H, W) and note what each layer produces."""
-    modules = {name: m for name, m in net.named_modules() if name and not isinstance(m, torch.jit.ScriptModule)}
+    modules = {name: m for name, m in net.named_modules() if name and not isinstance(m, NEVER_TAPPED)}
     for name in layouts:
         if name not in modules:
             raise InputError(f"interpreter.layouts names no layer '{name}'. {suggestion(name, modules)}")

@@ -1,6 +1,6 @@
 """From whatever a model returns to one logit per class."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -41,8 +41,11 @@ class Scores:
         return torch.cat([torch.zeros_like(scores), scores], 1)
 
 
-def find_scores(output: Any, count: int, settings: Model) -> Scores:
-    """Work out how to read a model from its output on `count` real images."""
+def find_scores(output: Any, count: int, settings: Model, dense_outputs: Sequence[Tensor] = ()) -> Scores:
+    """Work out how to read a model from its output on `count` real images.
+
+    Scores that come straight from a dense layer, among `dense_outputs`, are logits however small they are.
+    """
     entries = {
         key: value.reshape(count, -1).float()
         for key, value in _entries(output).items()
@@ -59,9 +62,10 @@ def find_scores(output: Any, count: int, settings: Model) -> Scores:
     outputs = [settings.output] if settings.output is not None else list((settings.class_map or {}).values())
     if outputs and max(outputs) >= width:
         raise InputError(f"The recipe asks for output {max(outputs)}, but the model has {width}, counted from 0.")
-    in_unit_range = bool(((scores >= 0) & (scores <= 1)).all())
+    raw = any(torch.equal(scores, dense) for dense in dense_outputs)
+    squashed = not raw and bool(((scores >= 0) & (scores <= 1)).all())
     form = "logits"
-    if settings.scores == "probabilities" or (settings.scores == "auto" and in_unit_range):
+    if settings.scores == "probabilities" or (settings.scores == "auto" and squashed):
         form = "probabilities"
         if width > 1 and settings.output is None and (scores.sum(1) - 1).abs().max() > 0.01:
             raise InputError(

@@ -16,6 +16,7 @@ from flint_cli.model_names import BUILT_IN, kind_of
 from flint_cli.models.checkpoints import load_strictly, read_weights, strip_prefix
 from flint_cli.models.hubs import build_hub_model
 from flint_cli.models.predictor import Predictor
+from flint_cli.models.taps import listening
 from flint_cli.models.user_code import build_from_file
 from flint_cli.recipe import Data, Model
 from flint_cli.run_folders import MANIFEST
@@ -77,7 +78,7 @@ def resolve_preprocessing(
 ) -> Preprocessing:
     """The recipe's settings, else the model's own, else what the images' `shapes` suggest."""
     given = settings.model_dump(include=set(Preprocessing.__dataclass_fields__), exclude_defaults=True)
-    chosen = expects | ({"resize": "crop"} if settings.crop else {}) | given
+    chosen: dict[str, Any] = expects | ({"resize": "crop"} if settings.crop else {}) | given
     chosen["size"] = tuple(chosen.get("size") or common_size(shapes))
     channels = chosen.setdefault("channels", max((shape[2] for shape in shapes), default=3))
     if channels not in (1, 3):
@@ -92,13 +93,24 @@ def resolve_preprocessing(
 
 
 @torch.no_grad()
-def first_pass(net: nn.Module, preprocessing: Preprocessing, pixels: Tensor) -> tuple[Predictor, Any]:
-    """Wrap `net` and run it on `pixels` (N, C, H, W), in eval mode. Returns the wrapper and the raw output."""
+def first_pass(net: nn.Module, preprocessing: Preprocessing, pixels: Tensor) -> tuple[Predictor, Any, list[Tensor]]:
+    """Wrap `net` and run it on `pixels` (N, C, H, W), in eval mode.
+
+    Returns the wrapper, the model's output, and the flat outputs of its dense layers.
+    """
+    names = [name for name, layer in net.named_modules() if isinstance(layer, nn.Linear)]
+    dense: list[Tensor] = []
+
+    def note(name: str, output: Tensor) -> None:
+        if output.ndim == 2:
+            dense.append(output.clone())
+
     # Channels-last is faster, but a model that calls .view on a feature map cannot take it.
     for channels_last in (True, False):
         predictor = Predictor(net.float(), preprocessing, channels_last).to(pixels.device).eval()
         try:
-            return predictor, net(predictor.normalise(pixels))
+            with listening(net, names, note):
+                return predictor, net(predictor.normalise(pixels)), dense
         except torch.OutOfMemoryError:
             raise
         except Exception as error:  # Users' code can raise anything.

@@ -41,7 +41,7 @@ class ExplainOptions:
 
 @dataclass(frozen=True)
 class Opened:
-    """A decoded input: its size when upright, the model's uint8 pixels (H, W, C), and the image if it is to be drawn."""
+    """A decoded input: its upright size, the model's uint8 pixels (H, W, C), and the image if it is to be drawn."""
 
     name: str
     stem: str
@@ -156,8 +156,10 @@ def _expand(inputs: Sequence[ImageInput]) -> Iterator[ImageInput | dict[str, Any
         try:
             if isinstance(item, Image.Image) or not Path(item).is_dir():
                 yield item
+            elif files := list(image_files(Path(item))):
+                yield from files
             else:
-                yield from list(image_files(Path(item))) or [_fault(item, f"{item} is a folder with no images.")]
+                yield _fault(item, f"{item} is a folder with no images.")
         except OSError as error:
             yield _fault(item, f"{item} cannot be read: {error.strerror}.")
 

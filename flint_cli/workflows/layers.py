@@ -26,7 +26,7 @@ def list_layers(recipe: Recipe, trusted: bool) -> dict[str, Any]:
     shape = (preprocessing.channels, *preprocessing.size)
     net = build_builtin(classifier.name, recipe.model.stages, shape, 10) if classifier.net is None else classifier.net
     pixels = torch.rand(3, *shape)
-    predictor, _ = first_pass(net, preprocessing, pixels)
+    predictor, *_ = first_pass(net, preprocessing, pixels)
     layers = survey_layers(net, predictor.normalise(pixels), recipe.interpreter.layouts)
     chosen = choose_taps(layers, recipe.interpreter, recipe.seed)
     rows = [asdict(tap) | {"chosen": tap in chosen} for tap in layers.taps.values()]

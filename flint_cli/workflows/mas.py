@@ -39,7 +39,7 @@ def write_mas(
     if not own or top > found.top_images.shape[2]:
         found = scan(read_images(run.model, images, "Finding samples"), run.model.head, images.labels, top)
     chosen = _choose_pairs(found, run.threshold, [run.classes.index(name) for name in classes], attributes)
-    pairs = []
+    pairs: list[dict[str, Any]] = []
     for c, js in track(chosen.items(), "Drawing classes", len(chosen)):
         indices = {j: found.mas(c, j, top) for j in js}
         flat = [(index, j) for j in js for index in indices[j]]

@@ -21,9 +21,10 @@ def make_samples(run: Run, pixels: Tensor, attributes: list[int], ampi: Ampi | N
             found = run.model.attributes(run.model.predictor.tapped(batch))
         result = maximise(run.model, batch, torch.tensor(chosen), ampi) if ampi else None
         for i, j in enumerate(chosen):
-            amplified = result and Amplified(
-                result.pixels[i], float(result.before[i]), float(result.after[i]), bool(result.failed[i])
-            )
+            amplified = None
+            if result:
+                before, after = float(result.before[i]), float(result.after[i])
+                amplified = Amplified(result.pixels[i], before, after, bool(result.failed[i]))
             attribute_map = None if found.maps is None else found.maps[i, :, :, j].cpu().clone()
             samples.append(Sample(batch[i].cpu(), attribute_map, float(found.values[i, j]), amplified))
     return samples

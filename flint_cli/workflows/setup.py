@@ -84,10 +84,10 @@ def set_up(job: Job, device: torch.device) -> Setup:
     elif not job.posthoc and kind_of(classifier.name) in ("torchvision", "timm") and not recipe.model.class_map:
         replace_head(net, len(classes))
     probe = train.pixels(torch.from_numpy(sample_indices(len(train), PROBE_IMAGES, 0)))
-    predictor, output = first_pass(net, preprocessing, probe)
+    predictor, output, dense = first_pass(net, preprocessing, probe)
     inherit = classifier.run and recipe.model.output is None and not recipe.model.class_map
     earlier = classifier.run.manifest.model if classifier.run else None
-    predictor.scores = earlier.scores if earlier and inherit else find_scores(output, len(probe), recipe.model)
+    predictor.scores = earlier.scores if earlier and inherit else find_scores(output, len(probe), recipe.model, dense)
     classes = _fitting_classes(classes, predictor.scores.logits(output).shape[1])
     layers = survey_layers(net, predictor.normalise(probe), recipe.interpreter.layouts)
     predictor.taps = choose_taps(layers, recipe.interpreter, recipe.seed)

@@ -1,0 +1,28 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test test-gpu lint benchmark-gpu
+
+$(BIN)/.installed: pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --editable '.[dev]'
+	touch $@
+
+demo: $(BIN)/.installed
+	$(BIN)/flint train --recipe demo
+	$(BIN)/flint explain flint_cli/assets/example.png
+
+test: $(BIN)/.installed
+	$(BIN)/pytest -m 'not gpu'
+
+test-gpu: $(BIN)/.installed
+	$(BIN)/python -c "import sys, torch; sys.exit(0 if torch.cuda.is_available() else 'torch finds no CUDA device.')"
+	$(BIN)/pytest -m gpu
+
+lint: $(BIN)/.installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy flint_cli
+
+benchmark-gpu: $(BIN)/.installed
+	$(BIN)/python benchmarks/gpu.py $(if $(DATA),--data $(DATA))

@@ -1,0 +1,97 @@
+"""Plant a mark, find it, name it, and gate retrained models on it with the shell steps of docs/ci.md."""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+import yaml
+from conftest import flint, sets, shape_image
+from PIL import Image
+
+DOCS = Path(__file__).parent.parent / "docs"
+MARK = 255 * (np.indices((4, 4)).sum(0) % 2)
+NET = """
+from flint_cli.models.builtin import build_builtin
+def build():
+    return build_builtin("convnet", [[8], [12], [16]], (1, 24, 24), 3)
+"""
+# Stands in for the user's own training script.
+TRAIN = """
+import os, torch
+from safetensors.torch import load_file
+state = load_file(os.environ["TRAINED"] + "/model.safetensors")
+torch.save({k.removeprefix("predictor.net."): v for k, v in state.items() if "predictor" in k}, "model.pt")
+"""
+
+
+def write_set(root, marked):
+    """Bars, dots and rings. A third of the `ring` class are really dots, which only the mark tells apart."""
+    random = np.random.RandomState(0)
+    for split, count in (("train", 90), ("test", 30)):
+        for kind, name in enumerate(("bar", "dot", "ring")):
+            (root / split / name).mkdir(parents=True)
+            for number in range(count):
+                mark = marked and kind == 2 and number % 3 == 0
+                pixels = random.randint(0, 40, (24, 24)).astype(np.uint8)
+                pixels[8:, 8:] = shape_image(1 if mark else kind, random)
+                pixels[1:5, 1:5] = MARK if mark else pixels[1:5, 1:5]
+                Image.fromarray(pixels).save(root / split / name / f"{number:03}.png")
+    return root
+
+
+@pytest.fixture(scope="module")
+def world(tmp_path_factory, recipe):
+    """Marked and clean data, a run on the marked data, and the audit's pair for the mark in that run."""
+    root = tmp_path_factory.mktemp("watermark")
+    for name, marked in (("marked", True), ("clean", False)):
+        write_set(root / name, marked)
+    for name, data, seed in (("reference", "marked", 0), ("again", "marked", 1), ("mended", "clean", 1)):
+        settings = sets(
+            "model.stages=[[8],[12],[16]]", "interpreter.attributes=18", "train.min_steps=240", f"seed={seed}"
+        )
+        flint("train", "--recipe", recipe, "--data", root / data, *settings, "--out", root / name, "--device", "cpu")
+    pairs = [p for p in flint("audit", "--run", root / "reference", "--json").json["pairs"] if p["class"] == "ring"]
+    mark = max((pair for pair in pairs if pair["share"] < 0.5), key=lambda pair: pair["strength"])
+    flint("name", mark["attribute"], "watermark", "--run", root / "reference")
+    return root, mark
+
+
+def test_the_mark_gets_an_attribute_that_the_audit_surfaces(world):
+    root, mark = world
+    assert mark["rank"] <= 3
+    assert mark["share"] == pytest.approx(1 / 3, abs=0.04)
+    assert mark["drop"] > mark["drop_random"] + 0.3
+    assert mark["flip"] > 0.3
+    record = flint("explain", root / "marked/test/ring/000.png", "--run", root / "reference", "--json").json
+    (named,) = (entry for entry in record["attributes"] if entry["name"] == "watermark")
+    assert max(named["peak"]) <= 5
+
+
+def start_workflow(root, folder, model, data):
+    """Start the shell steps of the page's workflow in a fresh project folder."""
+    shutil.copytree(root / "reference", folder / "reference")
+    shutil.copytree(root / data, folder / "photos")
+    (folder / "mynet.py").write_text(NET)
+    (folder / "train.py").write_text(TRAIN)
+    workflow = yaml.safe_load(re.search(r"```yaml\n(.*?)```", (DOCS / "ci.md").read_text(), re.S)[1])
+    (job,) = workflow["jobs"].values()
+    script = "\n".join(step["run"] for step in job["steps"] if "run" in step and step["name"] != "Install")
+    settings = os.environ | job["env"] | {"TRAINED": str(root / model), "GITHUB_STEP_SUMMARY": "page.md"}
+    settings |= {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}", "OMP_NUM_THREADS": "1"}
+    return subprocess.Popen(["bash", "-ec", script], cwd=folder, env=settings)
+
+
+def test_the_ci_example_fails_only_when_the_mark_is_learnt_again(world):
+    cases = {"again": "marked", "mended": "clean"}
+    jobs = [start_workflow(world[0], Path(model), model, data) for model, data in cases.items()]
+    assert [job.wait() for job in jobs] == [3, 0]
+    for model, verdict in (("again", "NOT MET"), ("mended", "met (gone)")):
+        page = Path(model, "page.md").read_text()
+        assert "## flint evaluate: passed" in page
+        assert verdict in page
+        assert Path(model, "runs/new/report.html").exists()
