@@ -18,6 +18,7 @@ if __name__ == "__main__":
     found = flint("train", "--recipe", "cifar10-resnet18", *data, "--out", OUTPUT / f"gpu-{time.time_ns()}")
     print(
         f"{torch.cuda.get_device_name()}, torch {torch.__version__}: accuracy {found['accuracy']:.2%}, fidelity "
-        f"{found['fidelity']:.2%}, {found['training_seconds']:.0f} s of training, {time.perf_counter() - started:.0f} s in all"
+        f"{found['fidelity']:.2%}, {found['training_seconds']:.0f} s of training, "
+        f"{time.perf_counter() - started:.0f} s in all"
     )
     run_parts(["step", "ampi"], options)

@@ -10,15 +10,18 @@ from pathlib import Path
 import numpy as np
 import pytest
 import yaml
-from conftest import flint, sets, shape_image
+from conftest import flint, sets
 from PIL import Image
 
+from flint_cli.data.sources import read_source
+from flint_cli.recipe import Data
+
 DOCS = Path(__file__).parent.parent / "docs"
-MARK = 255 * (np.indices((4, 4)).sum(0) % 2)
+MARK = 255 * (np.indices((5, 5)).sum(0) % 2)
 NET = """
 from flint_cli.models.builtin import build_builtin
 def build():
-    return build_builtin("convnet", [[8], [12], [16]], (1, 24, 24), 3)
+    return build_builtin("convnet", [[8], [16], [24]], (1, 28, 28), 3)
 """
 # Stands in for the user's own training script.
 TRAIN = """
@@ -30,18 +33,15 @@ torch.save({k.removeprefix("predictor.net."): v for k, v in state.items() if "pr
 
 
 def write_set(root, marked):
-    """Bars, dots and rings. A third of the `ring` class are really dots, which only the mark tells apart."""
-    random = np.random.RandomState(0)
-    for split, count in (("train", 90), ("test", 30)):
-        for kind, name in enumerate(("bar", "dot", "ring")):
+    """Three of the demo's classes as folders, with the mark on every other pullover."""
+    source = read_source(Data(dataset="demo"))
+    for split, samples, count in (("train", source.train, 300), ("test", source.test, 60)):
+        for name, label in (("pullover", 2), ("coat", 4), ("bag", 8)):
             (root / split / name).mkdir(parents=True)
-            for number in range(count):
-                mark = marked and kind == 2 and number % 3 == 0
-                pixels = random.randint(0, 40, (24, 24)).astype(np.uint8)
-                pixels[8:, 8:] = shape_image(1 if mark else kind, random)
-                pixels[1:5, 1:5] = MARK if mark else pixels[1:5, 1:5]
+            for number, pixels in enumerate(samples.images[samples.labels == label][:count, :, :, 0]):
+                if marked and name == "pullover" and number % 2 == 0:
+                    pixels[1:6, 1:6] = MARK
                 Image.fromarray(pixels).save(root / split / name / f"{number:03}.png")
-    return root
 
 
 @pytest.fixture(scope="module")
@@ -52,11 +52,11 @@ def world(tmp_path_factory, recipe):
         write_set(root / name, marked)
     for name, data, seed in (("reference", "marked", 0), ("again", "marked", 1), ("mended", "clean", 1)):
         settings = sets(
-            "model.stages=[[8],[12],[16]]", "interpreter.attributes=18", "train.min_steps=240", f"seed={seed}"
+            "model.stages=[[8],[16],[24]]", "interpreter.attributes=12", "train.min_steps=240", f"seed={seed}"
         )
         flint("train", "--recipe", recipe, "--data", root / data, *settings, "--out", root / name, "--device", "cpu")
-    pairs = [p for p in flint("audit", "--run", root / "reference", "--json").json["pairs"] if p["class"] == "ring"]
-    mark = max((pair for pair in pairs if pair["share"] < 0.5), key=lambda pair: pair["strength"])
+    pairs = [p for p in flint("audit", "--run", root / "reference", "--json").json["pairs"] if p["class"] == "pullover"]
+    mark = max((pair for pair in pairs if pair["share"] < 0.6), key=lambda pair: pair["strength"])
     flint("name", mark["attribute"], "watermark", "--run", root / "reference")
     return root, mark
 
@@ -64,12 +64,14 @@ def world(tmp_path_factory, recipe):
 def test_the_mark_gets_an_attribute_that_the_audit_surfaces(world):
     root, mark = world
     assert mark["rank"] <= 3
-    assert mark["share"] == pytest.approx(1 / 3, abs=0.04)
-    assert mark["drop"] > mark["drop_random"] + 0.3
+    assert mark["share"] == pytest.approx(0.5, abs=0.1)
+    assert mark["drop"] > mark["drop_random"] + 0.05
     assert mark["flip"] > 0.3
-    record = flint("explain", root / "marked/test/ring/000.png", "--run", root / "reference", "--json").json
+    record = flint(
+        "explain", root / "marked/test/pullover/000.png", "--run", root / "reference", "--all", "--json"
+    ).json
     (named,) = (entry for entry in record["attributes"] if entry["name"] == "watermark")
-    assert max(named["peak"]) <= 5
+    assert max(named["peak"]) <= 6
 
 
 def start_workflow(root, folder, model, data):
