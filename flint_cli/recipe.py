@@ -229,6 +229,8 @@ class Train(Section):
     """Passes over the training images."""
     min_steps: Index = 0
     """Repeat a small set within each epoch until training has this many steps."""
+    min_images: Index = 2000
+    """Add random crops to a smaller set until it has this many (`posthoc` only, where taps are cached)."""
     batch_size: Annotated[int, Field(ge=2)] = 128
     """Images per step, over all processes."""
     lr: Positive = 0.01

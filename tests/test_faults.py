@@ -57,7 +57,14 @@ def test_a_resumed_run_equals_an_unbroken_one(train, trained, monkeypatch, step)
 @pytest.mark.parametrize("kind", ["dropout", "posthoc"])
 def test_resuming_with_dropout_or_a_frozen_predictor(trained, shapes, monkeypatch, kind):
     start = ("train", "--recipe", "paper/mnist") if kind == "dropout" else ("posthoc", "--model", trained)
-    command = (*start, "--data", shapes, "--device", "cpu", *sets("train.epochs=3", "train.min_steps=24"))
+    command = (
+        *start,
+        "--data",
+        shapes,
+        "--device",
+        "cpu",
+        *sets("train.epochs=3", "train.min_steps=24", "train.min_images=200"),
+    )
     flint(*command, "--out", "whole")
     fail_at(monkeypatch, 12, interrupt)
     flint(*command, "--out", "broken", status=130)

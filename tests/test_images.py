@@ -7,7 +7,7 @@ import torch
 from PIL import Image
 
 from flint_cli.data import images
-from flint_cli.data.augment import flip_and_shift
+from flint_cli.data.augment import balanced_draws, flip_and_shift, random_crops
 from flint_cli.data.images import Preprocessing, open_image
 from flint_cli.errors import InputError
 
@@ -85,6 +85,7 @@ def huge_png(side):
         (huge_png(11_000), "more than 100,000,000 pixels"),
         (huge_png(50_000), "more than 100,000,000 pixels"),
         (huge_png(20), "truncated"),
+        (huge_png(20)[:-1] + b"!", "checksum"),
     ],
 )
 @pytest.mark.filterwarnings("ignore::PIL.Image.DecompressionBombWarning")
@@ -106,6 +107,20 @@ def test_a_crop_gives_torchvisions_pixels(size):
 
 def test_a_long_thin_image_is_cropped_without_swelling():
     assert (Preprocessing((224, 224), 1, "crop").pixels(Image.new("L", (1, 900_000), 7)) == 7).all()
+
+
+def test_crops_run_from_the_whole_image_to_a_quarter():
+    pixels = torch.zeros(2, 1, 8, 8)
+    pixels[..., :5, :5] = 1
+    whole, corner = random_crops(pixels, torch.tensor([[1.0, 1, 0, 0], [0, 0, 0, 0]]))
+    assert torch.allclose(whole, pixels[0], atol=1e-6)
+    assert torch.allclose(corner, torch.ones(1, 8, 8))
+
+
+def test_balanced_draws_even_out_classes():
+    classes = torch.tensor([0] * 90 + [2] * 10)
+    drawn = classes[balanced_draws(classes, 4000, torch.Generator().manual_seed(0))]
+    assert float((drawn == 2).float().mean()) == pytest.approx(0.5, abs=0.03)
 
 
 def test_flip_and_shift():

@@ -12,7 +12,7 @@ from PIL import Image
 import flint_cli
 from flint_cli.tensor_files import read_tensors
 
-QUICK = sets("train.min_steps=120", "train.epochs=2", "train.lr=0.02", "ampi.steps=2")
+QUICK = sets("train.min_steps=120", "train.epochs=2", "train.lr=0.02", "train.min_images=150", "ampi.steps=2")
 
 
 @pytest.fixture
@@ -53,7 +53,7 @@ def test_code_runs_only_when_typed_or_trusted(posthoc, own_model, shapes, monkey
 
 def test_taps_held_spilt_or_recomputed_give_the_same_interpreter(posthoc):
     def head(*settings):
-        outcome = posthoc(*sets("data.flip=true", "train.min_steps=10", *settings))
+        outcome = posthoc(*sets("data.flip=true", "train.min_steps=10", "train.min_images=0", *settings))
         return read_tensors(Path(outcome.json["run"]) / "model.safetensors")["head"], outcome.err
 
     held, _ = head()

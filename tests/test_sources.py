@@ -66,6 +66,13 @@ def test_a_class_may_be_called_train(tmp_path):
     assert read(write_shapes(tmp_path, 1, ["bus", "train"])).train.classes == ["bus", "train"]
 
 
+def test_an_unknown_split_is_not_taken_for_a_class(tmp_path):
+    for split in ("train", "holdout"):
+        write_shapes(tmp_path / split, 1)
+    with pytest.raises(InputError, match="holdout beside train"):
+        read(tmp_path)
+
+
 def test_the_hold_out_is_seeded_stratified_and_leaves_a_lone_image_to_training(tmp_path):
     write_shapes(tmp_path, 10, ["a", "b"])
     source = read(write_shapes(tmp_path, 1, ["c"]))

@@ -45,7 +45,10 @@ def read_folders(root: Path) -> Source:
         return Source(_read_split(train or tests[0]))
     if tests and len(tests) == len(folders):
         raise InputError(f"{root} holds {listing(folders)} but no train folder. Point --data at one of them.")
-    # With no test folder beside it, a folder named train among others is a class: the vehicle.
+    if train and any(path.parent != train for path in image_files(train)):
+        others = listing(name for name in folders if name not in TRAIN_NAMES)
+        raise InputError(f"{root} holds {others} beside train. Name the test split test or val, or pass {train}.")
+    # Otherwise a folder named train among others is a class: the vehicle.
     return Source(_read_split(root))
 
 

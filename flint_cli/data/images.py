@@ -77,13 +77,15 @@ def open_image(path: Path, value_range: tuple[float, float] | None = None, backg
         with Image.open(path, formats=FORMATS) as image:
             if image.width * image.height > MAX_PIXELS:
                 raise Image.DecompressionBombError
+            image.verify()  # Decoding alone ignores a PNG's checksums.
+        with Image.open(path, formats=FORMATS) as image:
             image.load()
             return plain_image(image, value_range, background)
     except Image.DecompressionBombError:
         raise InputError(f"{path} has more than {MAX_PIXELS:,} pixels. Scale it down.") from None
     except UnidentifiedImageError:
         raise InputError(f"{path} {_what_it_is(path)}") from None
-    except (OSError, SyntaxError, ValueError, EOFError) as error:
+    except (OSError, SyntaxError, ValueError, EOFError, IndexError) as error:
         raise InputError(f"{path} cannot be read: {getattr(error, 'strerror', None) or error}.") from None
 
 

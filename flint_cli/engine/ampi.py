@@ -105,5 +105,5 @@ def _readable(model: Flint, pixels: Tensor, attributes: Tensor, steps: int) -> t
         with torch.no_grad():
             gradient = gradient / gradient.abs().amax((1, 2, 3), keepdim=True).clamp_min(1e-30)
             velocity.lerp_(gradient, 0.4)
-            detail += velocity * (8 / steps)
+            detail += velocity * (16 / steps)
     return DIM * pixels, picture().detach()

@@ -54,5 +54,8 @@ def metric_warnings(metrics: dict[str, Any]) -> list[str]:
     if (metrics["overlap"] or 0) > 0.7:
         found.append(f"Overlap is {metrics['overlap']:.2f}: a class's attributes are near copies of each other.")
     if metrics["deletion"] is not None and metrics["deletion"] >= metrics["deletion_random"]:
-        found.append("Hiding what the maps point at hurts the predictor no more than hiding at random.")
+        found.append(
+            "Hiding what the maps point at hurts the predictor no more than hiding at random. On a plain background "
+            "that is common, as the fill keeps the outline; `flint audit` tests each attribute by itself."
+        )
     return found

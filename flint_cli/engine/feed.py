@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import torch
 from torch import Tensor
 
-from flint_cli.data.augment import flip_and_shift
+from flint_cli.data.augment import balanced_draws, flip_and_shift
 from flint_cli.data.imageset import ImageSet, to_float
 from flint_cli.engine.distributed import rank, world_size
 from flint_cli.engine.objective import Batch
@@ -24,6 +24,7 @@ class Feed:
 
     def __init__(self, images: ImageSet, recipe: Recipe, cache: TapCache | None = None):
         self.images, self.recipe, self.cache = images, recipe, cache
+        self.labels = cache.labels if cache else images.labels
         settings = recipe.train
         # Every batch is full and splits evenly among processes; the remainder differs each epoch.
         self.batch_size = min(settings.batch_size, len(images)) // world_size() * world_size()
@@ -32,7 +33,7 @@ class Feed:
                 f"Training needs batches of at least {2 * world_size()} images, but has {len(images)} "
                 f"training images and train.batch_size {settings.batch_size}."
             )
-        self.steps = max(len(images) // self.batch_size, math.ceil(settings.min_steps / settings.epochs))
+        self.steps = max(len(self.labels) // self.batch_size, math.ceil(settings.min_steps / settings.epochs))
 
     def epoch(self, number: int) -> Iterator[Batch]:
         """This process's share of each batch."""
@@ -49,7 +50,7 @@ class Feed:
                 torch.rand(shape, generator=random),
             )
         )
-        labels, share = self.images.labels[order], self.recipe.train.blend
+        labels, share = self.labels[order], self.recipe.train.blend
         # An image whose chance falls below the share gets between none and half of its partner.
         blends = ((share - chances).clamp_min(0) / (2 * share)).to(device) if self.cache and share else None
         if self.cache and self.cache.keeps_taps:
@@ -64,12 +65,8 @@ class Feed:
             yield Batch(to_float(moved), labels[step], None if blends is None else blends[step])
 
     def _order(self, random: torch.Generator) -> Tensor:
-        count, size = self.steps * self.batch_size, len(self.images)
+        count, size = self.steps * self.batch_size, len(self.labels)
         if not self.recipe.train.balance:
             rounds = [torch.randperm(size, generator=random) for _ in range(math.ceil(count / size))]
             return torch.cat(rounds)[:count]
-        classes = self.cache.predicted if self.cache else self.images.labels.cpu()
-        sizes = classes.bincount().double()
-        # A class that f predicts for a stray image or two is raised at most twentyfold.
-        weights = 1 / sizes.clamp_min(sizes.max() / 20)
-        return torch.multinomial(weights[classes], count, replacement=True, generator=random)
+        return balanced_draws(self.cache.predicted if self.cache else self.labels.cpu(), count, random)

@@ -11,6 +11,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from flint_cli.data.augment import balanced_draws, random_crops
 from flint_cli.data.imageset import ImageSet
 from flint_cli.engine.objective import Batch
 from flint_cli.models.flint import Flint, Reading
@@ -33,7 +34,8 @@ class TapCache:
         self.shapes = [(model.decoder.channels, *model.decoder.size)]
         self.shapes += [(*tap.grid, tap.channels) for tap in model.predictor.taps]
         self.widths = [math.prod(shape) for shape in self.shapes]
-        rows, self.row_bytes = len(images) * self.views, 2 * sum(self.widths)
+        crops = max(recipe.train.min_images - len(images), 0)
+        rows, self.row_bytes = (len(images) + crops) * self.views, 2 * sum(self.widths)
         held = min(rows, recipe.train.cache_mb * 2**20 // self.row_bytes)
         spilt = (rows - held) * self.row_bytes
         room = shutil.disk_usage(folder or tempfile.gettempdir()).free / 2
@@ -47,10 +49,15 @@ class TapCache:
         self.held = torch.empty(held * self.keeps_taps, sum(self.widths), dtype=torch.float16, device=images.device)
         self.logits = torch.empty(rows, model.head.shape[1], device=images.device)
         for indices, pixels in images.batches("Running the predictor"):
-            if self.views == 2:
-                pixels = torch.stack([pixels, pixels.flip(3)], 1).flatten(0, 1)
-            self._store(int(indices[0]) * self.views, pixels)
-        self.predicted = self.logits[:: self.views].argmax(1).cpu()
+            self._store(int(indices[0]), pixels)
+        self.labels = images.labels
+        if crops and self.keeps_taps:
+            self._add_crops(crops, recipe.seed)
+
+    @property
+    def predicted(self) -> Tensor:
+        """f's class for each image, then each crop."""
+        return self.logits[:: self.views][: len(self.labels)].argmax(1).cpu()
 
     def close(self) -> None:
         if self.file:
@@ -70,7 +77,20 @@ class TapCache:
             rows = indices * self.views
             yield indices, self.model.read(self.logits[rows], self._fetch(rows)[1:])
 
-    def _store(self, start: int, pixels: Tensor) -> None:
+    def _add_crops(self, count: int, seed: int) -> None:
+        """f can label any image, so random crops make up for a small set, above all in its rare classes."""
+        random = torch.Generator().manual_seed(seed)
+        sources, chances = balanced_draws(self.predicted, count, random), torch.rand(count, 4, generator=random)
+        chunks = torch.arange(count).split(self.images.batch_size)
+        for chunk in track(chunks, "Running the predictor on crops", len(chunks)):
+            pixels = random_crops(self.images.pixels(sources[chunk]), chances[chunk])
+            self._store(len(self.images) + int(chunk[0]), pixels)
+        self.labels = torch.cat([self.labels, self.labels[sources]])
+
+    def _store(self, first: int, pixels: Tensor) -> None:
+        start = first * self.views
+        if self.views == 2:
+            pixels = torch.stack([pixels, pixels.flip(3)], 1).flatten(0, 1)
         logits, taps = self.model.predictor(pixels)
         self.logits[start : start + len(pixels)] = logits
         if not self.keeps_taps:

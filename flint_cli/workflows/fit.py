@@ -50,7 +50,7 @@ def fit(job: Job, folder: Path, device: torch.device, resume: bool = False) -> d
         if first:
             stack.enter_context(claimed(folder, resume))
         setup = set_up(job, device)
-        if first and resume and (folder / RECIPE).exists():
+        if first and resume and any((folder / name).exists() for name in (CHECKPOINT, METRICS)):
             _check_unchanged(folder, setup)
         if from_first((folder / METRICS).exists()):
             log.info(f"{folder} is already finished.")
@@ -62,7 +62,7 @@ def fit(job: Job, folder: Path, device: torch.device, resume: bool = False) -> d
         if job.posthoc:
             cache = TapCache(setup.model, setup.train, setup.recipe, folder if first else None)
             stack.enter_context(closing(cache))
-            warnings = _check_classifier(setup, cache.predicted)
+            warnings = _check_classifier(setup, cache.predicted[: len(setup.train)])
         trainer = Trainer(setup.model, Feed(setup.train, setup.recipe, cache), setup.recipe)
         checkpoint = folder / CHECKPOINT
         if state := from_first(read_tensors(checkpoint) if first and checkpoint.exists() else None):
@@ -107,8 +107,8 @@ def _check_classifier(setup: Setup, predicted: Tensor) -> list[str]:
     if setup.train.samples.labelled:
         log.info(f"The predictor's accuracy on the training images is {(predicted == labels).float().mean():.1%}.")
         warnings = accuracy_warnings(predicted, labels, setup.manifest.classes)
-        if setup.manifest.data.held_out:
-            warnings.append("The test images were held out here; the predictor may have trained on them.")
+    if setup.manifest.data.held_out:
+        warnings.append("The test images were held out here; the predictor may have trained on them.")
     for warning in warnings:
         log.warning(warning)
     return warnings
