@@ -134,8 +134,8 @@ class Model(Section):
 
 
 class Interpreter(Section):
-    kind: Literal["maps", "dense"] = "maps"
-    """`maps` gives a map per attribute; `dense` is the paper's network, which cannot show where."""
+    kind: Literal["maps", "class-maps", "dense"] | None = None
+    """The attribute network; `dense` is the paper's. Default: `maps`, or `class-maps` for post-hoc on a small set."""
     attributes: Annotated[int, Field(ge=2, le=MAX_ATTRIBUTES)] | None = None
     """J. Default: 3 per class (2 beyond 50 classes), and at least 12."""
     layers: Names | None = None

@@ -16,11 +16,11 @@ SETTINGS = "| Key | Default | Meaning |\n|---|---|---|\n"
 
 
 def settings_table():
-    rows = [
-        f"| `{key}` | {'' if field.default in (None, '', [], {}) else f'`{json.dumps(field.default)}`'} | {field.description} |\n"
-        for key, field in settings_of()
-        if not re.fullmatch(r"loss\.\w+\.(start|ramp)", key)
-    ]
+    rows = []
+    for key, field in settings_of():
+        default = "" if field.default in (None, "", [], {}) else f"`{json.dumps(field.default)}`"
+        if not re.fullmatch(r"loss\.\w+\.(start|ramp)", key):
+            rows.append(f"| `{key}` | {default} | {field.description} |\n")
     return SETTINGS + "".join(rows).replace('`"', "`").replace('"`', "`")
 
 

@@ -10,7 +10,7 @@ from torch import nn
 
 from flint_cli.data.images import Preprocessing
 from flint_cli.errors import InputError
-from flint_cli.models.attributes import MapAttributes
+from flint_cli.models.attributes import ClassMapAttributes, MapAttributes
 from flint_cli.models.checkpoints import load_strictly, read_weights, strip_prefix
 from flint_cli.models.hubs import build_hub_model
 from flint_cli.models.layers import choose_taps, survey_layers
@@ -203,6 +203,15 @@ def test_a_hub_model_is_sized_from_its_checkpoint(name):
     net, expects = build_hub_model(name, original.state_dict(), "file")
     assert torch.allclose(net.eval()(pixels), original(pixels), atol=1e-5)
     assert (expects["channels"], tuple(expects["size"]), expects["mean"][0]) == (1, (224, 224), 0.485)
+
+
+def test_the_attributes_of_a_class_add_up_to_its_evidence():
+    net, tap = (
+        ClassMapAttributes([Tap("a", "channels-first", 3, (2, 2))], 5, None, 1, classes=2),
+        torch.randn(4, 2, 2, 3),
+    )
+    evidence = 4 * nn.functional.softplus(net.evidence(net.readers[0].standardise(tap)) + 1)
+    assert torch.allclose(net([tap]).maps[..., [0, 2, 4]].sum(3), evidence[..., 0], atol=1e-5)
 
 
 def test_attributes_are_the_means_of_maps_with_few_at_each_location():

@@ -1,6 +1,6 @@
-"""The attribute networks Ψ."""
+"""The attribute networks Ψ that give a map per attribute."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 import torch.nn.functional as F
@@ -33,6 +33,11 @@ def resize_grid(grid: Tensor, size: tuple[int, int]) -> Tensor:
     shrinking = size[0] < grid.shape[1]
     planes = F.adaptive_avg_pool2d(planes, size) if shrinking else F.interpolate(planes, size, mode="bilinear")
     return planes.permute(0, 2, 3, 1)
+
+
+def home_classes(attributes: int, classes: int) -> Tensor:
+    """Attributes dealt evenly among the classes, as a one-hot (J, C)."""
+    return torch.eye(classes)[torch.arange(attributes) % classes]
 
 
 class TapReader(nn.Module):
@@ -92,18 +97,25 @@ class MapAttributes(nn.Module):
         return Attributes(maps.mean((1, 2)), maps, salience, shares)
 
 
-class DenseAttributes(nn.Module):
-    """The paper's Ψ: a convolution per tap, another over them joined, pooling to 3x3 and a dense layer."""
+class ClassMapAttributes(MapAttributes):
+    """Each class's attributes divide up that class's own evidence map, read linearly from the last tap.
 
-    def __init__(self, taps: list[Tap], attributes: int):
-        super().__init__()
-        self.convs = nn.ModuleList(nn.Conv2d(tap.channels, 64, 3, padding=1) for tap in taps)
-        self.join = nn.Conv2d(64 * len(taps), 64, 3, padding=1) if len(taps) > 1 else nn.Identity()
-        self.dense = nn.Linear(64 * 9, attributes)
-        self.grid = min(taps, key=lambda tap: tap.cells).grid
+    f's scores are nearly linear in that tap, so few images are enough to match them.
+    """
+
+    homes: Tensor
+
+    def __init__(self, taps: list[Tap], attributes: int, per_location: int | None, fine_gain: float, classes: int):
+        super().__init__(taps, attributes, per_location, fine_gain)
+        self.evidence = nn.Linear(taps[-1].channels, classes)
+        self.evidence.weight.data *= 0.1
+        self.register_buffer("homes", home_classes(attributes, classes), persistent=False)
 
     def forward(self, taps: list[Tensor]) -> Attributes:
-        parts = [conv(tap.permute(0, 3, 1, 2)).relu() for conv, tap in zip(self.convs, taps, strict=True)]
-        if len(parts) > 1:
-            parts = [self.join(torch.cat([F.adaptive_avg_pool2d(part, self.grid) for part in parts], 1)).relu()]
-        return Attributes(self.dense(F.adaptive_avg_pool2d(parts[0], 3).flatten(1)).relu().float())
+        found, last = super().forward(taps), self.readers[-1]
+        assert found.shares is not None and isinstance(last, TapReader)
+        evidence = resize_grid(F.softplus(self.evidence(last.standardise(taps[-1])).float() + 1), self.grid)
+        with torch.autocast(evidence.device.type, enabled=False):
+            shares = found.shares + 1e-12
+            maps = shares * ((evidence / (shares @ self.homes)) @ self.homes.T) * (MAP_GAIN / 4)
+        return replace(found, values=maps.mean((1, 2)), maps=maps)

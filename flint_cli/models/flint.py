@@ -6,8 +6,9 @@ import torch
 from torch import Tensor, nn
 
 from flint_cli.data.images import Preprocessing
-from flint_cli.models.attributes import Attributes, DenseAttributes, MapAttributes
+from flint_cli.models.attributes import Attributes, ClassMapAttributes, MapAttributes, home_classes
 from flint_cli.models.decoder import Decoder
+from flint_cli.models.dense_attributes import DenseAttributes
 from flint_cli.models.predictor import Predictor
 from flint_cli.recipe import Interpreter
 
@@ -28,13 +29,15 @@ class Flint(nn.Module):
         assert count
         self.predictor = predictor
         self.attributes: MapAttributes | DenseAttributes
-        if settings.kind == "maps":
-            self.attributes = MapAttributes(predictor.taps, count, settings.per_location, settings.fine_gain)
-            # Attributes start out dealt evenly among the classes, so that a rare class gets its own too.
-            head = torch.eye(classes)[torch.arange(count) % classes] + 0.01 * torch.randn(count, classes)
-        else:
+        if settings.kind == "dense":
             self.attributes = DenseAttributes(predictor.taps, count)
             head = torch.empty(count, classes).uniform_(-1, 1) / count**0.5
+        else:
+            shape = (predictor.taps, count, settings.per_location, settings.fine_gain)
+            by_class = settings.kind == "class-maps"
+            self.attributes = ClassMapAttributes(*shape, classes) if by_class else MapAttributes(*shape)
+            # Each class starts out with its own attributes, so that a rare one gets some too.
+            head = home_classes(count, classes) + 0.01 * torch.randn(count, classes)
         self.head = nn.Parameter(head)
         self.decoder = Decoder(count, preprocessing.channels, preprocessing.size, settings.decoder)
 

@@ -26,7 +26,6 @@ from flint_cli.manifest import read_manifest
 from flint_cli.models.flint import Reading
 from flint_cli.names import Names
 from flint_cli.progress import log
-from flint_cli.recipe import Recipe
 from flint_cli.recipe_files import flat_settings, validate
 from flint_cli.render.curves import training_curves
 from flint_cli.render.drawing import save_picture
@@ -89,7 +88,7 @@ def fit(job: Job, folder: Path, device: torch.device, resume: bool = False) -> d
 
 def _check_unchanged(folder: Path, setup: Setup) -> None:
     before, now = read_manifest(folder / MANIFEST), setup.manifest
-    stored: Recipe = validate(read_mapping(folder / RECIPE), str(folder / RECIPE))
+    stored = validate(read_mapping(folder / RECIPE), str(folder / RECIPE))
     old, new = flat_settings(stored), flat_settings(setup.recipe)
     changes = [f"{key} was {old[key]}" for key in new if key not in FREE_ON_RESUME and old[key] != new[key]]
     if before.mode != now.mode:

@@ -32,6 +32,7 @@ from flint_cli.workflows.classifier import (
 )
 
 PROBE_IMAGES = 13
+SMALL_SET = 800
 
 
 @dataclass(frozen=True)
@@ -94,6 +95,11 @@ def set_up(job: Job, device: torch.device) -> Setup:
     if job.posthoc:
         predictor.freeze()
     recipe.interpreter.attributes = recipe.interpreter.attributes or default_attributes(len(classes))
+    suits_class_maps = predictor.taps[-1].cells > 1 and recipe.interpreter.attributes >= len(classes)
+    if recipe.interpreter.kind == "class-maps" and not suits_class_maps:
+        raise InputError("interpreter.kind class-maps needs an attribute per class, and a last tap with a grid.")
+    small = job.posthoc and len(train) < SMALL_SET and suits_class_maps
+    recipe.interpreter.kind = recipe.interpreter.kind or ("class-maps" if small else "maps")
     model = Flint(predictor, recipe.interpreter, preprocessing, len(classes)).to(device)
     log.info(f"Taps: {'; '.join(tap.describe() for tap in predictor.taps)}")
     log.info(

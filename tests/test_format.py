@@ -1,0 +1,27 @@
+"""A stored run of each released format must open whole, with the same results. Never regenerate these."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+from conftest import flint
+
+STORED = Path(__file__).parent / "stored"
+EXAMPLE = Path(__file__).parent.parent / "flint_cli/assets/example.png"
+
+
+def test_format_1_opens_with_the_same_results():
+    shutil.copytree(STORED / "format-1", "runs/old")
+    expected = json.loads((STORED / "format-1-example.json").read_text())
+    found = flint("explain", EXAMPLE, "--json", "--device", "cpu").json
+    assert (found["predicted"], found["tree"]["predicted"]) == (expected["predicted"], expected["tree"]["predicted"])
+    for now, then in zip(found["attributes"], expected["attributes"], strict=True):
+        assert now == then | {
+            key: pytest.approx(value, abs=1e-4) for key, value in then.items() if type(value) is float
+        }
+    metrics, stored = flint("evaluate", "--json").json, json.loads(Path("runs/old/metrics.json").read_text())
+    assert metrics["fidelity"] == pytest.approx(stored["fidelity"], abs=0.006)
+    assert flint("name", "--json").json["names"] == [{"attribute": 9, "name": "stored name"}]
+    for command in ("relevance", "mas", "tree"):
+        assert flint(command, "--json").json["run"] == "runs/old"
