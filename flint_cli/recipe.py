@@ -198,8 +198,8 @@ class L1(Term):
 
 
 class Head(Term):
-    weight: Weight = 0.02
-    """Weight of a class's summed absolute head weights, which keeps each attribute to few classes."""
+    weight: Weight = 0.002
+    """Keeps each attribute to few classes. Too much, over a long training, leaves a class a single attribute."""
 
 
 class Dictionary(Term):

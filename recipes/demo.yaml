@@ -4,6 +4,7 @@ data:
   dataset: demo
 loss:
   fidelity: {ramp: 4}
+  head: {weight: 0.01}
 train:
   epochs: 4
   batch_size: 64

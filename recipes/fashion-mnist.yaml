@@ -11,6 +11,6 @@ interpreter:
 loss:
   # A pull that grows lets parts form first, and costs the predictor less accuracy.
   fidelity: {weight: 5, ramp: 5}
-  head: {weight: 0.01}
+  head: {weight: 0.001}
 train:
   epochs: 5

@@ -3,6 +3,7 @@ interpreter:
   fine_gain: 0.3
 loss:
   fidelity: {form: distill, weight: 1, temperature: 4}
+  head: {weight: 0.02}
   dictionary: {weight: 15}
   anchor: {weight: 1.5}
 train:
