@@ -11,6 +11,6 @@ interpreter:
 loss:
   # A pull that grows lets parts form first, and costs the predictor less accuracy.
   fidelity: {weight: 5, ramp: 5}
-  head: {weight: 0.001}
+  head: {weight: 0.004}
 train:
   epochs: 5

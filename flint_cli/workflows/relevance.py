@@ -14,7 +14,16 @@ from flint_cli.render.heatmap import heat_map
 from flint_cli.runs import Run
 from flint_cli.workflows.run_data import DataChoice, open_images
 
-SAMPLE_COLUMNS = ("image", "label", "predicted", "interpreter_predicted", "attribute", "name", "activation", "relevance")
+SAMPLE_COLUMNS = (
+    "image",
+    "label",
+    "predicted",
+    "interpreter_predicted",
+    "attribute",
+    "name",
+    "activation",
+    "relevance",
+)
 
 
 def write_relevance(run: Run, choice: DataChoice, threshold: float, per_sample: bool, out: Path) -> dict[str, Any]:
@@ -61,4 +70,6 @@ def _sample_rows(run: Run, images: ImageSet) -> Iterator[tuple[Any, ...]]:
         columns = (indices, images.labels[indices], reading.logits.argmax(1), chosen, values, relevance)
         for index, label, f_class, g_class, activations, shares in zip(*(c.tolist() for c in columns), strict=True):
             start = images.samples.name(index), run.class_name(label), run.classes[f_class], run.classes[g_class]
-            yield from ((*start, j, run.names.get(j), *pair) for j, pair in enumerate(zip(activations, shares, strict=True)))
+            yield from (
+                (*start, j, run.names.get(j), *pair) for j, pair in enumerate(zip(activations, shares, strict=True))
+            )
