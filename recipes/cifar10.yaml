@@ -13,10 +13,9 @@ interpreter:
   layers: [stage2, stage3.1, stage3]
 loss:
   # Photos leave more close calls than sketches, so fidelity needs more of the say.
-  fidelity: {weight: 6, ramp: 11}
-  head: {weight: 0.001}
+  fidelity: {weight: 8, ramp: 12}
+  head: {weight: 0.02}
   dictionary: {weight: 2}
   anchor: {weight: 0.15}
 train:
-  epochs: 11
-  predictor_lr: 0.6
+  epochs: 12

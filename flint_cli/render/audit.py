@@ -28,8 +28,8 @@ def audit_picture(shown: list[tuple[str, dict[str, Any], Demonstration]], classe
         title = text(f"{pair['class']}: attribute {label}", 16, bold=True, width=450)
         panels.append(column([title, column([text(line, 13, MUTED) for line in figures], 0), row(tiles, 6)], 5))
     explanation = (
-        "These tests are on the classifier itself, strongest for their size first, each with a typical case. A region that is "
-        "not part of the object, yet flips other images to the class, is a shortcut."
+        "These tests are on the classifier itself, strongest for their size first, each with a typical case. "
+        "A region that is not part of the object, yet flips other images to the class, is a shortcut."
     )
     body = grid(panels, 2, 26) if panels else text("No attribute fires on these images.")
     return page("What the attributes do to the classifier", explanation, [body])
