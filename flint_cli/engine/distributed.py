@@ -1,5 +1,6 @@
 """Training in several processes under torchrun. With one process, all of this does nothing."""
 
+import gc
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -33,7 +34,14 @@ def process_group(device: torch.device) -> Iterator[torch.device]:
     try:
         yield device
     finally:
+        # The model's wrapper holds the group in a cycle. Were its threads to outlive Python, they would abort.
+        gc.collect()
         dist.destroy_process_group()
+
+
+def wait_for_all() -> None:
+    if world_size() > 1:
+        dist.barrier()
 
 
 def global_mean(value: Tensor) -> Tensor:

@@ -12,7 +12,7 @@ from torch import Tensor
 
 from flint_cli.data.sources import sample_indices
 from flint_cli.engine.diagnosis import accuracy_warnings
-from flint_cli.engine.distributed import from_first, rank
+from flint_cli.engine.distributed import from_first, rank, wait_for_all
 from flint_cli.engine.examples import collect_examples
 from flint_cli.engine.feed import Feed
 from flint_cli.engine.objective import STATISTICS
@@ -73,6 +73,7 @@ def fit(job: Job, folder: Path, device: torch.device, resume: bool = False) -> d
                 write_tensors(checkpoint, trainer.state())
                 rows = ([epoch, *row] for epoch, row in enumerate(trainer.history, 1))
                 write_csv(folder / "history.csv", ["epoch", *STATISTICS], rows)
+        wait_for_all()  # No process may exit while its last exchange is still being cleared away.
         if not first:
             return {}
         seconds = time.perf_counter() - started
