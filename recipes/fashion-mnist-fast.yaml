@@ -1,4 +1,4 @@
-description: Fashion-MNIST in one epoch, to the paper's accuracy at a far higher fidelity
+description: Half of Fashion-MNIST in one epoch, for a quick run
 extends: fashion-mnist
 data:
   flip: false
