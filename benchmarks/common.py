@@ -24,6 +24,11 @@ def trained(folder, *arguments, settings=()):
     return json.loads((folder / "metrics.json").read_text())
 
 
+def data_flags(data, name):
+    """`--data` for a set's subfolder; with no folder, the recipe downloads the set."""
+    return ("--data", data / name) if data else ()
+
+
 def print_row(*cells):
     print("| " + " | ".join(map(str, cells)) + " |", flush=True)
 

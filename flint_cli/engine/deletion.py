@@ -1,10 +1,12 @@
 """Do the maps point at what f needs? Hide what they rank highest and ask f again."""
 
 import torch
+from torch import Tensor
 
 from flint_cli.data.imageset import ImageSet
 from flint_cli.engine.regions import enlarge, hide, highest
 from flint_cli.models.flint import Flint
+from flint_cli.models.predictor import Predictor
 
 HIDDEN_SHARE = 0.3
 DELETION_KEYS = ("deletion", "deletion_random", "deletion_centre", "deletion_none")
@@ -17,15 +19,26 @@ def deletion(model: Flint, images: ImageSet, colour: list[float], seed: int) -> 
     sums = torch.zeros(len(DELETION_KEYS))
     for _, pixels in images.batches("Hiding regions"):
         reading = model(pixels)
-        maps, size, classes = reading.attributes.maps, pixels.shape[2:], reading.logits.argmax(1)
+        maps, size, (intact, classes) = reading.attributes.maps, pixels.shape[2:], reading.logits.softmax(1).max(1)
         assert maps is not None
-        # The class's maps, each weighted by how much it counts towards the class.
-        evidence = (maps * model.head.T[classes].clamp_min(0)[:, None, None]).sum(3)
+        evidence = class_evidence(maps, model.head, classes)
         noise = torch.stack([torch.rand(evidence.shape[1:], generator=random) for _ in pixels]).to(pixels.device)
         rows, columns = (torch.arange(side, device=pixels.device) - (side - 1) / 2 for side in size)
         nearness = -(rows[:, None].square() + columns.square()).expand(len(pixels), 1, *size)
         rankings = (enlarge(evidence, size), enlarge(noise, size), nearness)
-        outputs = [model.predictor.logits(hide(pixels, highest(r, HIDDEN_SHARE), colour)) for r in rankings]
-        kept = [logits.softmax(1).gather(1, classes[:, None]).sum() for logits in (*outputs, reading.logits)]
-        sums += torch.stack(kept).cpu()
+        left = [left_after_hiding(model.predictor, pixels, ranking, classes, colour) for ranking in rankings]
+        sums += torch.stack([*left, intact]).sum(1).cpu()
     return dict(zip(DELETION_KEYS, (sums / len(images)).tolist(), strict=True))
+
+
+def class_evidence(maps: Tensor, head: Tensor, classes: Tensor) -> Tensor:
+    """The sum (N, h, w) of `maps` (N, h, w, J), each weighted by how much it counts towards `classes` (N,)."""
+    return (maps * head.T[classes].clamp_min(0)[:, None, None]).sum(3)
+
+
+def left_after_hiding(
+    predictor: Predictor, pixels: Tensor, ranking: Tensor, classes: Tensor, colour: list[float]
+) -> Tensor:
+    """f's probability (N,) for `classes` once the pixels that `ranking` (N, 1, H, W) puts highest are hidden."""
+    logits = predictor.logits(hide(pixels, highest(ranking, HIDDEN_SHARE), colour))
+    return logits.softmax(1).gather(1, classes[:, None])[:, 0]
