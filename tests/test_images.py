@@ -1,15 +1,18 @@
 import struct
 import zlib
+from collections import Counter
 
 import numpy as np
 import pytest
 import torch
-from PIL import Image
+from PIL import Image, ImageOps
 
 from flint_cli.data import images
 from flint_cli.data.augment import balanced_draws, flip_and_shift, random_crops
 from flint_cli.data.images import Preprocessing, open_image
 from flint_cli.errors import InputError
+from flint_cli.recipe import Data
+from flint_cli.workflows.classifier import resolve_preprocessing
 
 
 def saved(image, path, **options):
@@ -70,8 +73,39 @@ def test_exif_orientation(tmp_path):
     assert np.array_equal(open_image(path), upright)
 
 
+@pytest.mark.parametrize("suffix", ["png", "jpg", "tiff"])
+@pytest.mark.parametrize("orientation", range(1, 9))
+def test_every_orientation_is_turned_as_pillow_turns_it(tmp_path, orientation, suffix):
+    exif = Image.Exif()
+    exif[0x0112] = orientation
+    stored = Image.fromarray(np.arange(0, 180, 10, dtype=np.uint8).reshape(2, 3, 3))
+    path = saved(stored, tmp_path / f"a.{suffix}", exif=exif)
+    with Image.open(path) as image:
+        assert np.array_equal(open_image(path), ImageOps.exif_transpose(image))
+
+
+def test_an_odd_exif_tag_does_not_stop_a_photo(tmp_path):
+    # The orientation, and a resolution stored as text where the standard has a fraction.
+    tags = struct.pack("<HHII", 0x0112, 3, 1, 6) + struct.pack("<HHI4s", 0x011A, 2, 3, b"72")
+    exif = b"Exif\0\0II*\0" + struct.pack("<IH", 8, 2) + tags + bytes(4)
+    assert open_image(saved(Image.new("L", (3, 2)), tmp_path / "a.jpg", exif=exif)).size == (2, 3)
+
+
+def test_16_bit_colour_is_never_left_black_in_silence(tmp_path, caplog):
+    images._warn_of_unused_bits.cache_clear()
+    header, row = struct.pack(">IIBBBBB", 1, 1, 16, 2, 0, 0, 0), struct.pack(">BHHH", 0, 4095, 2048, 0)
+    (path := tmp_path / "a.png").write_bytes(png(b"IHDR" + header, b"IDAT" + zlib.compress(row), b"IEND"))
+    assert np.asarray(open_image(path)).tolist() == [[[15, 8, 0]]]
+    assert "12 bits" in caplog.text
+    with pytest.raises(InputError, match=r"data\.range cannot apply to 16-bit colour"):
+        open_image(path, (0, 4095))
+
+
 def huge_png(side):
-    chunks = (b"IHDR" + struct.pack(">IIBBBBB", side, side, 8, 0, 0, 0, 0), b"IDAT")
+    return png(b"IHDR" + struct.pack(">IIBBBBB", side, side, 8, 0, 0, 0, 0), b"IDAT")
+
+
+def png(*chunks):
     framed = (struct.pack(">I", len(c) - 4) + c + struct.pack(">I", zlib.crc32(c)) for c in chunks)
     return b"\x89PNG\r\n\x1a\n" + b"".join(framed)
 
@@ -103,6 +137,20 @@ def test_a_crop_gives_torchvisions_pixels(size):
     expected = np.asarray(transforms.CenterCrop(224)(transforms.Resize(232)(image)))
     pixels = Preprocessing((224, 224), 3, "crop", 224 / 232).pixels(image)
     assert np.array_equal(pixels, expected)
+
+
+@pytest.mark.parametrize("crop", [0.9, 1.0])
+def test_a_squash_gives_timms_pixels(crop):
+    from timm.data import create_transform
+
+    image = Image.fromarray(np.random.RandomState(0).randint(256, size=(75, 100, 3), dtype=np.uint8))
+    expected = create_transform(48, crop_pct=crop, crop_mode="squash", normalize=False)(image)
+    assert np.array_equal(Preprocessing((48, 48), 3, "squash", crop).pixels(image), expected.permute(1, 2, 0))
+
+
+def test_asking_for_a_squash_keeps_the_whole_image():
+    expects = {"size": (8, 8), "resize": "crop", "crop": 0.5}
+    assert resolve_preprocessing(Data(resize="squash"), expects, Counter()).box(30, 20) == (0, 0, 30, 20)
 
 
 def test_a_long_thin_image_is_cropped_without_swelling():

@@ -1,4 +1,5 @@
 import argparse
+import re
 from types import SimpleNamespace
 
 import pytest
@@ -9,6 +10,8 @@ from safetensors.torch import save_file, save_model
 from torch import nn
 
 from flint_cli.data.images import Preprocessing
+from flint_cli.engine.devices import training_dtype
+from flint_cli.engine.distributed import process_group
 from flint_cli.errors import InputError
 from flint_cli.models.attributes import ClassMapAttributes, MapAttributes
 from flint_cli.models.checkpoints import load_strictly, read_weights, strip_prefix
@@ -69,6 +72,14 @@ def test_a_layer_that_runs_twice_is_refused_and_never_drawn():
         (
             lambda: timm.create_model("swin_tiny_patch4_window7_224", depths=(1, 1, 1, 1)),
             [("layers.2", "channels-last", 14), ("norm", "channels-last", 7)],
+        ),
+        (
+            lambda: timm.create_model("vit_small_patch32_224", depth=4),
+            [("blocks.2", "tokens", 7), ("norm", "tokens", 7)],
+        ),
+        (
+            lambda: timm.create_model("vit_tiny_patch16_224", depth=4, global_pool="map"),
+            [("blocks.2", "tokens", 14), ("attn_pool.kv", "tokens", 14), ("fc_norm", "flat", 1)],
         ),
         (torchvision.models.swin_t, [("features.5", "channels-last", 14), ("permute", "channels-first", 7)]),
     ],
@@ -183,6 +194,21 @@ def test_a_missing_key_or_a_pickled_model_is_refused(tmp_path):
         read_weights(tmp_path / "whole.pt")
 
 
+def test_weights_that_are_passed_over_are_named(tmp_path, caplog):
+    torch.save({"state_dict_ema": {"a": torch.zeros(1)}, "state_dict": {"a": torch.ones(1)}}, tmp_path / "a.pt")
+    assert read_weights(tmp_path / "a.pt")["a"] == 1
+    assert "left out state_dict_ema" in caplog.text
+
+
+def test_any_cut_of_an_unzipped_checkpoint_is_refused(tmp_path):
+    torch.save({"a": torch.ones(1)}, path := tmp_path / "a.pt", _use_new_zipfile_serialization=False)
+    content = path.read_bytes()
+    for length in range(len(content)):
+        path.write_bytes(content[:length])
+        with pytest.raises(InputError, match=r"a\.pt"):
+            read_weights(path)
+
+
 def test_tied_and_channels_last_weights_round_trip(tmp_path):
     def tied():
         net = nn.Sequential(nn.Conv2d(3, 3, 3), nn.Conv2d(3, 3, 3))
@@ -203,6 +229,73 @@ def test_a_hub_model_is_sized_from_its_checkpoint(name):
     net, expects = build_hub_model(name, original.state_dict(), "file")
     assert torch.allclose(net.eval()(pixels), original(pixels), atol=1e-5)
     assert (expects["channels"], tuple(expects["size"]), expects["mean"][0]) == (1, (224, 224), 0.485)
+
+
+@pytest.mark.parametrize(
+    ("name", "build"),
+    [
+        ("torchvision:mnasnet0_5", lambda: torchvision.models.mnasnet0_5(num_classes=5)),
+        ("timm:convnextv2_atto.fcmae", lambda: timm.create_model("convnextv2_atto.fcmae", num_classes=5)),
+        ("timm:mobileone_s0", lambda: timm.create_model("mobileone_s0", num_classes=5, in_chans=1)),
+    ],
+    ids=["versioned", "headless", "branching-stem"],
+)
+def test_unusual_hub_models_load_their_fine_tuned_weights(name, build):
+    original = build().eval()
+    net, expects = build_hub_model(name, dict(original.state_dict()), "file")
+    pixels = torch.rand(1, expects["channels"], 32, 32)
+    assert torch.equal(net.eval()(pixels), original(pixels))
+
+
+@pytest.mark.filterwarnings("ignore:.*to a meta parameter")
+@pytest.mark.parametrize(
+    ("name", "options", "pattern", "stored"),
+    [
+        ("densenet121", {}, r"(denselayer\d+\.[a-z]+)(\d)", r"\1.\2"),
+        (
+            "vit_b_16.IMAGENET1K_SWAG_E2E_V1",
+            {"image_size": 384},
+            r"mlp\.(\d)",
+            lambda m: f"mlp.linear_{int(m[1]) // 3 + 1}",
+        ),
+    ],
+    ids=["densenet", "vit"],
+)
+def test_torchvisions_own_files_load(name, options, pattern, stored):
+    with torch.device("meta"):
+        state = torchvision.models.get_model(name.partition(".")[0], **options).state_dict()
+        old = {re.sub(pattern, stored, key): value for key, value in state.items()}
+        net, expects = build_hub_model(f"torchvision:{name}", old, "file")
+    assert old.keys() != state.keys() == net.state_dict().keys()
+    assert expects["size"][0] == options.get("image_size", 224)
+
+
+@pytest.mark.filterwarnings("error::FutureWarning")
+def test_an_untrained_googlenet_is_built_like_the_pretrained_one():
+    net, _ = build_hub_model("torchvision:googlenet", None, "", pretrained=False)
+    assert (net.transform_input, net.aux_logits) == (True, False)
+
+
+def test_a_model_that_timm_pads_for_is_warned_about(caplog):
+    with torch.device("meta"):
+        _, expects = build_hub_model("timm:volo_d4_448", None, "", pretrained=False)
+    assert expects["crop"] == 1
+    assert "timm pads" in caplog.text
+
+
+@pytest.mark.parametrize(("found", "dtype"), [({"avx512_bf16": True}, torch.bfloat16), ({"neon": True}, torch.float32)])
+def test_a_cpu_trains_in_bf16_only_where_it_is_native(monkeypatch, found, dtype):
+    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: found)
+    assert training_dtype("auto", torch.device("cpu")) == dtype
+
+
+@pytest.mark.parametrize(("device", "advice"), [("cuda", "finds 1. Lower --nproc-per-node"), ("mps", "--device cpu")])
+def test_processes_without_a_device_each_are_refused(monkeypatch, device, advice):
+    monkeypatch.setenv("WORLD_SIZE", "2")
+    monkeypatch.setenv("LOCAL_RANK", "1")
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
+    with pytest.raises(InputError, match=advice), process_group(torch.device(device)):
+        pass
 
 
 def test_the_attributes_of_a_class_add_up_to_its_evidence():

@@ -151,6 +151,13 @@ def test_cifar_as_downloaded(tmp_path, version):
         assert [source.train.classes[label] for label in source.train.labels] == ["cat", "truck"]
 
 
+def test_a_batch_pickled_in_column_order_keeps_its_pixels(tmp_path):
+    planes = np.random.RandomState(0).randint(256, size=(2, 3072), dtype=np.uint8)
+    for name in ("data_batch_1", "test_batch"):
+        (tmp_path / name).write_bytes(pickle.dumps({b"data": np.asfortranarray(planes), b"labels": [3, 9]}, protocol=3))
+    assert np.array_equal(read(tmp_path).test.images, planes.reshape(2, 3, 32, 32).transpose(0, 2, 3, 1))
+
+
 def test_a_pickled_batch_runs_no_code(tmp_path):
     class Trap:
         def __reduce__(self):

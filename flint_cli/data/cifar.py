@@ -69,7 +69,9 @@ def _batch(content: bytes, path: Path) -> tuple[np.ndarray, np.ndarray]:
             pixels, labels = records[:, 1:], records[:, 0]
         else:
             batch = _BatchUnpickler(io.BytesIO(content), encoding="bytes").load()
-            pixels, labels = np.frombuffer(batch[b"data"].state[-1], np.uint8), np.array(batch[b"labels"])
+            _, shape, _, by_column, values = batch[b"data"].state
+            pixels = np.frombuffer(values, np.uint8).reshape(shape, order="F" if by_column else "C")
+            labels = np.array(batch[b"labels"])
         if not 0 <= labels.min() <= labels.max() < len(CLASSES):
             raise ValueError("labels out of range")
         return pixels.reshape(len(labels), 3, 32, 32), labels

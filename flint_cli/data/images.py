@@ -1,12 +1,14 @@
 """The one image loader, for training and explaining alike."""
 
 import functools
+import re
+import struct
 import warnings
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-from PIL import Image, ImageOps, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageFile, UnidentifiedImageError
 
 from flint_cli.errors import InputError
 from flint_cli.progress import log
@@ -15,6 +17,16 @@ MAX_PIXELS = 100_000_000
 # A long, thin image would swell past this if it were scaled whole before its crop.
 MAX_SCALED_PIXELS = 20_000_000
 FORMATS = ("PNG", "JPEG", "WEBP", "BMP", "TIFF", "GIF", "PPM")
+# By EXIF orientation. Pillow's exif_transpose also rewrites the other tags, and fails on some cameras' odd ones.
+TURNS = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
 
 # Our own limit stands in for Pillow's warning, which starts a little below it.
 warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
@@ -55,15 +67,18 @@ class Preprocessing:
 
     def _plan(self, width: int, height: int) -> tuple[tuple[int, int], tuple[int, int, int, int]]:
         """The size to scale to, and the crop of that: as torchvision does it, so hub models get their usual pixels."""
-        rows, columns = tall, wide = self.size
+        rows, columns = self.size
+        tall, wide = int(rows / self.crop + 1e-6), int(columns / self.crop + 1e-6)
         if self.resize == "crop":
-            scale = max(int(rows / self.crop + 1e-6) / height, int(columns / self.crop + 1e-6) / width)
+            scale = max(tall / height, wide / width)
             wide, tall = int(width * scale + 1e-6), int(height * scale + 1e-6)
         left, top = round((wide - columns) / 2), round((tall - rows) / 2)
         return (wide, tall), (left, top, left + columns, top + rows)
 
     def describe(self) -> str:
-        fit = "squashed" if self.resize == "squash" else f"centre crop of {self.crop:.1%}"
+        fit = f"centre crop of {self.crop:.1%}"
+        if self.resize == "squash":
+            fit = "squashed" if self.crop == 1 else f"squashed, then a {fit}"
         mean, std = (" ".join(f"{value:.4g}" for value in values) for values in (self.mean, self.std))
         return (
             f"{self.size[0]}x{self.size[1]} {'grey' if self.channels == 1 else 'RGB'}, {fit}, "
@@ -79,25 +94,37 @@ def open_image(path: Path, value_range: tuple[float, float] | None = None, backg
                 raise Image.DecompressionBombError
             image.verify()  # Decoding alone ignores a PNG's checksums.
         with Image.open(path, formats=FORMATS) as image:
-            image.load()
+            _check_deep_colour(image, value_range)
             return plain_image(image, value_range, background)
     except Image.DecompressionBombError:
         raise InputError(f"{path} has more than {MAX_PIXELS:,} pixels. Scale it down.") from None
     except UnidentifiedImageError:
         raise InputError(f"{path} {_what_it_is(path)}") from None
-    except (OSError, SyntaxError, ValueError, EOFError, IndexError) as error:
+    except (OSError, SyntaxError, ValueError, EOFError, IndexError, TypeError, struct.error) as error:
         raise InputError(f"{path} cannot be read: {getattr(error, 'strerror', None) or error}.") from None
 
 
 def plain_image(image: Image.Image, value_range: tuple[float, float] | None, background: str) -> Image.Image:
     """Any Pillow image as an upright 8-bit grey or RGB one."""
-    image = ImageOps.exif_transpose(image)
+    image.load()  # Loading turns a TIFF upright and drops its tag.
+    turn = TURNS.get(image.getexif().get(ExifTags.Base.Orientation, 1))
+    image = image.copy() if turn is None else image.transpose(turn)
     if image.mode.startswith(("I", "F")):
         image = _to_8_bits(image, value_range)
     mode = "L" if image.mode in ("1", "L", "LA") else "RGB"
     if image.has_transparency_data:
         image = Image.alpha_composite(Image.new("RGBA", image.size, background), image.convert("RGBA"))
     return image if image.mode == mode else image.convert(mode)
+
+
+def _check_deep_colour(image: ImageFile.ImageFile, value_range: tuple[float, float] | None) -> None:
+    """Of 16-bit colour, Pillow keeps only the high bytes. The depth shows in the raw mode, until the image loads."""
+    if image.mode.startswith("I") or not any(re.search(";16[BLN]", str(tile[3])) for tile in image.tile):
+        return
+    if value_range not in (None, (0, 65535)):
+        raise ValueError("data.range cannot apply to 16-bit colour or alpha; save it as plain 16-bit grey")
+    if 0 < np.asarray(image.convert("RGB")).max() < 16:
+        _warn_of_unused_bits()
 
 
 def _to_8_bits(image: Image.Image, value_range: tuple[float, float] | None) -> Image.Image:

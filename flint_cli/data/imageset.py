@@ -117,7 +117,7 @@ class ImageSet:
         item, steps = self.samples.images[self.samples.rows[index]], self.preprocessing
         if self.samples.are_files:
             return steps.pixels(steps.open(item))
-        if item.shape == (*steps.size, steps.channels) and (steps.resize == "squash" or steps.crop == 1):
+        if item.shape == (*steps.size, steps.channels) and steps.crop == 1:
             return item
         return steps.pixels(Image.fromarray(item[..., 0] if item.shape[2] == 1 else item))
 

@@ -10,6 +10,8 @@ import torch
 import torch.distributed as dist
 from torch import Tensor
 
+from flint_cli.errors import InputError
+
 T = TypeVar("T")
 
 
@@ -27,10 +29,19 @@ def process_group(device: torch.device) -> Iterator[torch.device]:
     if int(os.environ.get("WORLD_SIZE", "1")) == 1 or "LOCAL_RANK" not in os.environ:
         yield device
         return
+    if device.type == "mps":
+        raise InputError("torch cannot train in several processes on mps. Drop torchrun, or pass --device cpu.")
     if device.type == "cuda":
-        device = torch.device("cuda", int(os.environ["LOCAL_RANK"]))
+        index, found = int(os.environ["LOCAL_RANK"]), torch.cuda.device_count()
+        if index >= found:
+            raise InputError(
+                f"Each process needs its own CUDA device, but torch finds {found}. Lower --nproc-per-node."
+            )
+        device = torch.device("cuda", index)
         torch.cuda.set_device(device)
-    dist.init_process_group("nccl" if device.type == "cuda" else "gloo")
+        dist.init_process_group("nccl", device_id=device)
+    else:
+        dist.init_process_group("gloo")
     try:
         yield device
     finally:

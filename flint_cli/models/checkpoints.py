@@ -2,6 +2,7 @@
 
 import argparse
 import pickle
+import struct
 from collections import Counter
 from collections.abc import Mapping
 from pathlib import Path
@@ -30,7 +31,7 @@ def read_weights(path: Path) -> State:
             content = torch.load(path, map_location="cpu", weights_only=True)
     except pickle.UnpicklingError:
         raise InputError(f"{path} needs full unpickling, which could run code, or is damaged. {export}") from None
-    except (RuntimeError, EOFError, OSError, LookupError, ValueError) as error:
+    except (RuntimeError, EOFError, OSError, LookupError, ValueError, TypeError, struct.error) as error:
         raise InputError(f"{path} is not a readable checkpoint ({str(error)[:120]}). {export}") from None
     return _find_state(content, path)
 
@@ -42,7 +43,11 @@ def _find_state(content: Any, path: Path) -> State:
         nested = [key for key, value in content.items() if _is_state(value)]
         known = [key for key in NESTS if key in nested]
         if known or len(nested) == 1:
-            return dict(content[(known or nested)[0]])
+            chosen = (known or nested)[0]
+            # Averaged weights, such as timm's state_dict_ema, are another model.
+            if others := [key for key in nested if key != chosen]:
+                log.warning(f"Took the weights under '{chosen}' and left out {listing(others, 4)}.")
+            return dict(content[chosen])
     found = f"the entries {listing(content)}" if isinstance(content, Mapping) else type(content).__name__
     raise InputError(f"Cannot tell where the weights are in {path}, which holds {found}. Save the state_dict alone.")
 
@@ -87,7 +92,9 @@ def load_strictly(net: nn.Module, state: State, origin: str) -> None:
     if any(problems.values()):
         found = "; ".join(f"{label}: {listing(keys, 4)}" for label, keys in problems.items() if keys)
         raise InputError(f"The weights in {origin} do not fit the model ({found}). Check --model.")
-    net.load_state_dict(state, strict=False)
+    # The model's own state_dict carries its modules' versions, without which MNASNet will not load.
+    wanted.update(state)
+    net.load_state_dict(wanted)
 
 
 def _tied_to_present(key: str, wanted: State, state: State) -> bool:

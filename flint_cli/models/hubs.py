@@ -1,5 +1,6 @@
 """Models from torchvision and timm, with their own preprocessing."""
 
+import re
 from typing import Any
 
 import torch
@@ -7,6 +8,7 @@ from torch import nn
 
 from flint_cli.errors import InputError, suggestion
 from flint_cli.models.checkpoints import State, load_strictly, strip_prefix
+from flint_cli.progress import log
 
 
 def build_hub_model(
@@ -21,7 +23,8 @@ def build_hub_model(
     except Exception as error:  # Each hub client has its own family of network errors.
         raise InputError(f"Cannot load {name} ({error}). Pass local weights with --weights FILE.") from None
     if state is not None:
-        state = strip_prefix(state, net)
+        state = strip_prefix(_current_names(state) if hub == "torchvision" else state, net)
+        _add_missing_head(net, state)
         _resize_ends(net, state)
         load_strictly(net, state, origin)
     stem = next((module for module in net.modules() if isinstance(module, nn.Conv2d)), None)
@@ -53,12 +56,14 @@ def _torchvision(model: str, state: State | None, download: bool) -> tuple[nn.Mo
         raise InputError(f"torchvision's {model} has no weights '{version}'. {suggestion(version, versions)}")
     weights = versions[version or "DEFAULT"]
     options: dict[str, Any] = {"weights": weights, "progress": False} if download else {}
-    if state is not None and model in ("googlenet", "inception_v3"):
+    if not download and model in ("googlenet", "inception_v3"):
         # Their pretrained weights switch these on, so fine-tuned ones expect them too.
-        auxiliary = any("aux" in key.lower() for key in state)
+        auxiliary = any("aux" in key.lower() for key in state or ())
         options = {"transform_input": True, "aux_logits": auxiliary, "init_weights": False}
     steps = weights.transforms()
     size, resized = steps.crop_size[0], steps.resize_size[0]
+    if model.startswith("vit_"):
+        options["image_size"] = size
     expects = _expects((size, size), "crop", size / resized, steps.interpolation.value, steps.mean, steps.std)
     return models.get_model(model, **options), expects
 
@@ -73,6 +78,8 @@ def _timm(model: str, state: State | None, download: bool) -> tuple[nn.Module, d
     net = timm.create_model(model, pretrained=download)
     config = timm.data.resolve_model_data_config(net)
     size, crop = config["input_size"][1:], min(config["crop_pct"], 1.0)
+    if config["crop_mode"] == "border" or config["crop_pct"] > 1:
+        log.warning(f"timm pads the images of {model}; flint crops them, so its outputs will differ from timm's.")
     resize = "squash" if config["crop_mode"] == "squash" else "crop"
     return net, _expects(size, resize, crop, config["interpolation"], config["mean"], config["std"])
 
@@ -81,14 +88,34 @@ def _expects(size: Any, resize: str, crop: float, interpolation: str, mean: Any,
     return {"size": size, "resize": resize, "crop": crop, "interpolation": interpolation, "mean": mean, "std": std}
 
 
+def _current_names(state: State) -> State:
+    """torchvision's own DenseNet and ViT files name some layers otherwise than its models do."""
+
+    def renamed(key: str) -> str:
+        key = re.sub(r"(denselayer\d+\.\w+)\.(\d)\.", r"\1\2.", key)
+        return key.replace(".mlp.linear_1.", ".mlp.0.").replace(".mlp.linear_2.", ".mlp.3.")
+
+    return {renamed(key): value for key, value in state.items()}
+
+
+def _add_missing_head(net: Any, state: State) -> None:
+    """timm builds no head for weights pretrained without labels, such as DINOv2's, but a fine-tuned file has one."""
+    if getattr(net, "num_classes", None) != 0:
+        return
+    weight = state.get(f"{net.pretrained_cfg.get('classifier')}.weight")
+    if weight is not None:
+        net.reset_classifier(len(weight))
+
+
 def _resize_ends(net: nn.Module, state: State) -> None:
-    """Size the first convolution's inputs and the heads' outputs from a fine-tuned checkpoint."""
+    """Size the stem's inputs and the heads' outputs from a fine-tuned checkpoint."""
     layers = [(name, layer) for name, layer in net.named_modules() if isinstance(layer, nn.Linear | nn.Conv2d)]
     outputs = len(layers[-1][1].weight)
-    for position, (name, layer) in enumerate(layers):
+    for name, layer in layers:
         have, saved = layer.weight.shape, state.get(f"{name}.weight", layer.weight).shape
         is_head = have[0] == outputs and have[1:] == saved[1:]
-        is_stem = position == 0 and have[0] == saved[0] and have[2:] == saved[2:]
+        # Several convolutions can read the image, as in RepVGG.
+        is_stem = have[1] == 3 and have[0] == saved[0] and have[2:] == saved[2:]
         if have != saved and (is_head or is_stem):
             _reshape(layer, saved)
             if is_head and hasattr(net, "num_classes"):

@@ -40,8 +40,12 @@ def survey_layers(net: nn.Module, inputs: Tensor, layouts: Mapping[str, str]) ->
     calls = Counter(name for name, _ in seen)
     aspect = inputs.shape[2] / inputs.shape[3]
     taps = {}
+    earlier: set[torch.Size] = set()
     for name, shape in seen:
+        earlier.add(shape)
         if calls[name] > 1 or shape[:1] != inputs.shape[:1]:
+            continue
+        if name not in layouts and _split_by_head(shape, earlier):
             continue
         tap = _as_tap(name, shape[1:], aspect, layouts.get(name))
         if tap:
@@ -49,6 +53,11 @@ def survey_layers(net: nn.Module, inputs: Tensor, layouts: Mapping[str, str]) ->
         elif name in layouts:
             raise InputError(f"Layer '{name}' gives {list(shape[1:])}, which cannot be read as {layouts[name]}.")
     return Layers(taps, [name for name, count in calls.items() if count > 1])
+
+
+def _split_by_head(shape: torch.Size, earlier: set[torch.Size]) -> bool:
+    """Queries and keys, (N, heads, tokens, width) cut from an earlier (N, tokens, C), only look like a grid."""
+    return len(shape) == 4 and (shape[0], shape[2], shape[1] * shape[3]) in earlier
 
 
 def _as_tap(name: str, shape: torch.Size, aspect: float, layout: str | None) -> Tap | None:

@@ -78,7 +78,8 @@ def resolve_preprocessing(
 ) -> Preprocessing:
     """The recipe's settings, else the model's own, else what the images' `shapes` suggest."""
     given = settings.model_dump(include=set(Preprocessing.__dataclass_fields__), exclude_defaults=True)
-    chosen: dict[str, Any] = expects | ({"resize": "crop"} if settings.crop else {}) | given
+    implied = {"resize": "crop"} if settings.crop else {"crop": 1.0} if settings.resize == "squash" else {}
+    chosen: dict[str, Any] = expects | implied | given
     chosen["size"] = tuple(chosen.get("size") or common_size(shapes))
     channels = chosen.setdefault("channels", max((shape[2] for shape in shapes), default=3))
     if channels not in (1, 3):
