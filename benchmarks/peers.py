@@ -12,7 +12,7 @@ from skimage.segmentation import slic
 from sklearn.linear_model import LogisticRegression
 
 import flint_cli
-from flint_cli.data.sources import sample_indices
+from flint_cli.data.samples import sample_indices
 from flint_cli.engine.deletion import class_evidence, left_after_hiding
 from flint_cli.engine.devices import tune_process
 from flint_cli.engine.metrics import overlap
@@ -21,7 +21,7 @@ from flint_cli.engine.relevance import contributions, local_relevance, relevant_
 from flint_cli.workflows.run_data import DataChoice, open_images
 
 RUN = OUTPUT / "posthoc" / "resnet18"
-NMF_ITERATIONS, LIME_SEGMENTS, LIME_SAMPLES = 100, 40, 300
+NMF_ITERATIONS, LIME_SEGMENTS, LIME_SAMPLES = 60, 40, 200
 
 
 @torch.no_grad()
@@ -67,7 +67,8 @@ def concepts(run, train, test):
     for name, head in heads.items():
         rows[f"NMF, {name}"] = (*concept_measures(run, *head, train_maps, maps, predicted), fitting)
     for name, (fidelity, parts, cosine, seconds) in rows.items():
-        print_row(name, f"{fidelity:.1%}", f"{parts:g}", "n/a" if cosine is None else f"{cosine:.2f}", f"{seconds:.0f} s")
+        shown = "n/a" if cosine is None else f"{cosine:.2f}"
+        print_row(name, f"{fidelity:.1%}", f"{parts:g}", shown, f"{seconds:.0f} s")
     print(f"\nBoth first need a pass of f over the training photos: {passing:.0f} s.")
 
 
@@ -125,7 +126,7 @@ def saliency(run, images, methods):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, required=True, help="a folder that holds imagenette/")
-    parser.add_argument("--lime-images", type=int, default=40)
+    parser.add_argument("--lime-images", type=int, default=16)
     options = parser.parse_args()
     trained(RUN, "posthoc", "--recipe", "imagenette", "--data", options.data / "imagenette")
     tune_process()

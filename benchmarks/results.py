@@ -34,7 +34,7 @@ def measures(kind, recipe, seed, data):
     folder, source, settings = OUTPUT / "results" / recipe / str(seed), data_flags(data, recipe), [f"seed={seed}"]
     if kind == "posthoc":
         measures("alone", recipe, seed, data)
-        settings.append(f"data.dataset={recipe}")
+        settings += [] if data else [f"data.dataset={recipe}"]
         return trained(folder / kind, "posthoc", "--model", folder / "alone", *source, settings=settings)
     return trained(folder / kind, "train", "--recipe", recipe, *source, settings=settings + ALONE * (kind == "alone"))
 

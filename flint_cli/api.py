@@ -1,5 +1,6 @@
 """The Python API, for notebooks. The package root re-exports it."""
 
+import os
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -29,9 +30,10 @@ def open_run(
     """Open a finished run; by default FLINT_RUN, else the newest under ./runs.
 
     A run of your own model needs its architecture: a module (it is copied) or `FILE.py:FUNCTION` as `model`,
-    or `trust_code` to run the file that the run names.
+    or `trust_code` (or FLINT_TRUST_CODE=1) to run the file that the run names.
     """
-    return Run(find_run(Path(path) if path else None), choose_device(device), model, trust_code)
+    trusted = trust_code or os.environ.get("FLINT_TRUST_CODE") == "1"
+    return Run(find_run(Path(path) if path else None), choose_device(device), model, trusted)
 
 
 def fit(

@@ -80,8 +80,3 @@ def file_stem(text: str, identity: str | None = None) -> str:
         return stem
     digest = hashlib.sha256((identity or text).encode(errors="backslashreplace")).hexdigest()[:8]
     return f"{stem}-{digest}".lstrip("-")
-
-
-def printable(text: str) -> str:
-    """Spell out control characters, which could otherwise drive a terminal or break a line."""
-    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)

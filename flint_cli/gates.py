@@ -65,7 +65,7 @@ def check_audit(gate: Gate, pairs: list[dict[str, Any]], names: Names, attribute
             raise gate.unknown("attribute named", gate.subject, [*names.by_attribute.values(), *names.gone])
         pairs = [pair for pair in pairs if pair["attribute"] in chosen]
     if not pairs:
-        return gate.result(None) | {"note": "it fires on none of these images; audit --data that shows it"}
+        return gate.result(None) | {"note": "it fires too rarely on these images; audit --data that shows it"}
     results = [gate.result(pair[gate.measure], f"#{pair['attribute']} in {pair['class']}") for pair in pairs]
     direction = 1 if gate.comparison.startswith(">") else -1
     return min(results, key=lambda result: (result["met"], direction * (result["value"] or 0)))

@@ -45,6 +45,11 @@ class Manifest(BaseModel):
     data: DataRecord
     versions: dict[str, str]
 
+    @property
+    def has_small_images(self) -> bool:
+        """Whether a pass of f is cheap enough for measures to sample many images."""
+        return max(self.preprocessing.size) <= 64
+
 
 def read_manifest(path: Path) -> Manifest:
     try:

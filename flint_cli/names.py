@@ -21,9 +21,6 @@ class Names:
     def get(self, attribute: int) -> str | None:
         return self.by_attribute.get(attribute)
 
-    def label(self, attribute: int) -> str:
-        return f"#{attribute} {self.by_attribute.get(attribute, '')}".strip()
-
     def find(self, name: str) -> list[int]:
         return [attribute for attribute, text in self.by_attribute.items() if name in (text, *text.split(JOIN))]
 

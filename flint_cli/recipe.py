@@ -38,7 +38,7 @@ Index = Annotated[int, Field(ge=0)]
 Positive = Annotated[float, Field(gt=0)]
 Weight = Annotated[float, Field(ge=0)]
 Side = Annotated[int, Field(ge=4, le=MAX_SIDE)]
-Names = Annotated[list[str], BeforeValidator(_as_list), AfterValidator(_distinct)]
+NameList = Annotated[list[str], BeforeValidator(_as_list), AfterValidator(_distinct)]
 Layout = Literal["channels-first", "channels-last", "tokens", "flat"]
 
 
@@ -53,7 +53,7 @@ class Data(Section):
     """A named set. All but `demo` download once."""
     path: str | None = None
     """A folder or CSV file, used instead of `dataset`. `--data` sets it."""
-    classes: Names | None = None
+    classes: NameList | None = None
     """Class names in output order. Default: the sorted names found in the data."""
     rename: dict[str, str] = {}
     """Class names to use in place of those found, such as `{n01440764: tench}`."""
@@ -62,7 +62,7 @@ class Data(Section):
     resize: Literal["crop", "squash"] | None = None
     """Crop the centre, or squash the whole image. Default: the model's own, else `squash`."""
     crop: Annotated[float, Field(gt=0, le=1)] | None = None
-    """Share of the shorter side that a crop keeps. Default: the model's own, else 1."""
+    """Share of the shorter side that a crop keeps, or of each side after a squash. Default: the model's own, else 1."""
     interpolation: Literal["nearest", "bilinear", "bicubic", "lanczos"] | None = None
     """Resampling filter. Default: the model's own, else `bilinear`."""
     channels: Annotated[int, Field(ge=1, le=3)] | None = None
@@ -138,7 +138,7 @@ class Interpreter(Section):
     """The attribute network; `dense` is the paper's. Default: `maps`, or `class-maps` for post-hoc on a small set."""
     attributes: Annotated[int, Field(ge=2, le=MAX_ATTRIBUTES)] | None = None
     """J. Default: 3 per class (2 beyond 50 classes), and at least 12."""
-    layers: Names | None = None
+    layers: NameList | None = None
     """Layers to tap. Default: chosen automatically."""
     random_layers: Count | None = None
     """Tap this many layers drawn from the seed, instead of `layers`."""
@@ -188,12 +188,12 @@ class Input(Term):
 
 
 class Entropy(Term):
-    weight: Weight = 0.02
+    weight: Weight = 0.005
     """δ, for few attributes per image and many over the batch."""
 
 
 class L1(Term):
-    weight: Weight = 0.02
+    weight: Weight = 0.01
     """Weight of the mean attribute value: δ·η·J."""
 
 
@@ -203,8 +203,10 @@ class Head(Term):
 
 
 class Dictionary(Term):
-    weight: Weight = 4.0
-    """For rebuilding the taps at each location from the attributes there, which makes them parts."""
+    weight: Weight = 3.0
+    """For each attribute standing for one kind of feature in the taps, which makes it a part."""
+    across: Annotated[float, Field(ge=0, le=1)] = 0.3
+    """How far it may move a location from one class's attributes to another's. More costs fidelity."""
     centre: Annotated[float, Field(ge=0, le=1)] = 0.5
     """Share of an image's mean features left out of that target. More favours parts over kinds of image."""
 
@@ -277,6 +279,8 @@ class Ampi(Section):
 class Recipe(Section):
     description: str = ""
     """One line for `flint recipes`."""
+    posthoc_only: bool = False
+    """Have `flint train`, which would change the classifier, refuse this recipe."""
     seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
     """Seeds the weights, the hold-out, the order of images and augmentation."""
     thumbnails: bool = True

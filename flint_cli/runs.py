@@ -27,6 +27,7 @@ from flint_cli.names import Names, read_names
 from flint_cli.recipe_files import validate
 from flint_cli.run_folders import MANIFEST, METRICS, RECIPE, WEIGHTS
 from flint_cli.tensor_files import read_tensors
+from flint_cli.text import attribute_label
 from flint_cli.yaml_text import read_mapping
 
 SCAN, EXAMPLES, TREE, NAMES = "scan.safetensors", "examples.safetensors", "tree.json", "names.yaml"
@@ -44,7 +45,7 @@ class Run:
             raise InputError(f"{path} is unfinished. Repeat its training command with --out {path} --resume.")
         if isinstance(source, str) and kind_of(source) != "file":
             raise InputError(f"--model {source}: here it takes FILE.py:FUNCTION, the code of the run's model.")
-        self.path, self.device, self._source, self._trusted = path, device, source, trusted
+        self.path, self.device, self.source, self._trusted = path, device, source, trusted
         self.recipe = validate(read_mapping(path / RECIPE), f"The run is damaged: {path / RECIPE}")
         self.classes, self.preprocessing = self.manifest.classes, self.manifest.preprocessing
         self.attribute_count = self.recipe.interpreter.attributes or 0
@@ -81,6 +82,11 @@ class Run:
     def names(self) -> Names:
         return read_names(self.path / NAMES, self.attribute_count)
 
+    @cached_property
+    def labels(self) -> list[str]:
+        """Each attribute's number and name, as pictures show them."""
+        return [attribute_label(j, self.names.get(j)) for j in range(self.attribute_count)]
+
     def class_name(self, label: int) -> str | None:
         return self.classes[label] if label >= 0 else None
 
@@ -96,10 +102,10 @@ class Run:
 
     def _net(self, state: State) -> nn.Module:
         record, kind = self.manifest.model, kind_of(self.manifest.model.name)
-        if isinstance(self._source, nn.Module):
-            return copy.deepcopy(self._source).float()
-        if self._source:
-            return build_from_file(anchor_model_name(self._source, Path.cwd()), trusted=True)
+        if isinstance(self.source, nn.Module):
+            return copy.deepcopy(self.source)
+        if self.source:
+            return build_from_file(anchor_model_name(self.source, Path.cwd()), trusted=True)
         if kind == "file":
             return build_from_file(record.name, self._trusted)
         if kind == "built-in":

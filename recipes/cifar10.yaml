@@ -11,11 +11,12 @@ model:
 interpreter:
   attributes: 36
   layers: [stage2, stage3.1, stage3]
+  fine_gain: 0.3
 loss:
-  # Photos leave more close calls than sketches, so fidelity needs more of the say.
-  fidelity: {weight: 8, ramp: 12}
-  head: {weight: 0.02}
-  dictionary: {weight: 2}
-  anchor: {weight: 0.15}
+  fidelity: {weight: 5, ramp: 12}
+  head: {weight: 0.01}
+  dictionary: {weight: 1.5, across: 0}
+  anchor: {weight: 0.1}
 train:
   epochs: 12
+  predictor_lr: 0.8

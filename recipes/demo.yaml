@@ -3,8 +3,10 @@ extends: fashion-mnist
 data:
   dataset: demo
 loss:
-  fidelity: {ramp: 4}
-  head: {weight: 0.01}
+  fidelity: {weight: 5, ramp: 4}
+  dictionary: {weight: 3}
+  anchor: {weight: 0.3}
+  head: {weight: 0.004}
 train:
   epochs: 4
   batch_size: 64

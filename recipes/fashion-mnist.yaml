@@ -10,7 +10,8 @@ interpreter:
   layers: [stage2, stage3.1, stage3]
 loss:
   # A pull that grows lets parts form first, and costs the predictor less accuracy.
-  fidelity: {weight: 5, ramp: 5}
-  head: {weight: 0.004}
+  fidelity: {weight: 3.5, ramp: 6}
+  dictionary: {weight: 1.5}
+  anchor: {weight: 0.15}
 train:
-  epochs: 5
+  epochs: 6

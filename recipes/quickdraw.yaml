@@ -10,6 +10,5 @@ interpreter:
   layers: [stage2, stage3.1, stage3]
 loss:
   fidelity: {weight: 5, ramp: 5}
-  head: {weight: 0.01}
 train:
   epochs: 5

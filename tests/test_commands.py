@@ -179,7 +179,7 @@ def test_odd_names_stay_text(shapes, recipe):
     assert {picture.parent for picture in pictures} == {run / "mas"}
     assert Image.open(flint("tree", "--json").json["picture"]).height > 200
     flint("audit", "--trials", 2)
-    assert "| \\<b\\> |" in (run / "audit/summary.md").read_text(encoding="utf-8")
+    assert "| \\<b\\> |" in (run / "audit/audit.md").read_text(encoding="utf-8")
 
 
 def test_file_stems_never_collide():
@@ -209,7 +209,11 @@ def test_moved_changed_and_new_data(recipe, tmp_path):
     assert flint("evaluate", "--data", moved, "--json").json["images"] == 6
     write_shapes(data, 10, seed=5)
     assert "have changed" in flint("mas", status=2).err
-    assert flint("evaluate", "--data", data, "--json").json["images"] == 30
+    mixed = flint("evaluate", "--data", data, "--json").json
+    assert (mixed["images"], "trained on" in mixed["warnings"][-1]) == (30, True)
+    assert (
+        "trained on" in flint("evaluate", "--data", data, "--run", mixed["run"], "--require", "images>0", status=2).err
+    )
     assert "lacks: cat" in flint("evaluate", "--data", write_shapes(tmp_path / "other", 2, ["cat"]), status=2).err
 
 
@@ -259,3 +263,12 @@ def test_help_has_examples_and_completion_and_spares_torch():
     )
     check = "import sys, flint_cli.cli.app; sys.exit('torch' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", check]).returncode == 0
+
+
+def test_commands_that_share_a_folder_keep_their_own_files(run):
+    seen = {}
+    for command in (["mas"], ["ampi"], ["relevance", "--per-sample"], ["evaluate"], ["audit", "--trials", 2]):
+        flint(*command, "--out", "shared")
+        now = {path.name: path.read_bytes() for path in Path("shared").iterdir()}
+        assert now.items() > seen.items()
+        seen = now

@@ -103,6 +103,16 @@ def test_a_training_step_neither_mixes_devices_nor_reads_values_back(recipe, sha
     assert all(parameter.grad.is_meta for parameter in setup.model.parameters())
 
 
+def test_the_mirrored_pass_leaves_batch_norm_alone(recipe, shapes):
+    setup = set_up(
+        Job(load_recipe([str(recipe)], {"data.path": shapes, "data.flip": True}), False), torch.device("cpu")
+    )
+    trainer = Trainer(setup.model.train(), Feed(setup.train, setup.recipe), setup.recipe)
+    trainer.step(next(trainer.feed.epoch(0)), 0)
+    norm = setup.model.predictor.net.stage1[0].norm
+    assert (norm.training, int(norm.num_batches_tracked)) == (True, 1)
+
+
 @pytest.mark.parametrize("precision", ["bf16", "fp16"])
 def test_mixed_precision_steps_and_restores(recipe, shapes, precision):
     settings = {"data.path": shapes, "data.flip": True, "train.precision": precision, "train.min_steps": 0}

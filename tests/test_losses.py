@@ -1,11 +1,14 @@
+import itertools
 import math
 
 import pytest
 import torch
-from torch import nn
 
 from flint_cli.engine import losses
+from flint_cli.engine.dictionary import dictionary_error, held_between_classes, tap_weights
 from flint_cli.engine.optimisers import _orthogonalise, rate_factor
+from flint_cli.models.attributes import home_classes
+from flint_cli.models.taps import Tap
 from flint_cli.recipe import Term, Train
 
 F_CHANCES, G_CHANCES = [0.75, 0.25], [0.4, 0.6]
@@ -59,25 +62,41 @@ def test_entropy_survives_values_that_underflow_a_softmax():
 
 def test_dictionary_error_matches_a_loop_and_leaves_salience_alone():
     shares, target = torch.rand(2, 3, 3, 4).softmax(3), torch.randn(2, 3, 3, 5)
-    salience, rebuild = torch.rand(2, 3, 3, 1, requires_grad=True), nn.Linear(4, 5)
+    salience, atoms = torch.rand(2, 3, 3, 1, requires_grad=True), torch.randn(4, 5, requires_grad=True)
     expected = sum(
-        salience[n, y, x, 0] / salience[n].sum() * (rebuild(shares[n, y, x]) - target[n, y, x]).square().mean() / 2
-        for n in range(2)
-        for y in range(3)
-        for x in range(3)
+        salience[n, y, x, 0] / salience[n].sum() * shares[n, y, x, j] * (atoms[j] - target[n, y, x]).square().mean() / 2
+        for n, y, x, j in itertools.product(range(2), range(3), range(3), range(4))
     )
-    loss = losses.dictionary_error(shares, salience, rebuild, target)
+    loss = dictionary_error(shares, salience, atoms, target)
     loss.backward()
     assert loss.item() == pytest.approx(expected.item(), rel=1e-5)
     assert salience.grad is None
 
 
+@pytest.mark.parametrize("across", [0, 0.3, 1])
+def test_only_part_of_the_dictionarys_gradient_moves_a_location_between_classes(across):
+    scores, costs, homes = torch.randn(1, 1, 1, 6, requires_grad=True), torch.randn(6), home_classes(6, 2)
+    held = held_between_classes(scores.softmax(3), homes, across)
+    torch.testing.assert_close(held, scores.softmax(3))
+    found, free = (torch.autograd.grad((x * costs).sum(), scores)[0] @ homes for x in (held, scores.softmax(3)))
+    torch.testing.assert_close(found, across * free, atol=1e-5, rtol=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("side", "grids", "expected"),
+    [(28, (14, 7, 7), (0.2, 0.4, 0.4)), (224, (14, 7, 1), (10 / 11, 1 / 11, 0)), (224, (7,), (1,))],
+)
+def test_taps_of_middle_depth_count_most(side, grids, expected):
+    taps = [Tap("layer", "channels-first", 8, (cells, cells)) for cells in grids]
+    assert tap_weights(taps, side) == pytest.approx(expected)
+
+
 def test_anchor_on_paper():
     # Energies 8 and 0, each plus their mean 4, are shares of 3/4 and 1/4.
-    tap, matching = torch.tensor([2.0, 0]).view(1, 1, 2, 1), torch.tensor([21.0, 7]).view(1, 1, 2, 1)
-    assert float(losses.anchor(matching, tap)) == pytest.approx(0, abs=1e-6)
+    energy, matching = torch.tensor([4.0, 0]).view(1, 1, 2, 1), torch.tensor([21.0, 7]).view(1, 1, 2, 1)
+    assert float(losses.anchor(matching, energy)) == pytest.approx(0, abs=1e-6)
     expected = 0.75 * math.log(1.5) + 0.25 * math.log(0.5)
-    assert float(losses.anchor(torch.ones(1, 1, 2, 1), tap)) == pytest.approx(expected, abs=1e-3)
+    assert float(losses.anchor(torch.ones(1, 1, 2, 1), energy)) == pytest.approx(expected, abs=1e-3)
 
 
 def test_a_term_starts_in_its_epoch_and_ramps():

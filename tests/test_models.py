@@ -39,7 +39,7 @@ def small_net():
 
 
 def read_as(returned, **settings):
-    return find_scores(returned, 2, Model(**settings)).logits(returned)
+    return find_scores(returned, 2, Model(**settings)).logits(returned, 2)
 
 
 def test_a_tap_before_an_in_place_relu_keeps_its_negatives():
@@ -161,7 +161,7 @@ def test_small_logits_are_not_taken_for_probabilities():
     net = nn.Sequential(nn.Flatten(), nn.Linear(16, 1))
     net[1].bias.data.fill_(0.5)
     _, output, dense = first_pass(net, Preprocessing((4, 4), 1), torch.zeros(2, 1, 4, 4))
-    assert find_scores(output, 2, Model(), dense).logits(output).tolist() == [[0, 0.5]] * 2
+    assert find_scores(output, 2, Model(), dense).logits(output, 2).tolist() == [[0, 0.5]] * 2
 
 
 def test_a_class_map_picks_outputs():

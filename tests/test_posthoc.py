@@ -137,3 +137,49 @@ def test_the_python_api_leaves_the_module_alone(own_model, shapes):
     assert all(parameter.requires_grad and parameter.is_contiguous() for parameter in net.parameters())
     with pytest.raises(flint_cli.InputError, match="--model"):
         flint_cli.explain(flint_cli.open_run("api"), path)
+
+
+HABITS = """
+import torch
+from torch import nn
+
+class Probe(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.conv, self.out = nn.Conv2d(1, 8, 3, 2, 1), nn.Linear(8, 3)
+        self.out.bias.data = torch.tensor([0.0, 0.0, 4.0])
+
+    def forward(self, x):
+        with torch.no_grad():
+            x = self.conv(x).relu()
+        return self.out(x.mean((2, 3))).squeeze()
+
+def build():
+    return Probe().double()
+"""
+
+
+def test_a_double_model_that_squeezes_and_cuts_off_gradients(shapes):
+    Path("probe.py").write_text(HABITS)
+    flint("posthoc", "--model", "probe.py:build", "--data", shapes, *QUICK, *sets("train.min_steps=10"))
+    outcome = flint("explain", shapes / "test/bar/000.png", "--model", "probe.py:build", "--json")
+    assert outcome.json["predicted"] == "ring"
+    assert outcome.err.count("AM+PI needs gradients") == 1
+    outcome = flint("ampi", "--model", "probe.py:build", "--json")
+    assert {sample["failed"] for pair in outcome.json["pairs"] for sample in pair["samples"]} == {True}
+
+
+def test_train_refuses_a_post_hoc_recipe_and_labels_that_do_not_fit_an_output(recipe, shapes):
+    assert "flint posthoc" in flint("train", "--recipe", "imagenette", "--data", shapes, status=2).err
+    error = flint("train", "--recipe", recipe, "--data", shapes, *sets("model.output=1"), status=2).err
+    assert "classes must be no, yes" in error
+
+
+def test_a_misspelt_layer_is_named_before_the_images_are_read(posthoc, tmp_path):
+    (write_shapes(tmp_path / "data") / "bar/broken.png").write_bytes(b"no")
+    assert "Did you mean 'conv2'" in posthoc("--layers", "conv22", data=tmp_path / "data", status=2).err
+
+
+def test_the_api_names_a_bad_split(trained):
+    with pytest.raises(flint_cli.InputError, match="neither train nor test"):
+        flint_cli.evaluate(flint_cli.open_run(trained), split="val")

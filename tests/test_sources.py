@@ -247,3 +247,21 @@ def test_a_failed_or_damaged_download_names_data_and_leaves_nothing(server, tmp_
     assert not list((tmp_path / "cache" / "mnist").iterdir())
     (server / "a.gz").write_bytes(b"right")
     assert (downloads.dataset_folder("mnist") / "a.gz").read_bytes() == b"right"
+
+
+def test_renaming_keeps_the_order_of_the_folders(tmp_path):
+    write_shapes(tmp_path / "set", 2, ["n01", "n02"])
+    source = read_source(Data(path=str(tmp_path / "set"), rename={"n01": "zebra", "n02": "ant"}))
+    assert (source.train.classes, source.train.labels.tolist()) == (["zebra", "ant"], [0, 0, 1, 1])
+
+
+def test_loose_images_beside_one_folder_are_not_dropped_in_silence(tmp_path, caplog):
+    write_shapes(tmp_path / "set/old", 1)
+    (tmp_path / "set/loose.png").write_bytes((tmp_path / "set/old/bar/000.png").read_bytes())
+    read_source(Data(path=str(tmp_path / "set")))
+    assert "loose.png" in caplog.text
+
+
+def test_a_csv_path_may_start_with_a_tilde(tmp_path):
+    (tmp_path / "list.csv").write_text("path,label\n~scan1.png,a\n")
+    assert read_source(Data(path=str(tmp_path / "list.csv"))).train.name(0) == str(tmp_path / "~scan1.png")

@@ -41,4 +41,4 @@ def audit(
                 "Drop: fall in the class's probability with the region hidden. Flip: other images it wins over."
             )
             console.line(f"Wrote {result['picture']}, and every pair to {result['csv']}")
-        finish_gated(console, result, folder / "summary.md", summary)
+        finish_gated(console, result, folder / "audit.md", summary)

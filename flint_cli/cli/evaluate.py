@@ -47,4 +47,4 @@ def evaluate(
             console.table(("Class, weakest first", "Predicted", "Fidelity", "Accuracy"), rows[:20])
             console.line(f"They disagree on {result['disagreements']:,} images. {disagreement_accuracy(result)}")
             console.line(f"Wrote the disagreements, the conciseness curve and all figures to {folder}")
-        finish_gated(console, result, folder / "summary.md", summary)
+        finish_gated(console, result, folder / "evaluation.md", summary)

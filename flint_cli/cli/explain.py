@@ -79,7 +79,7 @@ def _paths(lines: list[bytes]) -> list[str]:
 
 def _show(console: Console, record: dict[str, Any]) -> None:
     from flint_cli.render.explanation import disagreement
-    from flint_cli.render.summary import attribute_label, tree_path
+    from flint_cli.render.summary import entry_label, tree_path
 
     if "error" in record:
         log.error(record["error"])
@@ -97,7 +97,7 @@ def _show(console: Console, record: dict[str, Any]) -> None:
         where = (
             " (dead)" if entry["dead"] else ", strongest at x={} y={}".format(*entry["peak"]) if entry["peak"] else ""
         )
-        console.line(f"  relevance {entry['relevance']:z5.2f}  attribute {attribute_label(entry)}{where}")
+        console.line(f"  relevance {entry['relevance']:z5.2f}  attribute {entry_label(entry)}{where}")
     console.line(f"  tree: {tree_path(record['tree'])}")
     for key in ("picture", "maps"):
         if record.get(key):

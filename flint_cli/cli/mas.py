@@ -35,13 +35,13 @@ def mas(
 
 
 def show_sheets(console: Console, result: dict[str, Any]) -> None:
-    from flint_cli.render.summary import attribute_label
+    from flint_cli.render.summary import entry_label
 
     if console.as_json:
         console.json(result)
         return
     sheets: dict[tuple[str, str], list[str]] = {}
     for pair in result["pairs"]:
-        sheets.setdefault((pair["class"], pair["picture"]), []).append(attribute_label(pair))
+        sheets.setdefault((pair["class"], pair["picture"]), []).append(entry_label(pair))
     rows = [(name, ", ".join(labels), picture) for (name, picture), labels in sheets.items()]
     console.table(("Class", "Attributes", "Picture"), rows)

@@ -32,7 +32,7 @@ def relevance(
         if threshold is not None and not 0 <= threshold <= 1:
             raise InputError(f"--threshold {threshold} is not between 0 and 1.")
         opened = open_run(run, device, model, trust_code)
-        from flint_cli.render.summary import attribute_label
+        from flint_cli.render.summary import entry_label
         from flint_cli.workflows.relevance import write_relevance
         from flint_cli.workflows.run_data import DataChoice
 
@@ -46,7 +46,7 @@ def relevance(
             return
         found: dict[str, list[str]] = {}
         for pair in result["pairs"]:
-            found.setdefault(pair["class"], []).append(f"{attribute_label(pair)} ({pair['relevance']:.2f})")
+            found.setdefault(pair["class"], []).append(f"{entry_label(pair)} ({pair['relevance']:.2f})")
         console.table(("Class", "Attributes (relevance)"), [(name, ", ".join(row)) for name, row in found.items()])
         console.line(f"Wrote {listing(result[key] for key in ('picture', 'csv', 'samples') if key in result)}")
         console.suggest("flint", "mas", *run_flags(opened))

@@ -20,7 +20,10 @@ if TYPE_CHECKING:
     from flint_cli.runs import Run
 
 FAILED, BAD_INPUT, NOT_MET, INTERRUPTED = 1, 2, 3, 130
-OUT_OF_MEMORY = "Out of memory. Lower train.batch_size, data.memory_mb or train.cache_mb, or use another --device."
+OUT_OF_MEMORY = (
+    "Out of memory. Try another --device. In training, lower data.memory_mb or train.cache_mb and --resume, "
+    "or start a new run with a lower train.batch_size."
+)
 
 
 @contextmanager
@@ -71,6 +74,8 @@ def open_run(
 
 def run_flags(run: "Run") -> list[object]:
     """The flags that a suggested command needs to open `run`."""
+    if isinstance(run.source, str):
+        return ["--run", run.path, "--model", run.source]
     return ["--run", run.path, *["--trust-code"] * (kind_of(run.manifest.model.name) == "file")]
 
 

@@ -5,6 +5,7 @@ from typer import Argument, Option
 
 from flint_cli.cli import options
 from flint_cli.cli.session import open_run, session
+from flint_cli.progress import log
 from flint_cli.run_folders import find_run
 
 
@@ -50,7 +51,9 @@ def score(
         from flint_cli.render.summary import percent
         from flint_cli.survey import ANSWERS, score_answers
 
-        result = score_answers(files, key or find_run(run) / "survey")
+        key = key or find_run(run) / "survey"
+        log.info(f"Key: {key}")
+        result = score_answers(files, key)
         if as_json:
             console.json(result)
             return

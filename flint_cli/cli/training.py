@@ -10,7 +10,6 @@ from flint_cli.cli.session import run_flags
 from flint_cli.errors import InputError
 from flint_cli.files import file_stem, read_text
 from flint_cli.model_names import kind_of
-from flint_cli.progress import log
 from flint_cli.run_folders import folder_for_training
 
 if TYPE_CHECKING:
@@ -51,7 +50,7 @@ def class_list(value: str | None) -> list[str] | None:
 
 def run_training(console: Console, job: "Job", label: str, out: Path | None, device: str, resume: bool) -> None:
     from flint_cli.engine.devices import choose_device, tune_process
-    from flint_cli.engine.distributed import from_first, process_group, rank
+    from flint_cli.engine.distributed import from_first, process_group, rank, world_size
     from flint_cli.render.summary import METRIC_HEADINGS, metric_rows
     from flint_cli.runs import Run
     from flint_cli.workflows.fit import fit
@@ -63,7 +62,8 @@ def run_training(console: Console, job: "Job", label: str, out: Path | None, dev
             metrics = fit(job, folder, chosen, resume)
         except KeyboardInterrupt:
             words = [*sys.argv[1:], *["--out", str(folder)] * (out is None), *["--resume"] * (not resume)]
-            raise KeyboardInterrupt(f"Resume with: flint {shlex.join(words)}") from None
+            launcher = "the same torchrun options and -m flint_cli" if world_size() > 1 else "flint"
+            raise KeyboardInterrupt(f"Resume with: {launcher} {shlex.join(words)}") from None
     if console.silent:
         return
     if console.as_json:
@@ -72,5 +72,6 @@ def run_training(console: Console, job: "Job", label: str, out: Path | None, dev
         console.table(METRIC_HEADINGS, metric_rows(metrics))
         console.line(f"Saved the run in {folder}")
     is_demo = job.recipe.data.dataset == "demo" and not job.recipe.data.path
-    console.suggest("flint", "explain", EXAMPLE if is_demo else "IMAGE", *run_flags(Run(folder, chosen)))
-    log.info("See all the attributes with `flint report`, or piece by piece with relevance, mas, ampi and audit.")
+    flags = run_flags(Run(folder, chosen))
+    console.suggest("flint", "explain", EXAMPLE if is_demo else "IMAGE", *flags)
+    console.suggest("flint", "report", *flags)

@@ -14,13 +14,11 @@ def tree(
     """
     with session(quiet, as_json) as console:
         opened = open_run(run)
-        from flint_cli.render.drawing import save_picture
-        from flint_cli.render.tree import tree_picture
+        from flint_cli.workflows.tree import write_tree
 
-        fidelity = opened.metrics["tree_fidelity"]
-        picture = tree_picture(opened.tree, opened.classes, opened.names, opened.examples, fidelity)
-        path = save_picture((out or opened.path) / "tree.png", picture)
+        result = write_tree(opened, out or opened.path)
         if as_json:
-            console.json({"run": str(opened.path), "tree_fidelity": fidelity, "picture": str(path)})
+            console.json(result)
         else:
-            console.line(f"Wrote {path}. The tree agrees with the classifier on {fidelity:.1%} of test images.")
+            agreement = f"The tree agrees with the classifier on {result['tree_fidelity']:.1%} of test images."
+            console.line(f"Wrote {result['picture']}. {agreement}")

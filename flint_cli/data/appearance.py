@@ -8,8 +8,7 @@ from torch import Tensor
 
 from flint_cli.data.images import open_image
 from flint_cli.data.imageset import ImageSet
-from flint_cli.data.samples import Samples
-from flint_cli.data.sources import sample_indices
+from flint_cli.data.samples import Samples, sample_indices
 from flint_cli.errors import InputError, listing
 from flint_cli.recipe import MAX_SIDE, Data
 

@@ -5,6 +5,7 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from itertools import islice
 from typing import TypeVar
 
 import numpy as np
@@ -88,6 +89,14 @@ class ImageSet:
         kept = self.subset(np.array(good, np.int64))
         kept.held = None if held is None else torch.from_numpy(held[: len(good)]).to(self.device)
         return kept
+
+    def probe(self, count: int) -> Tensor:
+        """Pixels (n, C, H, W) of up to `count` readable images, to try a model on before all are decoded."""
+        found = (self._try(index) for index in np.random.RandomState(0).permutation(len(self)).tolist())
+        readable = list(islice((pixels for pixels in found if not isinstance(pixels, str)), count))
+        if not readable:
+            self.checked("Reading images")  # It names the faults.
+        return to_float(torch.from_numpy(np.stack(readable)).to(self.device))
 
     def chunks(self) -> list[Tensor]:
         return list(torch.arange(len(self)).split(self.batch_size)) if len(self) else []

@@ -72,6 +72,11 @@ class Samples:
         return digest.hexdigest()[:32]
 
 
+def sample_indices(count: int, most: int | None, seed: int) -> np.ndarray:
+    """A seeded, sorted sample of at most `most` of range(count)."""
+    return np.sort(np.random.RandomState(seed).permutation(count)[:most])
+
+
 def _file_signature(path: Path) -> bytes:
     """The size and first 64 kB: enough to notice a changed image without reading every photo whole."""
     try:

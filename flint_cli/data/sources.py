@@ -8,13 +8,14 @@ import numpy as np
 
 from flint_cli.data.cifar import CIFAR_ARCHIVE, CIFAR_NAME, read_cifar_archive, read_cifar_files
 from flint_cli.data.downloads import dataset_folder
-from flint_cli.data.folders import TEST_NAMES, TRAIN_NAMES, entries, image_files, read_folders
+from flint_cli.data.folders import IMAGE_SUFFIXES, TEST_NAMES, TRAIN_NAMES, entries, image_files, read_folders
 from flint_cli.data.idx import IDX_NAME, read_idx_folder
 from flint_cli.data.quickdraw import read_quickdraw
-from flint_cli.data.samples import Samples, Source
+from flint_cli.data.samples import Samples, Source, sample_indices
 from flint_cli.data.table import read_table
 from flint_cli.errors import InputError, listing
-from flint_cli.recipe import Data
+from flint_cli.progress import log
+from flint_cli.recipe import Data, Recipe
 
 
 @dataclass(frozen=True)
@@ -38,9 +39,19 @@ def read_source(settings: Data) -> Source:
     # macOS stores accents in folder names decomposed; people type them composed.
     composed = [[unicodedata.normalize("NFC", name) for name in split.classes] for split in splits]
     names = [[settings.rename.get(name, name) for name in found] for found in composed]
-    classes = sorted({name for found in names for name in found}, key=None if source.named else _by_number)
+    # The order is that of the names on disk, which is what a model trained on these folders follows.
+    on_disk = sorted({name for found in composed for name in found}, key=None if source.named else _by_number)
+    classes = list(dict.fromkeys(settings.rename.get(name, name) for name in on_disk))
     splits = [split.renamed(found, classes) for split, found in zip(splits, names, strict=True)]
     return Source(splits[0], splits[1] if len(splits) > 1 else None, source.named)
+
+
+def label_source(source: Source, classes: list[str], recipe: Recipe) -> Source:
+    """Index the source's labels by `classes`. For one output of a multi-label model they may not apply."""
+    apply = recipe.model.output is None or set(source.train.classes) <= set(classes)
+    if not apply:
+        log.warning(f"The data's classes are not {listing(classes)}, so their labels are not used.")
+    return with_classes(source, classes, keep_labels=apply)
 
 
 def with_classes(source: Source, classes: list[str], keep_labels: bool = True) -> Source:
@@ -77,11 +88,6 @@ def split_source(source: Source, settings: Data, seed: int) -> Splits:
     return Splits(train, test, held_out)
 
 
-def sample_indices(count: int, most: int | None, seed: int) -> np.ndarray:
-    """A seeded, sorted sample of at most `most` of range(count)."""
-    return np.sort(np.random.RandomState(seed).permutation(count)[:most])
-
-
 def _by_number(name: str) -> tuple[int, str]:
     return len(name), name
 
@@ -110,6 +116,7 @@ def _recognise(path: Path) -> Source:
     if len(folders) == 1 and folders[0].name.lower() not in TRAIN_NAMES + TEST_NAMES:
         # Unpacking an archive leaves one wrapping folder, as does torchvision's MNIST/raw.
         inner = next(image_files(folders[0]), None)
-        if not has_images or (inner and inner.parent != folders[0]):
+        beside = any(file.suffix.lower() in IMAGE_SUFFIXES for file in files)
+        if not has_images or (inner and inner.parent != folders[0] and not beside):
             return _recognise(folders[0])
     return read_folders(path)

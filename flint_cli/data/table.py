@@ -27,7 +27,8 @@ def read_table(path: Path) -> Source:
         for name, value in row.items():
             if not value:
                 raise InputError(f"{path}, line {line}: the {name} is empty. Fill it in or remove the row.")
-        image = path.parent / Path(row["path"].replace("\\", "/")).expanduser()
+        text = row["path"].replace("\\", "/")
+        image = Path(text).expanduser() if text.startswith("~/") else path.parent / text
         if not _is_image(image.name):
             raise InputError(f"{path}, line {line}: '{row['path']}' is not the path of an image.")
         if seen.setdefault(image, line) != line:

@@ -7,7 +7,6 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from flint_cli.engine.regions import enlarge
-from flint_cli.models.attributes import Attributes
 from flint_cli.models.flint import Flint
 from flint_cli.recipe import Ampi
 
@@ -20,7 +19,7 @@ DETAIL_SIDE = 56
 
 @dataclass(frozen=True)
 class Maximised:
-    """`pixels` (N, C, H, W) in [0, 1], and φ_j (N,) on the dim copy and on the result."""
+    """`pixels` (N, C, H, W) in [0, 1], and φ_j (N,) before and after the optimisation."""
 
     pixels: Tensor
     before: Tensor
@@ -35,10 +34,12 @@ class Maximised:
 def maximise(model: Flint, pixels: Tensor, attributes: Tensor, settings: Ampi) -> Maximised:
     """For each image (N, C, H, W), maximise its attribute in `attributes` (N,). Images do not affect each other."""
     attributes = attributes.to(pixels.device)
+    steps = settings.steps or (PAPER_STEPS if settings.objective == "paper" else READABLE_STEPS)
+    steps *= model.predictor.passes_gradients(pixels[:1])
     if settings.objective == "paper":
-        start, result = _paper(model, pixels, attributes, settings)
+        start, result = _paper(model, pixels, attributes, settings, steps)
     else:
-        start, result = _readable(model, pixels, attributes, settings.steps or READABLE_STEPS)
+        start, result = _readable(model, pixels, attributes, steps)
     with torch.no_grad():
         before, after = (activation(model, x, attributes).cpu() for x in (start, result))
     return Maximised(result.clamp(0, 1).cpu(), before, after)
@@ -46,7 +47,7 @@ def maximise(model: Flint, pixels: Tensor, attributes: Tensor, settings: Ampi) -
 
 def activation(model: Flint, pixels: Tensor, attributes: Tensor) -> Tensor:
     """φ_j (N,), with each image's own j."""
-    return _attributes(model, pixels).values.gather(1, attributes[:, None])[:, 0]
+    return model.attributes_of(pixels).values.gather(1, attributes[:, None])[:, 0]
 
 
 def paper_objective(model: Flint, x: Tensor, attributes: Tensor, settings: Ampi) -> Tensor:
@@ -57,16 +58,11 @@ def paper_objective(model: Flint, x: Tensor, attributes: Tensor, settings: Ampi)
     return settings.activation * value - settings.variation * variation - settings.bound * outside
 
 
-def _attributes(model: Flint, pixels: Tensor) -> Attributes:
-    return model.attributes(model.predictor.tapped(pixels))
-
-
 @torch.enable_grad()
-def _paper(model: Flint, pixels: Tensor, attributes: Tensor, settings: Ampi) -> tuple[Tensor, Tensor]:
+def _paper(model: Flint, pixels: Tensor, attributes: Tensor, settings: Ampi, steps: int) -> tuple[Tensor, Tensor]:
     start = settings.start * model.predictor.normalise(pixels)
     x = start.clone().requires_grad_()
     optimiser = torch.optim.Adam([x], maximize=True)
-    steps = settings.steps or PAPER_STEPS
     for step in range(steps):
         optimiser.param_groups[0]["lr"] = 0.05 / 2 ** (step * PAPER_ROUNDS // steps)
         (x.grad,) = torch.autograd.grad(paper_objective(model, x, attributes, settings).sum(), x)
@@ -82,7 +78,7 @@ def _readable(model: Flint, pixels: Tensor, attributes: Tensor, steps: int) -> t
     Steps are normalised per image, so φ's scale does not matter and no weight needs tuning.
     """
     with torch.no_grad():
-        size, maps = pixels.shape[2:], _attributes(model, pixels).maps
+        size, maps = pixels.shape[2:], model.attributes_of(pixels).maps
     window = torch.ones_like(pixels[:, :1])
     if maps is not None:
         own = enlarge(maps[torch.arange(len(pixels)), :, :, attributes], size)
@@ -106,4 +102,4 @@ def _readable(model: Flint, pixels: Tensor, attributes: Tensor, steps: int) -> t
             gradient = gradient / gradient.abs().amax((1, 2, 3), keepdim=True).clamp_min(1e-30)
             velocity.lerp_(gradient, 0.4)
             detail += velocity * (16 / steps)
-    return DIM * pixels, picture().detach()
+    return lit, picture().detach()

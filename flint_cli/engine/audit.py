@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from flint_cli.data.imageset import ImageSet
-from flint_cli.data.sources import sample_indices
+from flint_cli.data.samples import sample_indices
 from flint_cli.engine.regions import hide, region
 from flint_cli.engine.scan import Scan, read_images
 from flint_cli.models.flint import Flint
@@ -72,9 +72,8 @@ class Auditor:
         chosen = members[sample_indices(len(members), self.trials, self.seed)]
         random = np.random.RandomState(self.seed)
         pixels = self.images.pixels(chosen)
-        readings = [self.model(batch) for batch in pixels.split(self.images.batch_size)]
-        maps = torch.cat([r.attributes.maps[..., j] for r in readings if r.attributes.maps is not None])
-        intact = torch.cat([reading.logits for reading in readings]).softmax(1)[:, c]
+        found = [self._map_and_chance(batch, c, j) for batch in pixels.split(self.images.batch_size)]
+        maps, intact = (torch.cat(column) for column in zip(*found, strict=True))
         regions = region(maps, pixels.shape[2:])
         # The same shape moved at random, wrapping round the edges, has exactly the same size.
         elsewhere = torch.stack([mask.roll(random.randint(mask.shape[1:]).tolist(), (1, 2)) for mask in regions])
@@ -102,6 +101,11 @@ class Auditor:
         )
         probabilities = (float(intact[shown]), float(left[shown]))
         return finding, Demonstration(pixels[shown], maps[shown], hidden[shown], pasted, probabilities, classes)
+
+    def _map_and_chance(self, pixels: Tensor, c: int, j: int) -> tuple[Tensor, Tensor]:
+        reading = self.model(pixels)
+        assert reading.attributes.maps is not None
+        return reading.attributes.maps[..., j].clone(), reading.logits.softmax(1)[:, c]
 
     def _chances(self, pixels: Tensor) -> Tensor:
         return torch.cat([self.model.predictor.logits(x) for x in pixels.split(self.images.batch_size)]).softmax(1)

@@ -1,10 +1,9 @@
-"""The loss terms (Parekh et al. 2021, and the two that make attributes parts). Each is a batch mean."""
+"""The loss terms of Parekh et al. 2021, and the anchor. Each is a batch mean."""
 
 import torch.nn.functional as F
-from torch import Tensor, nn
+from torch import Tensor
 
 from flint_cli.engine.distributed import global_mean
-from flint_cli.models.attributes import resize_grid
 from flint_cli.recipe import Term
 
 
@@ -53,28 +52,13 @@ def location_weights(salience: Tensor) -> Tensor:
     return salience / salience.mean((1, 2), keepdim=True).clamp_min(1e-8)
 
 
-def anchor(salience: Tensor, tap: Tensor) -> Tensor:
-    """The divergence, over locations, of salience (N, h, w, 1) from the energy of a standardised tap on its grid.
+def anchor(salience: Tensor, energy: Tensor) -> Tensor:
+    """The divergence, over locations, of `salience` from a tap's `energy`, both (N, h, w, 1).
 
     A deep layer sees far, so fidelity is as well served by a map beside a part as by one on it. This moves
     the maps onto what the finest tap finds unusual. The power favours the most unusual, such as a small mark.
     """
-    energy = tap.square().mean(3, keepdim=True).permute(0, 3, 1, 2) ** 1.5
+    energy = energy.permute(0, 3, 1, 2) ** 1.5
     energy = energy + F.avg_pool2d(energy, 3, 1, 1, count_include_pad=False)
     target = location_weights(energy.permute(0, 2, 3, 1))
     return (target * ((target + 1e-3) / (location_weights(salience) + 1e-3)).log()).mean()
-
-
-def dictionary_error(shares: Tensor, salience: Tensor, rebuild: nn.Module, target: Tensor) -> Tensor:
-    """The squared error of `rebuild(shares)` against a tap (N, h', w', channels), where it is salient.
-
-    Only the mix of attributes at a location, `shares` (N, h, w, J), has to match the tap. Their strength is
-    left to the fidelity loss, so the two terms do not pull against each other, and no attribute is spent on
-    what f ignores.
-    """
-    weights = location_weights(salience.detach())
-    grid = (target.shape[1], target.shape[2])
-    if shares.shape[1:3] != grid:
-        shares, weights = resize_grid(shares * weights, grid), resize_grid(weights, grid)
-        shares = shares / (weights + 1e-4)
-    return (F.mse_loss(rebuild(shares).float(), target, reduction="none").mean(3, keepdim=True) * weights).mean()

@@ -24,7 +24,7 @@ def similarity(old: Flint, new: Flint, batches: Iterable[tuple[Tensor, Tensor]])
     for pair in batches:
         parts = []
         for model, pixels in zip((old, new), pair, strict=True):
-            attributes = model.attributes(model.predictor.tapped(pixels))
+            attributes = model.attributes_of(pixels)
             if attributes.maps is not None and old.has_maps and new.has_maps:
                 parts.append(resize_grid(attributes.maps.cpu(), GRID).flatten(0, 2))
             else:

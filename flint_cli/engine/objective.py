@@ -1,6 +1,6 @@
 """One training step's loss, for joint and post-hoc training alike."""
 
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 
 import torch
@@ -8,8 +8,9 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from flint_cli.engine import losses
+from flint_cli.engine.dictionary import dictionary_error, held_between_classes, tap_weights
 from flint_cli.engine.distributed import global_mean, world_size
-from flint_cli.models.attributes import Attributes, MapAttributes, TapReader
+from flint_cli.models.attributes import Attributes, ClassMapAttributes, MapAttributes, TapReader, home_classes
 from flint_cli.models.flint import Flint
 from flint_cli.recipe import Loss, Recipe
 
@@ -34,16 +35,19 @@ class Batch:
 
 
 class Objective(nn.Module):
+    homes: Tensor
+
     def __init__(self, model: Flint, recipe: Recipe):
         super().__init__()
         self.model, self.settings, self.flip = model, recipe.loss, recipe.data.flip
+        self.register_buffer("homes", home_classes(*model.head.shape).to(model.head.device), persistent=False)
 
     def forward(self, batch: Batch, epochs_done: float, adapt: float) -> tuple[Tensor, Tensor]:
         """The loss, and the values of STATISTICS. `adapt` is how far the taps' running moments move."""
         model, settings = self.model, self.settings
         logits, taps = batch.logits, batch.taps
         if logits is None or taps is None:
-            with torch.autocast(batch.pixels.device.type, enabled=False) if model.predictor.frozen else nullcontext():
+            with self._predictor_precision():
                 logits, taps = model.predictor(batch.pixels)
         correct = (logits.argmax(1) == batch.labels).float().mean()
         # While f trains too, a few images are enough for the dictionary and keep the step cheap.
@@ -62,13 +66,14 @@ class Objective(nn.Module):
         }
         if reading.attributes.salience is not None:
             finest = max(range(len(taps)), key=lambda i: model.predictor.taps[i].cells)
-            standardised = _readers(model.attributes)[finest].standardise(taps[finest].detach().float())
-            terms["anchor"] = losses.anchor(reading.attributes.salience, standardised)
+            energy = _readers(model.attributes)[finest].energy(taps[finest].detach())
+            terms["anchor"] = losses.anchor(reading.attributes.salience, energy)
             if settings.dictionary.weight and model.predictor.taps[finest].cells > 1:
                 terms["dictionary"] = self._dictionary(batch, taps, reading.attributes, part)
-        loss = torch.stack(
-            [losses.scheduled_weight(getattr(settings, name), epochs_done) * terms[name] for name in terms]
-        ).sum()
+        # A term that is switched off is still reported, but costs no backward pass.
+        active = [name for name in terms if name == "head" or getattr(settings, name).weight]
+        weighted = [losses.scheduled_weight(getattr(settings, name), epochs_done) * terms[name] for name in active]
+        loss = torch.stack(weighted).sum()
         if not model.predictor.frozen:
             terms["prediction"] = F.cross_entropy(logits, batch.labels)
             loss = loss + terms["prediction"]
@@ -76,22 +81,39 @@ class Objective(nn.Module):
         parts = [terms.get(name, torch.zeros_like(loss)) for name in TERMS]
         return loss, torch.stack([loss, *parts, correct, agreeing]).detach()
 
+    def _predictor_precision(self) -> AbstractContextManager[object]:
+        frozen, device = self.model.predictor.frozen, self.model.head.device
+        return torch.autocast(device.type, enabled=False) if frozen else nullcontext()
+
+    def _side_pass(self, pixels: Tensor) -> list[Tensor]:
+        """Taps in eval mode, so that batch norm's running statistics do not follow these few images."""
+        try:
+            with self._predictor_precision():
+                return self.model.predictor.eval().tapped(pixels)
+        finally:
+            self.model.predictor.train()
+
     def _dictionary(self, batch: Batch, taps: list[Tensor], attributes: Attributes, part: int) -> Tensor:
         assert attributes.shares is not None and attributes.salience is not None
         with torch.no_grad():
             targets = [tap[:part].float() for tap in taps]
             if self.flip:
                 # Averaged with the mirror image's features, a left sleeve and a right one look alike.
-                mirrored = batch.mirrored or self.model.predictor.tapped(batch.pixels[:part].flip(3))
+                mirrored = batch.mirrored or self._side_pass(batch.pixels[:part].flip(3))
                 mirrored = [_blended(tap, batch.blend) for tap in mirrored]
                 targets = [(tap + other.flip(2)) / 2 for tap, other in zip(targets, mirrored, strict=True)]
-        shares, salience, errors = attributes.shares[:part], attributes.salience[:part], []
-        for reader, target in zip(_readers(self.model.attributes), targets, strict=True):
-            if target.shape[1:3] != (1, 1):
-                target = reader.standardise(target)
-                target -= self.settings.dictionary.centre * target.mean((1, 2), keepdim=True)
-                errors.append(losses.dictionary_error(shares, salience, reader.rebuild, target))
-        return torch.stack(errors).mean()
+        settings = self.settings.dictionary
+        # Class maps take a location's class from elsewhere, which leaves all of the shares to the dictionary.
+        across = 1 if isinstance(self.model.attributes, ClassMapAttributes) else settings.across
+        weights, errors = tap_weights(self.model.predictor.taps, self.model.image_side), []
+        with torch.autocast(self.homes.device.type, enabled=False):
+            shares = held_between_classes(attributes.shares[:part], self.homes, across)
+            for reader, target, weight in zip(_readers(self.model.attributes), targets, weights, strict=True):
+                if weight:
+                    target = reader.standardise(target)
+                    target -= settings.centre * target.mean((1, 2), keepdim=True)
+                    errors.append(weight * dictionary_error(shares, attributes.salience[:part], reader.atoms(), target))
+        return torch.stack(errors).sum()
 
 
 def _blended(tensor: Tensor, blend: Tensor | None) -> Tensor:

@@ -12,6 +12,7 @@ from flint_cli.engine.feed import Feed, epoch_seed
 from flint_cli.engine.objective import STATISTICS, Batch, Objective
 from flint_cli.engine.optimisers import build_optimisers, rate_factor
 from flint_cli.errors import WorkError
+from flint_cli.models.checkpoints import load_strictly
 from flint_cli.models.flint import Flint
 from flint_cli.progress import track
 from flint_cli.recipe import Recipe
@@ -29,10 +30,8 @@ class Trainer:
         self.history: list[list[float]] = []
         self.objective: nn.Module = Objective(model, recipe)
         if world_size() > 1:
-            # Auxiliary heads and switched-off terms leave parameters without a gradient.
-            self.objective = DistributedDataParallel(
-                self.objective, broadcast_buffers=False, find_unused_parameters=True
-            )
+            # A static graph allows for auxiliary heads and switched-off terms, which never get a gradient.
+            self.objective = DistributedDataParallel(self.objective, forward_sync_buffers=False, static_graph=True)
         if self.device.type == "cuda":
             torch.backends.cudnn.benchmark = True
 
@@ -92,7 +91,7 @@ class Trainer:
 
     def restore(self, state: dict[str, Tensor]) -> None:
         weights = {key.removeprefix("model/"): value for key, value in state.items() if key.startswith("model/")}
-        self.model.load_state_dict(self.model.state_dict() | weights)
+        load_strictly(self.model, self.model.state_dict() | weights, "the checkpoint")
         for number, optimiser in enumerate(self.optimisers):
             parameters = [p for group in optimiser.param_groups for p in group["params"]]
             saved = optimiser.state_dict()

@@ -1,6 +1,7 @@
 """The attribute networks Ψ that give a map per attribute."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import torch
 import torch.nn.functional as F
@@ -14,15 +15,21 @@ MAP_GAIN = 16.0
 
 @dataclass(frozen=True)
 class Attributes:
-    """Φ as `values` (N, J). Where Ψ gives maps, the values are the means of `maps` (N, h, w, J).
+    """Φ as `values` (N, J), and what makes the maps where Ψ has any.
 
-    A map is `salience` (N, h, w, 1), how much a location matters, times `shares` (N, h, w, J), what is there.
+    `salience` (N, h, w, 1) is how much a location matters, and `shares` (N, h, w, J) what is there.
+    `strength`, of either shape, scales the shares into maps.
     """
 
     values: Tensor
-    maps: Tensor | None = None
     salience: Tensor | None = None
     shares: Tensor | None = None
+    strength: Tensor | None = None
+
+    @cached_property
+    def maps(self) -> Tensor | None:
+        """(N, h, w, J), whose means are the values. Training does without them."""
+        return None if self.shares is None or self.strength is None else self.shares * self.strength
 
 
 def resize_grid(grid: Tensor, size: tuple[int, int]) -> Tensor:
@@ -41,7 +48,7 @@ def home_classes(attributes: int, classes: int) -> Tensor:
 
 
 class TapReader(nn.Module):
-    """A 1x1 convolution over a standardised tap, and the dictionary that rebuilds the tap from attributes."""
+    """A 1x1 convolution over a standardised tap, and each attribute's typical features in that tap."""
 
     mean: Tensor
     square: Tensor
@@ -52,6 +59,9 @@ class TapReader(nn.Module):
         self.read = nn.Linear(channels, 1 + attributes)
         self.rebuild = nn.Linear(attributes, channels)
         self.read.weight.data *= 0.3
+        # Atoms start near zero: random ones would make the first sharp choice of an attribute a loss.
+        self.rebuild.weight.data *= 0.1
+        self.rebuild.bias.data.zero_()
         self.register_buffer("mean", torch.zeros(channels))
         self.register_buffer("square", torch.ones(channels))
 
@@ -62,6 +72,15 @@ class TapReader(nn.Module):
 
     def standardise(self, tap: Tensor) -> Tensor:
         return (tap - self.mean) / self.spread()
+
+    def atoms(self) -> Tensor:
+        """The dictionary (J, channels). The factor lets it grow to a tap's size within a short training."""
+        return 2 * self.rebuild.weight.T + self.rebuild.bias
+
+    def energy(self, tap: Tensor) -> Tensor:
+        """The mean square (N, h, w, 1) of the standardised tap at each location."""
+        with torch.autocast(tap.device.type, enabled=False):
+            return ((tap - self.mean).square_() @ self.spread() ** -2)[..., None] / len(self.mean)
 
     def forward(self, tap: Tensor) -> Tensor:
         """Scores (N, h, w, 1 + J). Standardising the weights is far cheaper than standardising the tap."""
@@ -93,8 +112,10 @@ class MapAttributes(nn.Module):
         shares = scores.softmax(3)
         if self.per_location:
             shares = shares * (shares >= shares.topk(self.per_location, 3).values[..., -1:])
-        maps = shares * (MAP_GAIN * salience)
-        return Attributes(maps.mean((1, 2)), maps, salience, shares)
+        strength = MAP_GAIN * salience
+        with torch.autocast(shares.device.type, enabled=False):
+            totals = strength.flatten(1)[:, None] @ shares.flatten(1, 2)
+        return Attributes(totals[:, 0] / (self.grid[0] * self.grid[1]), salience, shares, strength)
 
 
 class ClassMapAttributes(MapAttributes):
@@ -117,5 +138,5 @@ class ClassMapAttributes(MapAttributes):
         evidence = resize_grid(F.softplus(self.evidence(last.standardise(taps[-1])).float() + 1), self.grid)
         with torch.autocast(evidence.device.type, enabled=False):
             shares = found.shares + 1e-12
-            maps = shares * ((evidence / (shares @ self.homes)) @ self.homes.T) * (MAP_GAIN / 4)
-        return replace(found, values=maps.mean((1, 2)), maps=maps)
+            strength = ((evidence / (shares @ self.homes)) @ self.homes.T) * (MAP_GAIN / 4)
+        return replace(found, values=(shares * strength).mean((1, 2)), shares=shares, strength=strength)

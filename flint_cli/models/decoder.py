@@ -5,13 +5,13 @@ import math
 from torch import Tensor, nn
 
 # J numbers hold no more detail than this, whatever the input's size.
-MAX_SIDE = 32
+DECODED_SIDE = 32
 
 
 class Decoder(nn.Module):
     def __init__(self, attributes: int, channels: int, size: tuple[int, int], widths: list[int]):
         super().__init__()
-        self.size = (min(size[0], MAX_SIDE), min(size[1], MAX_SIDE))
+        self.size = (min(size[0], DECODED_SIDE), min(size[1], DECODED_SIDE))
         self.channels = channels
         outputs = channels * math.prod(self.size)
         if not widths:

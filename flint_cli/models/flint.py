@@ -27,7 +27,7 @@ class Flint(nn.Module):
         super().__init__()
         count = settings.attributes
         assert count
-        self.predictor = predictor
+        self.predictor, self.image_side = predictor, max(preprocessing.size)
         self.attributes: MapAttributes | DenseAttributes
         if settings.kind == "dense":
             self.attributes = DenseAttributes(predictor.taps, count)
@@ -48,6 +48,10 @@ class Flint(nn.Module):
     def read(self, logits: Tensor, taps: list[Tensor]) -> Reading:
         attributes = self.attributes(taps)
         return Reading(logits, (attributes.values @ self.head).float(), attributes)
+
+    def attributes_of(self, pixels: Tensor) -> Attributes:
+        """Φ for pixels (N, channels, H, W), running f no further than its last tap."""
+        return self.attributes(self.predictor.tapped(pixels))
 
     def forward(self, pixels: Tensor) -> Reading:
         """Read pixels (N, channels, H, W) in [0, 1]."""

@@ -25,12 +25,12 @@ class Scores:
     form: str = "logits"
     outputs: list[int] | None = None
 
-    def logits(self, output: Any) -> Tensor:
-        """Logits (N, C)."""
+    def logits(self, output: Any, count: int) -> Tensor:
+        """Logits (N, C) for `count` images. A model that squeezes its output drops the N of a lone image."""
         entries = _entries(output)
         # Inception returns a bare tensor in eval mode, but `.logits` in training.
         scores = entries[self.key] if self.key else next(iter(entries.values()))
-        scores = scores.reshape(len(scores), -1).float()
+        scores = scores.reshape(count, -1).float()
         scores = scores if self.outputs is None else scores[:, self.outputs]
         tiny = torch.finfo(scores.dtype).tiny
         if scores.shape[1] > 1:

@@ -28,7 +28,7 @@ class Tap:
             return output.permute(0, 2, 3, 1)
         if self.layout == "tokens":
             output = output[:, -self.cells :]  # Class and register tokens come first.
-        return output.reshape(len(output), *self.grid, self.channels)
+        return output.reshape(-1, *self.grid, self.channels)
 
     def describe(self) -> str:
         return f"{self.name} ({self.channels} channels, {self.grid[0]}x{self.grid[1]}, {self.layout})"

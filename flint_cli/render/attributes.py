@@ -28,7 +28,7 @@ class Sample:
 
     pixels: Tensor
     attribute_map: Tensor | None
-    activation: float
+    activation: float | None = None
     amplified: Amplified | None = None
 
 

@@ -11,6 +11,7 @@ from flint_cli.render.fonts import drawable
 
 INK, MUTED, FAINT, ALERT = "#1c1f24", "#5d6570", "#e4e7eb", "#b3261e"
 FOR, AGAINST = "#d9530b", "#2563b0"
+MARGIN = 22
 
 
 def text(words: str, size: int = 14, colour: str = INK, bold: bool = False, width: int = 900) -> Image.Image:
@@ -64,9 +65,9 @@ def captioned(picture: Image.Image, caption: str, colour: str = MUTED) -> Image.
     return column([picture, text(caption, 12, colour, width=max(picture.width, 120))], gap=3)
 
 
-def bar(share: float, width: int = 160, colour: str = FOR) -> Image.Image:
+def bar(share: float, width: int = 160) -> Image.Image:
     picture = Image.new("RGB", (width, 10), FAINT)
-    picture.paste(colour, (0, 0, round(width * min(max(share, 0), 1)), 10))
+    picture.paste(FOR, (0, 0, round(width * min(max(share, 0), 1)), 10))
     return picture
 
 
@@ -77,9 +78,9 @@ def page(title: str, explanation: str, parts: Sequence[Image.Image]) -> Image.Im
     return framed(column([heading, *parts], gap=16))
 
 
-def framed(picture: Image.Image, margin: int = 22) -> Image.Image:
-    canvas = Image.new("RGB", (picture.width + 2 * margin, picture.height + 2 * margin), "white")
-    canvas.paste(picture, (margin, margin))
+def framed(picture: Image.Image) -> Image.Image:
+    canvas = Image.new("RGB", (picture.width + 2 * MARGIN, picture.height + 2 * MARGIN), "white")
+    canvas.paste(picture, (MARGIN, MARGIN))
     return canvas
 
 

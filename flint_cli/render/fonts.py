@@ -6,7 +6,7 @@ from pathlib import Path
 
 from PIL import ImageFont
 
-from flint_cli.files import printable
+from flint_cli.text import printable
 
 
 def drawable(text: str, size: int, bold: bool = False) -> tuple[str, ImageFont.FreeTypeFont]:

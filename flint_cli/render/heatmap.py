@@ -5,11 +5,10 @@ import math
 from PIL import Image, ImageColor, ImageDraw
 from torch import Tensor
 
-from flint_cli.names import Names
 from flint_cli.render.drawing import AGAINST, FAINT, FOR, INK, MUTED, page, row, text
 from flint_cli.render.fonts import drawable
 
-MAX_CLASSES = 200
+DRAWN_CLASSES = 200
 
 
 def attribute_order(relevance: Tensor) -> list[int]:
@@ -23,19 +22,19 @@ def shade(relevance: float) -> tuple[int, ...]:
     return tuple(round(255 + (channel - 255) * abs(relevance)) for channel in full)
 
 
-def heat_map(relevance: Tensor, classes: list[str], names: Names, threshold: float, dead: Tensor) -> Image.Image:
+def heat_map(relevance: Tensor, classes: list[str], labels: list[str], threshold: float, dead: Tensor) -> Image.Image:
     """Draw r_{j,c} (C, J)."""
     explanation = (
         "Each cell is how much an attribute counts, on average, when the interpreter predicts that class: 1 is "
         f"as much as any attribute. Orange counts for the class and blue against. Boxed cells pass {threshold:g}."
     )
-    order = attribute_order(relevance[:MAX_CLASSES])[: 3 * MAX_CLASSES]
-    if len(classes) > MAX_CLASSES or len(order) < len(dead):
-        explanation += f" Only {MAX_CLASSES} classes and {len(order)} attributes fit here; global.csv has all."
+    order = attribute_order(relevance[:DRAWN_CLASSES])[: 3 * DRAWN_CLASSES]
+    if len(classes) > DRAWN_CLASSES or len(order) < len(dead):
+        explanation += f" Only {DRAWN_CLASSES} classes and {len(order)} attributes fit here; global.csv has all."
     cell = 32 if len(order) <= 48 else 17
-    sides = [text(name, 14 if cell > 20 else 11, width=220) for name in classes[:MAX_CLASSES]]
-    labels = [names.label(j) + (" (dead)" if dead[j] else "") for j in order]
-    tops = [text(label, 12, MUTED, width=200).transpose(Image.Transpose.ROTATE_90) for label in labels]
+    sides = [text(name, 14 if cell > 20 else 11, width=220) for name in classes[:DRAWN_CLASSES]]
+    headings = [labels[j] + (" (dead)" if dead[j] else "") for j in order]
+    tops = [text(words, 12, MUTED, width=200).transpose(Image.Transpose.ROTATE_90) for words in headings]
     left, top = max(side.width for side in sides) + 10, max(label.height for label in tops) + 6
     picture = Image.new("RGB", (left + cell * len(order) + 1, top + cell * len(sides) + 1), "white")
     draw = ImageDraw.Draw(picture)

@@ -19,9 +19,9 @@ def render_page(template: str, **content: Any) -> str:
     return pages.get_template(template).render(content)
 
 
-def data_uri(picture: Image.Image, quality: int = 80) -> str:
+def data_uri(picture: Image.Image) -> str:
     buffer = io.BytesIO()
-    picture.save(buffer, "WEBP", quality=quality, method=2)
+    picture.save(buffer, "WEBP", quality=80, method=2)
     return "data:image/webp;base64," + base64.b64encode(buffer.getvalue()).decode()
 
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from flint_cli.files import printable
+from flint_cli.text import attribute_label, printable
 
 Rows = list[tuple[str, ...]]
 METRIC_HEADINGS = ("Measure", "Value", "Meaning")
@@ -52,15 +52,16 @@ def disagreement_accuracy(m: dict[str, Any]) -> str:
     )
 
 
-def attribute_label(entry: dict[str, Any]) -> str:
-    return f"#{entry['attribute']} {entry['name'] or ''}".strip()
+def entry_label(entry: dict[str, Any]) -> str:
+    return attribute_label(entry["attribute"], entry["name"])
 
 
-def audit_rows(pairs: list[dict[str, Any]], per_class: int = 3) -> Rows:
+def audit_rows(pairs: list[dict[str, Any]]) -> Rows:
+    """Each class's three strongest pairs."""
     return [
         (
             pair["class"],
-            attribute_label(pair),
+            entry_label(pair),
             number(pair["relevance"]),
             percent(pair["share"]),
             number(pair["drop"]),
@@ -68,7 +69,7 @@ def audit_rows(pairs: list[dict[str, Any]], per_class: int = 3) -> Rows:
             percent(pair["flip"]),
         )
         for pair in pairs
-        if pair["rank"] <= per_class
+        if pair["rank"] <= 3
     ]
 
 
@@ -103,5 +104,5 @@ def _escape(words: str) -> str:
 
 
 def tree_path(tree: dict[str, Any]) -> str:
-    steps = [f"{attribute_label(s)} {'>' if s['above'] else '<='} {s['threshold']:.2f}" for s in tree["path"]]
+    steps = [f"{entry_label(s)} {'>' if s['above'] else '<='} {s['threshold']:.2f}" for s in tree["path"]]
     return f"{', '.join(steps) or 'always'} -> {tree['predicted']}"

@@ -4,7 +4,6 @@ from PIL import Image, ImageDraw
 
 from flint_cli.engine.examples import Examples
 from flint_cli.engine.tree import Tree
-from flint_cli.names import Names
 from flint_cli.render.attributes import example_strip
 from flint_cli.render.drawing import FOR, MUTED, column, page, row, text
 
@@ -13,7 +12,7 @@ MAX_QUESTIONS = 120
 
 
 def tree_picture(
-    tree: Tree, classes: list[str], names: Names, examples: Examples | None, fidelity: float
+    tree: Tree, classes: list[str], labels: list[str], examples: Examples | None, fidelity: float
 ) -> Image.Image:
     def draw(node: int) -> Image.Image:
         attribute = tree.attribute[node]
@@ -21,7 +20,7 @@ def tree_picture(
             answer = classes[tree.predicted[node]] if attribute < 0 else "… (continued in tree.json)"
             count = text(f"{tree.samples[node]:,} images", 12, MUTED)
             return row([text(answer, 15, FOR, bold=True, width=300), count], 8, middle=True)
-        question = text(f"Is attribute {names.label(attribute)} above {tree.threshold[node]:.2f}?", 15, width=480)
+        question = text(f"Is attribute {labels[attribute]} above {tree.threshold[node]:.2f}?", 15, width=480)
         thumbnails = [example_strip(examples.of(attribute), 64)] if examples else []
         branches = [_branch(word, draw(child)) for word, child in (("yes", tree.above[node]), ("no", tree.below[node]))]
         return column([row([*thumbnails, question], 10, middle=True), *branches], 4)

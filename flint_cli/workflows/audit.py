@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from flint_cli.data.imageset import ImageSet
-from flint_cli.data.sources import sample_indices
+from flint_cli.data.samples import sample_indices
 from flint_cli.engine.audit import Auditor, Finding
 from flint_cli.errors import InputError
 from flint_cli.files import write_csv, write_json, write_text
@@ -39,7 +39,7 @@ def audit_run(
     # A large region is strong just by covering the object, and would crowd a small mark out of the picture.
     both = zip(findings, pairs, strict=True)
     strongest = sorted(both, key=lambda item: -item[0].strength * (1 - item[0].area) ** 2)[:DRAWN]
-    shown = [(run.names.label(f.attribute), pair, auditor.test(f.class_index, f.attribute)[1]) for f, pair in strongest]
+    shown = [(run.labels[f.attribute], pair, auditor.test(f.class_index, f.attribute)[1]) for f, pair in strongest]
     result = {
         "run": str(run.path),
         "images": len(auditor.images),
@@ -48,14 +48,14 @@ def audit_run(
         "picture": str(save_picture(out / "audit.png", audit_picture(shown, run.classes))),
         "csv": str(write_csv(out / "audit.csv", COLUMNS, ([pair[key] for key in COLUMNS] for pair in pairs))),
     }
-    write_text(out / "summary.md", markdown_summary("flint audit", result, AUDIT_HEADINGS, audit_rows(pairs)))
+    write_text(out / "audit.md", markdown_summary("flint audit", result, AUDIT_HEADINGS, audit_rows(pairs)))
     write_json(out / "audit.json", result)
     return result
 
 
 def make_auditor(run: Run, images: ImageSet, trials: int | None = None) -> Auditor:
     """By default each pair is tried on 100 small images or 16 large ones."""
-    trials = trials or (100 if max(run.preprocessing.size) <= 64 else 16)
+    trials = trials or (100 if run.manifest.has_small_images else 16)
     sample = images.subset(sample_indices(len(images), MAX_IMAGES, 0))
     return Auditor(run.model, sample, run.scan, run.manifest.data.appearance.colour, trials, seed=0)
 

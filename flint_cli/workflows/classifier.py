@@ -108,7 +108,7 @@ def first_pass(net: nn.Module, preprocessing: Preprocessing, pixels: Tensor) -> 
 
     # Channels-last is faster, but a model that calls .view on a feature map cannot take it.
     for channels_last in (True, False):
-        predictor = Predictor(net.float(), preprocessing, channels_last).to(pixels.device).eval()
+        predictor = Predictor(net, preprocessing, channels_last).to(pixels.device).eval()
         try:
             with listening(net, names, note):
                 return predictor, net(predictor.normalise(pixels)), dense

@@ -9,6 +9,7 @@ from torch import Tensor
 
 from flint_cli.data.imageset import ImageSet
 from flint_cli.engine.metrics import Outcomes
+from flint_cli.errors import InputError
 from flint_cli.files import write_csv, write_json, write_text
 from flint_cli.gates import Gate, check_metrics
 from flint_cli.render.curves import conciseness_curve
@@ -17,10 +18,11 @@ from flint_cli.render.drawing import save_picture
 from flint_cli.render.summary import METRIC_HEADINGS, markdown_summary, metric_rows
 from flint_cli.runs import Run
 from flint_cli.workflows.measures import all_measures
-from flint_cli.workflows.run_data import DataChoice, open_images
+from flint_cli.workflows.run_data import DataChoice, has_lost_hold_out, open_images
 
 SHOWN = 48
 COLUMNS = ("image", "label", "predicted", "probability", "interpreter_predicted")
+LOST_HOLD_OUT = "The data have changed, so the held-out images can no longer be told from those that were trained on."
 
 
 def evaluate_run(
@@ -30,16 +32,20 @@ def evaluate_run(
     for gate in gates:
         check_metrics(gate, run.metrics)  # An unknown name is refused before the work.
     images, _ = open_images(run, choice, "test")
+    mixed = has_lost_hold_out(run, choice, images)
+    if mixed and gates:
+        raise InputError(f"{LOST_HOLD_OUT} Gate on other images, or train again.")
     metrics, outcomes = all_measures(
         run.model, images, run.manifest, run.scan, run.tree, run.threshold, deletion_images
     )
+    metrics["warnings"] += [LOST_HOLD_OUT] * mixed
     result = {"run": str(run.path), **metrics, "gates": [check_metrics(gate, metrics) for gate in gates]}
     result["folder"] = str(out)
     cases = disagreements(run, images, outcomes)
     write_csv(out / "disagreements.csv", COLUMNS, ([case[key] for key in COLUMNS] for case in cases.values()))
     save_picture(out / "disagreements.png", contact_sheet(shown_cases(images, cases), metrics))
     save_picture(out / "conciseness.png", conciseness_curve(metrics["conciseness_curve"]))
-    write_text(out / "summary.md", markdown_summary("flint evaluate", result, METRIC_HEADINGS, metric_rows(metrics)))
+    write_text(out / "evaluation.md", markdown_summary("flint evaluate", result, METRIC_HEADINGS, metric_rows(metrics)))
     write_json(out / "evaluation.json", result)
     return result
 

@@ -1,6 +1,7 @@
 """Local interpretations of image files, in batches and in input order."""
 
 import hashlib
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
@@ -22,7 +23,7 @@ from flint_cli.files import atomic, file_stem
 from flint_cli.render.drawing import save_picture
 from flint_cli.render.explanation import Evidence, explanation_picture
 from flint_cli.runs import Run
-from flint_cli.workflows.samples import make_samples
+from flint_cli.workflows.illustrations import make_samples
 
 ImageInput = str | Path | Image.Image
 MAX_DRAWN = 12
@@ -67,7 +68,7 @@ def _explain_batch(run: Run, batch: list[Opened], options: ExplainOptions) -> It
     pixels = to_float(torch.from_numpy(np.stack([item.pixels for item in batch])).to(run.device))
     warnings = run.manifest.data.appearance.warnings(pixels, options.invert)
     for item, image, warning, found in zip(batch, pixels, warnings, interpret(run.model, pixels), strict=True):
-        if not found.values.isfinite().all():
+        if not (found.values.isfinite().all() and math.isfinite(found.probability)):
             yield _fault(item.name, f"The model's outputs for {item.name} are not finite.")
             continue
         record = describe(run, item.name, item.size, found, options.top)
@@ -147,7 +148,7 @@ def draw(run: Run, record: dict[str, Any], original: Image.Image, pixels: Tensor
     for entry in entries:
         j = entry["attribute"]
         examples = run.examples.of(j) if run.examples else []
-        evidence.append(Evidence(run.names.label(j), entry["relevance"], samples.get(j), examples, entry["dead"]))
+        evidence.append(Evidence(run.labels[j], entry["relevance"], samples.get(j), examples, entry["dead"]))
     return explanation_picture(record, original, run.preprocessing.box(*original.size), evidence, run.threshold)
 
 

@@ -16,8 +16,8 @@ from flint_cli.recipe import Ampi
 from flint_cli.render.attributes import Sample, class_sheet
 from flint_cli.render.drawing import save_picture
 from flint_cli.runs import Run
+from flint_cli.workflows.illustrations import make_samples
 from flint_cli.workflows.run_data import DataChoice, open_images
-from flint_cli.workflows.samples import make_samples
 
 
 def write_mas(
@@ -40,6 +40,7 @@ def write_mas(
         found = scan(read_images(run.model, images, "Finding samples"), run.model.head, images.labels, top)
     chosen = _choose_pairs(found, run.threshold, [run.classes.index(name) for name in classes], attributes)
     pairs: list[dict[str, Any]] = []
+    command = "ampi" if ampi else "mas"
     for c, js in track(chosen.items(), "Drawing classes", len(chosen)):
         indices = {j: found.mas(c, j, top) for j in js}
         flat = [(index, j) for j in js for index in indices[j]]
@@ -47,8 +48,8 @@ def write_mas(
         made = iter(make_samples(run, pixels, [j for _, j in flat], ampi))
         rows = {j: list(islice(made, len(indices[j]))) for j in js}
         stem = file_stem(run.classes[c]) + ("." + "-".join(map(str, js[:12])) if attributes else "")
-        sheet = class_sheet(run.classes[c], [(run.names.label(j), found.value(c, j), rows[j]) for j in js])
-        path = save_picture(out / f"class-{stem}.png", sheet)
+        sheet = class_sheet(run.classes[c], [(run.labels[j], found.value(c, j), rows[j]) for j in js])
+        path = save_picture(out / f"{command}-{stem}.png", sheet)
         pairs += [
             {
                 "class": run.classes[c],
@@ -66,7 +67,7 @@ def write_mas(
         for rank, sample in enumerate(pair["samples"], 1)
     ]
     header = ["class", "attribute", "name", "rank", "image", "activation"] + ["before", "after", "failed"] * bool(ampi)
-    csv = write_csv(out / "samples.csv", header, table)
+    csv = write_csv(out / f"{command}.csv", header, table)
     if failed := sum(sample.get("failed", False) for pair in pairs for sample in pair["samples"]):
         log.warning(f"AM+PI did not raise the attribute in {failed} of {len(table)} pictures; they are marked.")
     return {"run": str(run.path), "folder": str(out), "csv": str(csv), "pairs": pairs}

@@ -3,7 +3,7 @@
 from typing import Any
 
 from flint_cli.data.imageset import ImageSet
-from flint_cli.data.sources import sample_indices
+from flint_cli.data.samples import sample_indices
 from flint_cli.engine.deletion import DELETION_KEYS, deletion
 from flint_cli.engine.diagnosis import metric_warnings
 from flint_cli.engine.metrics import Outcomes, measure
@@ -25,7 +25,7 @@ def all_measures(
     """Deletion costs four passes of f, so it takes a sample: by default 1,000 small images or 128 large."""
     metrics, outcomes = measure(model, images, manifest.classes, scan, tree, threshold)
     if deletion_images is None:
-        deletion_images = 1000 if max(manifest.preprocessing.size) <= 64 else 128
+        deletion_images = 1000 if manifest.has_small_images else 128
     sample = images.subset(sample_indices(len(images), deletion_images if model.has_maps else 0, 0))
     colour = manifest.data.appearance.colour
     metrics |= deletion(model, sample, colour, seed=0) if len(sample) else dict.fromkeys(DELETION_KEYS)

@@ -7,23 +7,22 @@ import torch
 from torch import Tensor
 
 from flint_cli.data.imageset import ImageSet
-from flint_cli.data.sources import sample_indices
+from flint_cli.data.samples import sample_indices
 from flint_cli.engine.matching import similarity
 from flint_cli.errors import InputError
 from flint_cli.names import JOIN
 from flint_cli.runs import NAMES, Run
+from flint_cli.workflows.illustrations import as_input
 from flint_cli.workflows.run_data import DataChoice, open_images
-from flint_cli.workflows.samples import as_input
 
 
-def set_name(run: Run, attribute: int, text: str) -> dict[str, Any]:
+def set_name(run: Run, attribute: int, text: str) -> None:
     """Name an attribute; empty text removes its name."""
     run.check_attribute(attribute)
     run.names.by_attribute.pop(attribute, None)
     if text.strip():
         run.names.add(attribute, text.strip())
     run.names.write(run.path / NAMES)
-    return {"run": str(run.path), "attribute": attribute, "name": run.names.get(attribute)}
 
 
 def carry_names(old: Run, new: Run, choice: DataChoice, least: float) -> dict[str, Any]:
@@ -49,7 +48,7 @@ def carry_names(old: Run, new: Run, choice: DataChoice, least: float) -> dict[st
 def _shared_images(old: Run, new: Run, choice: DataChoice) -> Iterator[tuple[Tensor, Tensor]]:
     """The new run's test images, then the old run's examples: what was named may be missing from the new data."""
     images, _ = open_images(new, choice, "test")
-    images = images.subset(sample_indices(len(images), 5000 if max(new.preprocessing.size) <= 64 else 500, 0))
+    images = images.subset(sample_indices(len(images), 5000 if new.manifest.has_small_images else 500, 0))
     as_old = ImageSet(images.samples, old.preprocessing, new.recipe.data, old.device)
     for indices, pixels in images.batches("Matching attributes"):
         yield as_old.pixels(indices), pixels

@@ -41,7 +41,7 @@ def write_relevance(run: Run, choice: DataChoice, threshold: float, per_sample: 
         for j, value in enumerate(found.relevance[c].tolist())
     )
     files["csv"] = write_csv(out / "global.csv", ("class", "attribute", "relevance", "samples"), rows)
-    picture = heat_map(found.relevance, run.classes, run.names, threshold, run.scan.dead)
+    picture = heat_map(found.relevance, run.classes, run.labels, threshold, run.scan.dead)
     files["picture"] = save_picture(out / "global.png", picture)
     pairs = [
         {

@@ -18,9 +18,9 @@ from flint_cli.render.tiles import map_tile, tile
 from flint_cli.runs import Run
 from flint_cli.workflows.audit import describe_findings, make_auditor
 from flint_cli.workflows.evaluate import disagreements, shown_cases
+from flint_cli.workflows.illustrations import example_samples
 from flint_cli.workflows.measures import all_measures
 from flint_cli.workflows.run_data import DataChoice, open_images
-from flint_cli.workflows.samples import example_samples
 
 # Beyond this many attributes, pictures and trials are fewer and smaller, to keep the file and the wait small.
 MANY_ATTRIBUTES = 100
@@ -81,7 +81,7 @@ def _classes(run: Run, order: list[int], metrics: dict[str, Any]) -> list[dict[s
             {
                 "attribute": j,
                 "at": place[j],
-                "label": run.names.label(j),
+                "label": run.labels[j],
                 "relevance": value,
                 "relevant": value > run.threshold,
                 "colour": shade(0.85 * value),
@@ -105,7 +105,7 @@ def _card(run: Run, j: int, pairs: list[dict[str, Any]]) -> dict[str, Any]:
     ]
     return {
         "number": j,
-        "label": run.names.label(j),
+        "label": run.labels[j],
         "dead": bool(run.scan.dead[j]),
         "classes": classes,
         "audit": audit,
@@ -129,7 +129,7 @@ def _explanations(run: Run, images: ImageSet, outcomes: Outcomes) -> list[dict[s
             "parts": [
                 {
                     "attribute": j,
-                    "label": run.names.label(j),
+                    "label": run.labels[j],
                     "relevance": float(found.relevance[j]),
                     "picture": None if found.maps is None else data_uri(map_tile(image, found.maps[j])),
                 }

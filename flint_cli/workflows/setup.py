@@ -12,7 +12,7 @@ import flint_cli
 from flint_cli.data.appearance import Appearance, native_shapes
 from flint_cli.data.imageset import ImageSet
 from flint_cli.data.samples import Source
-from flint_cli.data.sources import read_source, sample_indices, split_source, with_classes
+from flint_cli.data.sources import label_source, read_source, split_source
 from flint_cli.errors import InputError, listing
 from flint_cli.manifest import DataRecord, Manifest, ModelRecord
 from flint_cli.model_names import kind_of
@@ -58,24 +58,29 @@ class Setup:
 def set_up(job: Job, device: torch.device) -> Setup:
     recipe = job.recipe.model_copy(deep=True)
     if not job.posthoc:
+        if recipe.posthoc_only:
+            raise InputError("This recipe is for a frozen classifier. Use `flint posthoc`, not `flint train`.")
         recipe.model.name = recipe.model.name or "convnet"
     torch.manual_seed(recipe.seed)
     classifier = load_classifier(recipe.model, job.trusted, job.module)
     if job.posthoc and classifier.net is None and not recipe.model.weights:
         raise InputError(f"The built-in {classifier.name} is untrained. Give --weights, or use `flint train`.")
+    if job.posthoc and getattr(classifier.net, "num_classes", None) == 0:
+        raise InputError(f"{classifier.name} gives features, not class scores. Pass fine-tuned --weights.")
     source = read_source(recipe.data)
     classes = _class_names(job, classifier, source)
     if classes:
         source = label_source(source, classes, recipe)
+    if not job.posthoc and not source.train.labelled:
+        raise InputError(f"To train one output (model.output), the data's classes must be {listing(classes)}.")
     preprocessing = resolve_preprocessing(recipe.data, classifier.expects, native_shapes(source.train, recipe.data))
     log.info(f"Input: {preprocessing.describe()}")
     splits = split_source(source, recipe.data, recipe.seed)
     if not len(splits.test):
         raise InputError("There are too few images to hold any out for testing. Add more to each class.")
-    train = ImageSet(splits.train, preprocessing, recipe.data, device).checked("Reading training images")
-    test = ImageSet(splits.test, preprocessing, recipe.data, device).checked("Reading test images")
+    train, test = (ImageSet(samples, preprocessing, recipe.data, device) for samples in (splits.train, splits.test))
 
-    net = classifier.net
+    net, inherit = classifier.net, recipe.model.output is None and not recipe.model.class_map
     if net is None:
         if not classes:
             raise InputError("A built-in model needs its classes. Name them with --classes.")
@@ -84,12 +89,12 @@ def set_up(job: Job, device: torch.device) -> Setup:
         apply_weights(net, recipe.model)
     elif not job.posthoc and kind_of(classifier.name) in ("torchvision", "timm") and not recipe.model.class_map:
         replace_head(net, len(classes))
-    probe = train.pixels(torch.from_numpy(sample_indices(len(train), PROBE_IMAGES, 0)))
+        inherit = False
+    probe = train.probe(PROBE_IMAGES)
     predictor, output, dense = first_pass(net, preprocessing, probe)
-    inherit = classifier.run and recipe.model.output is None and not recipe.model.class_map
     earlier = classifier.run.manifest.model if classifier.run else None
     predictor.scores = earlier.scores if earlier and inherit else find_scores(output, len(probe), recipe.model, dense)
-    classes = _fitting_classes(classes, predictor.scores.logits(output).shape[1])
+    classes = _fitting_classes(classes, predictor.scores.logits(output, len(probe)).shape[1])
     layers = survey_layers(net, predictor.normalise(probe), recipe.interpreter.layouts)
     predictor.taps = choose_taps(layers, recipe.interpreter, recipe.seed)
     if job.posthoc:
@@ -98,6 +103,7 @@ def set_up(job: Job, device: torch.device) -> Setup:
     suits_class_maps = predictor.taps[-1].cells > 1 and recipe.interpreter.attributes >= len(classes)
     if recipe.interpreter.kind == "class-maps" and not suits_class_maps:
         raise InputError("interpreter.kind class-maps needs an attribute per class, and a last tap with a grid.")
+    train, test = train.checked("Reading training images"), test.checked("Reading test images")
     small = job.posthoc and len(train) < SMALL_SET and suits_class_maps
     recipe.interpreter.kind = recipe.interpreter.kind or ("class-maps" if small else "maps")
     model = Flint(predictor, recipe.interpreter, preprocessing, len(classes)).to(device)
@@ -131,14 +137,6 @@ def set_up(job: Job, device: torch.device) -> Setup:
         | {name: version(name) for name in ("torch", "torchvision", "numpy", "pillow")},
     )
     return Setup(recipe, manifest, model, train, test)
-
-
-def label_source(source: Source, classes: list[str], recipe: Recipe) -> Source:
-    """Index the source's labels by `classes`. For one output of a multi-label model they may not apply."""
-    apply = recipe.model.output is None or set(source.train.classes) <= set(classes)
-    if not apply:
-        log.warning(f"The data's classes are not {listing(classes)}, so their labels are not used.")
-    return with_classes(source, classes, keep_labels=apply)
 
 
 def _class_names(job: Job, classifier: Classifier, source: Source) -> list[str]:

@@ -9,7 +9,7 @@ from flint_cli.files import write_json, write_text
 from flint_cli.render.html import render_page, sample_views
 from flint_cli.runs import Run
 from flint_cli.survey import Key, draw_questions
-from flint_cli.workflows.samples import example_samples
+from flint_cli.workflows.illustrations import example_samples
 
 
 def make_survey(run: Run, seed: int, out: Path) -> dict[str, Any]:

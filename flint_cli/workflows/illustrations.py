@@ -18,7 +18,7 @@ def make_samples(run: Run, pixels: Tensor, attributes: list[int], ampi: Ampi | N
     for start in range(0, len(attributes), size):
         batch, chosen = pixels[start : start + size].to(run.device), attributes[start : start + size]
         with torch.no_grad():
-            found = run.model.attributes(run.model.predictor.tapped(batch))
+            found = run.model.attributes_of(batch)
         result = maximise(run.model, batch, torch.tensor(chosen), ampi) if ampi else None
         for i, j in enumerate(chosen):
             amplified = None
@@ -49,6 +49,5 @@ def example_samples(run: Run, attributes: list[int], amplified: int) -> dict[int
             made = make_samples(run, as_input(run, pixels[:count]), [j] * count, run.recipe.ampi)
             results = [sample.amplified for sample in made] + [None] * (len(examples) - count)
             for (image, attribute_map), result in zip(examples, results, strict=True):
-                value = float(attribute_map.mean()) if attribute_map is not None else 0.0
-                found[j].append(Sample(image, attribute_map, value, result))
+                found[j].append(Sample(image, attribute_map, amplified=result))
     return found
