@@ -47,8 +47,10 @@ class Run:
             raise InputError(f"--model {source}: here it takes FILE.py:FUNCTION, the code of the run's model.")
         self.path, self.device, self.source, self._trusted = path, device, source, trusted
         self.recipe = validate(read_mapping(path / RECIPE), f"The run is damaged: {path / RECIPE}")
+        if not (self.recipe.interpreter.kind and self.recipe.interpreter.attributes):
+            raise InputError(f"{path / RECIPE} is damaged. Restore it from a copy, or train again.")
         self.classes, self.preprocessing = self.manifest.classes, self.manifest.preprocessing
-        self.attribute_count = self.recipe.interpreter.attributes or 0
+        self.attribute_count = self.recipe.interpreter.attributes
         self.threshold = self.recipe.interpreter.threshold
 
     @cached_property

@@ -1,11 +1,13 @@
-description: Half of Fashion-MNIST in one epoch, for a quick run
+description: Four fifths of Fashion-MNIST in one epoch, with coarse maps, for a quick run
 extends: fashion-mnist
 data:
   flip: false
-  limit: 30000
+  limit: 48000
+interpreter:
+  layers: [stage3.1, stage3]
 loss:
-  fidelity: {weight: 5, ramp: 1}
-  dictionary: {weight: 2}
+  fidelity: {weight: 4, ramp: 1}
+  dictionary: {weight: 1}
 train:
   epochs: 1
   batch_size: 96

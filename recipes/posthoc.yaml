@@ -7,7 +7,7 @@ loss:
   entropy: {weight: 0.02}
   l1: {weight: 0.02}
   head: {weight: 0.02}
-  dictionary: {weight: 20, across: 0}
+  dictionary: {weight: 4, across: 0}
   anchor: {weight: 1.5}
 train:
   epochs: 2

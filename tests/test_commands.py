@@ -110,10 +110,12 @@ def test_the_peak_is_in_pixels_of_the_upright_original(run, image):
     exif = Image.Exif()
     exif[0x0112] = 6
     Image.open(image).resize((160, 320), Image.Resampling.BICUBIC).rotate(90, expand=True).save("big.png", exif=exif)
-    small, big = (
-        r["attributes"][0]["peak"] for r in flint("explain", image, "big.png", "--json", "--no-pictures").lines
-    )
-    assert (big[0] / 10, big[1] / 20) == pytest.approx(small, abs=2)
+    records = flint("explain", image, "big.png", "--json", "--no-pictures", "--maps").lines
+    strongest = records[1]["attributes"][0]
+    small, big = (np.load(record["maps"])[strongest["attribute"]] for record in records)
+    assert np.corrcoef(small.ravel(), big.ravel())[0, 1] > 0.9
+    row, column = np.unravel_index(big.argmax(), big.shape)
+    assert strongest["peak"] == [(column + 0.5) * 160 / big.shape[1], (row + 0.5) * 320 / big.shape[0]]
 
 
 def test_a_pipeline_keeps_order_passes_bad_files_and_separates_equal_names(run, shapes):

@@ -84,7 +84,7 @@ def test_only_part_of_the_dictionarys_gradient_moves_a_location_between_classes(
 
 @pytest.mark.parametrize(
     ("side", "grids", "expected"),
-    [(28, (14, 7, 7), (0.2, 0.4, 0.4)), (224, (14, 7, 1), (10 / 11, 1 / 11, 0)), (224, (7,), (1,))],
+    [(28, (14, 7, 7), (0.2, 0.4, 0.4)), (224, (14, 7, 1), (50 / 11, 5 / 11, 0)), (224, (7,), (5,))],
 )
 def test_taps_of_middle_depth_count_most(side, grids, expected):
     taps = [Tap("layer", "channels-first", 8, (cells, cells)) for cells in grids]

@@ -7,6 +7,7 @@ from flint_cli.models.attributes import resize_grid
 from flint_cli.models.taps import Tap
 
 DEEP_CELL_PIXELS = 8
+DEEP_TOTAL = 5
 
 
 def held_between_classes(shares: Tensor, homes: Tensor, across: float) -> Tensor:
@@ -20,18 +21,20 @@ def held_between_classes(shares: Tensor, homes: Tensor, across: float) -> Tensor
 
 
 def tap_weights(taps: list[Tap], image_side: int) -> list[float]:
-    """How much each tap counts; the weights sum to 1, and a tap with no grid has none.
+    """How much each tap counts; a tap with no grid counts nothing.
 
     Parts lie at middle depth. In a deep net on large photos the last tap tells only the object from its
-    surroundings, and in a shallow net on small images the finest one tells only edges.
+    surroundings, and in a shallow net on small images the finest one tells only edges. A few atoms
+    explain far less of a deep net's features, so its taps together count more.
     """
     weights = [float(tap.cells > 1) for tap in taps]
     finest = max(range(len(taps)), key=lambda i: taps[i].cells)
-    if image_side / max(taps[finest].grid) >= DEEP_CELL_PIXELS:
+    deep = image_side / max(taps[finest].grid) >= DEEP_CELL_PIXELS
+    if deep:
         weights[max(i for i, weight in enumerate(weights) if weight)] = 0.1
     else:
         weights[finest] = 0.5
-    return [weight / sum(weights) for weight in weights]
+    return [weight / sum(weights) * (DEEP_TOTAL if deep else 1) for weight in weights]
 
 
 def dictionary_error(shares: Tensor, salience: Tensor, atoms: Tensor, target: Tensor) -> Tensor:

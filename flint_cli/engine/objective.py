@@ -12,6 +12,7 @@ from flint_cli.engine.dictionary import dictionary_error, held_between_classes, 
 from flint_cli.engine.distributed import global_mean, world_size
 from flint_cli.models.attributes import Attributes, ClassMapAttributes, MapAttributes, TapReader, home_classes
 from flint_cli.models.flint import Flint
+from flint_cli.models.precision import full_precision
 from flint_cli.recipe import Loss, Recipe
 
 TERMS = ("prediction", *Loss.model_fields)
@@ -83,7 +84,7 @@ class Objective(nn.Module):
 
     def _predictor_precision(self) -> AbstractContextManager[object]:
         frozen, device = self.model.predictor.frozen, self.model.head.device
-        return torch.autocast(device.type, enabled=False) if frozen else nullcontext()
+        return full_precision(device) if frozen else nullcontext()
 
     def _side_pass(self, pixels: Tensor) -> list[Tensor]:
         """Taps in eval mode, so that batch norm's running statistics do not follow these few images."""
@@ -106,7 +107,7 @@ class Objective(nn.Module):
         # Class maps take a location's class from elsewhere, which leaves all of the shares to the dictionary.
         across = 1 if isinstance(self.model.attributes, ClassMapAttributes) else settings.across
         weights, errors = tap_weights(self.model.predictor.taps, self.model.image_side), []
-        with torch.autocast(self.homes.device.type, enabled=False):
+        with full_precision(self.homes.device):
             shares = held_between_classes(attributes.shares[:part], self.homes, across)
             for reader, target, weight in zip(_readers(self.model.attributes), targets, weights, strict=True):
                 if weight:

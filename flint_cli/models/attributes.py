@@ -7,6 +7,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from flint_cli.models.precision import full_precision
 from flint_cli.models.taps import Tap
 
 # Makes a head with weights near 1 give logits of a classifier's usual size from the first step.
@@ -79,7 +80,7 @@ class TapReader(nn.Module):
 
     def energy(self, tap: Tensor) -> Tensor:
         """The mean square (N, h, w, 1) of the standardised tap at each location."""
-        with torch.autocast(tap.device.type, enabled=False):
+        with full_precision(tap.device):
             return ((tap - self.mean).square_() @ self.spread() ** -2)[..., None] / len(self.mean)
 
     def forward(self, tap: Tensor) -> Tensor:
@@ -113,7 +114,7 @@ class MapAttributes(nn.Module):
         if self.per_location:
             shares = shares * (shares >= shares.topk(self.per_location, 3).values[..., -1:])
         strength = MAP_GAIN * salience
-        with torch.autocast(shares.device.type, enabled=False):
+        with full_precision(shares.device):
             totals = strength.flatten(1)[:, None] @ shares.flatten(1, 2)
         return Attributes(totals[:, 0] / (self.grid[0] * self.grid[1]), salience, shares, strength)
 
@@ -136,7 +137,7 @@ class ClassMapAttributes(MapAttributes):
         found, last = super().forward(taps), self.readers[-1]
         assert found.shares is not None and isinstance(last, TapReader)
         evidence = resize_grid(F.softplus(self.evidence(last.standardise(taps[-1])).float() + 1), self.grid)
-        with torch.autocast(evidence.device.type, enabled=False):
+        with full_precision(evidence.device):
             shares = found.shares + 1e-12
             strength = ((evidence / (shares @ self.homes)) @ self.homes.T) * (MAP_GAIN / 4)
         return replace(found, values=(shares * strength).mean((1, 2)), shares=shares, strength=strength)
