@@ -1,12 +1,7 @@
-"""What each loss term buys: one recipe with each term turned off in turn."""
+"""What each loss term buys: the demo recipe with each term turned off in turn."""
 
-import argparse
-from pathlib import Path
+from common import OUTPUT, print_heading, print_row, trained
 
-from common import OUTPUT, data_flags, print_heading, print_row, trained
-from results import measures
-
-RECIPE = "quickdraw"
 TERMS = {"entropy": "entropy", "the decoder": "input", "the dictionary": "dictionary"}
 
 
@@ -23,12 +18,8 @@ def print_measures(name, found):
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data", type=Path, help="a folder that holds quickdraw/; default: download it")
-    data = parser.parse_args().data
     print_heading("Loss", "Accuracy of f", "Fidelity", "Conciseness", "Parts", "Overlap", "Deletion", "Decoder's error")
-    print_measures("All terms", measures("joint", RECIPE, 0, data))
+    print_measures("All terms", trained(OUTPUT / "demo", "train", "--recipe", "demo"))
     for name, term in TERMS.items():
-        arguments = ("train", "--recipe", RECIPE, *data_flags(data, RECIPE))
-        found = trained(OUTPUT / "ablations" / term, *arguments, settings=[f"loss.{term}.weight=0"])
+        found = trained(OUTPUT / "ablations" / term, "train", "--recipe", "demo", settings=[f"loss.{term}.weight=0"])
         print_measures(f"Without {name}", found)

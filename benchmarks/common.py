@@ -7,8 +7,10 @@ from pathlib import Path
 
 OUTPUT = Path("benchmark-output")
 FLINT = (sys.executable, "-m", "flint_cli")
-# With every term of the interpreter off, the predictor trains as it would alone.
+# With every term of the interpreter off, a built-in predictor trains as it would alone. The idle
+# interpreter is made as small as it can be.
 ALONE = [f"loss.{term}.weight=0" for term in ("fidelity", "input", "entropy", "l1", "head", "dictionary", "anchor")]
+ALONE += ["interpreter.attributes=2", "interpreter.layers=stage3"]
 
 
 def flint(*arguments):

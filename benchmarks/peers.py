@@ -102,10 +102,6 @@ def lime(run, pixels, classes):
     return torch.cat(found)
 
 
-def random_map(run, pixels, classes):
-    return enlarge(torch.rand(len(pixels), *run.model.attributes.grid), pixels.shape[2:])
-
-
 def saliency(run, images, methods):
     predictor, colour = run.model.predictor, run.manifest.data.appearance.colour
     left, seconds = {name: [] for name in methods}, dict.fromkeys(methods, 0.0)
@@ -119,13 +115,14 @@ def saliency(run, images, methods):
     print_heading(f"Method, on {len(images)} photos", "Deletion ± standard error", "Time per photo")
     for name in methods:
         found = torch.cat(left[name])
-        cost = "" if name == "Random" else f"{seconds[name] / len(images):.2g} s"
+        cost = f"{seconds[name] / len(images):.2g} s"
         print_row(name, f"{found.mean():.3f} ± {found.std() / len(found) ** 0.5:.3f}", cost)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, required=True, help="a folder that holds imagenette/")
+    parser.add_argument("--images", type=int, default=200, help="test photos for deletion")
     parser.add_argument("--lime-images", type=int, default=16)
     options = parser.parse_args()
     trained(RUN, "posthoc", "--recipe", "imagenette", "--data", options.data / "imagenette")
@@ -133,11 +130,11 @@ def main():
     torch.manual_seed(0)
     run = flint_cli.open_run(RUN, device="cpu")
     train, test = (open_images(run, DataChoice(), split)[0] for split in ("train", "test"))
-    concepts(run, train, test)
     methods = {"flint": flint_map, "Grad-CAM": grad_cam}
-    saliency(run, test, methods)
+    saliency(run, test.subset(sample_indices(len(test), options.images, 0)), methods)
     few = test.subset(sample_indices(len(test), options.lime_images, 0))
-    saliency(run, few, methods | {"LIME": lime, "Random": random_map})
+    saliency(run, few, methods | {"LIME": lime})
+    concepts(run, train, test)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Post-hoc fidelity on four kinds of classifier, and a check that each classifier is left as it was."""
+"""Post-hoc fidelity on three kinds of classifier, and a check that each classifier is left as it was."""
 
 import argparse
 import shutil
@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import timm
 import torch
-from common import ALONE, OUTPUT, flint, print_heading, print_row, trained
+from common import OUTPUT, flint, print_heading, print_row, trained
 from PIL import Image
 from safetensors.torch import load_file
 from sklearn.linear_model import LogisticRegression
@@ -79,24 +79,18 @@ def fine_tune(paths):
     return net.state_dict()
 
 
-def fashion(data):
-    source, alone = ("--data", data / "fashion-mnist"), ROOT / "fashion-alone"
-    trained(alone, "train", "--recipe", "fashion-mnist-fast", *source, settings=ALONE)
-    return ("--model", alone, *source), predictor_weights(alone)
-
-
 def predictor_weights(run):
     state = load_file(run / "model.safetensors")
     return {key.removeprefix("predictor.net."): value for key, value in state.items() if key.startswith("predictor.")}
 
 
-CASES = {case.__name__: case for case in (resnet18, vit, lopsided, fashion)}
+CASES = {case.__name__: case for case in (resnet18, vit, lopsided)}
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("cases", nargs="*", default=list(CASES))
-    parser.add_argument("--data", type=Path, required=True, help="a folder with imagenette/ and fashion-mnist/")
+    parser.add_argument("--data", type=Path, required=True, help="a folder that holds imagenette/")
     options = parser.parse_args()
     headings = ("Accuracy of f", "Fidelity", "Worst class", "Parts", "Overlap", "Deletion / random / centre")
     print_heading("Case", *headings, "f unchanged", "Whole command")

@@ -7,6 +7,7 @@ from pathlib import Path
 from common import ALONE, OUTPUT, data_flags, print_heading, print_row, trained
 
 SEEDS = {"mnist": 3, "fashion-mnist": 3, "quickdraw": 3, "cifar10": 1}
+POSTHOC_IMAGES = 15_000
 # Each row is a kind of training, a measure, and the decimals to print; shares are in percent.
 ROWS = {
     "Accuracy of f, alone": ("alone", "accuracy", 100, 2),
@@ -34,7 +35,7 @@ def measures(kind, recipe, seed, data):
     folder, source, settings = OUTPUT / "results" / recipe / str(seed), data_flags(data, recipe), [f"seed={seed}"]
     if kind == "posthoc":
         measures("alone", recipe, seed, data)
-        settings += [] if data else [f"data.dataset={recipe}"]
+        settings += [f"data.limit={POSTHOC_IMAGES}"] + ([] if data else [f"data.dataset={recipe}"])
         return trained(folder / kind, "posthoc", "--model", folder / "alone", *source, settings=settings)
     return trained(folder / kind, "train", "--recipe", recipe, *source, settings=settings + ALONE * (kind == "alone"))
 

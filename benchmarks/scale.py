@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 from common import FLINT, print_heading, print_row, trained
+from PIL import Image
 from plant import write_idx
 
 from flint_cli.data.downloads import DEMO
@@ -46,11 +47,14 @@ def small(root, options):
 
 def photos(root, options):
     for number, path in enumerate(image_files(options.data / "imagenette")):
+        with Image.open(path) as photo:
+            photo.thumbnail((96, 96))
+            photo.convert("RGB").save(shrunk := root / f"{number}.jpg")
         for folder, copies in (("1", 1), ("10", 10)):
             (root / folder / path.parent.name).mkdir(parents=True, exist_ok=True)
             for copy in range(copies):
-                (root / folder / path.parent.name / f"{number}-{copy}{path.suffix}").symlink_to(path.resolve())
-    settings = [*SMALL, "data.size=64", "data.limit=500", "data.memory_mb=0", "train.min_steps=0"]
+                (root / folder / path.parent.name / f"{number}-{copy}.jpg").symlink_to(shrunk)
+    settings = [*SMALL, "data.size=32", "data.limit=500", "data.memory_mb=0", "train.min_steps=0"]
     trained(root / "run", "train", "--recipe", "folder", "--data", root / "1", settings=settings)
     compare("3,000 photos", root / "run", [root / "1", root / "10"], ["relevance", "mas", "evaluate", "explain"])
 

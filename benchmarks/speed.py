@@ -25,7 +25,7 @@ from flint_cli.recipe_files import load_recipe
 from flint_cli.workflows.run_data import DataChoice, open_images
 from flint_cli.workflows.setup import Job, set_up
 
-ROOT, DEMO = OUTPUT / "speed", OUTPUT / "speed" / "demo"
+ROOT, DEMO = OUTPUT / "speed", OUTPUT / "demo"
 # Decoding and a bare forward pass, with the same loader, batch size and memory format as `flint explain`.
 BARE = """
 import sys, numpy, torch, flint_cli

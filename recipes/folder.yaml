@@ -6,11 +6,14 @@ data:
 model:
   name: timm:resnet18.a1_in1k
 interpreter:
-  fine_gain: 0.3
+  fine_gain: 0.7
+loss:
+  dictionary: {across: 0}
 train:
   epochs: 5
   min_steps: 100
   batch_size: 32
-  lr: 0.005
-  predictor_lr: 0.15
+  # The interpreter starts from nothing and has few steps; the predictor is pretrained.
+  lr: 0.02
+  predictor_lr: 0.04
   balance: true
