@@ -78,7 +78,7 @@ class Data(Section):
     holdout: Annotated[float, Field(gt=0, lt=1)] = 0.2
     """Share of each class held out when the data have no test split."""
     validate_only: bool = False
-    """Leave the test split alone and measure on a hold-out of the training images, to choose settings."""
+    """Leave the test images alone and measure on a hold-out of the training images, to choose settings."""
     limit: Annotated[int, Field(ge=2)] | None = None
     """Use a seeded sample of at most this many images from each split."""
     skip_bad: bool = False

@@ -6,14 +6,11 @@ data:
 model:
   name: timm:resnet18.a1_in1k
 interpreter:
-  fine_gain: 0.7
-loss:
-  dictionary: {across: 0}
+  fine_gain: 0.3
 train:
   epochs: 5
   min_steps: 100
   batch_size: 32
-  # The interpreter starts from nothing and has few steps; the predictor is pretrained.
-  lr: 0.02
-  predictor_lr: 0.04
+  lr: 0.005
+  predictor_lr: 0.15
   balance: true

@@ -265,3 +265,11 @@ def test_loose_images_beside_one_folder_are_not_dropped_in_silence(tmp_path, cap
 def test_a_csv_path_may_start_with_a_tilde(tmp_path):
     (tmp_path / "list.csv").write_text("path,label\n~scan1.png,a\n")
     assert read_source(Data(path=str(tmp_path / "list.csv"))).train.name(0) == str(tmp_path / "~scan1.png")
+
+
+def test_validating_never_touches_the_images_held_out_for_testing(tmp_path):
+    source = read_source(Data(path=str(write_shapes(tmp_path / "set", 25))))
+    test = split_source(source, Data(), 0).test
+    splits = split_source(source, Data(validate_only=True), 0)
+    assert (len(splits.train), len(splits.test), len(test)) == (48, 12, 15)
+    assert not set(test.rows) & {*splits.train.rows, *splits.test.rows}

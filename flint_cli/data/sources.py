@@ -75,17 +75,20 @@ def with_classes(source: Source, classes: list[str], keep_labels: bool = True) -
 
 def split_source(source: Source, settings: Data, seed: int) -> Splits:
     """Keep the source's test split, or hold out a seeded share of every class."""
-    train, test = source.train, source.test
-    held_out = test is None or settings.validate_only
-    if test is None or held_out:
-        random = np.random.RandomState(seed)  # Its stream, unlike Generator's, is fixed across NumPy versions.
-        chosen = np.zeros(len(train), bool)
-        for label in np.unique(train.labels):
-            members = random.permutation(np.flatnonzero(train.labels == label))
-            chosen[members[: min(max(round(len(members) * settings.holdout), 1), len(members) - 1)]] = True
-        train, test = train.subset(np.flatnonzero(~chosen)), train.subset(np.flatnonzero(chosen))
+    train, test = (source.train, source.test) if source.test else _hold_out(source.train, settings.holdout, seed)
+    if settings.validate_only:
+        train, test = _hold_out(train, settings.holdout, seed)
     train, test = (split.subset(sample_indices(len(split), settings.limit, seed)) for split in (train, test))
-    return Splits(train, test, held_out)
+    return Splits(train, test, held_out=source.test is None or settings.validate_only)
+
+
+def _hold_out(samples: Samples, share: float, seed: int) -> tuple[Samples, Samples]:
+    random = np.random.RandomState(seed)  # Its stream, unlike Generator's, is fixed across NumPy versions.
+    chosen = np.zeros(len(samples), bool)
+    for label in np.unique(samples.labels):
+        members = random.permutation(np.flatnonzero(samples.labels == label))
+        chosen[members[: min(max(round(len(members) * share), 1), len(members) - 1)]] = True
+    return samples.subset(np.flatnonzero(~chosen)), samples.subset(np.flatnonzero(chosen))
 
 
 def _by_number(name: str) -> tuple[int, str]:
