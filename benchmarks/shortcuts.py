@@ -22,15 +22,19 @@ def read(run, images):
     return activations, np.array([[entry["peak"] or (-1, -1) for entry in row] for row in rows])
 
 
+def separation(run, images, marked, place):
+    """Per attribute: its AUC between marked and unmarked images, and the share of marked ones that peak on the mark."""
+    activations, peaks = read(run, images)
+    offsets = peaks[marked] - place
+    on_mark = ((offsets >= 0) & (offsets < SIDE)).all(2).mean(0)
+    return np.array([roc_auc_score(marked, column) for column in activations.T]), on_mark
+
+
 def judge(folder, found, label, place):
     run = flint_cli.open_run(folder)
-    (train_images, train_marked), (test_images, marked) = found["train"], found["t10k"]
     # The attribute is picked on the training images and scored on the test images.
-    attribute = int(np.argmax([roc_auc_score(train_marked, column) for column in read(run, train_images)[0].T]))
-    activations, peaks = read(run, test_images)
-    auc = roc_auc_score(marked, activations[:, attribute])
-    offsets = peaks[marked, attribute] - place
-    on_mark = ((offsets >= 0) & (offsets < SIDE)).all(1).mean()
+    attribute = int(np.argmax(sum(separation(run, *found["train"], place))))
+    auc, on_mark = (measure[attribute] for measure in separation(run, *found["t10k"], place))
     pairs = [pair for pair in flint("audit", "--run", folder)["pairs"] if pair["class"] == run.classes[label]]
     pair = next((pair for pair in pairs if pair["attribute"] == attribute), {"rank": 0, "flip": 0})
     success = auc >= 0.95 and on_mark >= 0.9 and 1 <= pair["rank"] <= 3

@@ -44,8 +44,11 @@ class Finding:
 
     @property
     def strength(self) -> float:
-        """How much f needs the region, beyond any region of its size, plus how far it sways f by itself."""
-        return max(self.drop - self.drop_random, 0) + (self.flip or 0)
+        """How much f needs the region, beyond any region of its size, plus how far it sways f by itself.
+
+        A large region does both just by covering the object, so size counts against it.
+        """
+        return (max(self.drop - self.drop_random, 0) + (self.flip or 0)) * (1 - self.area) ** 2
 
 
 class Auditor:

@@ -36,9 +36,7 @@ def audit_run(
     auditor = make_auditor(run, open_images(run, choice, "test")[0], trials)
     findings = auditor.findings()
     pairs = describe_findings(run, findings)
-    # A large region is strong just by covering the object, and would crowd a small mark out of the picture.
-    both = zip(findings, pairs, strict=True)
-    strongest = sorted(both, key=lambda item: -item[0].strength * (1 - item[0].area) ** 2)[:DRAWN]
+    strongest = sorted(zip(findings, pairs, strict=True), key=lambda item: -item[0].strength)[:DRAWN]
     shown = [(run.labels[f.attribute], pair, auditor.test(f.class_index, f.attribute)[1]) for f, pair in strongest]
     result = {
         "run": str(run.path),
