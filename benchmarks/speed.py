@@ -2,6 +2,7 @@
 
 import argparse
 import copy
+import itertools
 import statistics
 import subprocess
 import sys
@@ -71,13 +72,13 @@ def trainer_for(recipe, settings):
 
 
 def step(options):
-    square = torch.randn(2048, 2048, device=choose_device("auto"))
-    peak = 2 * 2048**3 / side_by_side([lambda: square @ square], 9)[0]
-    for recipe in ("mnist", "fashion-mnist", "cifar10"):
+    for precision, recipe in itertools.product(("auto", "fp32"), ("mnist", "fashion-mnist", "cifar10")):
         # Only the shapes matter here, so the demo's images stand in.
         shape = {"data.size": 32, "data.channels": 3} if recipe == "cifar10" else {}
-        trainer = trainer_for(recipe, {"data.dataset": "demo", "data.limit": 500} | shape)
+        trainer = trainer_for(recipe, {"data.dataset": "demo", "data.limit": 500, "train.precision": precision} | shape)
         batch = next(trainer.feed.epoch(0))
+        square = torch.randn(2048, 2048, device=trainer.device, dtype=trainer.dtype)
+        peak = 2 * 2048**3 / side_by_side([lambda square=square: square @ square], 9)[0]
 
         def joint(trainer=trainer, batch=batch):
             trainer.step(batch, 1)
@@ -90,11 +91,11 @@ def step(options):
             for optimiser in trainer.optimisers:
                 optimiser.step()
 
-        ours, theirs = side_by_side([joint, alone], 31)
+        ours, theirs = side_by_side([joint, alone], 61)
         with FlopCounterMode(display=False) as counter:
             joint()
         rate = f"{counter.get_total_flops() / ours / 1e9:.0f} GFLOP/s of {peak / 1e9:.0f}"
-        report(f"A joint step, `{recipe}`", ours, "The predictor alone", theirs, rate)
+        report(f"A joint step, `{recipe}`, {trainer.dtype}", ours, "The predictor alone", theirs, rate)
 
 
 def plain_ampi(model, image, attribute):

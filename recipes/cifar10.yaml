@@ -13,10 +13,10 @@ interpreter:
   layers: [stage2, stage3.1, stage3]
   fine_gain: 0.3
 loss:
-  fidelity: {weight: 5, ramp: 12}
+  fidelity: {weight: 5, ramp: 16}
   head: {weight: 0.01}
   dictionary: {weight: 1.5, across: 0}
   anchor: {weight: 0.1}
 train:
-  epochs: 12
+  epochs: 16
   predictor_lr: 0.8
