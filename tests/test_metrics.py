@@ -8,6 +8,7 @@ from torch import nn
 
 import flint_cli
 from flint_cli.engine.ampi import maximise, paper_objective
+from flint_cli.engine.audit import Finding
 from flint_cli.engine.deletion import deletion
 from flint_cli.engine.diagnosis import accuracy_warnings
 from flint_cli.engine.explain import interpret
@@ -87,6 +88,16 @@ def test_deletion_equals_a_loop_and_beats_chance(opened):
 def test_regions():
     assert highest(torch.zeros(2, 1, 10, 10), 0.3).sum((1, 2, 3)).tolist() == [30, 30]
     assert peak(torch.tensor([[0.0, 0, 0, 1], [0, 0, 0, 0]])) == (0.875, 0.25)
+
+
+@pytest.mark.parametrize(
+    ("area", "drop", "flip", "strength"),
+    [(0.1, 0.3, 0.6, 0.648), (0.5, 0.6, 0.9, 0.35), (0.1, 0.0, 0.6, 0.486), (0.1, 0.3, None, 0.162)],
+    ids=["a small mark", "the whole object", "no more needed than a random region", "no other class"],
+)
+def test_the_audits_strength_on_paper(area, drop, flip, strength):
+    finding = Finding(class_index=0, attribute=0, share=0.5, area=area, drop=drop, drop_random=0.1, flip=flip, trials=9)
+    assert finding.strength == pytest.approx(strength)
 
 
 def test_contributions_add_up_to_the_class_score(opened):
