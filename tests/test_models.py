@@ -313,4 +313,4 @@ def test_attributes_are_the_means_of_maps_with_few_at_each_location():
     assert found.maps.shape == (2, 4, 6, 8)
     assert found.maps.min() == 0
     assert ((found.maps > 0).sum(3) == 2).all()
-    assert torch.equal(found.values, found.maps.mean((1, 2)))
+    torch.testing.assert_close(found.values, found.maps.mean((1, 2)))
