@@ -123,7 +123,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, required=True, help="a folder that holds imagenette/")
     parser.add_argument("--images", type=int, default=200, help="test photos for deletion")
-    parser.add_argument("--lime-images", type=int, default=16)
+    parser.add_argument("--lime-images", type=int, default=50)
     options = parser.parse_args()
     trained(RUN, "posthoc", "--recipe", "imagenette", "--data", options.data / "imagenette")
     tune_process()

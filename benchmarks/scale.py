@@ -1,15 +1,14 @@
 """Time and peak memory at ten times the images, and a run with 1,000 classes."""
 
 import argparse
-import os
 import subprocess
+import sys
 import tempfile
 import time
 from pathlib import Path
 
 import numpy as np
 from common import FLINT, print_heading, print_row, trained
-from PIL import Image
 from plant import write_idx
 
 from flint_cli.data.downloads import DEMO
@@ -18,16 +17,22 @@ from flint_cli.data.idx import read_idx
 
 # A very small predictor, so that the figures show flint's own handling of the images.
 SMALL = ["model.name=convnet", "model.stages=[[4],[4],[8,8]]", "train.epochs=1", "interpreter.attributes=12"]
+# A child's peak memory starts at its parent's, so a small process in between starts the command and reads it.
+PEAK = """
+import resource, subprocess, sys
+subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True)
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+"""
 
 
 def measured(*arguments):
-    """Seconds and peak resident MB of one command."""
-    started = time.perf_counter()
-    process = subprocess.Popen([*FLINT, *map(str, arguments), "--quiet", "--json"], stdout=subprocess.DEVNULL)
-    _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        raise SystemExit(f"flint {arguments[0]} failed")
-    return f"{time.perf_counter() - started:.0f} s, {usage.ru_maxrss / 1024:,.0f} MB"
+    """Seconds and peak resident MB of one command, on Linux."""
+    command, started = (
+        [sys.executable, "-c", PEAK, *FLINT, *map(str, arguments), "--quiet", "--json"],
+        time.perf_counter(),
+    )
+    kilobytes = int(subprocess.check_output(command))
+    return f"{time.perf_counter() - started:.1f} s, {kilobytes / 1024:,.0f} MB"
 
 
 def compare(kind, run, folders, commands):
@@ -47,14 +52,11 @@ def small(root, options):
 
 def photos(root, options):
     for number, path in enumerate(image_files(options.data / "imagenette")):
-        with Image.open(path) as photo:
-            photo.thumbnail((96, 96))
-            photo.convert("RGB").save(shrunk := root / f"{number}.jpg")
         for folder, copies in (("1", 1), ("10", 10)):
             (root / folder / path.parent.name).mkdir(parents=True, exist_ok=True)
             for copy in range(copies):
-                (root / folder / path.parent.name / f"{number}-{copy}.jpg").symlink_to(shrunk)
-    settings = [*SMALL, "data.size=32", "data.limit=500", "data.memory_mb=0", "train.min_steps=0"]
+                (root / folder / path.parent.name / f"{number}-{copy}.jpg").symlink_to(path.resolve())
+    settings = [*SMALL, "data.size=32", "data.memory_mb=0", "train.min_steps=200"]
     trained(root / "run", "train", "--recipe", "folder", "--data", root / "1", settings=settings)
     compare("3,000 photos", root / "run", [root / "1", root / "10"], ["relevance", "mas", "evaluate", "explain"])
 
