@@ -1,8 +1,12 @@
-"""What each loss term buys: the demo recipe with each term turned off in turn."""
+"""What each loss term buys: a recipe with each term turned off in turn."""
 
-from common import OUTPUT, print_heading, print_row, trained
+import argparse
+from pathlib import Path
 
-TERMS = {"entropy": "entropy", "the decoder": "input", "the dictionary": "dictionary"}
+from common import OUTPUT, data_flags, print_heading, print_row, trained
+from results import measures
+
+TERMS = {"entropy": "entropy", "input": "the decoder", "dictionary": "the dictionary"}
 
 
 def print_measures(name, found):
@@ -18,8 +22,14 @@ def print_measures(name, found):
 
 
 if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("recipe", nargs="?", default="fashion-mnist")
+    parser.add_argument("--without", nargs="+", default=list(TERMS), choices=TERMS)
+    parser.add_argument("--data", type=Path, help="a folder with a subfolder per set; default: download them")
+    options = parser.parse_args()
+    train = ("train", "--recipe", options.recipe, *data_flags(options.data, options.recipe))
     print_heading("Loss", "Accuracy of f", "Fidelity", "Conciseness", "Parts", "Overlap", "Deletion", "Decoder's error")
-    print_measures("All terms", trained(OUTPUT / "demo", "train", "--recipe", "demo"))
-    for name, term in TERMS.items():
-        found = trained(OUTPUT / "ablations" / term, "train", "--recipe", "demo", settings=[f"loss.{term}.weight=0"])
-        print_measures(f"Without {name}", found)
+    print_measures("All terms", measures("joint", options.recipe, 0, options.data))
+    for term in options.without:
+        found = trained(OUTPUT / "ablations" / options.recipe / term, *train, settings=[f"loss.{term}.weight=0"])
+        print_measures(f"Without {TERMS[term]}", found)
