@@ -9,6 +9,8 @@ interpreter:
   attributes: 24
   layers: [stage2, stage3.1, stage3]
 loss:
-  fidelity: {weight: 5, ramp: 5}
+  fidelity: {weight: 5, ramp: 8}
+  head: {weight: 0.0007}
+  dictionary: {weight: 4, across: 0}
 train:
-  epochs: 5
+  epochs: 8
