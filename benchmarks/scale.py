@@ -57,7 +57,8 @@ def photos(root, options):
             for copy in range(copies):
                 (root / folder / path.parent.name / f"{number}-{copy}.jpg").symlink_to(path.resolve())
     settings = [*SMALL, "data.size=32", "data.memory_mb=0", "train.min_steps=200"]
-    trained(root / "run", "train", "--recipe", "folder", "--data", root / "1", settings=settings)
+    # On its own data, a run would answer from its stored pass over them.
+    trained(root / "run", "train", "--recipe", "folder", "--data", options.data / "imagenette", settings=settings)
     compare("3,000 photos", root / "run", [root / "1", root / "10"], ["relevance", "mas", "evaluate", "explain"])
 
 
