@@ -1,5 +1,6 @@
 import itertools
 import statistics
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -116,7 +117,7 @@ def test_ampi_raises_the_attribute_whatever_the_batch(opened, objective):
     together = maximise(run.model, pixels, attributes, settings)
     alone = maximise(run.model, pixels[1:2], attributes[1:2], settings)
     assert (together.after > together.before).all()
-    assert not together.failed.any()
+    assert not maximise(run.model, pixels, attributes, Ampi(objective=objective)).failed.any()
     assert (together.pixels[1] - alone.pixels[0]).abs().mean() < 2e-3
 
 
@@ -126,6 +127,19 @@ def test_ampi_gives_each_attribute_its_own_picture_and_flags_a_failure(opened):
     assert all((a - b).abs().max() > 0.1 for a, b in itertools.combinations(results, 2))
     run.model.attributes.readers[0].read.bias[1] = -1e4
     assert maximise(run.model, pixels[:1], torch.tensor([0]), Ampi()).failed.all()
+
+
+@pytest.mark.parametrize(("needed", "dim", "failed"), [(0, 0.3, False), (0.25, 0.6, False), (0.45, 0.75, True)])
+def test_ampi_dims_no_further_than_the_attribute_bears(needed, dim, failed):
+    def attributes_of(pixels):
+        """Fires in the top left corner, as far as the bottom right one is brighter than `needed`."""
+        value = pixels[:, 0, 0, 0] * F.softplus(pixels[:, 0, -1, -1] - needed, beta=100)
+        return SimpleNamespace(values=value[:, None], maps=F.pad(value.view(-1, 1, 1, 1), (0, 0, 0, 3, 0, 3)))
+
+    model = SimpleNamespace(attributes_of=attributes_of, predictor=SimpleNamespace(passes_gradients=lambda _: True))
+    result = maximise(model, torch.full((1, 1, 16, 16), 0.5), torch.tensor([0]), Ampi())
+    assert float(result.pixels[0, 0, -1, -1]) == pytest.approx(0.5 * dim)
+    assert result.failed.tolist() == [failed]
 
 
 def test_the_papers_objective_on_paper(opened):

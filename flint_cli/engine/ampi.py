@@ -10,7 +10,10 @@ from flint_cli.engine.regions import enlarge
 from flint_cli.models.flint import Flint
 from flint_cli.recipe import Ampi
 
-DIM = 0.3
+# The brightness of the readable start outside the attribute's region, from the most wanted to the least.
+DIMS = (0.3, 0.45, 0.6, 0.75)
+# Below this share of its value on the source image, an attribute counts as lost.
+LOST = 0.15
 READABLE_STEPS, PAPER_STEPS, PAPER_ROUNDS = 24, 600, 12
 # The most that the readable objective may add to or take from a pixel.
 REACH = 0.45
@@ -19,16 +22,17 @@ DETAIL_SIDE = 56
 
 @dataclass(frozen=True)
 class Maximised:
-    """`pixels` (N, C, H, W) in [0, 1], and φ_j (N,) before and after the optimisation."""
+    """`pixels` (N, C, H, W) in [0, 1], and φ_j (N,) on the source image, and before and after the optimisation."""
 
     pixels: Tensor
+    source: Tensor
     before: Tensor
     after: Tensor
 
     @property
     def failed(self) -> Tensor:
-        """Where the result does not excite the attribute more than the start did."""
-        return ~(self.after > 1.01 * self.before + 1e-6)
+        """Where the result does not excite the attribute more than the start did, or has lost it."""
+        return ~((self.after > 1.01 * self.before + 1e-6) & (self.after >= LOST * self.source))
 
 
 def maximise(model: Flint, pixels: Tensor, attributes: Tensor, settings: Ampi) -> Maximised:
@@ -41,8 +45,8 @@ def maximise(model: Flint, pixels: Tensor, attributes: Tensor, settings: Ampi) -
     else:
         start, result = _readable(model, pixels, attributes, steps)
     with torch.no_grad():
-        before, after = (activation(model, x, attributes).cpu() for x in (start, result))
-    return Maximised(result.clamp(0, 1).cpu(), before, after)
+        source, before, after = (activation(model, x, attributes).cpu() for x in (pixels, start, result))
+    return Maximised(result.clamp(0, 1).cpu(), source, before, after)
 
 
 def activation(model: Flint, pixels: Tensor, attributes: Tensor) -> Tensor:
@@ -71,19 +75,32 @@ def _paper(model: Flint, pixels: Tensor, attributes: Tensor, settings: Ampi, ste
     return start * std + mean, x.detach() * std + mean
 
 
+@torch.no_grad()
+def _lit_start(model: Flint, pixels: Tensor, attributes: Tensor) -> tuple[Tensor, Tensor]:
+    """The images (N, C, H, W), dimmed but for where the attribute fires, and that window (N, 1, H, W)."""
+    found, rows = model.attributes_of(pixels), torch.arange(len(pixels))
+    window, undimmed = torch.ones_like(pixels[:, :1]), torch.zeros_like(pixels)
+    if found.maps is not None:
+        own = enlarge(found.maps[rows, :, :, attributes], pixels.shape[2:])
+        window = (2 * own / own.amax((2, 3), keepdim=True).clamp_min(1e-12)).clamp_max(1)
+        undimmed = pixels * window
+    # An attribute that needs its surroundings dies in the dark, and leaves no gradient to follow.
+    lit = undimmed.lerp(pixels, DIMS[0])
+    for dim in DIMS[1:]:
+        lost = activation(model, lit, attributes) < LOST * found.values[rows, attributes]
+        if not lost.any():
+            break
+        lit[lost] = undimmed.lerp(pixels, dim)[lost]
+    return lit, window
+
+
 @torch.enable_grad()
 def _readable(model: Flint, pixels: Tensor, attributes: Tensor, steps: int) -> tuple[Tensor, Tensor]:
-    """Light up the dim copy where the attribute fires, and there add bounded, smooth detail that excites it.
+    """Where the attribute fires in the dim copy, add bounded, smooth detail that excites it.
 
     Steps are normalised per image, so φ's scale does not matter and no weight needs tuning.
     """
-    with torch.no_grad():
-        size, maps = pixels.shape[2:], model.attributes_of(pixels).maps
-    window = torch.ones_like(pixels[:, :1])
-    if maps is not None:
-        own = enlarge(maps[torch.arange(len(pixels)), :, :, attributes], size)
-        window = (2 * own / own.amax((2, 3), keepdim=True).clamp_min(1e-12)).clamp_max(1)
-    lit = pixels * (DIM + (1 - DIM) * window * (maps is not None))
+    size, (lit, window) = pixels.shape[2:], _lit_start(model, pixels, attributes)
     scale = min(DETAIL_SIDE / max(size), 0.75)
     detail = pixels.new_zeros(*pixels.shape[:2], *(max(round(side * scale), 2) for side in size), requires_grad=True)
 

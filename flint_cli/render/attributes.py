@@ -34,7 +34,7 @@ class Sample:
 
 def ampi_tile(amplified: Amplified) -> Image.Image:
     if amplified.failed:
-        return captioned(tile(amplified.pixels), "AM+PI failed: no gain", ALERT)
+        return captioned(tile(amplified.pixels), "AM+PI failed", ALERT)
     return captioned(tile(amplified.pixels), f"AM+PI: {amplified.before:.1f} → {amplified.after:.1f}")
 
 

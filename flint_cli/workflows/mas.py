@@ -69,7 +69,7 @@ def write_mas(
     header = ["class", "attribute", "name", "rank", "image", "activation"] + ["before", "after", "failed"] * bool(ampi)
     csv = write_csv(out / f"{command}.csv", header, table)
     if failed := sum(sample.get("failed", False) for pair in pairs for sample in pair["samples"]):
-        log.warning(f"AM+PI did not raise the attribute in {failed} of {len(table)} pictures; they are marked.")
+        log.warning(f"AM+PI did not excite the attribute in {failed} of {len(table)} pictures; they are marked.")
     return {"run": str(run.path), "folder": str(out), "csv": str(csv), "pairs": pairs}
 
 
