@@ -14,7 +14,7 @@ from flint_cli.progress import log
 
 
 def explain(
-    images: Annotated[list[str], Argument(metavar="IMAGE...", help="Files, folders, or - for paths on stdin.")],
+    images: Annotated[list[str], Argument(metavar="IMAGE", help="Files, folders, or - for paths on stdin.")],
     top: Annotated[int, Option("--top", min=1, help="Attributes to show per image.")] = 3,
     everything: Annotated[bool, Option("--all", help="Show every attribute.")] = False,
     no_pictures: Annotated[bool, Option("--no-pictures", help="Draw nothing; much faster.")] = False,

@@ -37,7 +37,7 @@ def make(
 
 
 def score(
-    files: Annotated[list[Path], Argument(metavar="FILE...", help="The answers that readers saved.")],
+    files: Annotated[list[Path], Argument(metavar="FILE", help="The answers that readers saved.")],
     key: Annotated[Path | None, Option("--key", help="The key file, or a folder of them. Default: the run's.")] = None,
     run: options.RunDir = None,
     as_json: options.Json = False,
