@@ -129,7 +129,7 @@ def test_ampi_gives_each_attribute_its_own_picture_and_flags_a_failure(opened):
     assert maximise(run.model, pixels[:1], torch.tensor([0]), Ampi()).failed.all()
 
 
-@pytest.mark.parametrize(("needed", "dim", "failed"), [(0, 0.3, False), (0.25, 0.6, False), (0.45, 0.75, True)])
+@pytest.mark.parametrize(("needed", "dim", "failed"), [(0, 0.3, False), (0.25, 0.6, False), (0.45, 0.6, True)])
 def test_ampi_dims_no_further_than_the_attribute_bears(needed, dim, failed):
     def attributes_of(pixels):
         """Fires in the top left corner, as far as the bottom right one is brighter than `needed`."""

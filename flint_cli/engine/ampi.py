@@ -10,8 +10,8 @@ from flint_cli.engine.regions import enlarge
 from flint_cli.models.flint import Flint
 from flint_cli.recipe import Ampi
 
-# The brightness of the readable start outside the attribute's region, from the most wanted to the least.
-DIMS = (0.3, 0.45, 0.6, 0.75)
+# The brightnesses to try outside the attribute's region. Any brighter, and the region would not stand out.
+DIMS = (0.3, 0.45, 0.6)
 # Below this share of its value on the source image, an attribute counts as lost.
 LOST = 0.15
 READABLE_STEPS, PAPER_STEPS, PAPER_ROUNDS = 24, 600, 12
