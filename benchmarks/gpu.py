@@ -21,4 +21,4 @@ if __name__ == "__main__":
         f"{found['fidelity']:.2%}, {found['training_seconds']:.0f} s of training, "
         f"{time.perf_counter() - started:.0f} s in all"
     )
-    run_parts(["step", "ampi"], options)
+    run_parts(["step", "ampi"], argparse.Namespace(plain_every=16))

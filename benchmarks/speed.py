@@ -119,14 +119,17 @@ def ampi(options):
     pairs = [(c, j) for c, js in enumerate(relevant_attributes(run.scan.relevance, 0.2)) for j in js]
     indices, attributes = torch.tensor([(i, j) for c, j in pairs for i in run.scan.mas(c, j, 3)]).T
     pixels, paper, results = images.pixels(indices), Ampi(objective="paper"), []
-    unfrozen, few = copy.deepcopy(run.model).requires_grad_(), list(range(0, len(indices), len(indices) // 4))
+    unfrozen, few = copy.deepcopy(run.model).requires_grad_(), list(range(0, len(indices), options.plain_every))
     plain = seconds(lambda: results.extend(plain_ampi(unfrozen, pixels[i], attributes[i]) for i in few)) / len(few)
     batched = seconds(lambda: results.append(maximise(run.model, pixels, attributes, paper).pixels)) / len(pixels)
     ours, theirs = (
-        float(paper_objective(run.model, x.clamp(0, 1).to(run.device), attributes[few].to(run.device), paper).mean())
+        paper_objective(run.model, x.clamp(0, 1).to(run.device), attributes[few].to(run.device), paper)
         for x in (results[-1][few], torch.cat(results[:-1]))
     )
-    report("AM+PI, 600 steps, per picture", batched, "A plain loop", plain, f"objective {ours:.2f} and {theirs:.2f}")
+    # Rounding alone sends a picture to another local maximum, so only a mean over many compares the two.
+    error = (ours - theirs).std() / len(few) ** 0.5
+    note = f"objective {ours.mean():.2f} and {theirs.mean():.2f}, standard error {error:.2f}, {len(few)} pictures"
+    report("AM+PI, 600 steps, per picture", batched, "A plain loop", plain, note)
     readable = side_by_side([lambda: maximise(run.model, pixels, attributes, Ampi())], 3)[0] / len(pixels)
     report("AM+PI, defaults, per picture", readable, "A plain loop", plain)
 
@@ -178,5 +181,6 @@ if __name__ == "__main__":
     parser.add_argument("parts", nargs="*", default=list(PARTS), help=", ".join(PARTS))
     parser.add_argument("--data", type=Path, default=Path("data"), help="holds imagenette/ and fashion-mnist/")
     parser.add_argument("--paper-steps", type=int, help="time only this many of the paper recipe's steps, and scale up")
+    parser.add_argument("--plain-every", type=int, default=1, help="give the plain AM+PI loop only every nth picture")
     arguments = parser.parse_args()
     run_parts(arguments.parts, arguments)
