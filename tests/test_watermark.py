@@ -50,9 +50,11 @@ def world(tmp_path_factory, recipe):
     root = tmp_path_factory.mktemp("watermark")
     for name, marked in (("marked", True), ("clean", False)):
         write_set(root / name, marked)
-    for name, data, seed in (("reference", "marked", 0), ("again", "marked", 1), ("mended", "clean", 1)):
+    # The retrained models must be sure of their answers, or rounding decides whether they pass the fidelity gate.
+    runs = (("reference", "marked", 0, 240), ("again", "marked", 1, 800), ("mended", "clean", 1, 800))
+    for name, data, seed, steps in runs:
         settings = sets(
-            "model.stages=[[8],[16],[24]]", "interpreter.attributes=12", "train.min_steps=240", f"seed={seed}"
+            "model.stages=[[8],[16],[24]]", "interpreter.attributes=12", f"train.min_steps={steps}", f"seed={seed}"
         )
         flint("train", "--recipe", recipe, "--data", root / data, *settings, "--out", root / name, "--device", "cpu")
     pairs = [p for p in flint("audit", "--run", root / "reference", "--json").json["pairs"] if p["class"] == "pullover"]

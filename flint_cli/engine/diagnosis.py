@@ -41,7 +41,8 @@ def metric_warnings(metrics: dict[str, Any]) -> list[str]:
     if metrics["fidelity"] < 0.9:
         found.append(
             f"The interpreter agrees with the predictor on only {metrics['fidelity']:.0%} of images, "
-            "so its explanations often do not speak for it. Train longer, or tap later layers."
+            "so its explanations often do not speak for it. Train longer, or tap later layers. "
+            "If the predictor is unsure of most images, lower loss.anchor.weight."
         )
     elif metrics["worst_class_fidelity"] < 0.85:
         found.append(f"Fidelity is only {metrics['worst_class_fidelity']:.0%} for class {metrics['worst_class']}.")
