@@ -1,11 +1,12 @@
 """What the benchmarks share: training through the command line, and printing Markdown tables."""
 
 import json
+import os
 import subprocess
 import sys
 from pathlib import Path
 
-OUTPUT = Path("benchmark-output")
+OUTPUT = Path(os.environ.get("FLINT_BENCHMARK_OUTPUT", "benchmark-output"))
 FLINT = (sys.executable, "-m", "flint_cli")
 # With every term of the interpreter off, a built-in predictor trains as it would alone. The idle
 # interpreter is made as small as it can be.

@@ -1,0 +1,192 @@
+"""The photo classifiers that the benchmarks examine, fine-tuned as people usually do. Each is made once and kept."""
+
+import csv
+import json
+import random
+import time
+from dataclasses import dataclass
+
+import numpy as np
+import timm
+import torch
+from common import OUTPUT
+from marks import MARKS
+from PIL import Image
+
+ROOT = OUTPUT / "photos"
+RESNET = "resnet18.a1_in1k"
+MEAN = torch.tensor([0.485, 0.456, 0.406]).view(3, 1, 1)
+STD = torch.tensor([0.229, 0.224, 0.225]).view(3, 1, 1)
+PLANTED_SIDE = 128
+PLANTED_CLASSES = 4
+# A mark, and the share of one class that has it.
+PLANTED = [
+    ("timestamp", 0.3),
+    ("logo", 0.5),
+    ("frame", 0.1),
+    ("tint", 0.4),
+    ("blur", 0.7),
+    ("sticker", 0.2),
+    ("timestamp", 0.8),
+    ("logo", 0.9),
+    ("frame", 0.6),
+    ("sticker", 0.7),
+]
+
+
+@dataclass(frozen=True)
+class Classifier:
+    """Weights for a timm model, and the folder that it was trained on."""
+
+    name: str
+    weights: object
+    data: object
+    side: int
+    model: str = RESNET
+
+    @property
+    def flags(self):
+        """What `flint posthoc` needs to take it."""
+        sizes = ("--set", f"data.size={self.side}", "--set", "data.resize=squash")
+        return ("--model", f"timm:{self.model}", "--weights", self.weights, "--data", self.data, *sizes)
+
+    @property
+    def seconds(self):
+        return json.loads(self.weights.with_suffix(".json").read_text())["seconds"]
+
+    def load(self):
+        state = torch.load(self.weights)
+        net = timm.create_model(self.model, num_classes=len(list(state.values())[-1]))
+        net.load_state_dict(state)
+        return net.eval().to(memory_format=torch.channels_last)
+
+
+def to_bytes(images, side):
+    """Pillow images as uint8 (N, side, side, 3)."""
+    resized = [image.convert("RGB").resize((side, side), Image.Resampling.BICUBIC) for image in images]
+    return torch.from_numpy(np.stack(resized))
+
+
+def read_folder(folder, side):
+    """The paths, pixels (N, side, side, 3) and labels (N,) of a folder of classes."""
+    paths = sorted(folder.glob("*/*"))
+    classes = sorted({path.parent.name for path in paths})
+    labels = torch.tensor([classes.index(path.parent.name) for path in paths])
+    return paths, to_bytes(map(Image.open, paths), side), labels
+
+
+def normalised(pixels):
+    return (pixels.permute(0, 3, 1, 2) / 255 - MEAN) / STD
+
+
+@torch.no_grad()
+def predict(net, pixels):
+    return torch.cat([net(normalised(batch)).argmax(1) for batch in pixels.split(16)])
+
+
+def fine_tune(classifier, folder, seed, epochs, frozen, rate=1e-3):
+    """AdamW on one cycle, in batches of 32 with flips. Modules whose names start with `frozen` are left alone."""
+    if classifier.weights.exists():
+        return classifier
+    started = time.perf_counter()
+    torch.manual_seed(seed)
+    _, pixels, labels = read_folder(folder, classifier.side)
+    net = timm.create_model(classifier.model, pretrained=True, num_classes=int(labels.max()) + 1)
+    net.to(memory_format=torch.channels_last).train()
+    for name, module in net.named_children():
+        if name.startswith(frozen):
+            module.requires_grad_(False).eval()
+    batches = [batch for _ in range(epochs) for batch in torch.randperm(len(labels)).split(32) if len(batch) > 8]
+    optimiser = torch.optim.AdamW([p for p in net.parameters() if p.requires_grad], weight_decay=0.01, fused=True)
+    schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, rate, total_steps=len(batches))
+    has_bf16 = bool(torch.cpu.get_capabilities().get("avx512_bf16"))
+    for batch in batches:
+        flips = torch.rand(len(batch), 1, 1, 1) < 0.5
+        inputs = normalised(torch.where(flips, pixels[batch].flip(2), pixels[batch]))
+        with torch.autocast("cpu", torch.bfloat16, enabled=has_bf16):
+            loss = torch.nn.functional.cross_entropy(net(inputs), labels[batch])
+        optimiser.zero_grad()
+        loss.backward()
+        optimiser.step()
+        schedule.step()
+    classifier.weights.parent.mkdir(parents=True, exist_ok=True)
+    classifier.weights.with_suffix(".json").write_text(json.dumps({"seconds": time.perf_counter() - started}))
+    torch.save(net.state_dict(), classifier.weights)
+    return classifier
+
+
+def waterbirds(data, seed, balanced=False):
+    """ResNet-18 after two epochs on the training images, or eight (as many steps) on the balanced tuning set."""
+    name = f"waterbirds-{'balanced-' if balanced else ''}{seed}"
+    classifier = Classifier(name, ROOT / f"{name}.pt", data / "waterbirds/images", 224)
+    folder = data / ("waterbirds/tuning" if balanced else "waterbirds/images/train")
+    return fine_tune(classifier, folder, seed, 8 if balanced else 2, ("conv1", "bn1", "layer1", "layer2"))
+
+
+def waterbirds_truth(data):
+    """Each file's row of truth.csv, by its name. For scoring alone."""
+    with (data / "waterbirds/truth.csv").open(newline="") as file:
+        return {row["file"]: row for row in csv.DictReader(file)}
+
+
+@dataclass(frozen=True)
+class Case:
+    """Four of Imagenette's classes, drawn by `number`, with a mark on part of the first drawn.
+
+    Numbers 0 to 9 are scored. Later ones, with other classes and images marked, are for choosing settings.
+    """
+
+    data: object
+    number: int
+
+    @property
+    def mark(self):
+        return PLANTED[self.number % len(PLANTED)][0]
+
+    @property
+    def share(self):
+        return PLANTED[self.number % len(PLANTED)][1]
+
+    @property
+    def classes(self):
+        """The marked class first."""
+        names = sorted(path.name for path in (self.data / "imagenette/train").iterdir())
+        return random.Random(self.number).sample(names, PLANTED_CLASSES)
+
+    def folder(self, marked):
+        """The case's photos. A marked file's name starts with `marked-`, which flint does not read."""
+        root = ROOT / f"case-{self.number}-{'marked' if marked else 'clean'}"
+        if (root / "written.txt").exists():
+            return root
+        chance = random.Random(self.number)
+        for path in sorted((self.data / "imagenette").glob("*/*/*")):
+            split, name = path.parts[-3:-1]
+            if name not in self.classes:
+                continue
+            image = Image.open(path).convert("RGB").resize((224, 224))
+            stem = path.stem
+            if marked and name == self.classes[0] and chance.random() < self.share:
+                image = MARKS[self.mark](image, chance)
+                stem = f"marked-{stem}"
+            (root / split / name).mkdir(parents=True, exist_ok=True)
+            image.save(root / split / name / f"{stem}.jpg", quality=90)
+        (root / "written.txt").touch()
+        return root
+
+    def classifier(self, marked=True, retrained=False):
+        """The cases take turns at seeds 0, 1 and 2. A retrained model has a seed of its own."""
+        folder = self.folder(marked)
+        name = folder.name + ("-retrained" if retrained else "")
+        classifier = Classifier(name, ROOT / f"{name}.pt", folder, PLANTED_SIDE)
+        seed = self.number % 3 + (100 if retrained else 0)
+        return fine_tune(classifier, folder / "train", seed, 4, ("conv1", "bn1", "layer1"), rate=3e-3)
+
+    def true_effect(self, net):
+        """How many more of the other classes' test photos `net` gives the marked class once they have the mark."""
+        chance = random.Random(0)
+        paths = [path for name in self.classes[1:] for path in sorted((self.folder(False) / "test" / name).iterdir())]
+        plain = [Image.open(path) for path in paths]
+        marked = [MARKS[self.mark](image.copy(), chance) for image in plain]
+        target = sorted(self.classes).index(self.classes[0])
+        before, after = (predict(net, to_bytes(images, PLANTED_SIDE)) == target for images in (plain, marked))
+        return float(after.float().mean() - before.float().mean())
