@@ -8,8 +8,8 @@ from PIL import Image
 from results import measures
 
 import flint_cli
-from flint_cli.render.tiles import tile
-from flint_cli.workflows.run_data import DataChoice, open_images
+from flint_cli.output.pictures.tiles import tile
+from flint_cli.run.images import DataChoice, open_images
 
 # Per set: the classes whose attributes are shown, and those of which an image is explained.
 SHOWN = {"quickdraw": (["cat", "alarm clock"], ["cat", "banana"]), "cifar10": (["automobile", "horse"], ["cat"])}

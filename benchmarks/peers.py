@@ -14,11 +14,11 @@ from sklearn.linear_model import LogisticRegression
 import flint_cli
 from flint_cli.data.samples import sample_indices
 from flint_cli.engine.deletion import class_evidence, left_after_hiding
-from flint_cli.engine.devices import tune_process
 from flint_cli.engine.metrics import overlap
-from flint_cli.engine.regions import enlarge
-from flint_cli.engine.relevance import contributions, local_relevance, relevant_attributes
-from flint_cli.workflows.run_data import DataChoice, open_images
+from flint_cli.interpreter.regions import enlarge
+from flint_cli.interpreter.relevance import contributions, local_relevance, relevant_attributes
+from flint_cli.run.images import DataChoice, open_images
+from flint_cli.support.devices import tune_process
 
 RUN = OUTPUT / "posthoc" / "resnet18"
 NMF_ITERATIONS, LIME_SEGMENTS, LIME_SAMPLES = 60, 40, 200

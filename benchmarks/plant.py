@@ -5,8 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
+from flint_cli.config.data import Data
 from flint_cli.data.sources import read_source
-from flint_cli.recipe import Data
 
 SIDE = 5
 MARKS = {

@@ -15,16 +15,16 @@ from common import FLINT, OUTPUT, flint, print_heading, print_row, trained
 from torch.utils.flop_counter import FlopCounterMode
 
 import flint_cli
+from flint_cli.config.ampi import Ampi
+from flint_cli.config.recipe_files import load_recipe
 from flint_cli.data.folders import image_files
-from flint_cli.engine.ampi import maximise, paper_objective
-from flint_cli.engine.devices import choose_device, tune_process
-from flint_cli.engine.feed import Feed
-from flint_cli.engine.relevance import relevant_attributes
-from flint_cli.engine.train import Trainer
-from flint_cli.recipe import Ampi
-from flint_cli.recipe_files import load_recipe
-from flint_cli.workflows.run_data import DataChoice, open_images
-from flint_cli.workflows.setup import Job, set_up
+from flint_cli.engine.maximisation import maximise, paper_objective
+from flint_cli.interpreter.relevance import relevant_attributes
+from flint_cli.run.images import DataChoice, open_images
+from flint_cli.support.devices import choose_device, tune_process
+from flint_cli.training.feed import Feed
+from flint_cli.training.loop import Trainer
+from flint_cli.training.setup import Job, set_up
 
 ROOT, DEMO = OUTPUT / "speed", OUTPUT / "demo"
 # Decoding and a bare forward pass, with the same loader, batch size and memory format as `flint explain`.
@@ -33,7 +33,7 @@ import sys, numpy, torch, flint_cli
 from pathlib import Path
 from flint_cli.data.folders import image_files
 from flint_cli.data.imageset import inference_batch, to_float
-from flint_cli.engine.devices import tune_process
+from flint_cli.support.devices import tune_process
 tune_process()
 run, paths = flint_cli.open_run(sys.argv[1]), list(image_files(Path(sys.argv[2])))
 steps, size = run.preprocessing, inference_batch(run.preprocessing, run.device)

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING, Any
 
-from flint_cli.errors import InputError, WorkError
+from flint_cli.support.errors import InputError, WorkError
 
 if TYPE_CHECKING:
     from flint_cli.api import evaluate, explain, fit, open_run

@@ -8,16 +8,16 @@ from typing import Any
 from PIL import Image
 from torch import nn
 
-from flint_cli.engine.devices import choose_device
-from flint_cli.model_names import IN_MEMORY
-from flint_cli.recipe_files import POSTHOC, load_recipe
-from flint_cli.run_folders import find_run, folder_for_training
-from flint_cli.runs import Run
+from flint_cli.config.model_names import IN_MEMORY
+from flint_cli.config.recipe_files import POSTHOC, load_recipe
+from flint_cli.run.folders import find_run, folder_for_training
+from flint_cli.run.images import DataChoice
+from flint_cli.run.run import Run
+from flint_cli.support.devices import choose_device
+from flint_cli.training.setup import Job
 from flint_cli.workflows.evaluate import evaluate_run
 from flint_cli.workflows.explain import ExplainOptions, ImageInput, explain_images
 from flint_cli.workflows.fit import fit as fit_job
-from flint_cli.workflows.run_data import DataChoice
-from flint_cli.workflows.setup import Job
 
 
 def open_run(

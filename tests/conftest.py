@@ -10,7 +10,7 @@ from PIL import Image
 from typer.testing import CliRunner
 
 from flint_cli.cli.app import app
-from flint_cli.progress import log, set_tracker
+from flint_cli.support.progress import log, set_tracker
 
 CLASSES = ["bar", "dot", "ring"]
 TINY_RECIPE = """

@@ -12,8 +12,8 @@ from conftest import CLASSES, flint, sets, write_shapes
 from PIL import Image, ImageOps
 
 from flint_cli.cli.app import app
-from flint_cli.files import file_stem
-from flint_cli.tensor_files import read_tensors, write_tensors
+from flint_cli.support.files import file_stem
+from flint_cli.support.tensor_files import read_tensors, write_tensors
 
 ODD_NAMES = ["a/b", "=1+1", "<b>", "[red]", "$x$", "猫", "\x1b[2J"]
 

@@ -10,11 +10,11 @@ import pytest
 import torch
 from conftest import flint, sets
 
-from flint_cli.engine.feed import Feed
-from flint_cli.engine.objective import Objective
-from flint_cli.engine.train import Trainer
-from flint_cli.recipe_files import load_recipe
-from flint_cli.workflows.setup import Job, set_up
+from flint_cli.config.recipe_files import load_recipe
+from flint_cli.training.feed import Feed
+from flint_cli.training.loop import Trainer
+from flint_cli.training.objective import Objective
+from flint_cli.training.setup import Job, set_up
 
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
 PLAIN_NET = """
@@ -25,12 +25,12 @@ def build():
 """
 GRADIENTS = """
 import sys, torch
-from flint_cli.engine.distributed import process_group, rank
-from flint_cli.engine.feed import Feed
-from flint_cli.engine.tap_cache import TapCache
-from flint_cli.engine.train import Trainer
-from flint_cli.recipe_files import load_recipe
-from flint_cli.workflows.setup import Job, set_up
+from flint_cli.support.distributed import process_group, rank
+from flint_cli.training.feed import Feed
+from flint_cli.training.tap_cache import TapCache
+from flint_cli.training.loop import Trainer
+from flint_cli.config.recipe_files import load_recipe
+from flint_cli.training.setup import Job, set_up
 
 def gradients(data, posthoc):
     settings = {"data.path": data, "model.name": "plain.py:build", "data.flip": True, "data.shift": 1}

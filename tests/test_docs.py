@@ -8,7 +8,7 @@ import pytest
 import typer
 
 from flint_cli.cli.app import app
-from flint_cli.recipe_files import settings_of
+from flint_cli.config.recipe_files import settings_of
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

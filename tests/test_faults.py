@@ -12,10 +12,10 @@ import pytest
 import torch
 from conftest import flint, sets, write_shapes
 
-from flint_cli.engine.train import Trainer
-from flint_cli.files import atomic
-from flint_cli.run_folders import claimed
-from flint_cli.tensor_files import read_tensors
+from flint_cli.run.folders import claimed
+from flint_cli.support.files import atomic
+from flint_cli.support.tensor_files import read_tensors
+from flint_cli.training.loop import Trainer
 
 
 def weights(folder):
@@ -153,5 +153,5 @@ def test_a_damaged_run_is_named(run, shapes, name):
 
 
 def test_a_newer_format_is_named(run):
-    (run / "run.json").write_text(json.dumps({"format": 2}))
-    assert "format 2, newer" in flint("relevance", status=2).err
+    (run / "run.json").write_text(json.dumps({"format": 3}))
+    assert "format 3, newer" in flint("relevance", status=2).err

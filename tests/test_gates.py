@@ -5,9 +5,9 @@ from pathlib import Path
 import pytest
 from conftest import flint
 
-from flint_cli.errors import InputError
-from flint_cli.gates import Gate, check_audit, check_metrics
-from flint_cli.names import Names, read_names
+from flint_cli.engine.gates import Gate, check_audit, check_metrics
+from flint_cli.run.names import Names, read_names
+from flint_cli.support.errors import InputError
 
 METRICS = {"fidelity": 0.98, "overlap": None, "per_class": {"a[1]>=b": {"fidelity": 0.5}}}
 PAIRS = [

@@ -7,12 +7,12 @@ import pytest
 import torch
 from PIL import Image, ImageOps
 
+from flint_cli.config.data import Data
 from flint_cli.data import images
 from flint_cli.data.augment import balanced_draws, flip_and_shift, random_crops
 from flint_cli.data.images import Preprocessing, open_image
-from flint_cli.errors import InputError
-from flint_cli.recipe import Data
-from flint_cli.workflows.classifier import resolve_preprocessing
+from flint_cli.support.errors import InputError
+from flint_cli.training.classifier import resolve_preprocessing
 
 
 def saved(image, path, **options):

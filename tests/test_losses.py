@@ -4,12 +4,12 @@ import math
 import pytest
 import torch
 
-from flint_cli.engine import losses
-from flint_cli.engine.dictionary import dictionary_error, held_between_classes, tap_weights
-from flint_cli.engine.optimisers import _orthogonalise, rate_factor
-from flint_cli.models.attributes import home_classes
-from flint_cli.models.taps import Tap
-from flint_cli.recipe import Term, Train
+from flint_cli.classifiers.taps import Tap
+from flint_cli.config.training import Term, Train
+from flint_cli.interpreter.attributes import home_classes
+from flint_cli.interpreter.dictionary import dictionary_error, held_between_classes, tap_weights
+from flint_cli.training import losses
+from flint_cli.training.optimisers import _orthogonalise, rate_factor
 
 F_CHANCES, G_CHANCES = [0.75, 0.25], [0.4, 0.6]
 ON_PAPER = {

@@ -8,15 +8,15 @@ import torch.nn.functional as F
 from torch import nn
 
 import flint_cli
-from flint_cli.engine.ampi import maximise, paper_objective
+from flint_cli.config.ampi import Ampi
 from flint_cli.engine.audit import Finding
 from flint_cli.engine.deletion import deletion
 from flint_cli.engine.diagnosis import accuracy_warnings
 from flint_cli.engine.explain import interpret
+from flint_cli.engine.maximisation import maximise, paper_objective
 from flint_cli.engine.metrics import Outcomes, agreement, measure, overlap, wilson_interval
-from flint_cli.engine.regions import highest, peak
-from flint_cli.recipe import Ampi
-from flint_cli.workflows.run_data import DataChoice, open_images
+from flint_cli.interpreter.regions import highest, peak
+from flint_cli.run.images import DataChoice, open_images
 
 
 @pytest.fixture

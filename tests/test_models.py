@@ -9,19 +9,20 @@ import torchvision
 from safetensors.torch import save_file, save_model
 from torch import nn
 
+from flint_cli.classifiers.checkpoints import load_strictly, read_weights, strip_prefix
+from flint_cli.classifiers.hubs import build_hub_model
+from flint_cli.classifiers.layers import choose_taps, survey_layers
+from flint_cli.classifiers.scores import find_scores
+from flint_cli.classifiers.taps import Tap
+from flint_cli.config.model import Model
+from flint_cli.config.training import Interpreter
 from flint_cli.data.images import Preprocessing
-from flint_cli.engine.devices import training_dtype
-from flint_cli.engine.distributed import process_group
-from flint_cli.errors import InputError
-from flint_cli.models.attributes import ClassMapAttributes, MapAttributes
-from flint_cli.models.checkpoints import load_strictly, read_weights, strip_prefix
-from flint_cli.models.hubs import build_hub_model
-from flint_cli.models.layers import choose_taps, survey_layers
-from flint_cli.models.scores import find_scores
-from flint_cli.models.taps import Tap
-from flint_cli.recipe import Interpreter, Model
-from flint_cli.tensor_files import read_tensors, write_tensors
-from flint_cli.workflows.classifier import first_pass
+from flint_cli.interpreter.attributes import ClassMapAttributes, MapAttributes
+from flint_cli.support.devices import training_dtype
+from flint_cli.support.distributed import process_group
+from flint_cli.support.errors import InputError
+from flint_cli.support.tensor_files import read_tensors, write_tensors
+from flint_cli.training.classifier import first_pass
 
 LOGITS = torch.tensor([[2.0, -1.0, 0.5], [-3.0, 0.0, 4.0]])
 

@@ -10,7 +10,7 @@ from conftest import flint, sets, write_shapes
 from PIL import Image
 
 import flint_cli
-from flint_cli.tensor_files import read_tensors
+from flint_cli.support.tensor_files import read_tensors
 
 QUICK = sets("train.min_steps=120", "train.epochs=2", "train.lr=0.02", "train.min_images=150", "ampi.steps=2")
 

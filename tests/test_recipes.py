@@ -8,13 +8,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image
 
-from flint_cli.engine.feed import Feed
-from flint_cli.engine.train import Trainer
-from flint_cli.errors import InputError
-from flint_cli.recipe import Recipe
-from flint_cli.recipe_files import bundled_recipes, load_recipe, parse_overrides, settings_of, validate
-from flint_cli.workflows.setup import Job, set_up
-from flint_cli.yaml_text import dump_yaml, parse_yaml
+from flint_cli.config.recipe import Recipe
+from flint_cli.config.recipe_files import bundled_recipes, load_recipe, parse_overrides, settings_of, validate
+from flint_cli.support.errors import InputError
+from flint_cli.support.yaml_text import dump_yaml, parse_yaml
+from flint_cli.training.feed import Feed
+from flint_cli.training.loop import Trainer
+from flint_cli.training.setup import Job, set_up
 
 seeded = settings(derandomize=True, deadline=None, max_examples=150)
 

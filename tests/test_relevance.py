@@ -4,11 +4,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from sklearn.tree import DecisionTreeClassifier
 
-from flint_cli.engine.relevance import contributions, local_relevance, relevant_attributes
-from flint_cli.engine.scan import scan
-from flint_cli.engine.tree import Tree
-from flint_cli.models.attributes import Attributes
-from flint_cli.models.flint import Reading
+from flint_cli.interpreter.attributes import Attributes
+from flint_cli.interpreter.model import Reading
+from flint_cli.interpreter.relevance import contributions, local_relevance, relevant_attributes
+from flint_cli.run.scan import scan
+from flint_cli.run.tree import Tree
 
 HEAD = torch.tensor([[2.0, 0.0, -5.0], [-1.0, 1.0, -5.0], [0.5, 0.5, -5.0], [1.0, 1.0, 1.0]])
 VALUES = torch.tensor([[1.0, 0, 2, 0], [2.0, 1, 0, 0], [0.0, 3, 2, 0], [4.0, 0, 0, 0]])

@@ -15,13 +15,13 @@ from conftest import write_idx, write_shapes
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
+from flint_cli.config.data import Data
 from flint_cli.data import downloads
 from flint_cli.data.idx import read_idx
 from flint_cli.data.images import Preprocessing
 from flint_cli.data.imageset import ImageSet
 from flint_cli.data.sources import read_source, split_source
-from flint_cli.errors import InputError
-from flint_cli.recipe import Data
+from flint_cli.support.errors import InputError
 
 seeded = settings(derandomize=True, deadline=None, suppress_health_check=[HealthCheck.function_scoped_fixture])
 

@@ -13,13 +13,13 @@ import yaml
 from conftest import flint, sets
 from PIL import Image
 
+from flint_cli.config.data import Data
 from flint_cli.data.sources import read_source
-from flint_cli.recipe import Data
 
 DOCS = Path(__file__).parent.parent / "docs"
 MARK = 255 * (np.indices((5, 5)).sum(0) % 2)
 NET = """
-from flint_cli.models.builtin import build_builtin
+from flint_cli.classifiers.builtin import build_builtin
 def build():
     return build_builtin("convnet", [[8], [16], [24]], (1, 28, 28), 3)
 """

@@ -36,8 +36,8 @@ def ampi(
     """
     with session(quiet, as_json) as console:
         opened = open_run(run, device, model, trust_code)
+        from flint_cli.run.images import DataChoice
         from flint_cli.workflows.mas import write_mas
-        from flint_cli.workflows.run_data import DataChoice
 
         given = {key: value for key, value in (("objective", objective), ("steps", steps)) if value}
         settings = opened.recipe.ampi.model_copy(update=given)

@@ -29,9 +29,9 @@ def audit(
     """
     with session(quiet, as_json) as console:
         opened = open_run(run, device, model, trust_code, gated=bool(require))
-        from flint_cli.render.summary import AUDIT_HEADINGS, audit_rows
+        from flint_cli.output.summary import AUDIT_HEADINGS, audit_rows
+        from flint_cli.run.images import DataChoice
         from flint_cli.workflows.audit import audit_run
-        from flint_cli.workflows.run_data import DataChoice
 
         folder = out or opened.path / "audit"
         result = audit_run(opened, DataChoice(data, split, skip_bad), require or [], folder, trials)

@@ -9,8 +9,8 @@ import time
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
-from flint_cli.progress import log, set_tracker
-from flint_cli.text import printable
+from flint_cli.support.progress import log, set_tracker
+from flint_cli.support.text import printable
 
 PROGRESS_LINE_SECONDS = 30
 

@@ -4,7 +4,7 @@ from typer import Option
 
 from flint_cli.cli import options
 from flint_cli.cli.session import finish_gated, open_run, session
-from flint_cli.progress import log
+from flint_cli.support.progress import log
 
 
 def evaluate(
@@ -30,9 +30,9 @@ def evaluate(
     """
     with session(quiet, as_json) as console:
         opened = open_run(run, device, model, trust_code, gated=bool(require))
-        from flint_cli.render.summary import METRIC_HEADINGS, disagreement_accuracy, metric_rows, percent
+        from flint_cli.output.summary import METRIC_HEADINGS, disagreement_accuracy, metric_rows, percent
+        from flint_cli.run.images import DataChoice
         from flint_cli.workflows.evaluate import evaluate_run
-        from flint_cli.workflows.run_data import DataChoice
 
         folder = out or opened.path / "evaluate"
         result = evaluate_run(opened, DataChoice(data, split, skip_bad), require or [], folder, deletion_images)

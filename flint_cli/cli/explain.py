@@ -9,8 +9,8 @@ from typer import Argument, Option
 from flint_cli.cli import options
 from flint_cli.cli.console import Console
 from flint_cli.cli.session import BAD_INPUT, FAILED, NOT_MET, open_run, session
-from flint_cli.errors import InputError
-from flint_cli.progress import log
+from flint_cli.support.errors import InputError
+from flint_cli.support.progress import log
 
 
 def explain(
@@ -78,8 +78,8 @@ def _paths(lines: list[bytes]) -> list[str]:
 
 
 def _show(console: Console, record: dict[str, Any]) -> None:
-    from flint_cli.render.explanation import disagreement
-    from flint_cli.render.summary import entry_label, tree_path
+    from flint_cli.output.pictures.explanation import disagreement
+    from flint_cli.output.summary import entry_label, tree_path
 
     if "error" in record:
         log.error(record["error"])

@@ -1,7 +1,7 @@
 from flint_cli.cli import options
 from flint_cli.cli.session import session
 from flint_cli.cli.training import is_trusted, recipe_from_flags
-from flint_cli.progress import log
+from flint_cli.support.progress import log
 
 
 def layers(
@@ -19,7 +19,7 @@ def layers(
     """
     with session(quiet, as_json) as console:
         recipe = recipe_from_flags([], assignments, {"model.name": model, "model.weights": weights, "data.path": data})
-        from flint_cli.workflows.layers import list_layers
+        from flint_cli.engine.layers import list_layers
 
         result = list_layers(recipe, is_trusted(trust_code, model, recipe))
         if as_json:

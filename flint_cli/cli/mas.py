@@ -26,8 +26,8 @@ def mas(
     """
     with session(quiet, as_json) as console:
         opened = open_run(run, device, model, trust_code)
+        from flint_cli.run.images import DataChoice
         from flint_cli.workflows.mas import write_mas
-        from flint_cli.workflows.run_data import DataChoice
 
         choice, folder = DataChoice(data, split, skip_bad), out or opened.path / "mas"
         show_sheets(console, write_mas(opened, choice, classes or [], attributes or [], top, None, folder))
@@ -35,7 +35,7 @@ def mas(
 
 
 def show_sheets(console: Console, result: dict[str, Any]) -> None:
-    from flint_cli.render.summary import entry_label
+    from flint_cli.output.summary import entry_label
 
     if console.as_json:
         console.json(result)

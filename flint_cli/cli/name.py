@@ -6,7 +6,7 @@ from typer import Argument, Option
 from flint_cli.cli import options
 from flint_cli.cli.console import Console
 from flint_cli.cli.session import open_run, session
-from flint_cli.errors import InputError, listing
+from flint_cli.support.errors import InputError, listing
 
 
 def name(
@@ -32,9 +32,9 @@ def name(
         if (attribute is None) != (text is None) or (source and text is not None):
             raise InputError("Give a number and a name, as in `flint name 7 watermark`, or else --from RUN.")
         opened = open_run(run, device, model, trust_code)
-        from flint_cli.runs import Run
+        from flint_cli.run.images import DataChoice
+        from flint_cli.run.run import Run
         from flint_cli.workflows.naming import carry_names, set_name
-        from flint_cli.workflows.run_data import DataChoice
 
         if source:
             if source.resolve() == opened.path.resolve():

@@ -31,7 +31,7 @@ def posthoc(
     Example: `flint posthoc --model torchvision:resnet50 --weights finetuned.pt --data photos/`
     """
     with session(quiet, as_json) as console:
-        from flint_cli.recipe_files import POSTHOC
+        from flint_cli.config.recipe_files import POSTHOC
 
         flags = {
             "model.name": model,
@@ -42,7 +42,7 @@ def posthoc(
             "data.skip_bad": skip_bad,
         }
         settings = recipe_from_flags([POSTHOC, recipe], assignments, flags)
-        from flint_cli.workflows.setup import Job
+        from flint_cli.training.setup import Job
 
         trusted = is_trusted(trust_code, model, settings)
         job = Job(settings, posthoc=True, trusted=trusted, fixed_classes=classes is not None)

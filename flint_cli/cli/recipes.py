@@ -4,7 +4,7 @@ from typer import Argument, Option
 
 from flint_cli.cli import options
 from flint_cli.cli.session import session
-from flint_cli.files import read_text
+from flint_cli.support.files import read_text
 
 
 def recipes(
@@ -17,8 +17,8 @@ def recipes(
     Example: `flint recipes cifar10 > mine.yaml`
     """
     with session(as_json=as_json) as console:
-        from flint_cli.recipe_files import bundled_recipes, find_recipe, load_recipe
-        from flint_cli.yaml_text import dump_yaml
+        from flint_cli.config.recipe_files import bundled_recipes, find_recipe, load_recipe
+        from flint_cli.support.yaml_text import dump_yaml
 
         if name is None:
             found = {key: load_recipe([str(path)]).description for key, path in bundled_recipes().items()}

@@ -4,8 +4,8 @@ from typer import Option
 
 from flint_cli.cli import options
 from flint_cli.cli.session import open_run, run_flags, session
-from flint_cli.errors import InputError, listing
-from flint_cli.progress import log
+from flint_cli.support.errors import InputError, listing
+from flint_cli.support.progress import log
 
 
 def relevance(
@@ -32,9 +32,9 @@ def relevance(
         if threshold is not None and not 0 <= threshold <= 1:
             raise InputError(f"--threshold {threshold} is not between 0 and 1.")
         opened = open_run(run, device, model, trust_code)
-        from flint_cli.render.summary import entry_label
+        from flint_cli.output.summary import entry_label
+        from flint_cli.run.images import DataChoice
         from flint_cli.workflows.relevance import write_relevance
-        from flint_cli.workflows.run_data import DataChoice
 
         threshold = opened.threshold if threshold is None else threshold
         choice = DataChoice(data, split, skip_bad)

@@ -20,8 +20,8 @@ def report(
     """
     with session(quiet, as_json) as console:
         opened = open_run(run, device, model, trust_code)
+        from flint_cli.run.images import DataChoice
         from flint_cli.workflows.report import write_report
-        from flint_cli.workflows.run_data import DataChoice
 
         path = write_report(opened, DataChoice(data, split, skip_bad), out or opened.path)
         if as_json:

@@ -11,13 +11,13 @@ from typing import TYPE_CHECKING, Any
 import typer
 
 from flint_cli.cli.console import Console
-from flint_cli.errors import InputError, WorkError
-from flint_cli.model_names import kind_of
-from flint_cli.progress import log
-from flint_cli.run_folders import find_run
+from flint_cli.config.model_names import kind_of
+from flint_cli.run.folders import find_run
+from flint_cli.support.errors import InputError, WorkError
+from flint_cli.support.progress import log
 
 if TYPE_CHECKING:
-    from flint_cli.runs import Run
+    from flint_cli.run.run import Run
 
 FAILED, BAD_INPUT, NOT_MET, INTERRUPTED = 1, 2, 3, 130
 OUT_OF_MEMORY = (
@@ -63,8 +63,8 @@ def open_run(
     path: Path | None, device: str = "cpu", model: str | None = None, trusted: bool = False, gated: bool = False
 ) -> "Run":
     folder = find_run(path, must_be_named=gated)
-    from flint_cli.engine.devices import choose_device, tune_process
-    from flint_cli.runs import Run
+    from flint_cli.run.run import Run
+    from flint_cli.support.devices import choose_device, tune_process
 
     tune_process()
     run = Run(folder, choose_device(device), model, trusted)
@@ -81,7 +81,7 @@ def run_flags(run: "Run") -> list[object]:
 
 def finish_gated(console: Console, result: dict[str, Any], summary: Path, append_to: Path | None) -> None:
     """Show the gates, add the Markdown summary to a CI page, and exit with NOT_MET if one failed."""
-    from flint_cli.render.summary import GATE_HEADINGS, gate_rows
+    from flint_cli.output.summary import GATE_HEADINGS, gate_rows
 
     if append_to:
         with append_to.open("ab") as file:

@@ -5,8 +5,8 @@ from typer import Argument, Option
 
 from flint_cli.cli import options
 from flint_cli.cli.session import open_run, session
-from flint_cli.progress import log
-from flint_cli.run_folders import find_run
+from flint_cli.run.folders import find_run
+from flint_cli.support.progress import log
 
 
 def make(
@@ -48,8 +48,8 @@ def score(
     Example: `flint survey score answers/*.json`
     """
     with session(quiet, as_json) as console:
-        from flint_cli.render.summary import percent
-        from flint_cli.survey import ANSWERS, score_answers
+        from flint_cli.engine.survey import ANSWERS, score_answers
+        from flint_cli.output.summary import percent
 
         key = key or find_run(run) / "survey"
         log.info(f"Key: {key}")

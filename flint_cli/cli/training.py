@@ -7,21 +7,21 @@ from typing import TYPE_CHECKING, Any
 
 from flint_cli.cli.console import Console
 from flint_cli.cli.session import run_flags
-from flint_cli.errors import InputError
-from flint_cli.files import file_stem, read_text
-from flint_cli.model_names import kind_of
-from flint_cli.run_folders import folder_for_training
+from flint_cli.config.model_names import kind_of
+from flint_cli.run.folders import folder_for_training
+from flint_cli.support.errors import InputError
+from flint_cli.support.files import file_stem, read_text
 
 if TYPE_CHECKING:
-    from flint_cli.recipe import Recipe
-    from flint_cli.workflows.setup import Job
+    from flint_cli.config.recipe import Recipe
+    from flint_cli.training.setup import Job
 
 EXAMPLE = Path(__file__).parent.parent / "assets" / "example.png"
 
 
 def recipe_from_flags(names: list[str], assignments: list[str] | None, flags: dict[str, Any]) -> "Recipe":
     """`flags` maps dotted keys to the values of flags; those not given are None or False."""
-    from flint_cli.recipe_files import load_recipe, parse_overrides
+    from flint_cli.config.recipe_files import load_recipe, parse_overrides
 
     overrides = {key: value for key, value in flags.items() if value}
     if "model.name" in overrides:
@@ -49,10 +49,10 @@ def class_list(value: str | None) -> list[str] | None:
 
 
 def run_training(console: Console, job: "Job", label: str, out: Path | None, device: str, resume: bool) -> None:
-    from flint_cli.engine.devices import choose_device, tune_process
-    from flint_cli.engine.distributed import from_first, process_group, rank, world_size
-    from flint_cli.render.summary import METRIC_HEADINGS, metric_rows
-    from flint_cli.runs import Run
+    from flint_cli.output.summary import METRIC_HEADINGS, metric_rows
+    from flint_cli.run.run import Run
+    from flint_cli.support.devices import choose_device, tune_process
+    from flint_cli.support.distributed import from_first, process_group, rank, world_size
     from flint_cli.workflows.fit import fit
 
     tune_process()

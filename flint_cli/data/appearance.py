@@ -6,11 +6,12 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from flint_cli.config.data import Data
+from flint_cli.config.fields import MAX_SIDE
 from flint_cli.data.images import open_image
 from flint_cli.data.imageset import ImageSet
 from flint_cli.data.samples import Samples, sample_indices
-from flint_cli.errors import InputError, listing
-from flint_cli.recipe import MAX_SIDE, Data
+from flint_cli.support.errors import InputError, listing
 
 BORDER_MARGIN = 0.15
 

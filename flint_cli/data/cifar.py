@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from flint_cli.data.samples import Samples, Source
-from flint_cli.errors import InputError
+from flint_cli.support.errors import InputError
 
 CIFAR_NAME = re.compile(r"(data_batch_\d|test_batch)(\.bin)?")
 CIFAR_ARCHIVE = re.compile(r"cifar-10-(python|binary)\.tar\.gz")

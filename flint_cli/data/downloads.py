@@ -6,9 +6,9 @@ import os
 import urllib.request
 from pathlib import Path
 
-from flint_cli.errors import InputError
-from flint_cli.files import atomic
-from flint_cli.progress import log
+from flint_cli.support.errors import InputError
+from flint_cli.support.files import atomic
+from flint_cli.support.progress import log
 
 DEMO = Path(__file__).parent.parent / "assets" / "demo"
 QUICKDRAW_URL = "https://storage.googleapis.com/quickdraw_dataset/full/numpy_bitmap/"

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from flint_cli.data.samples import Samples, Source
-from flint_cli.errors import InputError, listing
-from flint_cli.progress import log
+from flint_cli.support.errors import InputError, listing
+from flint_cli.support.progress import log
 
 # Formats that we cannot read are listed too, so that they are refused by name and not passed over.
 IMAGE_SUFFIXES = {".png", ".jpg", ".jpeg", ".jfif", ".webp", ".bmp", ".tif", ".tiff", ".gif", ".ppm", ".pgm"}

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from flint_cli.data.samples import Samples, Source
-from flint_cli.errors import InputError
+from flint_cli.support.errors import InputError
 
 IDX_NAME = re.compile(r"(?:.*-)?(train|t10k|test)-(images|labels)[-.]idx\d-ubyte(?:\.gz)?")
 

@@ -10,8 +10,8 @@ from pathlib import Path
 import numpy as np
 from PIL import ExifTags, Image, ImageFile, UnidentifiedImageError
 
-from flint_cli.errors import InputError
-from flint_cli.progress import log
+from flint_cli.support.errors import InputError
+from flint_cli.support.progress import log
 
 MAX_PIXELS = 100_000_000
 # A long, thin image would swell past this if it were scaled whole before its crop.

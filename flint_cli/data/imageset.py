@@ -13,11 +13,11 @@ import torch
 from PIL import Image
 from torch import Tensor
 
+from flint_cli.config.data import Data
 from flint_cli.data.images import Preprocessing
 from flint_cli.data.samples import Samples
-from flint_cli.errors import InputError
-from flint_cli.progress import log, track
-from flint_cli.recipe import Data
+from flint_cli.support.errors import InputError
+from flint_cli.support.progress import log, track
 
 T = TypeVar("T")
 R = TypeVar("R")

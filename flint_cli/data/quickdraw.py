@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from flint_cli.data.samples import Samples, Source
-from flint_cli.errors import InputError
+from flint_cli.support.errors import InputError
 
 # As many as the paper uses. Google's files hold over 100,000 each.
 PER_CLASS = 10_000

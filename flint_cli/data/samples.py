@@ -71,6 +71,14 @@ class Samples:
                 digest.update(_file_signature(path))
         return digest.hexdigest()[:32]
 
+    def digests(self) -> np.ndarray:
+        """A number (N,) for each image that depends on its content alone, so that copies can be found."""
+        found = np.empty(len(self), np.int64)
+        for index, row in enumerate(self.rows):
+            content = _file_signature(self.images[row]) if self.are_files else self.images[row].tobytes()
+            found[index] = int.from_bytes(hashlib.sha256(content).digest()[:8], "little", signed=True)
+        return found
+
 
 def sample_indices(count: int, most: int | None, seed: int) -> np.ndarray:
     """A seeded, sorted sample of at most `most` of range(count)."""

@@ -6,6 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
+from flint_cli.config.data import Data
+from flint_cli.config.recipe import Recipe
 from flint_cli.data.cifar import CIFAR_ARCHIVE, CIFAR_NAME, read_cifar_archive, read_cifar_files
 from flint_cli.data.downloads import dataset_folder
 from flint_cli.data.folders import IMAGE_SUFFIXES, TEST_NAMES, TRAIN_NAMES, entries, image_files, read_folders
@@ -13,9 +15,8 @@ from flint_cli.data.idx import IDX_NAME, read_idx_folder
 from flint_cli.data.quickdraw import read_quickdraw
 from flint_cli.data.samples import Samples, Source, sample_indices
 from flint_cli.data.table import read_table
-from flint_cli.errors import InputError, listing
-from flint_cli.progress import log
-from flint_cli.recipe import Data, Recipe
+from flint_cli.support.errors import InputError, listing
+from flint_cli.support.progress import log
 
 
 @dataclass(frozen=True)

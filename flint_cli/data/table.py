@@ -7,8 +7,8 @@ from pathlib import Path
 
 from flint_cli.data.folders import IMAGE_SUFFIXES, TEST_NAMES, TRAIN_NAMES
 from flint_cli.data.samples import Samples, Source
-from flint_cli.errors import InputError, listing
-from flint_cli.files import read_text
+from flint_cli.support.errors import InputError, listing
+from flint_cli.support.files import read_text
 
 HEADINGS = {
     "path": ("path", "file", "filename", "filepath", "image", "imagepath"),

@@ -1,1 +1,1 @@
-"""The method: tensors in, plain results out, on any device."""
+"""A module for each analysis: a run and images in, a typed result out. Nothing here draws."""

@@ -8,10 +8,10 @@ from torch import Tensor
 
 from flint_cli.data.imageset import ImageSet
 from flint_cli.data.samples import sample_indices
-from flint_cli.engine.regions import hide, region
-from flint_cli.engine.scan import Scan, read_images
-from flint_cli.models.flint import Flint
-from flint_cli.progress import track
+from flint_cli.interpreter.model import Flint
+from flint_cli.interpreter.regions import hide, region
+from flint_cli.run.scan import Scan, read_images
+from flint_cli.support.progress import track
 
 # An attribute fires on an image when its value passes this share of its largest on the training images.
 FIRES_ABOVE = 1 / 3

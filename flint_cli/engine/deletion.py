@@ -3,10 +3,10 @@
 import torch
 from torch import Tensor
 
+from flint_cli.classifiers.predictor import Predictor
 from flint_cli.data.imageset import ImageSet
-from flint_cli.engine.regions import enlarge, hide, highest
-from flint_cli.models.flint import Flint
-from flint_cli.models.predictor import Predictor
+from flint_cli.interpreter.model import Flint
+from flint_cli.interpreter.regions import enlarge, hide, highest
 
 HIDDEN_SHARE = 0.3
 DELETION_KEYS = ("deletion", "deletion_random", "deletion_centre", "deletion_none")

@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from flint_cli.errors import listing
+from flint_cli.support.errors import listing
 
 FEW_IMAGES = 30
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from flint_cli.engine.relevance import contributions, local_relevance
-from flint_cli.models.flint import Flint
+from flint_cli.interpreter.model import Flint
+from flint_cli.interpreter.relevance import contributions, local_relevance
 
 
 @dataclass(frozen=True)

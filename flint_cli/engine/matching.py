@@ -5,8 +5,8 @@ from collections.abc import Iterable
 import torch
 from torch import Tensor
 
-from flint_cli.models.attributes import resize_grid
-from flint_cli.models.flint import Flint
+from flint_cli.interpreter.attributes import resize_grid
+from flint_cli.interpreter.model import Flint
 
 # Coarse, so that a part still matches when its map has moved by a cell.
 GRID = (5, 5)

@@ -10,10 +10,10 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from flint_cli.data.imageset import ImageSet
-from flint_cli.engine.relevance import contributions, local_relevance, relevant_attributes
-from flint_cli.engine.scan import Scan
-from flint_cli.engine.tree import Tree
-from flint_cli.models.flint import Flint
+from flint_cli.interpreter.model import Flint
+from flint_cli.interpreter.relevance import contributions, local_relevance, relevant_attributes
+from flint_cli.run.scan import Scan
+from flint_cli.run.tree import Tree
 
 CURVE = (0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9)
 TOP_K = (2, 3, 5)

@@ -8,14 +8,14 @@ from typing import Any
 from flint_cli.data.imageset import ImageSet
 from flint_cli.data.samples import sample_indices
 from flint_cli.engine.audit import Auditor, Finding
-from flint_cli.errors import InputError
-from flint_cli.files import write_csv, write_json, write_text
-from flint_cli.gates import Gate, check_audit
-from flint_cli.render.audit import audit_picture
-from flint_cli.render.drawing import save_picture
-from flint_cli.render.summary import AUDIT_HEADINGS, audit_rows, markdown_summary
-from flint_cli.runs import Run
-from flint_cli.workflows.run_data import DataChoice, open_images
+from flint_cli.engine.gates import Gate, check_audit
+from flint_cli.output.pictures.audit import audit_picture
+from flint_cli.output.pictures.drawing import save_picture
+from flint_cli.output.summary import AUDIT_HEADINGS, audit_rows, markdown_summary
+from flint_cli.run.images import DataChoice, open_images
+from flint_cli.run.run import Run
+from flint_cli.support.errors import InputError
+from flint_cli.support.files import write_csv, write_json, write_text
 
 MAX_IMAGES = 20_000
 DRAWN = 8

@@ -8,17 +8,17 @@ import torch
 from torch import Tensor
 
 from flint_cli.data.imageset import ImageSet
+from flint_cli.engine.gates import Gate, check_metrics
 from flint_cli.engine.metrics import Outcomes
-from flint_cli.errors import InputError
-from flint_cli.files import write_csv, write_json, write_text
-from flint_cli.gates import Gate, check_metrics
-from flint_cli.render.curves import conciseness_curve
-from flint_cli.render.disagreements import contact_sheet
-from flint_cli.render.drawing import save_picture
-from flint_cli.render.summary import METRIC_HEADINGS, markdown_summary, metric_rows
-from flint_cli.runs import Run
+from flint_cli.output.pictures.curves import conciseness_curve
+from flint_cli.output.pictures.disagreements import contact_sheet
+from flint_cli.output.pictures.drawing import save_picture
+from flint_cli.output.summary import METRIC_HEADINGS, markdown_summary, metric_rows
+from flint_cli.run.images import DataChoice, has_lost_hold_out, open_images
+from flint_cli.run.run import Run
+from flint_cli.support.errors import InputError
+from flint_cli.support.files import write_csv, write_json, write_text
 from flint_cli.workflows.measures import all_measures
-from flint_cli.workflows.run_data import DataChoice, has_lost_hold_out, open_images
 
 SHOWN = 48
 COLUMNS = ("image", "label", "predicted", "probability", "interpreter_predicted")

@@ -17,12 +17,12 @@ from flint_cli.data.folders import image_files
 from flint_cli.data.images import plain_image
 from flint_cli.data.imageset import ahead, inference_batch, to_float
 from flint_cli.engine.explain import Interpretation, interpret
-from flint_cli.engine.regions import peak
-from flint_cli.errors import InputError
-from flint_cli.files import atomic, file_stem
-from flint_cli.render.drawing import save_picture
-from flint_cli.render.explanation import Evidence, explanation_picture
-from flint_cli.runs import Run
+from flint_cli.interpreter.regions import peak
+from flint_cli.output.pictures.drawing import save_picture
+from flint_cli.output.pictures.explanation import Evidence, explanation_picture
+from flint_cli.run.run import Run
+from flint_cli.support.errors import InputError
+from flint_cli.support.files import atomic, file_stem
 from flint_cli.workflows.illustrations import make_samples
 
 ImageInput = str | Path | Image.Image

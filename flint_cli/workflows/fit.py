@@ -9,19 +9,20 @@ import torch
 from torch import Tensor
 
 from flint_cli.engine.diagnosis import accuracy_warnings
-from flint_cli.engine.distributed import from_first, rank, wait_for_all
-from flint_cli.engine.feed import Feed
-from flint_cli.engine.tap_cache import TapCache
-from flint_cli.engine.train import Trainer
-from flint_cli.files import write_json, write_text
-from flint_cli.progress import log
-from flint_cli.run_folders import CHECKPOINT, MANIFEST, METRICS, RECIPE, claimed
-from flint_cli.runs import Run
-from flint_cli.tensor_files import read_tensors, write_tensors
+from flint_cli.run.folders import claimed
+from flint_cli.run.format import CHECKPOINT, MANIFEST, METRICS, RECIPE
+from flint_cli.run.run import Run
+from flint_cli.support.distributed import from_first, rank, wait_for_all
+from flint_cli.support.files import write_json, write_text
+from flint_cli.support.progress import log
+from flint_cli.support.tensor_files import read_tensors, write_tensors
+from flint_cli.support.yaml_text import dump_yaml
+from flint_cli.training.feed import Feed
+from flint_cli.training.loop import Trainer
+from flint_cli.training.resuming import check_unchanged
+from flint_cli.training.setup import Job, Setup, set_up
+from flint_cli.training.tap_cache import TapCache
 from flint_cli.workflows.results import store_results, write_history
-from flint_cli.workflows.resuming import check_unchanged
-from flint_cli.workflows.setup import Job, Setup, set_up
-from flint_cli.yaml_text import dump_yaml
 
 
 def fit(job: Job, folder: Path, device: torch.device, resume: bool = False) -> dict[str, Any]:

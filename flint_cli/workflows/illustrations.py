@@ -4,12 +4,12 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from flint_cli.config.ampi import Ampi
 from flint_cli.data.imageset import inference_batch
-from flint_cli.engine.ampi import maximise
-from flint_cli.progress import track
-from flint_cli.recipe import Ampi
-from flint_cli.render.attributes import Amplified, Sample
-from flint_cli.runs import Run
+from flint_cli.engine.maximisation import maximise
+from flint_cli.output.pictures.attributes import Amplified, Sample
+from flint_cli.run.run import Run
+from flint_cli.support.progress import track
 
 
 def make_samples(run: Run, pixels: Tensor, attributes: list[int], ampi: Ampi | None) -> list[Sample]:

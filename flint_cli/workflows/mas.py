@@ -7,17 +7,17 @@ from typing import Any
 
 import torch
 
-from flint_cli.engine.relevance import relevant_attributes
-from flint_cli.engine.scan import Scan, read_images, scan
-from flint_cli.errors import InputError, suggestion
-from flint_cli.files import file_stem, write_csv
-from flint_cli.progress import log, track
-from flint_cli.recipe import Ampi
-from flint_cli.render.attributes import Sample, class_sheet
-from flint_cli.render.drawing import save_picture
-from flint_cli.runs import Run
+from flint_cli.config.ampi import Ampi
+from flint_cli.interpreter.relevance import relevant_attributes
+from flint_cli.output.pictures.attributes import Sample, class_sheet
+from flint_cli.output.pictures.drawing import save_picture
+from flint_cli.run.images import DataChoice, open_images
+from flint_cli.run.run import Run
+from flint_cli.run.scan import Scan, read_images, scan
+from flint_cli.support.errors import InputError, suggestion
+from flint_cli.support.files import file_stem, write_csv
+from flint_cli.support.progress import log, track
 from flint_cli.workflows.illustrations import make_samples
-from flint_cli.workflows.run_data import DataChoice, open_images
 
 
 def write_mas(

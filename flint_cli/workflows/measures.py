@@ -7,10 +7,10 @@ from flint_cli.data.samples import sample_indices
 from flint_cli.engine.deletion import DELETION_KEYS, deletion
 from flint_cli.engine.diagnosis import metric_warnings
 from flint_cli.engine.metrics import Outcomes, measure
-from flint_cli.engine.scan import Scan
-from flint_cli.engine.tree import Tree
-from flint_cli.manifest import Manifest
-from flint_cli.models.flint import Flint
+from flint_cli.interpreter.model import Flint
+from flint_cli.run.manifest import Manifest
+from flint_cli.run.scan import Scan
+from flint_cli.run.tree import Tree
 
 
 def all_measures(

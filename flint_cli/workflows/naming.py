@@ -9,11 +9,12 @@ from torch import Tensor
 from flint_cli.data.imageset import ImageSet
 from flint_cli.data.samples import sample_indices
 from flint_cli.engine.matching import similarity
-from flint_cli.errors import InputError
-from flint_cli.names import JOIN
-from flint_cli.runs import NAMES, Run
+from flint_cli.run.format import NAMES
+from flint_cli.run.images import DataChoice, open_images
+from flint_cli.run.names import JOIN
+from flint_cli.run.run import Run
+from flint_cli.support.errors import InputError
 from flint_cli.workflows.illustrations import as_input
-from flint_cli.workflows.run_data import DataChoice, open_images
 
 
 def set_name(run: Run, attribute: int, text: str) -> None:

@@ -6,13 +6,13 @@ from pathlib import Path
 from typing import Any
 
 from flint_cli.data.imageset import ImageSet
-from flint_cli.engine.relevance import contributions, local_relevance, relevant_attributes
-from flint_cli.engine.scan import read_images, scan
-from flint_cli.files import write_csv
-from flint_cli.render.drawing import save_picture
-from flint_cli.render.heatmap import heat_map
-from flint_cli.runs import Run
-from flint_cli.workflows.run_data import DataChoice, open_images
+from flint_cli.interpreter.relevance import contributions, local_relevance, relevant_attributes
+from flint_cli.output.pictures.drawing import save_picture
+from flint_cli.output.pictures.heatmap import heat_map
+from flint_cli.run.images import DataChoice, open_images
+from flint_cli.run.run import Run
+from flint_cli.run.scan import read_images, scan
+from flint_cli.support.files import write_csv
 
 SAMPLE_COLUMNS = (
     "image",

@@ -8,19 +8,19 @@ import torch
 from flint_cli.data.imageset import ImageSet
 from flint_cli.engine.explain import interpret
 from flint_cli.engine.metrics import Outcomes
-from flint_cli.errors import InputError
-from flint_cli.files import write_text
-from flint_cli.progress import log
-from flint_cli.render.heatmap import attribute_order, shade
-from flint_cli.render.html import data_uri, render_page, sample_views
-from flint_cli.render.summary import disagreement_accuracy, metric_rows
-from flint_cli.render.tiles import map_tile, tile
-from flint_cli.runs import Run
+from flint_cli.output.html import data_uri, render_page, sample_views
+from flint_cli.output.pictures.heatmap import attribute_order, shade
+from flint_cli.output.pictures.tiles import map_tile, tile
+from flint_cli.output.summary import disagreement_accuracy, metric_rows
+from flint_cli.run.images import DataChoice, open_images
+from flint_cli.run.run import Run
+from flint_cli.support.errors import InputError
+from flint_cli.support.files import write_text
+from flint_cli.support.progress import log
 from flint_cli.workflows.audit import describe_findings, make_auditor
 from flint_cli.workflows.evaluate import disagreements, shown_cases
 from flint_cli.workflows.illustrations import example_samples
 from flint_cli.workflows.measures import all_measures
-from flint_cli.workflows.run_data import DataChoice, open_images
 
 # Beyond this many attributes, pictures and trials are fewer and smaller, to keep the file and the wait small.
 MANY_ATTRIBUTES = 100

@@ -9,21 +9,20 @@ import torch
 from torch import Tensor
 
 from flint_cli.data.samples import sample_indices
-from flint_cli.engine.examples import collect_examples
-from flint_cli.engine.objective import STATISTICS
-from flint_cli.engine.scan import Readings, Scan, read_images, scan
-from flint_cli.engine.tap_cache import TapCache
-from flint_cli.engine.tree import Tree
-from flint_cli.files import write_csv, write_json
-from flint_cli.models.flint import Reading
-from flint_cli.names import Names
-from flint_cli.render.curves import training_curves
-from flint_cli.render.drawing import save_picture
-from flint_cli.run_folders import WEIGHTS
-from flint_cli.runs import EXAMPLES, NAMES, SCAN, TREE
-from flint_cli.tensor_files import write_tensors
+from flint_cli.interpreter.model import Reading
+from flint_cli.output.pictures.curves import training_curves
+from flint_cli.output.pictures.drawing import save_picture
+from flint_cli.run.examples import collect_examples
+from flint_cli.run.format import EXAMPLES, NAMES, SCAN, TREE, WEIGHTS
+from flint_cli.run.names import Names
+from flint_cli.run.scan import Readings, Scan, read_images, scan
+from flint_cli.run.tree import Tree
+from flint_cli.support.files import write_csv, write_json
+from flint_cli.support.tensor_files import write_tensors
+from flint_cli.training.objective import STATISTICS
+from flint_cli.training.setup import Setup
+from flint_cli.training.tap_cache import TapCache
 from flint_cli.workflows.measures import all_measures
-from flint_cli.workflows.setup import Setup
 
 TREE_VALUES = 10_000_000
 TREE_IMAGES = 20_000

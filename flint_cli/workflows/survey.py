@@ -4,11 +4,11 @@ import hashlib
 from pathlib import Path
 from typing import Any
 
-from flint_cli.errors import InputError
-from flint_cli.files import write_json, write_text
-from flint_cli.render.html import render_page, sample_views
-from flint_cli.runs import Run
-from flint_cli.survey import Key, draw_questions
+from flint_cli.engine.survey import Key, draw_questions
+from flint_cli.output.html import render_page, sample_views
+from flint_cli.run.run import Run
+from flint_cli.support.errors import InputError
+from flint_cli.support.files import write_json, write_text
 from flint_cli.workflows.illustrations import example_samples
 
 

@@ -3,9 +3,9 @@
 from pathlib import Path
 from typing import Any
 
-from flint_cli.render.drawing import save_picture
-from flint_cli.render.tree import tree_picture
-from flint_cli.runs import Run
+from flint_cli.output.pictures.drawing import save_picture
+from flint_cli.output.pictures.tree import tree_picture
+from flint_cli.run.run import Run
 
 
 def write_tree(run: Run, out: Path) -> dict[str, Any]:

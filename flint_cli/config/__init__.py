@@ -1,0 +1,1 @@
+"""Recipes: every setting once, with its type, default and meaning."""

@@ -1,0 +1,63 @@
+"""The recipe's `data` settings."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import BeforeValidator, Field, model_validator
+
+from flint_cli.config.fields import Index, NameList, Positive, Section, Side, as_list, as_range, as_size
+
+
+class Data(Section):
+    dataset: Literal["demo", "mnist", "fashion-mnist", "cifar10", "quickdraw"] | None = None
+    """A named set. All but `demo` download once."""
+    path: str | None = None
+    """A folder or CSV file, used instead of `dataset`. `--data` sets it."""
+    classes: NameList | None = None
+    """Class names in output order. Default: the sorted names found in the data."""
+    rename: dict[str, str] = {}
+    """Class names to use in place of those found, such as `{n01440764: tench}`."""
+    size: Annotated[tuple[Side, Side], BeforeValidator(as_size)] | None = None
+    """Input height and width, or one number for both. Default: the model's own, else the images'."""
+    resize: Literal["crop", "squash"] | None = None
+    """Crop the centre, or squash the whole image. Default: the model's own, else `squash`."""
+    crop: Annotated[float, Field(gt=0, le=1)] | None = None
+    """Share of the shorter side that a crop keeps, or of each side after a squash. Default: the model's own, else 1."""
+    interpolation: Literal["nearest", "bilinear", "bicubic", "lanczos"] | None = None
+    """Resampling filter. Default: the model's own, else `bilinear`."""
+    channels: Annotated[int, Field(ge=1, le=3)] | None = None
+    """1 or 3. Default: what the model accepts."""
+    range: Annotated[tuple[float, float], BeforeValidator(as_range)] | None = None
+    """Stored values that mean black and white in images deeper than 8 bits. Default: 0 and 65535."""
+    mean: Annotated[list[float], BeforeValidator(as_list)] | None = None
+    """Subtracted from pixels in [0, 1], per channel. Default: the model's own, else 0."""
+    std: Annotated[list[Positive], BeforeValidator(as_list)] | None = None
+    """Divides the result, per channel. Default: the model's own, else 1."""
+    background: Literal["white", "black"] = "white"
+    """What transparent images are laid on."""
+    holdout: Annotated[float, Field(gt=0, lt=1)] = 0.2
+    """Share of each class held out when the data have no test split."""
+    validate_only: bool = False
+    """Leave the test images alone and measure on a hold-out of the training images, to choose settings."""
+    limit: Annotated[int, Field(ge=2)] | None = None
+    """Use a seeded sample of at most this many images from each split."""
+    skip_bad: bool = False
+    """Skip unreadable images with a warning instead of stopping."""
+    flip: bool = False
+    """Mirror images at random, and treat a part and its mirror image as one attribute."""
+    shift: Index = 0
+    """Move images by up to this many pixels at random (`train` only)."""
+    memory_mb: Index = 1024
+    """A split whose pixels fit in this is held on the device; a larger one streams from its files."""
+    workers: Annotated[int, Field(ge=1, le=256)] | None = None
+    """Threads that decode images. Default: one per core, up to 16."""
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.channels == 2:
+            raise ValueError("channels must be 1 or 3")
+        if self.range and self.range[0] >= self.range[1]:
+            raise ValueError("range must run from low to high")
+        for name, values in (("mean", self.mean), ("std", self.std)):
+            if values is not None and len(values) not in (1, self.channels or 3):
+                raise ValueError(f"{name} needs one value, or one per channel")
+        return self

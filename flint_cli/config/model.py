@@ -1,0 +1,36 @@
+"""The recipe's `model` settings."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, model_validator
+
+from flint_cli.config.fields import Count, Index, Section
+
+
+class Model(Section):
+    name: str | None = None
+    """A built-in predictor, `torchvision:NAME`, `timm:NAME`, `FILE.py:FUNCTION` or a run folder."""
+    weights: str | None = None
+    """A `.pt`, `.pth`, `.ckpt` or `.safetensors` file."""
+    stages: Annotated[list[Annotated[list[Count], Field(min_length=1)]], Field(min_length=2)] = [
+        [16],
+        [32, 32],
+        [64, 64, 64],
+    ]
+    """Widths of the convolutions of `convnet` and `resnet`; each stage halves the resolution."""
+    key: str | None = None
+    """Which entry holds the class scores when the model returns a tuple or a dict."""
+    scores: Literal["auto", "logits", "probabilities"] = "auto"
+    """What the model's outputs are. Log-probabilities count as logits."""
+    output: Index | None = None
+    """For a multi-label model: the one output to explain, as `no` or `yes`."""
+    class_map: dict[str, Index] | None = None
+    """The output of each class, for a model with more outputs than the data have classes."""
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.class_map and self.output is not None:
+            raise ValueError("give output or class_map, not both")
+        if self.class_map and len(set(self.class_map.values())) < len(self.class_map):
+            raise ValueError("class_map gives two classes the same output")
+        return self

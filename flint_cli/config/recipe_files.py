@@ -1,0 +1,138 @@
+"""Finding recipes, layering them, and reporting all that is wrong with one at once."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from operator import attrgetter
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+from pydantic.fields import FieldInfo
+
+from flint_cli.config.fields import Section
+from flint_cli.config.model_names import anchor_model_name
+from flint_cli.config.recipe import Recipe
+from flint_cli.support.errors import InputError, suggestion
+from flint_cli.support.yaml_text import parse_yaml, read_mapping
+
+_PACKAGE = Path(__file__).parent.parent
+# A wheel carries the recipes inside the package; a checkout keeps them beside it.
+BUNDLED = _PACKAGE / "recipes" if (_PACKAGE / "recipes").is_dir() else _PACKAGE.parent / "recipes"
+POSTHOC = str(BUNDLED / "posthoc.yaml")
+
+
+def bundled_recipes() -> dict[str, Path]:
+    paths = {path.relative_to(BUNDLED).with_suffix("").as_posix(): path for path in BUNDLED.rglob("*.yaml")}
+    return dict(sorted(paths.items(), key=lambda item: ("/" in item[0], item[0])))
+
+
+def find_recipe(name: str, folder: Path = Path(), skip: Path | None = None) -> Path:
+    """The file `name` in `folder` (unless that is `skip`), else the bundled recipe of that name."""
+    path = (folder / Path(name).expanduser()).resolve()
+    if path.is_file() and path != skip:
+        return path
+    bundled, stem = bundled_recipes(), name.removesuffix(".yaml")
+    if stem not in bundled:
+        raise InputError(f"Recipe '{name}' is neither a file nor bundled. {suggestion(stem, bundled)}")
+    return bundled[stem]
+
+
+def load_recipe(names: Sequence[str], overrides: Mapping[str, Any] | None = None) -> Recipe:
+    """Layer the named recipes, the later over the earlier, then `overrides` by dotted key."""
+    settings: dict[str, Any] = {}
+    for name in names:
+        settings = _merge(settings, _read(find_recipe(name), ()))
+    for key, value in (overrides or {}).items():
+        settings = _merge(settings, _anchor(_nest(key, value), Path.cwd()))
+    return validate(settings, f"Recipe {names[-1]}" if names else "The recipe")
+
+
+def parse_overrides(assignments: Sequence[str]) -> dict[str, Any]:
+    """Read `--set KEY=VALUE` arguments."""
+    overrides = {}
+    for assignment in assignments:
+        key, equals, value = assignment.partition("=")
+        if not equals or not key.strip():
+            raise InputError(f"--set {assignment}: write KEY=VALUE, such as train.epochs=3.")
+        overrides[key.strip()] = parse_yaml(value, f"--set {assignment}")
+    return overrides
+
+
+def validate(settings: Mapping[str, Any], origin: str) -> Recipe:
+    try:
+        return Recipe.model_validate(settings)
+    except ValidationError as error:
+        problems = "".join(f"\n  {_describe(problem)}" for problem in error.errors())
+        raise InputError(f"{origin} is not valid:{problems}") from None
+
+
+def settings_of(section: type[Section] = Recipe, prefix: str = "") -> Iterator[tuple[str, FieldInfo]]:
+    """Every setting, by dotted key."""
+    for name, field in section.model_fields.items():
+        if isinstance(field.default, Section):
+            yield from settings_of(type(field.default), f"{prefix}{name}.")
+        else:
+            yield prefix + name, field
+
+
+def flat_settings(recipe: Recipe) -> dict[str, Any]:
+    return {key: attrgetter(key)(recipe) for key, _ in settings_of()}
+
+
+def _describe(problem: Mapping[str, Any]) -> str:
+    key = ".".join(str(part) for part in problem["loc"])
+    if problem["type"] == "extra_forbidden":
+        known = [name for name, _ in settings_of()]
+        elsewhere = [name for name in known if name.endswith(f".{problem['loc'][-1]}")]
+        if len(elsewhere) == 1:
+            return f"{key}: unknown key. Did you mean '{elsewhere[0]}'?"
+        return f"{key}: unknown key. {suggestion(key, [*known, *Recipe.model_fields, 'extends'])}"
+    if problem["type"] == "value_error":
+        return f"{key}: {problem['ctx']['error']}."
+    message = "expected 'key: value' settings" if problem["type"] == "model_type" else problem["msg"]
+    return f"{key}: {message}, not {problem['input']!r:.80}."
+
+
+def _read(path: Path, chain: tuple[Path, ...]) -> dict[str, Any]:
+    if path in chain:
+        raise InputError(f"Recipes extend one another in a circle, through {path}. Remove one 'extends'.")
+    settings = _anchor(read_mapping(path), path.parent)
+    parent = settings.pop("extends", None)
+    if parent is None:
+        return settings
+    # A user's cifar10.yaml may extend the bundled recipe of the same name.
+    return _merge(_read(find_recipe(str(parent), path.parent, skip=path), (*chain, path)), settings)
+
+
+def _nest(key: str, value: Any) -> dict[str, Any]:
+    # The keys inside these mappings are layer and class names, which may hold dots themselves.
+    match = re.fullmatch(r"(\w+)\.(layouts|class_map|rename)\.(.+)", key)
+    for part in reversed(match.groups() if match else key.split(".")):
+        value = {part: value}
+    return value
+
+
+def _merge(base: dict[str, Any], top: dict[str, Any]) -> dict[str, Any]:
+    merged = dict(base)
+    for key, value in top.items():
+        field = Recipe.model_fields.get(key)
+        if value is None and field and isinstance(field.default, Section):
+            continue  # A heading whose settings are all commented out.
+        if key == "data" and isinstance(value, dict) and value.get("dataset"):
+            value = {"path": None, **value}
+        both = isinstance(value, dict) and isinstance(merged.get(key), dict)
+        merged[key] = _merge(merged[key], value) if both and value else value
+    return merged
+
+
+def _anchor(settings: dict[str, Any], folder: Path) -> dict[str, Any]:
+    """Make the paths in `settings` absolute, taking them as relative to `folder`."""
+    for section, key in (("data", "path"), ("model", "weights"), ("model", "name")):
+        values = settings.get(section)
+        if isinstance(values, dict) and isinstance(values.get(key), str | Path):
+            text = str(values[key])
+            if key == "name":
+                values[key] = anchor_model_name(text, folder)
+            else:
+                values[key] = str((folder / Path(text).expanduser()).resolve())
+    return settings

@@ -1,0 +1,137 @@
+"""The recipe's `interpreter`, `loss` and `train` settings."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, model_validator
+
+from flint_cli.config.fields import MAX_ATTRIBUTES, Count, Index, Layout, NameList, Positive, Section, Weight
+
+
+class Interpreter(Section):
+    kind: Literal["maps", "class-maps", "dense"] | None = None
+    """The attribute network; `dense` is the paper's. Default: `maps`, or `class-maps` for post-hoc on a small set."""
+    attributes: Annotated[int, Field(ge=2, le=MAX_ATTRIBUTES)] | None = None
+    """J. Default: 3 per class (2 beyond 50 classes), and at least 12."""
+    layers: NameList | None = None
+    """Layers to tap. Default: chosen automatically."""
+    random_layers: Count | None = None
+    """Tap this many layers drawn from the seed, instead of `layers`."""
+    layouts: dict[str, Layout] = {}
+    """Override a layer's layout: `channels-first`, `channels-last`, `tokens` or `flat`."""
+    per_location: Count | None = None
+    """Keep only this many attributes at each location. Default: they compete through a softmax alone."""
+    fine_gain: Positive = 1.0
+    """How strongly taps finer than the last one speak. Lower overfits less on a few large photos."""
+    decoder: list[Count] = []
+    """Three widths for the paper's convolutional decoder. Default: two dense layers."""
+    threshold: Annotated[float, Field(ge=0, lt=1)] = 0.2
+    """1/τ: the relevance above which an attribute belongs to an interpretation."""
+    tree_depth: Annotated[int, Field(ge=1, le=32)] = 10
+    """Greatest depth of the decision-tree head, which has at most two leaves per class."""
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if len(self.decoder) not in (0, 3):
+            raise ValueError("decoder needs three widths, or none")
+        return self
+
+
+class Term(Section):
+    weight: Weight = 0.0
+    """Weight of the term; 0 turns it off."""
+    start: Count = 1
+    """The epoch, counted from 1, in which it comes on."""
+    ramp: Weight = 0.0
+    """Epochs over which it then rises to its weight."""
+
+
+class Fidelity(Term):
+    weight: Weight = 2.0
+    """β, for fidelity to output."""
+    form: Literal["kl", "distill", "printed"] = "kl"
+    """`kl` trains f and g towards each other, `distill` only g; `printed` is −Σ g·log f."""
+    temperature: Positive = 1.0
+    """Softens both outputs, so that g also learns f's runners-up."""
+
+
+class Input(Term):
+    weight: Weight = 1.0
+    """γ, for fidelity to input."""
+    error: Literal["squared", "absolute"] = "squared"
+    """Per-pixel error of the decoder."""
+
+
+class Entropy(Term):
+    weight: Weight = 0.005
+    """δ, for few attributes per image and many over the batch."""
+
+
+class L1(Term):
+    weight: Weight = 0.01
+    """Weight of the mean attribute value: δ·η·J."""
+
+
+class Head(Term):
+    weight: Weight = 0.002
+    """Keeps each attribute to few classes. Too much, over a long training, leaves a class a single attribute."""
+
+
+class Dictionary(Term):
+    weight: Weight = 3.0
+    """For each attribute standing for one kind of feature in the taps, which makes it a part."""
+    across: Annotated[float, Field(ge=0, le=1)] = 0.3
+    """How far it may move a location from one class's attributes to another's. More costs fidelity."""
+    centre: Annotated[float, Field(ge=0, le=1)] = 0.5
+    """Share of an image's mean features left out of that target. More favours parts over kinds of image."""
+
+
+class Anchor(Term):
+    weight: Weight = 0.3
+    """For maps that sit where the finest tap is active, and not beside the thing that they respond to."""
+
+
+class Loss(Section):
+    fidelity: Fidelity = Fidelity()
+    input: Input = Input()
+    entropy: Entropy = Entropy()
+    l1: L1 = L1()
+    head: Head = Head()
+    dictionary: Dictionary = Dictionary()
+    anchor: Anchor = Anchor()
+
+
+class Train(Section):
+    epochs: Count = 8
+    """Passes over the training images."""
+    min_steps: Index = 0
+    """Repeat a small set within each epoch until training has this many steps."""
+    min_images: Index = 2000
+    """Add random crops to a smaller set until it has this many (`posthoc` only, where taps are cached)."""
+    batch_size: Annotated[int, Field(ge=2)] = 128
+    """Images per step, over all processes."""
+    lr: Positive = 0.01
+    """Peak learning rate."""
+    predictor_lr: Positive = 1.0
+    """The predictor's rate as a multiple of `lr`; small for a pretrained one."""
+    schedule: Literal["triangle", "constant"] = "triangle"
+    """`triangle` warms up for a tenth of the steps, then falls to zero."""
+    lr_steps: dict[Count, Positive] = {}
+    """Multiply the rate from an epoch on, such as `{19: 0.4}`."""
+    weight_decay: Weight = 0.01
+    """AdamW's weight decay."""
+    muon: bool = True
+    """Train the convolutions of built-in batch-norm predictors with Muon, which needs fewer epochs."""
+    balance: bool = False
+    """Draw every class equally often (by f's prediction in `posthoc`)."""
+    blend: Annotated[float, Field(ge=0, le=1)] = 0.5
+    """Share of images whose taps and logits are mixed with another image's (`posthoc` only)."""
+    precision: Literal["auto", "fp32", "bf16", "fp16"] = "auto"
+    """`auto` is mixed precision where the hardware has it. A frozen predictor always runs in fp32."""
+    cache_mb: Index = 2048
+    """Memory for a frozen predictor's taps, which are computed once."""
+    spill: Literal["disk", "recompute"] = "disk"
+    """What happens to taps beyond `cache_mb`."""
+
+
+def default_attributes(classes: int) -> int:
+    return max(12, classes * (3 if classes <= 50 else 2))

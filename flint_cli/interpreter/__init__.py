@@ -1,0 +1,1 @@
+"""Ψ, the head and the decoder, and the maths of relevance and regions."""

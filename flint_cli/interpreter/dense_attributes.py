@@ -1,0 +1,25 @@
+"""The paper's attribute network, which gives values but no maps."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from flint_cli.classifiers.taps import Tap
+from flint_cli.interpreter.attributes import Attributes
+
+
+class DenseAttributes(nn.Module):
+    """A convolution per tap, another over them joined, pooling to 3x3 and a dense layer."""
+
+    def __init__(self, taps: list[Tap], attributes: int):
+        super().__init__()
+        self.convs = nn.ModuleList(nn.Conv2d(tap.channels, 64, 3, padding=1) for tap in taps)
+        self.join = nn.Conv2d(64 * len(taps), 64, 3, padding=1) if len(taps) > 1 else nn.Identity()
+        self.dense = nn.Linear(64 * 9, attributes)
+        self.grid = min(taps, key=lambda tap: tap.cells).grid
+
+    def forward(self, taps: list[Tensor]) -> Attributes:
+        parts = [conv(tap.permute(0, 3, 1, 2)).relu() for conv, tap in zip(self.convs, taps, strict=True)]
+        if len(parts) > 1:
+            parts = [self.join(torch.cat([F.adaptive_avg_pool2d(part, self.grid) for part in parts], 1)).relu()]
+        return Attributes(self.dense(F.adaptive_avg_pool2d(parts[0], 3).flatten(1)).relu().float())

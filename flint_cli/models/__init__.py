@@ -1,1 +1,0 @@
-"""Predictors, their taps, and the interpreter."""

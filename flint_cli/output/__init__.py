@@ -1,0 +1,1 @@
+"""A result as JSON, rows, files, a picture or a page."""

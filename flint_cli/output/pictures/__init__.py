@@ -1,0 +1,1 @@
+"""Drawing. Each function returns an image and writes nothing."""

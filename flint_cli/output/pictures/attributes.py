@@ -1,0 +1,65 @@
+"""Pictures of attributes: their strongest images, with or without AM+PI."""
+
+from dataclasses import dataclass
+
+from PIL import Image
+from torch import Tensor
+
+from flint_cli.output.pictures.drawing import ALERT, MUTED, bar, captioned, column, grid, page, row, text
+from flint_cli.output.pictures.tiles import TILE, map_tile, tile
+
+WHERE = "The orange outline is where the attribute fires."
+AMPI = "AM+PI dims the image, then redraws it to excite the attribute more: what stands out is what it responds to."
+
+
+@dataclass(frozen=True)
+class Amplified:
+    """An AM+PI picture (C, H, W), with the attribute's value at its start and at its end."""
+
+    pixels: Tensor
+    before: float
+    after: float
+    failed: bool
+
+
+@dataclass(frozen=True)
+class Sample:
+    """An image (C, H, W), an attribute's map and value on it, and maybe its AM+PI picture."""
+
+    pixels: Tensor
+    attribute_map: Tensor | None
+    activation: float | None = None
+    amplified: Amplified | None = None
+
+
+def ampi_tile(amplified: Amplified) -> Image.Image:
+    if amplified.failed:
+        return captioned(tile(amplified.pixels), "AM+PI failed", ALERT)
+    return captioned(tile(amplified.pixels), f"AM+PI: {amplified.before:.1f} → {amplified.after:.1f}")
+
+
+def attribute_heading(label: str, relevance: float | None) -> Image.Image:
+    measure = [] if relevance is None else [bar(relevance, 110), text(f"relevance {relevance:.2f}", 13, MUTED)]
+    return row([text(f"Attribute {label}", 16, bold=True, width=460), *measure], 12, middle=True)
+
+
+def class_sheet(name: str, attributes: list[tuple[str, float | None, list[Sample]]]) -> Image.Image:
+    """One row for each of a class's attributes: its label, relevance and samples."""
+    rows, shown = [], [sample for _, _, samples in attributes for sample in samples]
+    for label, relevance, samples in attributes:
+        groups = []
+        for sample in samples:
+            tiles = [captioned(tile(sample.pixels), f"activation {sample.activation:.1f}")]
+            if sample.attribute_map is not None:
+                tiles.append(captioned(map_tile(sample.pixels, sample.attribute_map), "where it fires"))
+            groups.append(row(tiles + ([ampi_tile(sample.amplified)] if sample.amplified else []), 3))
+        body = grid(groups, 3, 18) if groups else text("It fires on no image of this class.", 14, MUTED)
+        rows.append(column([attribute_heading(label, relevance), body], 6))
+    explanation = "Each row is one attribute, on the images of this class that activate it most."
+    explanation += f" {WHERE}" * any(sample.attribute_map is not None for sample in shown)
+    explanation += f" {AMPI}" * any(sample.amplified is not None for sample in shown)
+    return page(f"What the model looks for in: {name}", explanation, rows)
+
+
+def example_strip(examples: list[tuple[Tensor, Tensor | None]], side: int = TILE) -> Image.Image:
+    return row([map_tile(pixels, attribute_map, side) for pixels, attribute_map in examples], 3)

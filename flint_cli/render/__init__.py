@@ -1,1 +1,0 @@
-"""Results to pictures and HTML."""

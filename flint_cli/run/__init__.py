@@ -1,0 +1,1 @@
+"""The stored run: its format, its names and what training left in it."""

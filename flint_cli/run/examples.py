@@ -1,0 +1,52 @@
+"""Each attribute's strongest training images, small enough to keep in the run."""
+
+from dataclasses import dataclass
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from flint_cli.data.imageset import ImageSet, to_float
+from flint_cli.interpreter.model import Flint
+from flint_cli.run.scan import DEAD_BELOW, Scan
+
+PER_ATTRIBUTE = 3
+
+
+@dataclass(frozen=True)
+class Examples:
+    """uint8 `pixels` (J, 3, h, w, C), fp16 `maps` (J, 3, h', w') and `counts` (J,) of the slots in use.
+
+    Without maps, `maps` has an empty grid.
+    """
+
+    pixels: Tensor
+    maps: Tensor
+    counts: Tensor
+
+    def of(self, attribute: int) -> list[tuple[Tensor, Tensor | None]]:
+        """Pixels (C, h, w) and map of each of one attribute's examples."""
+        pixels = to_float(self.pixels[attribute, : int(self.counts[attribute])])
+        maps = self.maps[attribute].float()
+        return [(image, maps[i] if maps.numel() else None) for i, image in enumerate(pixels)]
+
+
+@torch.no_grad()
+def collect_examples(model: Flint, images: ImageSet, scan: Scan) -> Examples:
+    count = len(scan.peaks)
+    values, places = scan.top_values.transpose(0, 1).flatten(1).topk(PER_ATTRIBUTE, 1)
+    chosen = scan.top_images.transpose(0, 1).flatten(1).gather(1, places)
+    firing = values > DEAD_BELOW * scan.peaks.max()
+    scale = min((128 if count <= 150 else 64) / max(images.preprocessing.size), 1)
+    size = [max(round(side * scale), 1) for side in images.preprocessing.size]
+    pixels = torch.zeros(count, PER_ATTRIBUTE, *size, images.preprocessing.channels, dtype=torch.uint8)
+    grid = model.attributes.grid if model.has_maps else (0, 0)
+    maps = torch.zeros(count, PER_ATTRIBUTE, *grid, dtype=torch.float16)
+    slots = firing.nonzero()
+    for indices, batch in images.subset(chosen[firing].long().numpy()).batches("Collecting examples"):
+        attributes, ranks = slots[indices].T
+        small = F.interpolate(batch, size, mode="bilinear", antialias=True).cpu()
+        pixels[attributes, ranks] = (small * 255).round().byte().permute(0, 2, 3, 1)
+        if (found := model(batch).attributes.maps) is not None:
+            maps[attributes, ranks] = found.cpu()[torch.arange(len(batch)), :, :, attributes].half()
+    return Examples(pixels, maps, firing.sum(1))

@@ -1,0 +1,46 @@
+"""run.json: what a run needs, beside its recipe and weights, to be opened anywhere."""
+
+from typing import Literal
+
+from pydantic import BaseModel
+
+from flint_cli.classifiers.scores import Scores
+from flint_cli.classifiers.taps import Tap
+from flint_cli.data.appearance import Appearance
+from flint_cli.data.images import Preprocessing
+from flint_cli.run.format import FORMAT
+
+
+class ModelRecord(BaseModel):
+    """How to rebuild the predictor. `stages` and `outputs` shape the built-in ones."""
+
+    name: str
+    stages: list[list[int]]
+    outputs: int
+    channels_last: bool
+    scores: Scores
+    starting_weights: str
+
+
+class DataRecord(BaseModel):
+    source: str
+    fingerprints: dict[str, str]
+    images: dict[str, int]
+    held_out: bool
+    appearance: Appearance
+
+
+class Manifest(BaseModel):
+    format: int = FORMAT
+    mode: Literal["joint", "posthoc"]
+    classes: list[str]
+    preprocessing: Preprocessing
+    model: ModelRecord
+    taps: list[Tap]
+    data: DataRecord
+    versions: dict[str, str]
+
+    @property
+    def has_small_images(self) -> bool:
+        """Whether a pass of f is cheap enough for measures to sample many images."""
+        return max(self.preprocessing.size) <= 64

@@ -1,0 +1,54 @@
+"""The names that users give attributes, kept in a run's names.yaml."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from flint_cli.support.errors import InputError
+from flint_cli.support.files import write_text
+from flint_cli.support.yaml_text import dump_yaml, read_mapping
+
+HEADER = "# One line per attribute, such as   3: left heel\n"
+JOIN = " + "
+
+
+@dataclass
+class Names:
+    """`gone` lists names that an earlier run had and no attribute of this one matched."""
+
+    by_attribute: dict[int, str] = field(default_factory=dict)
+    gone: list[str] = field(default_factory=list)
+
+    def get(self, attribute: int) -> str | None:
+        return self.by_attribute.get(attribute)
+
+    def find(self, name: str) -> list[int]:
+        return [attribute for attribute, text in self.by_attribute.items() if name in (text, *text.split(JOIN))]
+
+    def add(self, attribute: int, name: str) -> None:
+        """Give a name without losing one that the attribute has: two old attributes can merge into one."""
+        if attribute not in self.find(name):
+            self.by_attribute[attribute] = JOIN.join(filter(None, [self.get(attribute), name]))
+
+    def write(self, path: Path) -> None:
+        content: dict[int | str, object] = dict(sorted(self.by_attribute.items()))
+        if gone := [name for name in dict.fromkeys(self.gone) if not self.find(name)]:
+            content["gone"] = gone
+        write_text(path, HEADER + (dump_yaml(content) if content else ""))
+
+
+def read_names(path: Path, attributes: int) -> Names:
+    content = read_mapping(path) if path.exists() else {}
+    gone = content.pop("gone", None) or []
+    if not isinstance(gone, list) or not all(isinstance(name, str) for name in gone):
+        raise InputError(f"{path}: 'gone' must be a list of names.")
+    names = Names(gone=gone)
+    for key, text in content.items():
+        if not str(key).isdecimal() or int(key) >= attributes:
+            raise InputError(f"{path}: '{key}' is not an attribute. They run from 0 to {attributes - 1}.")
+        if int(key) in names.by_attribute:
+            raise InputError(f"{path}: attribute {int(key)} is named twice. Keep one line.")
+        if not isinstance(text, str | None):
+            raise InputError(f"{path}: the name of attribute {key} must be text. Put it in quotes.")
+        if text and text.strip():
+            names.by_attribute[int(key)] = text.strip()
+    return names

@@ -1,0 +1,77 @@
+"""One streaming pass that finds global relevance and the maximum activating samples."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import torch
+from torch import Tensor
+
+from flint_cli.data.imageset import ImageSet
+from flint_cli.interpreter.model import Flint, Reading
+from flint_cli.interpreter.relevance import contributions, local_relevance
+
+Readings = Iterable[tuple[Tensor, Reading]]
+# An attribute whose largest value is below this share of the largest attribute's never fires.
+DEAD_BELOW = 1e-3
+
+
+@dataclass(frozen=True)
+class Scan:
+    """What the attributes do over a set of images.
+
+    `relevance` (C, J) is r_{j,c}, and NaN for a class that g never predicts; `samples` (C,) counts g's
+    predictions. `top_values` and `top_images` (C, J, l) are the MAS, strongest first, padded with −1.
+    """
+
+    relevance: Tensor
+    samples: Tensor
+    top_values: Tensor
+    top_images: Tensor
+
+    @cached_property
+    def peaks(self) -> Tensor:
+        """Each attribute's largest value (J,)."""
+        return self.top_values[:, :, 0].amax(0).clamp_min(0)
+
+    @cached_property
+    def dead(self) -> Tensor:
+        """Which attributes (J,) never fire."""
+        return self.peaks <= DEAD_BELOW * self.peaks.max()
+
+    def value(self, class_index: int, attribute: int) -> float | None:
+        """r_{j,c}, or None for a class that is never predicted."""
+        return float(self.relevance[class_index, attribute]) if self.samples[class_index] else None
+
+    def mas(self, class_index: int, attribute: int, top: int) -> list[int]:
+        """MAS(c, j, l) as image indices. Images on which the attribute is silent show nothing of it."""
+        firing = self.top_values[class_index, attribute, :top] > DEAD_BELOW * self.peaks.max()
+        return self.top_images[class_index, attribute, :top][firing].tolist()
+
+
+@torch.no_grad()
+def read_images(model: Flint, images: ImageSet, description: str) -> Iterator[tuple[Tensor, Reading]]:
+    for indices, pixels in images.batches(description):
+        yield indices, model(pixels)
+
+
+def scan(readings: Readings, head: Tensor, labels: Tensor, top: int) -> Scan:
+    """`labels` (N,) give each image's class for the MAS; where one is negative, f's prediction does."""
+    count, classes = head.shape
+    head, labels = head.detach().cpu(), labels.cpu()
+    sums, samples = torch.zeros(classes, count, dtype=torch.float64), torch.zeros(classes, dtype=torch.int64)
+    top_values = torch.full((classes, count, top), -1.0)
+    top_images = torch.full((classes, count, top), -1, dtype=torch.int32)
+    for indices, reading in readings:
+        values, chosen = reading.attributes.values.cpu(), reading.scores.argmax(1).cpu()
+        sums.index_add_(0, chosen, local_relevance(contributions(values, head, chosen)).double())
+        samples += chosen.bincount(minlength=classes)
+        groups = torch.where(labels[indices] >= 0, labels[indices], reading.logits.argmax(1).cpu())
+        for group in groups.unique().tolist():
+            members = groups == group
+            pool = torch.cat([top_values[group], values[members].T], 1)
+            images = torch.cat([top_images[group], indices[members].int().expand(count, -1)], 1)
+            # Stable, so that ties go to the earlier image whatever the batch size.
+            order = pool.argsort(dim=1, descending=True, stable=True)[:, :top]
+            top_values[group], top_images[group] = pool.gather(1, order), images.gather(1, order)
+    return Scan((sums / samples[:, None]).float(), samples, top_values, top_images)

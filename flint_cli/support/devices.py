@@ -1,0 +1,44 @@
+"""Choosing the device and its precision."""
+
+import ctypes
+import platform
+import re
+
+import torch
+
+from flint_cli.support.errors import InputError
+
+
+def choose_device(name: str) -> torch.device:
+    if name == "auto":
+        name = "cuda" if torch.cuda.is_available() else "mps" if torch.backends.mps.is_available() else "cpu"
+    if not re.fullmatch(r"cpu|mps|cuda(:(0|[1-9]\d?))?", name):
+        raise InputError(f"--device {name} is not auto, cpu, cuda, cuda:N or mps.")
+    device = torch.device(name)
+    if device.type == "cuda" and (device.index or 0) >= torch.cuda.device_count():
+        raise InputError(f"--device {name}: torch finds {torch.cuda.device_count()} CUDA devices. Try --device cpu.")
+    if device.type == "mps" and not torch.backends.mps.is_available():
+        raise InputError("--device mps is not available here. Try --device cpu.")
+    return device
+
+
+def tune_process() -> None:
+    """Settings that speed up the CPU. They change the whole process, so the Python API leaves them alone."""
+    # Sharp softmaxes leave denormal numbers, which a CPU handles many times slower.
+    torch.set_flush_denormal(True)
+    # By default glibc hands each freed tensor back to the system, only to fault it in again on the next step.
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_threshold = -1, -3
+        ctypes.CDLL(None).mallopt(trim_threshold, 256 * 2**20)
+        ctypes.CDLL(None).mallopt(mmap_threshold, 32 * 2**20)
+
+
+def training_dtype(precision: str, device: torch.device) -> torch.dtype:
+    """The recipe's precision; for `auto`, the fastest that the hardware has natively."""
+    if precision != "auto":
+        return {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}[precision]
+    if device.type == "cuda":
+        return torch.bfloat16 if torch.cuda.get_device_capability(device)[0] >= 8 else torch.float16
+    # Emulated bf16 is slower than fp32.
+    native = device.type == "cpu" and torch.cpu.get_capabilities().get("avx512_bf16")
+    return torch.bfloat16 if native else torch.float32

@@ -1,0 +1,76 @@
+"""Training in several processes under torchrun. With one process, all of this does nothing."""
+
+import gc
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TypeVar
+
+import torch
+import torch.distributed as dist
+from torch import Tensor
+
+from flint_cli.support.errors import InputError
+
+T = TypeVar("T")
+
+
+def rank() -> int:
+    return dist.get_rank() if dist.is_available() and dist.is_initialized() else 0
+
+
+def world_size() -> int:
+    return dist.get_world_size() if dist.is_available() and dist.is_initialized() else 1
+
+
+@contextmanager
+def process_group(device: torch.device) -> Iterator[torch.device]:
+    """Join the other processes, if torchrun started any, and yield this one's device."""
+    if int(os.environ.get("WORLD_SIZE", "1")) == 1 or "LOCAL_RANK" not in os.environ:
+        yield device
+        return
+    if device.type == "mps":
+        raise InputError("torch cannot train in several processes on mps. Drop torchrun, or pass --device cpu.")
+    if device.type == "cuda":
+        index, found = int(os.environ["LOCAL_RANK"]), torch.cuda.device_count()
+        if index >= found:
+            raise InputError(
+                f"Each process needs its own CUDA device, but torch finds {found}. Lower --nproc-per-node."
+            )
+        device = torch.device("cuda", index)
+        torch.cuda.set_device(device)
+        dist.init_process_group("nccl", device_id=device)
+    else:
+        dist.init_process_group("gloo")
+    try:
+        yield device
+    finally:
+        # The model's wrapper holds the group in a cycle. Were its threads to outlive Python, they would abort.
+        gc.collect()
+        dist.destroy_process_group()
+
+
+def wait_for_all() -> None:
+    if world_size() > 1:
+        dist.barrier()
+
+
+def global_mean(value: Tensor) -> Tensor:
+    """The mean of `value` over the processes.
+
+    Its gradient is the local one, unscaled: DistributedDataParallel averages the gradients afterwards,
+    which makes them those of the global mean.
+    """
+    if world_size() == 1:
+        return value
+    total = value.detach().clone()
+    dist.all_reduce(total)
+    return total / world_size() + (value - value.detach())
+
+
+def from_first(value: T) -> T:
+    """The first process's `value`, in every process."""
+    box = [value]
+    if world_size() > 1:
+        dist.broadcast_object_list(box)
+    return box[0]

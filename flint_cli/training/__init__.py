@@ -1,0 +1,1 @@
+"""Setting a training up, its losses and its loop."""

@@ -1,0 +1,64 @@
+"""The loss terms of Parekh et al. 2021, and the anchor. Each is a batch mean."""
+
+import torch.nn.functional as F
+from torch import Tensor
+
+from flint_cli.config.training import Term
+from flint_cli.support.distributed import global_mean
+
+
+def scheduled_weight(term: Term, epochs_done: float) -> float:
+    elapsed = epochs_done - (term.start - 1)
+    if elapsed < 0:
+        return 0.0
+    return term.weight * min(elapsed / term.ramp, 1.0) if term.ramp else term.weight
+
+
+def output_fidelity(logits: Tensor, scores: Tensor, form: str, temperature: float) -> Tensor:
+    """L_of between f's `logits` and g's `scores`, both (N, C).
+
+    The factor temperature² keeps the gradient's size independent of the temperature.
+    """
+    log_f, log_g = (logits / temperature).log_softmax(1), (scores / temperature).log_softmax(1)
+    if form == "kl":
+        terms = log_f.exp() * (log_f - log_g)
+    elif form == "distill":
+        terms = -log_f.detach().exp() * log_g
+    else:
+        terms = -log_g.exp() * log_f
+    return terms.sum(1).mean() * temperature**2
+
+
+def input_fidelity(rebuilt: Tensor, pixels: Tensor, error: str) -> Tensor:
+    """L_if: the mean error per pixel of `rebuilt` (N, C, h, w) against `pixels` shrunk to its size."""
+    if rebuilt.shape != pixels.shape:
+        pixels = F.adaptive_avg_pool2d(pixels, (rebuilt.shape[2], rebuilt.shape[3]))
+    return F.mse_loss(rebuilt, pixels) if error == "squared" else F.l1_loss(rebuilt, pixels)
+
+
+def soft_entropy(values: Tensor) -> Tensor:
+    """E(v): the entropy of the softmax over the last dimension."""
+    log_shares = values.log_softmax(-1)
+    return -(log_shares.exp() * log_shares).sum(-1)
+
+
+def conciseness_and_diversity(values: Tensor) -> Tensor:
+    """mean E(Φ) − E(mean Φ) for `values` (N, J). The second mean spans every process's batch."""
+    return soft_entropy(values).mean() - soft_entropy(global_mean(values.mean(0)))
+
+
+def location_weights(salience: Tensor) -> Tensor:
+    """A map (N, h, w, 1) scaled to average 1 in each image."""
+    return salience / salience.mean((1, 2), keepdim=True).clamp_min(1e-8)
+
+
+def anchor(salience: Tensor, energy: Tensor) -> Tensor:
+    """The divergence, over locations, of `salience` from a tap's `energy`, both (N, h, w, 1).
+
+    A deep layer sees far, so fidelity is as well served by a map beside a part as by one on it. This moves
+    the maps onto what the finest tap finds unusual. The power favours the most unusual, such as a small mark.
+    """
+    energy = energy.permute(0, 3, 1, 2) ** 1.5
+    energy = energy + F.avg_pool2d(energy, 3, 1, 1, count_include_pad=False)
+    target = location_weights(energy.permute(0, 2, 3, 1))
+    return (target * ((target + 1e-3) / (location_weights(salience) + 1e-3)).log()).mean()
