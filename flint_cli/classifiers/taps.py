@@ -6,32 +6,69 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
+import torch
 from torch import Tensor, nn
 
 
 @dataclass(frozen=True)
 class Tap:
-    """A hidden layer seen as a grid of feature vectors. A flat vector is a 1x1 grid."""
+    """A hidden layer seen as a grid of feature vectors. A flat vector is a 1x1 grid.
+
+    `batch_axis` and `channel_axis` count in the layer's raw output; without the latter, `layout` implies it.
+    The other axes, flattened, hold the cells. `order` gives the index there of each cell of the grid, row by row.
+    Without it, the cells are the last ones and in that order already, as class and register tokens come first.
+    """
 
     name: str
     layout: str
     channels: int
     grid: tuple[int, int]
+    batch_axis: int = 0
+    channel_axis: int | None = None
+    order: tuple[int, ...] | None = None
 
     @property
     def cells(self) -> int:
         return self.grid[0] * self.grid[1]
 
     def arrange(self, output: Tensor) -> Tensor:
-        """The layer's output as (N, height, width, channels)."""
-        if self.layout == "channels-first":
-            return output.permute(0, 2, 3, 1)
-        if self.layout == "tokens":
-            output = output[:, -self.cells :]  # Class and register tokens come first.
-        return output.reshape(-1, *self.grid, self.channels)
+        """The layer's raw output as (N, height, width, channels)."""
+        if self.layout == "flat":
+            return output.movedim(self.batch_axis, 0).reshape(-1, 1, 1, self.channels)
+        moved = output.movedim(self._axes, (0, -1))
+        if self.order is None and moved.shape[1:-1] == self.grid:
+            return moved
+        return moved.flatten(1, -2)[:, self._places].unflatten(1, self.grid)
+
+    def restore(self, output: Tensor, cells: Tensor) -> Tensor:
+        """The inverse of `arrange`: a copy of the raw `output` that holds `cells` (N, height, width, channels).
+
+        Tokens outside the grid keep their values, and gradients pass to both arguments.
+        """
+        if self.layout == "flat":
+            shape = output.movedim(self.batch_axis, 0).shape
+            restored = cells.reshape(shape).movedim(0, self.batch_axis)
+        else:
+            moved = output.movedim(self._axes, (0, -1))
+            tokens = moved.flatten(1, -2).clone()
+            tokens[:, self._places] = cells.flatten(1, 2).to(tokens.dtype)
+            restored = tokens.reshape(moved.shape).movedim((0, -1), self._axes)
+        # The model may go on to call .view, so the copy is laid out in memory as its own output was.
+        return torch.empty_like(output).copy_(restored)
 
     def describe(self) -> str:
-        return f"{self.name} ({self.channels} channels, {self.grid[0]}x{self.grid[1]}, {self.layout})"
+        reordered = ", reordered" if self.order else ""
+        return f"{self.name} ({self.channels} channels, {self.grid[0]}x{self.grid[1]}, {self.layout}{reordered})"
+
+    @property
+    def _axes(self) -> tuple[int, int]:
+        if self.channel_axis is not None:
+            return self.batch_axis, self.channel_axis
+        return self.batch_axis, 1 if self.layout == "channels-first" else -1
+
+    @property
+    def _places(self) -> slice | list[int]:
+        return slice(-self.cells, None) if self.order is None else list(self.order)
 
 
 @contextmanager

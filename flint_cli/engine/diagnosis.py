@@ -2,38 +2,10 @@
 
 from typing import Any
 
-import torch
-from torch import Tensor
-
 from flint_cli.support.errors import listing
+from flint_cli.training.accuracy import accuracy_warnings as accuracy_warnings
 
 FEW_IMAGES = 30
-
-
-def accuracy_warnings(predicted: Tensor, labels: Tensor, classes: list[str]) -> list[str]:
-    """Signs, in f's classes against the labels (both (N,)), of wrong preprocessing or class order."""
-    from scipy.optimize import linear_sum_assignment
-
-    count = len(classes)
-    confusion = (predicted * count + labels).bincount(minlength=count * count).view(count, count)
-    accuracy = int(confusion.trace()) / len(labels)
-    outputs, order = linear_sum_assignment(confusion.numpy(), maximize=True)
-    mended = int(confusion[outputs, order].sum()) / len(labels)
-    # Averaged over classes, so that always answering a dominant class still counts as chance.
-    present = confusion.sum(0) > 0
-    recall = float((confusion.diagonal() / confusion.sum(0))[present].mean())
-    commonest = int(torch.max(confusion.sum(0))) / len(labels)
-    if mended > accuracy + 0.1 and mended > commonest + 0.1:
-        return [
-            f"The classes look out of order: accuracy would be {mended:.0%}, not {accuracy:.0%}, "
-            f"with --classes {listing((classes[i] for i in order), 30).replace(', ', ',')}"
-        ]
-    if recall < 1 / count + 0.1:
-        return [
-            f"The predictor's accuracy, {accuracy:.0%}, is near chance. Check --weights, and data.mean, "
-            "data.std and data.size against how it was trained."
-        ]
-    return []
 
 
 def metric_warnings(metrics: dict[str, Any]) -> list[str]:

@@ -1,0 +1,45 @@
+import pytest
+import torch
+import torch.nn.functional as F
+
+from flint_cli.classifiers.taps import Tap
+from flint_cli.support.pooling import pool_by_products
+from flint_cli.training.accuracy import accuracy_warnings
+
+LAYOUTS = [
+    (Tap("", "channels-first", 5, (2, 3)), (4, 5, 2, 3)),
+    (Tap("", "channels-last", 5, (2, 3)), (4, 2, 3, 5)),
+    (Tap("", "channels-first", 5, (2, 3), order=(0, 2, 4, 1, 3, 5)), (4, 5, 3, 2)),
+    (Tap("", "tokens", 5, (2, 3)), (4, 8, 5)),
+    (Tap("", "tokens", 5, (2, 3), batch_axis=1), (7, 4, 5)),
+    (Tap("", "tokens", 5, (2, 3), channel_axis=1, order=(5, 0, 3, 2, 1, 6)), (4, 5, 8)),
+    (Tap("", "flat", 6, (1, 1)), (4, 2, 3)),
+    (Tap("", "flat", 5, (1, 1), batch_axis=1), (1, 4, 5)),
+]
+
+
+@pytest.mark.parametrize(("tap", "shape"), LAYOUTS)
+def test_restore_writes_cells_back_and_leaves_the_rest(tap, shape):
+    output = torch.rand(shape)
+    cells = (torch.rand(4, *tap.grid, tap.channels) + 2).requires_grad_()
+    restored = tap.restore(output, cells)
+    assert torch.equal(tap.arrange(restored), cells)
+    assert torch.equal(tap.restore(restored, tap.arrange(output)), output)
+    assert (restored != output).sum() == cells.numel()
+    assert restored.stride() == output.stride()
+    assert torch.equal(torch.autograd.grad(restored.sum(), cells)[0], torch.ones_like(cells))
+
+
+@pytest.mark.parametrize("size", [(3, 3), (7, 5), (1, 10), (32, 13)])
+def test_pooling_by_products_is_adaptive_pooling(size):
+    planes = torch.rand(2, 3, 14, 10)
+    torch.testing.assert_close(pool_by_products(planes, size), F.adaptive_avg_pool2d(planes, size))
+
+
+def test_two_swapped_names_among_many_are_named_but_two_merged_classes_are_not():
+    names = [f"c{number:02}" for number in range(25)]
+    labels = torch.arange(200) % 25
+    merged = labels.where(labels != 9, 20)
+    swapped = merged.where(labels != 20, 9)
+    assert "c09 and c20 look swapped" in accuracy_warnings(swapped, labels, names)[0]
+    assert accuracy_warnings(merged, labels, names) == []
