@@ -1,20 +1,23 @@
 """Show which visual concepts an image classifier relies on."""
 
-from typing import TYPE_CHECKING, Any
+import importlib
+from typing import TYPE_CHECKING
 
-from flint_cli.support.errors import InputError, WorkError
+from flint_cli.support.errors import InputError as InputError
+from flint_cli.support.errors import WorkError as WorkError
+
+__version__ = "0.2.0"
 
 if TYPE_CHECKING:
-    from flint_cli.api import evaluate, explain, fit, open_run
+    from flint_cli.api import *  # noqa: F403
+else:
+    # The API is loaded on first use, so that `flint --help` does not wait for torch.
+    def __getattr__(name):
+        if name == "__all__":
+            return ["InputError", "WorkError", *importlib.import_module("flint_cli.api").__all__]
+        if not name.startswith("_") and name in (api := importlib.import_module("flint_cli.api")).__all__:
+            return getattr(api, name)
+        raise AttributeError(f"module 'flint_cli' has no attribute {name!r}")
 
-__version__ = "0.1.0"
-__all__ = ["InputError", "WorkError", "evaluate", "explain", "fit", "open_run"]
-
-
-def __getattr__(name: str) -> Any:
-    # Loaded on first use, so that `flint --help` does not wait for torch.
-    if name in __all__:
-        from flint_cli import api
-
-        return getattr(api, name)
-    raise AttributeError(f"module 'flint_cli' has no attribute {name!r}")
+    def __dir__():
+        return [*__getattr__("__all__"), "__version__"]

@@ -9,7 +9,9 @@ import torch
 from PIL import Image
 from typer.testing import CliRunner
 
+import flint_cli
 from flint_cli.cli.app import app
+from flint_cli.run.images import DataChoice, open_images
 from flint_cli.support.progress import log, set_tracker
 
 CLASSES = ["bar", "dot", "ring"]
@@ -149,3 +151,11 @@ def own_model(tmp_path_factory, shapes):
         optimiser.step()
     torch.save(net.state_dict(), folder / "weights.pt")
     return f"{folder / 'mynet.py'}:build", folder / "weights.pt", net.eval()
+
+
+@pytest.fixture
+def opened(trained):
+    """That run, its test images, and their pixels."""
+    run = flint_cli.open_run(trained, device="cpu")
+    images = open_images(run, DataChoice(), "test")
+    return run, images, images.pixels(torch.arange(len(images)))

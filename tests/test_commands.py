@@ -212,10 +212,7 @@ def test_moved_changed_and_new_data(recipe, tmp_path):
     write_shapes(data, 10, seed=5)
     assert "have changed" in flint("mas", status=2).err
     mixed = flint("evaluate", "--data", data, "--json").json
-    assert (mixed["images"], "trained on" in mixed["warnings"][-1]) == (30, True)
-    assert (
-        "trained on" in flint("evaluate", "--data", data, "--run", mixed["run"], "--require", "images>0", status=2).err
-    )
+    assert (mixed["images"], "trained on" in " ".join(mixed["warnings"])) == (30, False)
     assert "lacks: cat" in flint("evaluate", "--data", write_shapes(tmp_path / "other", 2, ["cat"]), status=2).err
 
 
@@ -274,3 +271,29 @@ def test_commands_that_share_a_folder_keep_their_own_files(run):
         now = {path.name: path.read_bytes() for path in Path("shared").iterdir()}
         assert now.items() > seen.items()
         seen = now
+
+
+@pytest.mark.parametrize("stored_digests", [True, False], ids=["format 2", "format 1"])
+def test_no_copy_of_the_training_images_passes_a_gate(recipe, tmp_path, stored_digests):
+    data = write_shapes(tmp_path / "data", 10)
+    flint("train", "--recipe", recipe, "--data", data, *sets("train.min_steps=0"), "--out", "run")
+    if not stored_digests:
+        Path("run/seen.safetensors").unlink()
+    copy = shutil.copytree(data, tmp_path / "copy")
+    (copy / "bar/000.png").rename(copy / "bar/renamed.png")
+    Image.new("L", (16, 16)).save(copy / "dot/more.png")
+    evaluate = ("evaluate", "--run", "run", "--data", copy)
+    assert "24 of these 31 images were trained on" in flint(*evaluate).err
+    assert "trained on" in flint(*evaluate, "--require", "fidelity>=0", status=2).err
+
+
+def test_a_colour_photo_is_not_advised_to_be_inverted(run):
+    Image.new("RGB", (40, 40), (255, 255, 120)).save("photo.png")
+    (warning,) = flint("explain", "photo.png", "--json", "--no-pictures").json["warnings"]
+    assert warning.endswith("its background is much lighter.")
+
+
+def test_a_missing_overlap_is_not_shown_as_zero(shapes):
+    settings = sets("train.epochs=1", "interpreter.attributes=6")
+    shown = flint("train", "--recipe", "paper/mnist", "--data", shapes, *settings).out
+    assert [line.split()[1] for line in shown.splitlines() if line.startswith(" overlap")] == ["n/a"]

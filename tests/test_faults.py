@@ -2,6 +2,7 @@ import errno
 import json
 import os
 import shlex
+import shutil
 import signal
 import subprocess
 import sys
@@ -14,7 +15,7 @@ from conftest import flint, sets, write_shapes
 
 from flint_cli.run.folders import claimed
 from flint_cli.support.files import atomic
-from flint_cli.support.tensor_files import read_tensors
+from flint_cli.support.tensor_files import read_tensors, write_tensors
 from flint_cli.training.loop import Trainer
 
 
@@ -155,3 +156,25 @@ def test_a_damaged_run_is_named(run, shapes, name):
 def test_a_newer_format_is_named(run):
     (run / "run.json").write_text(json.dumps({"format": 3}))
     assert "format 3, newer" in flint("relevance", status=2).err
+
+
+def test_training_seconds_count_the_time_before_a_resume(train, monkeypatch):
+    fail_at(monkeypatch, 70, interrupt)
+    flint(*train, "--out", "run", status=130)
+    checkpoint = Path("run/checkpoint.safetensors")
+    state = read_tensors(checkpoint)
+    assert state["seconds"] > 0
+    write_tensors(checkpoint, state | {"seconds": torch.tensor(5000.0)})
+    assert flint(*train, "--out", "run", "--resume", "--json").json["training_seconds"] >= 5000
+
+
+@pytest.mark.parametrize("content", ["{}", "[]", '{"per_class": 3}'])
+def test_metrics_that_lack_their_measures_are_damage(run, content):
+    (run / "metrics.json").write_text(content)
+    assert "metrics.json is damaged" in flint("report", status=2).err
+
+
+@pytest.mark.parametrize("name", ["scan.safetensors", "tree.json", "examples.safetensors", "metrics.json"])
+def test_a_file_from_another_run_is_named(run, shapes, name):
+    shutil.copy(Path(__file__).parent / "stored/format-1" / name, run / name)
+    assert name in flint("explain", shapes / "test/bar/000.png", status=2).err

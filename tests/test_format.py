@@ -7,6 +7,8 @@ from pathlib import Path
 import pytest
 from conftest import flint
 
+from flint_cli.run.format import FORMAT, MIGRATIONS, read_documents
+
 STORED = Path(__file__).parent / "stored"
 EXAMPLE = Path(__file__).parent.parent / "flint_cli/assets/example.png"
 
@@ -25,3 +27,10 @@ def test_format_1_opens_with_the_same_results():
     assert flint("name", "--json").json["names"] == [{"attribute": 9, "name": "stored name"}]
     for command in ("relevance", "mas", "tree"):
         assert flint(command, "--json").json["run"] == "runs/old"
+
+
+def test_each_older_format_has_a_step_that_leaves_its_files_alone():
+    assert len(MIGRATIONS) == FORMAT - 1
+    before = (STORED / "format-1/metrics.json").read_text()
+    assert read_documents(STORED / "format-1").metrics["per_class"]["bag"]["labelled_images"] is None
+    assert (STORED / "format-1/metrics.json").read_text() == before

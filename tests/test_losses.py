@@ -5,9 +5,9 @@ import pytest
 import torch
 
 from flint_cli.classifiers.taps import Tap
-from flint_cli.config.training import Term, Train
+from flint_cli.config.training import Dictionary, Term, Train
 from flint_cli.interpreter.attributes import home_classes
-from flint_cli.interpreter.dictionary import dictionary_error, held_between_classes, tap_weights
+from flint_cli.interpreter.dictionary import anchor, dictionary_error, held_between_classes, tap_weights
 from flint_cli.training import losses
 from flint_cli.training.optimisers import _orthogonalise, rate_factor
 
@@ -88,15 +88,15 @@ def test_only_part_of_the_dictionarys_gradient_moves_a_location_between_classes(
 )
 def test_taps_of_middle_depth_count_most(side, grids, expected):
     taps = [Tap("layer", "channels-first", 8, (cells, cells)) for cells in grids]
-    assert tap_weights(taps, side) == pytest.approx(expected)
+    assert tap_weights(taps, side, Dictionary()) == pytest.approx(expected)
 
 
 def test_anchor_on_paper():
     # Energies 8 and 0, each plus their mean 4, are shares of 3/4 and 1/4.
     energy, matching = torch.tensor([4.0, 0]).view(1, 1, 2, 1), torch.tensor([21.0, 7]).view(1, 1, 2, 1)
-    assert float(losses.anchor(matching, energy)) == pytest.approx(0, abs=1e-6)
+    assert float(anchor(matching, energy)) == pytest.approx(0, abs=1e-6)
     expected = 0.75 * math.log(1.5) + 0.25 * math.log(0.5)
-    assert float(losses.anchor(torch.ones(1, 1, 2, 1), energy)) == pytest.approx(expected, abs=1e-3)
+    assert float(anchor(torch.ones(1, 1, 2, 1), energy)) == pytest.approx(expected, abs=1e-3)
 
 
 def test_a_term_starts_in_its_epoch_and_ramps():

@@ -4,8 +4,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from sklearn.tree import DecisionTreeClassifier
 
-from flint_cli.interpreter.attributes import Attributes
 from flint_cli.interpreter.model import Reading
+from flint_cli.interpreter.network import Attributes
 from flint_cli.interpreter.relevance import contributions, local_relevance, relevant_attributes
 from flint_cli.run.scan import scan
 from flint_cli.run.tree import Tree

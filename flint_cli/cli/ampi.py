@@ -36,11 +36,11 @@ def ampi(
     """
     with session(quiet, as_json) as console:
         opened = open_run(run, device, model, trust_code)
-        from flint_cli.run.images import DataChoice
-        from flint_cli.workflows.mas import write_mas
+        from flint_cli.engine import ampi as engine
+        from flint_cli.output.mas import MasOutput
+        from flint_cli.run.images import DataChoice, open_images
 
-        given = {key: value for key, value in (("objective", objective), ("steps", steps)) if value}
-        settings = opened.recipe.ampi.model_copy(update=given)
-        choice, folder = DataChoice(data, split, skip_bad), out or opened.path / "ampi"
-        show_sheets(console, write_mas(opened, choice, classes or [], attributes or [], top, settings, folder))
+        images = open_images(opened, DataChoice(data, split, skip_bad), "train")
+        result = engine.ampi(opened, images, engine.AmpiOptions(classes or [], attributes or [], top, objective, steps))
+        show_sheets(console, opened, MasOutput.of(result).save(out or opened.path / "ampi"))
         console.suggest("flint", "explain", "IMAGE", *run_flags(opened))

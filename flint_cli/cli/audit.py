@@ -29,16 +29,17 @@ def audit(
     """
     with session(quiet, as_json) as console:
         opened = open_run(run, device, model, trust_code, gated=bool(require))
-        from flint_cli.output.summary import AUDIT_HEADINGS, audit_rows
-        from flint_cli.run.images import DataChoice
-        from flint_cli.workflows.audit import audit_run
+        from flint_cli.engine import audit as engine
+        from flint_cli.output.audit import PAIR_HEADINGS, AuditOutput
+        from flint_cli.run.images import DataChoice, open_images
 
-        folder = out or opened.path / "audit"
-        result = audit_run(opened, DataChoice(data, split, skip_bad), require or [], folder, trials)
+        images = open_images(opened, DataChoice(data, split, skip_bad), "test")
+        result = AuditOutput.of(engine.audit(opened, images, engine.AuditOptions(require or [], trials)))
+        saved = result.save(out or opened.path / "audit")
         if not as_json:
-            console.table(AUDIT_HEADINGS, audit_rows(result["pairs"]))
+            console.table(PAIR_HEADINGS, result.pair_rows())
             console.line(
                 "Drop: fall in the class's probability with the region hidden. Flip: other images it wins over."
             )
-            console.line(f"Wrote {result['picture']}, and every pair to {result['csv']}")
-        finish_gated(console, result, folder / "audit.md", summary)
+            console.line(f"Wrote {saved['picture']}, and every pair to {saved['csv']}")
+        finish_gated(console, saved, result.gates, result.markdown(), summary)

@@ -9,6 +9,7 @@ import time
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
+from flint_cli.support.files import Json
 from flint_cli.support.progress import log, set_tracker
 from flint_cli.support.text import printable
 
@@ -20,11 +21,14 @@ class Console(logging.Handler):
 
     def __init__(self, quiet: bool, as_json: bool):
         super().__init__()
-        self.stdout, self.reader_left = sys.stdout, False
+        self.stdout = sys.stdout
+        self.reader_left = False
         # Under torchrun, the first process speaks for all.
         self.silent = "LOCAL_RANK" in os.environ and os.environ.get("RANK", "0") != "0"
-        self.quiet, self.as_json = quiet or self.silent, as_json
-        log.handlers, log.propagate = [self], False
+        self.quiet = quiet or self.silent
+        self.as_json = as_json
+        log.handlers = [self]
+        log.propagate = False
         log.setLevel(logging.ERROR if self.silent else logging.WARNING if quiet else logging.INFO)
         set_tracker(None if self.quiet else _bar if _is_terminal(sys.stderr) else _lines)
 
@@ -34,7 +38,7 @@ class Console(logging.Handler):
             label = f"\x1b[1;{33 if record.levelno == logging.WARNING else 31}m{label}\x1b[0m"
         print(label + "\n".join(map(printable, record.getMessage().split("\n"))), file=sys.stderr, flush=True)
 
-    def json(self, result: dict[str, Any]) -> None:
+    def json(self, result: Json) -> None:
         self.raw(json.dumps(result, allow_nan=False) + "\n")
 
     def raw(self, text: str) -> None:

@@ -1,10 +1,14 @@
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
 from flint_cli.cli import options
+from flint_cli.cli.console import Console
 from flint_cli.cli.session import finish_gated, open_run, session
 from flint_cli.support.progress import log
+
+if TYPE_CHECKING:
+    from flint_cli.engine.evaluate import Evaluation
 
 
 def evaluate(
@@ -30,21 +34,31 @@ def evaluate(
     """
     with session(quiet, as_json) as console:
         opened = open_run(run, device, model, trust_code, gated=bool(require))
-        from flint_cli.output.summary import METRIC_HEADINGS, disagreement_accuracy, metric_rows, percent
-        from flint_cli.run.images import DataChoice
-        from flint_cli.workflows.evaluate import evaluate_run
+        from flint_cli.engine import evaluate as engine
+        from flint_cli.output.evaluate import EvaluationOutput
+        from flint_cli.run.images import DataChoice, open_images
 
-        folder = out or opened.path / "evaluate"
-        result = evaluate_run(opened, DataChoice(data, split, skip_bad), require or [], folder, deletion_images)
-        for warning in result["warnings"]:
+        images = open_images(opened, DataChoice(data, split, skip_bad), "test")
+        chosen = engine.EvaluateOptions(require or [], deletion_images)
+        result = EvaluationOutput.of(engine.evaluate(opened, images, chosen))
+        saved = result.save(out or opened.path / "evaluate")
+        for warning in result.measures.warnings:
             log.warning(warning)
         if not as_json:
-            console.table(METRIC_HEADINGS, metric_rows(result))
-            weakest = sorted(
-                result["per_class"].items(), key=lambda item: (not item[1]["images"], item[1]["fidelity"] or 0)
-            )
-            rows = [(name, f"{r['images']:,}", percent(r["fidelity"]), percent(r["accuracy"])) for name, r in weakest]
-            console.table(("Class, weakest first", "Predicted", "Fidelity", "Accuracy"), rows[:20])
-            console.line(f"They disagree on {result['disagreements']:,} images. {disagreement_accuracy(result)}")
-            console.line(f"Wrote the disagreements, the conciseness curve and all figures to {folder}")
-        finish_gated(console, result, folder / "evaluation.md", summary)
+            _show(console, result)
+            console.line(f"Wrote the disagreements, the conciseness curve and all figures to {saved['folder']}")
+        finish_gated(console, saved, result.gates, result.markdown(), summary)
+
+
+def _show(console: Console, result: "Evaluation") -> None:
+    from flint_cli.output.summary import METRIC_HEADINGS, disagreement_accuracy, metric_rows, percent
+
+    measures = result.measures
+    console.table(METRIC_HEADINGS, metric_rows(measures))
+    weakest = sorted(measures.per_class.items(), key=lambda item: (not item[1].images, item[1].fidelity or 0))
+    rows = [
+        (name, f"{row.images:,}", percent(row.fidelity), f"{row.labelled_images:,}", percent(row.accuracy))
+        for name, row in weakest[:20]
+    ]
+    console.table(("Class, weakest first", "Predicted", "Fidelity", "Labelled", "Accuracy"), rows)
+    console.line(f"They disagree on {measures.disagreements:,} images. {disagreement_accuracy(measures)}")

@@ -1,7 +1,8 @@
 import os
 import sys
+from collections import Counter
 from collections.abc import Iterator
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 from typer import Argument, Option
@@ -10,7 +11,11 @@ from flint_cli.cli import options
 from flint_cli.cli.console import Console
 from flint_cli.cli.session import BAD_INPUT, FAILED, NOT_MET, open_run, session
 from flint_cli.support.errors import InputError
+from flint_cli.support.files import Json
 from flint_cli.support.progress import log
+
+if TYPE_CHECKING:
+    from flint_cli.engine.explain import Contribution, Explanation
 
 
 def explain(
@@ -37,26 +42,33 @@ def explain(
     """
     with session(quiet, as_json) as console:
         opened = open_run(run, device, model, trust_code, gated=require_agreement)
-        from flint_cli.workflows.explain import ExplainOptions, explain_images
+        from flint_cli.engine import explain as engine
+        from flint_cli.output.explain import explanation_output
 
-        chosen = ExplainOptions(
-            out or opened.path / "explain", None if everything else top, not no_pictures, maps, invert
-        )
-        count = errors = disagreements = 0
-        for record in (record for group in _groups(images) for record in explain_images(opened, group, chosen)):
-            count += 1
-            errors += "error" in record
-            disagreements += record.get("agree") is False
-            _show(console, record)
+        chosen = engine.ExplainOptions(None if everything else top, not no_pictures, maps, invert)
+        counts: Counter[str] = Counter()
+        for result in (result for group in _groups(images) for result in engine.explain(opened, group, chosen)):
+            saved = explanation_output(result).save(out or opened.path / "explain")
+            if isinstance(result, engine.Explanation):
+                counts["agree" if result.agree else "disagree"] += 1
+                _show(console, result, saved)
+            else:
+                counts["error"] += 1
+                log.error(result.error)
+            if as_json:
+                console.json(saved)
             if console.reader_left and not require_agreement:
                 return
-        if not count:
+        total = counts.total()
+        if not total:
             raise InputError("No paths came on standard input. Pipe in one image path per line.")
-        if require_agreement and disagreements:
-            log.error(f"Not met: the interpreter disagrees with the classifier on {disagreements} of {count} images.")
+        if require_agreement and counts["disagree"]:
+            log.error(
+                f"Not met: the interpreter disagrees with the classifier on {counts['disagree']} of {total} images."
+            )
             raise typer.Exit(NOT_MET)
-        if errors:
-            raise typer.Exit(BAD_INPUT if count == 1 else FAILED)
+        if counts["error"]:
+            raise typer.Exit(BAD_INPUT if total == 1 else FAILED)
 
 
 def _groups(images: list[str]) -> Iterator[list[str]]:
@@ -77,28 +89,28 @@ def _paths(lines: list[bytes]) -> list[str]:
     return [os.fsdecode(line).removeprefix("\ufeff").rstrip("\r") for line in lines if line.strip()]
 
 
-def _show(console: Console, record: dict[str, Any]) -> None:
+def _show(console: Console, result: "Explanation", saved: Json) -> None:
     from flint_cli.output.pictures.explanation import disagreement
-    from flint_cli.output.summary import entry_label, tree_path
 
-    if "error" in record:
-        log.error(record["error"])
-    for warning in record.get("warnings", []):
-        log.warning(f"{record['image']}: {warning}")
+    for warning in result.warnings:
+        log.warning(f"{result.image}: {warning}")
     if console.as_json:
-        console.json(record)
-    if console.as_json or "error" in record:
         return
-    if not record["agree"]:
-        console.line(f"{record['image']}: {disagreement(record)}")
-    verdict = "agrees" if record["agree"] else f"says {record['interpreter_predicted']}"
-    console.line(f"{record['image']}: {record['predicted']} ({record['probability']:.0%}); the interpreter {verdict}")
-    for entry in record["attributes"]:
-        where = (
-            " (dead)" if entry["dead"] else ", strongest at x={} y={}".format(*entry["peak"]) if entry["peak"] else ""
-        )
-        console.line(f"  relevance {entry['relevance']:z5.2f}  attribute {entry_label(entry)}{where}")
-    console.line(f"  tree: {tree_path(record['tree'])}")
+    label = result.run.label
+    if not result.agree:
+        console.line(f"{result.image}: {disagreement(result)}")
+    verdict = "agrees" if result.agree else f"says {result.interpreter_predicted}"
+    console.line(f"{result.image}: {result.predicted} ({result.probability:.0%}); the interpreter {verdict}")
+    for entry in result.attributes:
+        console.line(f"  relevance {entry.relevance:z5.2f}  attribute {label(entry.attribute)}{_where(entry)}")
+    steps = [f"{label(step.attribute)} {'>' if step.above else '<='} {step.threshold:.2f}" for step in result.tree_path]
+    console.line(f"  tree: {', '.join(steps) or 'always'} -> {result.tree_predicted}")
     for key in ("picture", "maps"):
-        if record.get(key):
-            console.line(f"  {key}: {record[key]}")
+        if saved.get(key):
+            console.line(f"  {key}: {saved[key]}")
+
+
+def _where(entry: "Contribution") -> str:
+    if entry.dead:
+        return " (dead)"
+    return ", strongest at x={} y={}".format(*entry.peak) if entry.peak else ""

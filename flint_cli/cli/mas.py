@@ -1,8 +1,12 @@
-from typing import Any
+from typing import TYPE_CHECKING
 
 from flint_cli.cli import options
 from flint_cli.cli.console import Console
 from flint_cli.cli.session import open_run, run_flags, session
+from flint_cli.support.files import Json
+
+if TYPE_CHECKING:
+    from flint_cli.run.run import Run
 
 
 def mas(
@@ -26,22 +30,22 @@ def mas(
     """
     with session(quiet, as_json) as console:
         opened = open_run(run, device, model, trust_code)
-        from flint_cli.run.images import DataChoice
-        from flint_cli.workflows.mas import write_mas
+        from flint_cli.engine import mas as engine
+        from flint_cli.output.mas import MasOutput
+        from flint_cli.run.images import DataChoice, open_images
 
-        choice, folder = DataChoice(data, split, skip_bad), out or opened.path / "mas"
-        show_sheets(console, write_mas(opened, choice, classes or [], attributes or [], top, None, folder))
+        images = open_images(opened, DataChoice(data, split, skip_bad), "train")
+        result = engine.mas(opened, images, engine.MasOptions(classes or [], attributes or [], top))
+        show_sheets(console, opened, MasOutput.of(result).save(out or opened.path / "mas"))
         console.suggest("flint", "ampi", *run_flags(opened))
 
 
-def show_sheets(console: Console, result: dict[str, Any]) -> None:
-    from flint_cli.output.summary import entry_label
-
+def show_sheets(console: Console, run: "Run", saved: Json) -> None:
     if console.as_json:
-        console.json(result)
+        console.json(saved)
         return
     sheets: dict[tuple[str, str], list[str]] = {}
-    for pair in result["pairs"]:
-        sheets.setdefault((pair["class"], pair["picture"]), []).append(entry_label(pair))
+    for pair in saved["pairs"]:
+        sheets.setdefault((pair["class"], pair["picture"]), []).append(run.label(pair["attribute"]))
     rows = [(name, ", ".join(labels), picture) for (name, picture), labels in sheets.items()]
     console.table(("Class", "Attributes", "Picture"), rows)

@@ -1,12 +1,12 @@
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 from typer import Argument, Option
 
 from flint_cli.cli import options
-from flint_cli.cli.console import Console
+from flint_cli.cli.carry import carry_names
 from flint_cli.cli.session import open_run, session
-from flint_cli.support.errors import InputError, listing
+from flint_cli.support.errors import InputError
 
 
 def name(
@@ -32,34 +32,16 @@ def name(
         if (attribute is None) != (text is None) or (source and text is not None):
             raise InputError("Give a number and a name, as in `flint name 7 watermark`, or else --from RUN.")
         opened = open_run(run, device, model, trust_code)
-        from flint_cli.run.images import DataChoice
-        from flint_cli.run.run import Run
-        from flint_cli.workflows.naming import carry_names, set_name
-
         if source:
-            if source.resolve() == opened.path.resolve():
-                raise InputError(f"--from {source} is the run being named. Give the new one with --run.")
-            old = Run(source, opened.device, model, trust_code)
-            _show_matches(console, carry_names(old, opened, DataChoice(data, split, skip_bad), least))
+            carry_names(console, opened, source, least, data, split, skip_bad)
             return
+        from flint_cli.engine.names import list_names, set_name
+        from flint_cli.output.names import NamesOutput
+
         if attribute is not None and text is not None:
             set_name(opened, attribute, text)
-        names = sorted(opened.names.by_attribute.items())
+        result = NamesOutput.of(list_names(opened))
         if as_json:
-            entries = [{"attribute": number, "name": words} for number, words in names]
-            console.json({"run": str(opened.path), "names": entries, "gone": opened.names.gone})
+            console.json(result.to_dict())
         else:
-            console.table(("Attribute", "Name"), [(f"#{number}", words) for number, words in names])
-
-
-def _show_matches(console: Console, result: dict[str, Any]) -> None:
-    if console.as_json:
-        console.json(result)
-        return
-    rows = [
-        (row["name"], f"#{row['old_attribute']}", now.format(row["attribute"]), f"{row['similarity']:.2f}")
-        for key, now in (("matched", "#{}"), ("gone", "gone"))
-        for row in result[key]
-    ]
-    console.table(("Name", "Was", "Now", "Similarity"), rows)
-    console.line(f"New, like nothing in the old run: {listing((f'#{j}' for j in result['new']), 40) or 'none'}")
+            console.table(("Attribute", "Name"), [(f"#{number}", words) for number, words in result.names.items()])

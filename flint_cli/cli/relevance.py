@@ -4,7 +4,7 @@ from typer import Option
 
 from flint_cli.cli import options
 from flint_cli.cli.session import open_run, run_flags, session
-from flint_cli.support.errors import InputError, listing
+from flint_cli.support.errors import listing
 from flint_cli.support.progress import log
 
 
@@ -29,24 +29,23 @@ def relevance(
     Example: `flint relevance --threshold 0.3 --per-sample`
     """
     with session(quiet, as_json) as console:
-        if threshold is not None and not 0 <= threshold <= 1:
-            raise InputError(f"--threshold {threshold} is not between 0 and 1.")
         opened = open_run(run, device, model, trust_code)
-        from flint_cli.output.summary import entry_label
-        from flint_cli.run.images import DataChoice
-        from flint_cli.workflows.relevance import write_relevance
+        from flint_cli.engine import relevance as engine
+        from flint_cli.output.relevance import RelevanceOutput
+        from flint_cli.run.images import DataChoice, open_images
 
-        threshold = opened.threshold if threshold is None else threshold
         choice = DataChoice(data, split, skip_bad)
-        result = write_relevance(opened, choice, threshold, per_sample, out or opened.path / "relevance")
-        if result["never_predicted"]:
-            log.warning(f"Never predicted, so without relevance: {listing(result['never_predicted'])}.")
+        images = None if choice.is_training_set and not per_sample else open_images(opened, choice, "train")
+        result = engine.relevance(opened, images, engine.RelevanceOptions(threshold, per_sample))
+        saved = RelevanceOutput.of(result).save(out or opened.path / "relevance")
+        if result.never_predicted:
+            log.warning(f"Never predicted, so without relevance: {listing(result.never_predicted)}.")
         if as_json:
-            console.json(result)
+            console.json(saved)
             return
         found: dict[str, list[str]] = {}
-        for pair in result["pairs"]:
-            found.setdefault(pair["class"], []).append(f"{entry_label(pair)} ({pair['relevance']:.2f})")
+        for pair in result.pairs:
+            found.setdefault(pair.class_name, []).append(f"{opened.label(pair.attribute)} ({pair.relevance:.2f})")
         console.table(("Class", "Attributes (relevance)"), [(name, ", ".join(row)) for name, row in found.items()])
-        console.line(f"Wrote {listing(result[key] for key in ('picture', 'csv', 'samples') if key in result)}")
+        console.line(f"Wrote {listing(saved[key] for key in ('picture', 'csv', 'samples') if key in saved)}")
         console.suggest("flint", "mas", *run_flags(opened))

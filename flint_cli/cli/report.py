@@ -20,11 +20,13 @@ def report(
     """
     with session(quiet, as_json) as console:
         opened = open_run(run, device, model, trust_code)
+        from flint_cli.engine import report as engine
+        from flint_cli.output.report import ReportOutput
         from flint_cli.run.images import DataChoice
-        from flint_cli.workflows.report import write_report
 
-        path = write_report(opened, DataChoice(data, split, skip_bad), out or opened.path)
+        images = engine.images_if_at_hand(opened, DataChoice(data, split, skip_bad))
+        saved = ReportOutput.of(engine.report(opened, images, engine.ReportOptions())).save(out or opened.path)
         if as_json:
-            console.json({"run": str(opened.path), "report": str(path), "bytes": path.stat().st_size})
+            console.json(saved)
         else:
-            console.line(f"Wrote {path} ({path.stat().st_size / 1e6:.1f} MB)")
+            console.line(f"Wrote {saved['report']} ({saved['bytes'] / 1e6:.1f} MB)")

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import typer
 
@@ -14,12 +14,17 @@ from flint_cli.cli.console import Console
 from flint_cli.config.model_names import kind_of
 from flint_cli.run.folders import find_run
 from flint_cli.support.errors import InputError, WorkError
+from flint_cli.support.files import Json
 from flint_cli.support.progress import log
 
 if TYPE_CHECKING:
+    from flint_cli.engine.gates import GateResult
     from flint_cli.run.run import Run
 
-FAILED, BAD_INPUT, NOT_MET, INTERRUPTED = 1, 2, 3, 130
+FAILED = 1
+BAD_INPUT = 2
+NOT_MET = 3
+INTERRUPTED = 130
 OUT_OF_MEMORY = (
     "Out of memory. Try another --device. In training, lower data.memory_mb or train.cache_mb and --resume, "
     "or start a new run with a lower train.batch_size."
@@ -76,20 +81,22 @@ def run_flags(run: "Run") -> list[object]:
     """The flags that a suggested command needs to open `run`."""
     if isinstance(run.source, str):
         return ["--run", run.path, "--model", run.source]
-    return ["--run", run.path, *["--trust-code"] * (kind_of(run.manifest.model.name) == "file")]
+    if kind_of(run.manifest.model.name) == "file":
+        return ["--run", run.path, "--trust-code"]
+    return ["--run", run.path]
 
 
-def finish_gated(console: Console, result: dict[str, Any], summary: Path, append_to: Path | None) -> None:
+def finish_gated(console: Console, saved: Json, gates: "list[GateResult]", markdown: str, page: Path | None) -> None:
     """Show the gates, add the Markdown summary to a CI page, and exit with NOT_MET if one failed."""
     from flint_cli.output.summary import GATE_HEADINGS, gate_rows
 
-    if append_to:
-        with append_to.open("ab") as file:
-            file.write(summary.read_bytes())
+    if page:
+        with page.open("a", encoding="utf-8", errors="backslashreplace") as file:
+            file.write(markdown)
     if console.as_json:
-        console.json(result)
-    elif result["gates"]:
-        console.table(GATE_HEADINGS, gate_rows(result["gates"]))
-    if failed := [gate["require"] for gate in result["gates"] if not gate["met"]]:
+        console.json(saved)
+    elif gates:
+        console.table(GATE_HEADINGS, gate_rows(gates))
+    if failed := [gate.require for gate in gates if not gate.met]:
         log.error(f"Not met: {'; '.join(failed)}")
         raise typer.Exit(NOT_MET)

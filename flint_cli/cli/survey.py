@@ -25,9 +25,10 @@ def make(
     """
     with session(quiet, as_json) as console:
         opened = open_run(run, device, model, trust_code)
-        from flint_cli.workflows.survey import make_survey
+        from flint_cli.engine.survey import survey
+        from flint_cli.output.survey import SurveyOutput
 
-        result = make_survey(opened, seed, out or opened.path / "survey")
+        result = SurveyOutput.of(survey(opened, seed)).save(out or opened.path / "survey")
         if as_json:
             console.json(result)
             return
@@ -48,18 +49,19 @@ def score(
     Example: `flint survey score answers/*.json`
     """
     with session(quiet, as_json) as console:
-        from flint_cli.engine.survey import ANSWERS, score_answers
+        from flint_cli.engine.survey_scores import score_answers
         from flint_cli.output.summary import percent
+        from flint_cli.output.survey_scores import SurveyScoresOutput
 
         key = key or find_run(run) / "survey"
         log.info(f"Key: {key}")
-        result = score_answers(files, key)
+        result = SurveyScoresOutput.of(score_answers(files, key))
         if as_json:
-            console.json(result)
+            console.json(result.to_dict())
             return
         rows = [
-            (kind, str(result[kind]["answers"]), *(percent(result[kind][a]) for a in ANSWERS))
-            for kind in ("right", "wrong")
+            (kind, str(tally.answers), percent(tally.agree), percent(tally.not_sure), percent(tally.disagree))
+            for kind, tally in (("right", result.right), ("wrong", result.wrong))
         ]
         console.table(("Description", "Answers", "Agree", "Not sure", "Disagree"), rows)
-        console.line(f"Readers: {result['readers']}. Questions left unanswered: {result['unanswered']}.")
+        console.line(f"Readers: {result.readers}. Questions left unanswered: {result.unanswered}.")

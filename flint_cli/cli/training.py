@@ -2,8 +2,9 @@
 
 import shlex
 import sys
+from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from flint_cli.cli.console import Console
 from flint_cli.cli.session import run_flags
@@ -14,12 +15,13 @@ from flint_cli.support.files import file_stem, read_text
 
 if TYPE_CHECKING:
     from flint_cli.config.recipe import Recipe
+    from flint_cli.run.run import Run
     from flint_cli.training.setup import Job
 
 EXAMPLE = Path(__file__).parent.parent / "assets" / "example.png"
 
 
-def recipe_from_flags(names: list[str], assignments: list[str] | None, flags: dict[str, Any]) -> "Recipe":
+def recipe_from_flags(names: list[str], assignments: list[str] | None, flags: Mapping[str, object]) -> "Recipe":
     """`flags` maps dotted keys to the values of flags; those not given are None or False."""
     from flint_cli.config.recipe_files import load_recipe, parse_overrides
 
@@ -50,28 +52,50 @@ def class_list(value: str | None) -> list[str] | None:
 
 def run_training(console: Console, job: "Job", label: str, out: Path | None, device: str, resume: bool) -> None:
     from flint_cli.output.summary import METRIC_HEADINGS, metric_rows
-    from flint_cli.run.run import Run
+
+    run = fit_job(job, label, out, device, resume)
+    if run is None:
+        return
+    if console.as_json:
+        console.json({"run": str(run.path), **run.metrics})
+    else:
+        console.table(METRIC_HEADINGS, metric_rows(run.measures))
+        console.line(f"Saved the run in {run.path}")
+    is_demo = job.recipe.data.dataset == "demo" and not job.recipe.data.path
+    console.suggest("flint", "explain", EXAMPLE if is_demo else "IMAGE", *run_flags(run))
+    console.suggest("flint", "report", *run_flags(run))
+
+
+def fit_job(job: "Job", label: str, out: Path | None, device: str, resume: bool) -> "Run | None":
+    """Train with any other processes that torchrun started. Only the first gets the run."""
+    from flint_cli.engine.fitting import TrainOptions
+    from flint_cli.engine.posthoc import posthoc
+    from flint_cli.engine.train import train
+    from flint_cli.output.training import save_curves
     from flint_cli.support.devices import choose_device, tune_process
-    from flint_cli.support.distributed import from_first, process_group, rank, world_size
-    from flint_cli.workflows.fit import fit
+    from flint_cli.support.distributed import from_first, process_group, rank
 
     tune_process()
     with process_group(choose_device(device)) as chosen:
         folder = from_first(folder_for_training(out, file_stem(label), resume) if rank() == 0 else Path())
+        analysis = posthoc if job.posthoc else train
         try:
-            metrics = fit(job, folder, chosen, resume)
+            run = analysis(job, TrainOptions(folder, chosen, resume))
         except KeyboardInterrupt:
-            words = [*sys.argv[1:], *["--out", str(folder)] * (out is None), *["--resume"] * (not resume)]
-            launcher = "the same torchrun options and -m flint_cli" if world_size() > 1 else "flint"
-            raise KeyboardInterrupt(f"Resume with: {launcher} {shlex.join(words)}") from None
-    if console.silent:
-        return
-    if console.as_json:
-        console.json({"run": str(folder), **metrics})
-    else:
-        console.table(METRIC_HEADINGS, metric_rows(metrics))
-        console.line(f"Saved the run in {folder}")
-    is_demo = job.recipe.data.dataset == "demo" and not job.recipe.data.path
-    flags = run_flags(Run(folder, chosen))
-    console.suggest("flint", "explain", EXAMPLE if is_demo else "IMAGE", *flags)
-    console.suggest("flint", "report", *flags)
+            raise KeyboardInterrupt(resume_advice(None if out else folder, resume)) from None
+    if run:
+        save_curves(run)
+    return run
+
+
+def resume_advice(new_folder: Path | None, resuming: bool) -> str:
+    """The command that was typed, with what it needs to go on. `new_folder` is one that flint chose."""
+    from flint_cli.support.distributed import world_size
+
+    words = sys.argv[1:]
+    if new_folder:
+        words += ["--out", str(new_folder)]
+    if not resuming:
+        words.append("--resume")
+    launcher = "the same torchrun options and -m flint_cli" if world_size() > 1 else "flint"
+    return f"Resume with: {launcher} {shlex.join(words)}"

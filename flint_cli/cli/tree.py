@@ -14,11 +14,13 @@ def tree(
     """
     with session(quiet, as_json) as console:
         opened = open_run(run)
-        from flint_cli.workflows.tree import write_tree
+        from flint_cli.engine import tree as engine
+        from flint_cli.output.tree import TreeOutput
 
-        result = write_tree(opened, out or opened.path)
+        result = TreeOutput.of(engine.tree(opened))
+        saved = result.save(out or opened.path)
         if as_json:
-            console.json(result)
+            console.json(saved)
         else:
-            agreement = f"The tree agrees with the classifier on {result['tree_fidelity']:.1%} of test images."
-            console.line(f"Wrote {result['picture']}. {agreement}")
+            agreement = f"The tree agrees with the classifier on {result.tree_fidelity:.1%} of test images."
+            console.line(f"Wrote {saved['picture']}. {agreement}")

@@ -13,6 +13,7 @@ from flint_cli.config.fields import Section
 from flint_cli.config.model_names import anchor_model_name
 from flint_cli.config.recipe import Recipe
 from flint_cli.support.errors import InputError, suggestion
+from flint_cli.support.files import Json
 from flint_cli.support.yaml_text import parse_yaml, read_mapping
 
 _PACKAGE = Path(__file__).parent.parent
@@ -31,7 +32,8 @@ def find_recipe(name: str, folder: Path = Path(), skip: Path | None = None) -> P
     path = (folder / Path(name).expanduser()).resolve()
     if path.is_file() and path != skip:
         return path
-    bundled, stem = bundled_recipes(), name.removesuffix(".yaml")
+    bundled = bundled_recipes()
+    stem = name.removesuffix(".yaml")
     if stem not in bundled:
         raise InputError(f"Recipe '{name}' is neither a file nor bundled. {suggestion(stem, bundled)}")
     return bundled[stem]
@@ -39,7 +41,7 @@ def find_recipe(name: str, folder: Path = Path(), skip: Path | None = None) -> P
 
 def load_recipe(names: Sequence[str], overrides: Mapping[str, Any] | None = None) -> Recipe:
     """Layer the named recipes, the later over the earlier, then `overrides` by dotted key."""
-    settings: dict[str, Any] = {}
+    settings: Json = {}
     for name in names:
         settings = _merge(settings, _read(find_recipe(name), ()))
     for key, value in (overrides or {}).items():
@@ -47,7 +49,7 @@ def load_recipe(names: Sequence[str], overrides: Mapping[str, Any] | None = None
     return validate(settings, f"Recipe {names[-1]}" if names else "The recipe")
 
 
-def parse_overrides(assignments: Sequence[str]) -> dict[str, Any]:
+def parse_overrides(assignments: Sequence[str]) -> Json:
     """Read `--set KEY=VALUE` arguments."""
     overrides = {}
     for assignment in assignments:
@@ -75,7 +77,7 @@ def settings_of(section: type[Section] = Recipe, prefix: str = "") -> Iterator[t
             yield prefix + name, field
 
 
-def flat_settings(recipe: Recipe) -> dict[str, Any]:
+def flat_settings(recipe: Recipe) -> Json:
     return {key: attrgetter(key)(recipe) for key, _ in settings_of()}
 
 
@@ -93,7 +95,7 @@ def _describe(problem: Mapping[str, Any]) -> str:
     return f"{key}: {message}, not {problem['input']!r:.80}."
 
 
-def _read(path: Path, chain: tuple[Path, ...]) -> dict[str, Any]:
+def _read(path: Path, chain: tuple[Path, ...]) -> Json:
     if path in chain:
         raise InputError(f"Recipes extend one another in a circle, through {path}. Remove one 'extends'.")
     settings = _anchor(read_mapping(path), path.parent)
@@ -104,7 +106,7 @@ def _read(path: Path, chain: tuple[Path, ...]) -> dict[str, Any]:
     return _merge(_read(find_recipe(str(parent), path.parent, skip=path), (*chain, path)), settings)
 
 
-def _nest(key: str, value: Any) -> dict[str, Any]:
+def _nest(key: str, value: Any) -> Json:
     # The keys inside these mappings are layer and class names, which may hold dots themselves.
     match = re.fullmatch(r"(\w+)\.(layouts|class_map|rename)\.(.+)", key)
     for part in reversed(match.groups() if match else key.split(".")):
@@ -112,7 +114,7 @@ def _nest(key: str, value: Any) -> dict[str, Any]:
     return value
 
 
-def _merge(base: dict[str, Any], top: dict[str, Any]) -> dict[str, Any]:
+def _merge(base: Json, top: Json) -> Json:
     merged = dict(base)
     for key, value in top.items():
         field = Recipe.model_fields.get(key)
@@ -125,7 +127,7 @@ def _merge(base: dict[str, Any], top: dict[str, Any]) -> dict[str, Any]:
     return merged
 
 
-def _anchor(settings: dict[str, Any], folder: Path) -> dict[str, Any]:
+def _anchor(settings: Json, folder: Path) -> Json:
     """Make the paths in `settings` absolute, taking them as relative to `folder`."""
     for section, key in (("data", "path"), ("model", "weights"), ("model", "name")):
         values = settings.get(section)

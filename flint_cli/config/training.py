@@ -83,6 +83,12 @@ class Dictionary(Term):
     """How far it may move a location from one class's attributes to another's. More costs fidelity."""
     centre: Annotated[float, Field(ge=0, le=1)] = 0.5
     """Share of an image's mean features left out of that target. More favours parts over kinds of image."""
+    deep_gain: Positive = 5.0
+    """Multiplies the term where cells span 8 pixels or more, as a few atoms explain far less of deep features."""
+    deep_last_tap: Positive = 0.1
+    """How much the last tap then counts, beside 1 for the others: it tells only the object from its surroundings."""
+    shallow_finest_tap: Positive = 0.5
+    """How much the finest tap counts where cells are smaller: it tells only edges."""
 
 
 class Anchor(Term):

@@ -58,14 +58,17 @@ class Appearance:
         colours, borders = (torch.cat(column) for column in zip(*parts, strict=True))
         return cls(colours.mean(0).tolist(), borders.quantile(torch.tensor([0.002, 0.998])).tolist())
 
-    def warnings(self, pixels: Tensor, inverted: bool) -> list[str | None]:
+    def warnings(self, pixels: Tensor, inverted: bool, in_colour: list[bool]) -> list[str | None]:
         """For each image (N, C, H, W), why it is unlike the training images, or None."""
-        low, high = self.border[0] - BORDER_MARGIN, self.border[1] + BORDER_MARGIN
+        low = self.border[0] - BORDER_MARGIN
+        high = self.border[1] + BORDER_MARGIN
         found: list[str | None] = []
-        for value in _border(pixels).tolist():
+        for value, is_colour in zip(_border(pixels).tolist(), in_colour, strict=True):
             tone = "lighter" if value > high else "darker"
-            advice = f" Try it {'without' if inverted else 'with'} --invert." if low <= 1 - value <= high else ""
-            message = f"This image is far from the training data: its background is much {tone}.{advice}"
+            message = f"This image is far from the training data: its background is much {tone}."
+            # Inverting mends a drawing in the other ink, but makes a colour photo a negative.
+            if low <= 1 - value <= high and (inverted or not is_colour):
+                message += f" Try it {'without' if inverted else 'with'} --invert."
             found.append(None if low <= value <= high else message)
         return found
 

@@ -66,7 +66,8 @@ def _batch(content: bytes, path: Path) -> tuple[np.ndarray, np.ndarray]:
     try:
         if path.suffix == ".bin":
             records = np.frombuffer(content, np.uint8).reshape(-1, 3073)
-            pixels, labels = records[:, 1:], records[:, 0]
+            pixels = records[:, 1:]
+            labels = records[:, 0]
         else:
             batch = _BatchUnpickler(io.BytesIO(content), encoding="bytes").load()
             _, shape, _, by_column, values = batch[b"data"].state

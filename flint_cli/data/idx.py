@@ -47,7 +47,8 @@ def read_idx_folder(paths: list[Path]) -> Source:
 
 
 def _read_split(image_file: Path, label_file: Path) -> Samples:
-    images, labels = read_idx(image_file), read_idx(label_file)
+    images = read_idx(image_file)
+    labels = read_idx(label_file)
     if images.ndim != 3 or labels.shape != images.shape[:1]:
         raise InputError(f"{image_file} {images.shape} and {label_file.name} {labels.shape} do not belong together.")
     classes = [str(label) for label in range(int(labels.max()) + 1)]

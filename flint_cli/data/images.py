@@ -56,7 +56,8 @@ class Preprocessing:
 
     def pixels(self, image: Image.Image) -> np.ndarray:
         """An 8-bit grey or RGB image as uint8 (height, width, channels)."""
-        mode, resampling = "L" if self.channels == 1 else "RGB", Image.Resampling[self.interpolation.upper()]
+        mode = "L" if self.channels == 1 else "RGB"
+        resampling = Image.Resampling[self.interpolation.upper()]
         image = image if image.mode == mode else image.convert(mode)
         scaled, crop = self._plan(*image.size)
         if scaled[0] * scaled[1] <= MAX_SCALED_PIXELS:
@@ -68,11 +69,14 @@ class Preprocessing:
     def _plan(self, width: int, height: int) -> tuple[tuple[int, int], tuple[int, int, int, int]]:
         """The size to scale to, and the crop of that: as torchvision does it, so hub models get their usual pixels."""
         rows, columns = self.size
-        tall, wide = int(rows / self.crop + 1e-6), int(columns / self.crop + 1e-6)
+        tall = int(rows / self.crop + 1e-6)
+        wide = int(columns / self.crop + 1e-6)
         if self.resize == "crop":
             scale = max(tall / height, wide / width)
-            wide, tall = int(width * scale + 1e-6), int(height * scale + 1e-6)
-        left, top = round((wide - columns) / 2), round((tall - rows) / 2)
+            wide = int(width * scale + 1e-6)
+            tall = int(height * scale + 1e-6)
+        left = round((wide - columns) / 2)
+        top = round((tall - rows) / 2)
         return (wide, tall), (left, top, left + columns, top + rows)
 
     def describe(self) -> str:

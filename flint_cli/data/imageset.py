@@ -5,6 +5,7 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from functools import cached_property
 from itertools import islice
 from typing import TypeVar
 
@@ -37,7 +38,7 @@ def ahead(function: Callable[[T], R], items: Iterable[T], workers: int | None = 
 
 
 def to_float(pixels: Tensor) -> Tensor:
-    """uint8 (N, H, W, C) to channels-last floats (N, C, H, W) in [0, 1]."""
+    """Pixels (N, H, W, C) from 0 to 255 to channels-last floats (N, C, H, W) in [0, 1]."""
     return pixels.permute(0, 3, 1, 2) / 255
 
 
@@ -49,13 +50,20 @@ def inference_batch(preprocessing: Preprocessing, device: torch.device) -> int:
 
 class ImageSet:
     def __init__(self, samples: Samples, preprocessing: Preprocessing, settings: Data, device: torch.device):
-        self.samples, self.preprocessing, self.settings, self.device = samples, preprocessing, settings, device
+        self.samples = samples
+        self.preprocessing = preprocessing
+        self.settings = settings
+        self.device = device
         self.held: Tensor | None = None
         self.labels = torch.from_numpy(samples.labels).to(device)
         self.batch_size = inference_batch(preprocessing, device)
 
     def __len__(self) -> int:
         return len(self.samples)
+
+    @cached_property
+    def fingerprint(self) -> str:
+        return self.samples.fingerprint()
 
     def subset(self, indices: np.ndarray) -> "ImageSet":
         part = ImageSet(self.samples.subset(indices), self.preprocessing, self.settings, self.device)
@@ -65,10 +73,11 @@ class ImageSet:
     def checked(self, description: str) -> "ImageSet":
         """Decode everything once, to find bad files now and to hold the pixels if they fit."""
         shape = (len(self), *self.preprocessing.size, self.preprocessing.channels)
-        fits = math.prod(shape) <= self.settings.memory_mb * 2**20
+        dtype = np.dtype(np.uint8) if self.samples.are_files else self.samples.images.dtype
+        fits = math.prod(shape) * dtype.itemsize <= self.settings.memory_mb * 2**20
         if not fits and not self.samples.are_files:
             return self
-        held = np.empty(shape, np.uint8) if fits else None
+        held = np.empty(shape, dtype) if fits else None
         good: list[int] = []
         faults: list[str] = []
         chunks = [chunk.tolist() for chunk in self.chunks()]
@@ -123,11 +132,15 @@ class ImageSet:
         return pixels.pin_memory() if self.device.type == "cuda" else pixels
 
     def _decode(self, index: int) -> np.ndarray:
-        item, steps = self.samples.images[self.samples.rows[index]], self.preprocessing
+        item = self.samples.images[self.samples.rows[index]]
+        steps = self.preprocessing
         if self.samples.are_files:
             return steps.pixels(steps.open(item))
-        if item.shape == (*steps.size, steps.channels) and steps.crop == 1:
+        is_input = item.dtype != np.uint8  # Tensors that came as the model's input are never resampled.
+        if item.shape == (*steps.size, steps.channels) and (steps.crop == 1 or is_input):
             return item
+        if is_input:
+            raise InputError(f"The tensors are {item.shape[0]}x{item.shape[1]}x{item.shape[2]}, not the model's input.")
         return steps.pixels(Image.fromarray(item[..., 0] if item.shape[2] == 1 else item))
 
     def _try(self, index: int) -> np.ndarray | str:

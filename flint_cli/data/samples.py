@@ -14,7 +14,7 @@ UNLABELLED = -1
 class Samples:
     """Images with their labels.
 
-    `images` holds paths (n,) or uint8 pixels (n, height, width, channels). `rows` (N,) picks this set's
+    `images` holds paths (n,) or pixels (n, height, width, channels) from 0 to 255. `rows` (N,) picks this set's
     images out of it, so that a subset copies nothing; `labels` (N,) index `classes`, or are UNLABELLED.
     """
 

@@ -1,5 +1,7 @@
 """Do the maps point at what f needs? Hide what they rank highest and ask f again."""
 
+from dataclasses import dataclass
+
 import torch
 from torch import Tensor
 
@@ -9,26 +11,37 @@ from flint_cli.interpreter.model import Flint
 from flint_cli.interpreter.regions import enlarge, hide, highest
 
 HIDDEN_SHARE = 0.3
-DELETION_KEYS = ("deletion", "deletion_random", "deletion_centre", "deletion_none")
+
+
+@dataclass(frozen=True)
+class Deletion:
+    """f's mean probability for its own class with the maps', a random and a central 30% hidden, and none."""
+
+    deletion: float
+    deletion_random: float
+    deletion_centre: float
+    deletion_none: float
+    deletion_images: int
 
 
 @torch.no_grad()
-def deletion(model: Flint, images: ImageSet, colour: list[float], seed: int) -> dict[str, float]:
-    """f's mean probability for its own class with the maps', a random and a central 30% hidden, and none."""
+def deletion(model: Flint, images: ImageSet, colour: list[float], seed: int) -> Deletion:
     random = torch.Generator().manual_seed(seed)
-    sums = torch.zeros(len(DELETION_KEYS))
+    sums = torch.zeros(4)
     for _, pixels in images.batches("Hiding regions"):
         reading = model(pixels)
-        maps, size, (intact, classes) = reading.attributes.maps, pixels.shape[2:], reading.logits.softmax(1).max(1)
-        assert maps is not None
-        evidence = class_evidence(maps, model.head, classes)
+        assert reading.attributes.maps is not None
+        size = pixels.shape[2:]
+        intact, classes = reading.logits.softmax(1).max(1)
+        evidence = class_evidence(reading.attributes.maps, model.head, classes)
         noise = torch.stack([torch.rand(evidence.shape[1:], generator=random) for _ in pixels]).to(pixels.device)
         rows, columns = (torch.arange(side, device=pixels.device) - (side - 1) / 2 for side in size)
         nearness = -(rows[:, None].square() + columns.square()).expand(len(pixels), 1, *size)
         rankings = (enlarge(evidence, size), enlarge(noise, size), nearness)
         left = [left_after_hiding(model.predictor, pixels, ranking, classes, colour) for ranking in rankings]
         sums += torch.stack([*left, intact]).sum(1).cpu()
-    return dict(zip(DELETION_KEYS, (sums / len(images)).tolist(), strict=True))
+    by_maps, at_random, central, untouched = (sums / len(images)).tolist()
+    return Deletion(by_maps, at_random, central, untouched, len(images))
 
 
 def class_evidence(maps: Tensor, head: Tensor, classes: Tensor) -> Tensor:

@@ -5,8 +5,8 @@ from collections.abc import Iterable
 import torch
 from torch import Tensor
 
-from flint_cli.interpreter.attributes import resize_grid
 from flint_cli.interpreter.model import Flint
+from flint_cli.interpreter.regions import resize_grid
 
 # Coarse, so that a part still matches when its map has moved by a cell.
 GRID = (5, 5)
@@ -18,7 +18,8 @@ def similarity(old: Flint, new: Flint, batches: Iterable[tuple[Tensor, Tensor]])
 
     Each batch holds the same images as each run's pixels.
     """
-    count, split = 0, len(old.head)
+    count = 0
+    split = len(old.head)
     total = torch.zeros(split + len(new.head), dtype=torch.float64)
     products = torch.zeros(len(total), len(total), dtype=torch.float64)
     for pair in batches:
@@ -30,7 +31,9 @@ def similarity(old: Flint, new: Flint, batches: Iterable[tuple[Tensor, Tensor]])
             else:
                 parts.append(attributes.values.cpu())
         rows = torch.cat(parts, 1).double()
-        count, total, products = count + len(rows), total + rows.sum(0), products + rows.T @ rows
+        count = count + len(rows)
+        total = total + rows.sum(0)
+        products = products + rows.T @ rows
     covariance = products / count - torch.outer(total, total) / count**2
     spread = covariance.diagonal().clamp_min(1e-12).sqrt()
     return (covariance / torch.outer(spread, spread))[:split, split:].float()

@@ -1,22 +1,25 @@
 """The measures of an interpreter, from one streaming pass over held-out images."""
 
-import math
 import statistics
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import asdict, dataclass
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
 from flint_cli.data.imageset import ImageSet
+from flint_cli.data.samples import sample_indices
+from flint_cli.engine.deletion import deletion
+from flint_cli.engine.diagnosis import metric_warnings
 from flint_cli.interpreter.model import Flint
 from flint_cli.interpreter.relevance import contributions, local_relevance, relevant_attributes
+from flint_cli.run.manifest import Manifest
+from flint_cli.run.measures import Agreement, ClassMeasures, Measures
 from flint_cli.run.scan import Scan
 from flint_cli.run.tree import Tree
+from flint_cli.support.statistics import share, wilson_interval
 
 CURVE = (0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9)
-TOP_K = (2, 3, 5)
 
 
 @dataclass(frozen=True)
@@ -30,19 +33,40 @@ class Outcomes:
     probability: Tensor
 
 
+def all_measures(
+    model: Flint,
+    images: ImageSet,
+    manifest: Manifest,
+    scan: Scan,
+    tree: Tree,
+    threshold: float,
+    deletion_images: int | None = None,
+) -> tuple[Measures, Outcomes]:
+    """Deletion costs four passes of f, so it takes a sample: by default 1,000 small images or 128 large."""
+    measures, outcomes = measure(model, images, manifest.classes, scan, tree, threshold)
+    if deletion_images is None:
+        deletion_images = 1000 if manifest.has_small_images else 128
+    if deletion_images and model.has_maps:
+        sample = images.subset(sample_indices(len(images), deletion_images, 0))
+        measures = measures.model_copy(update=asdict(deletion(model, sample, manifest.data.appearance.colour, seed=0)))
+    return measures.model_copy(update={"warnings": metric_warnings(measures)}), outcomes
+
+
 @torch.no_grad()
 def measure(
     model: Flint, images: ImageSet, classes: list[str], scan: Scan, tree: Tree, threshold: float
-) -> tuple[dict[str, Any], Outcomes]:
+) -> tuple[Measures, Outcomes]:
     """Every measure but deletion. `scan` gives the global relevance, which comes from the training images."""
     parts = relevant_attributes(scan.relevance, threshold)
     grams = {c: torch.zeros(len(js), len(js), dtype=torch.float64) for c, js in enumerate(parts) if len(js) > 1}
     columns = torch.zeros(3, len(images), dtype=torch.int64)
-    probability, places = torch.zeros(len(images)), torch.zeros(len(images), dtype=torch.int64)
-    counts, error = torch.zeros(1 + len(CURVE), dtype=torch.int64), 0.0
+    probability = torch.zeros(len(images))
+    places = torch.zeros(len(images), dtype=torch.int64)
+    counts = torch.zeros(1 + len(CURVE), dtype=torch.int64)
+    error = 0.0
     for indices, pixels in images.batches("Evaluating"):
         reading = model(pixels)
-        values, maps = reading.attributes.values, reading.attributes.maps
+        values = reading.attributes.values
         best, predicted = reading.logits.softmax(1).max(1)
         chosen = reading.scores.argmax(1)
         columns[:, indices] = torch.stack([predicted.cpu(), chosen.cpu(), tree.predict(values)])
@@ -53,73 +77,68 @@ def measure(
         counts += (strength[..., None] > torch.tensor([threshold, *CURVE])).sum((0, 1))
         rebuilt = F.interpolate(model.decoder(values).clamp(0, 1), pixels.shape[2:], mode="bilinear")
         error += float(F.mse_loss(rebuilt, pixels)) * len(pixels)
-        if maps is not None:
+        if (maps := reading.attributes.maps) is not None:
             for c in grams.keys() & set(chosen.tolist()):
                 cells = maps[chosen == c][..., parts[c]].flatten(0, 2).cpu().double()
                 grams[c] += cells.T @ cells
     outcomes = Outcomes(images.labels.cpu(), columns[0], columns[1], columns[2], probability)
     conciseness, *curve = (counts.double() / len(images)).tolist()
-    return {
-        **agreement(outcomes, classes),
-        **{f"fidelity_top{k}": _share(places < k) for k in TOP_K},
-        "conciseness": conciseness,
-        "conciseness_curve": dict(zip(map(str, CURVE), curve, strict=True)),
-        "reconstruction_error": error / len(images),
-        "parts_per_class": statistics.median(len(js) for js, n in zip(parts, scan.samples, strict=True) if n),
-        "overlap": overlap(list(grams.values())),
-        "dead_attributes": int(scan.dead.sum()),
-        "threshold": threshold,
-    }, outcomes
+    measures = Measures(
+        **dict(agreement(outcomes, classes)),
+        fidelity_top2=int((places < 2).sum()) / len(images),
+        fidelity_top3=int((places < 3).sum()) / len(images),
+        fidelity_top5=int((places < 5).sum()) / len(images),
+        conciseness=conciseness,
+        conciseness_curve=dict(zip(map(str, CURVE), curve, strict=True)),
+        reconstruction_error=error / len(images),
+        parts_per_class=statistics.median(len(js) for js, n in zip(parts, scan.samples, strict=True) if n),
+        overlap=overlap(list(grams.values())),
+        dead_attributes=int(scan.dead.sum()),
+        threshold=threshold,
+    )
+    return measures, outcomes
 
 
-def agreement(outcomes: Outcomes, classes: list[str]) -> dict[str, Any]:
-    """Accuracy and fidelity, overall and per class. A measure over no images is None."""
-    labels, predicted, interpreted = outcomes.labels, outcomes.predicted, outcomes.interpreted
-    known, agree, right = labels >= 0, predicted == interpreted, predicted == labels
+def agreement(outcomes: Outcomes, classes: list[str]) -> Agreement:
+    labels = outcomes.labels
+    predicted = outcomes.predicted
+    known = labels >= 0
+    agree = predicted == outcomes.interpreted
+    right = predicted == labels
+    interpreter_right = outcomes.interpreted == labels
     per_class = {
-        name: {
-            "images": int((predicted == c).sum()),
-            "fidelity": _share(agree[predicted == c]),
-            "accuracy": _share(right[labels == c]),
-            "interpreter_accuracy": _share(interpreted[labels == c] == c),
-        }
+        name: ClassMeasures(
+            images=int((predicted == c).sum()),
+            fidelity=share(agree[predicted == c]),
+            accuracy=share(right[labels == c]),
+            interpreter_accuracy=share(interpreter_right[labels == c]),
+            labelled_images=int((labels == c).sum()),
+        )
         for c, name in enumerate(classes)
     }
-    worst, worst_class = min((row["fidelity"], name) for name, row in per_class.items() if row["images"])
-    return {
-        "images": len(labels),
-        "accuracy": _share(right[known]),
-        "interpreter_accuracy": _share((interpreted == labels)[known]),
-        "fidelity": _share(agree),
-        "fidelity_interval": wilson_interval(int(agree.sum()), len(agree)),
-        "fidelity_baseline": int(predicted.bincount().max()) / len(predicted),
-        "worst_class": worst_class,
-        "worst_class_fidelity": worst,
-        "tree_fidelity": _share(outcomes.by_tree == predicted),
-        "disagreements": int((~agree).sum()),
-        "accuracy_when_agreeing": _share(right[known & agree]),
-        "accuracy_when_disagreeing": _share(right[known & ~agree]),
-        "per_class": per_class,
-    }
+    worst, worst_class = min((row.fidelity, name) for name, row in per_class.items() if row.fidelity is not None)
+    return Agreement(
+        images=len(labels),
+        accuracy=share(right[known]),
+        interpreter_accuracy=share(interpreter_right[known]),
+        fidelity=int(agree.sum()) / len(labels),
+        fidelity_interval=wilson_interval(int(agree.sum()), len(labels)),
+        fidelity_baseline=int(predicted.bincount().max()) / len(labels),
+        worst_class=worst_class,
+        worst_class_fidelity=worst,
+        tree_fidelity=int((outcomes.by_tree == predicted).sum()) / len(labels),
+        disagreements=int((~agree).sum()),
+        accuracy_when_agreeing=share(right[known & agree]),
+        accuracy_when_disagreeing=share(right[known & ~agree]),
+        per_class=per_class,
+    )
 
 
 def overlap(grams: list[Tensor]) -> float | None:
-    """The mean, over attributes, of the largest cosine with another of the class's, from Gram matrices."""
+    """The mean, over attributes, of the largest cosine with another of the class's, from Gram matrices (n, n)."""
     largest: list[float] = []
     for gram in grams:
         if gram.any():
             norms = gram.diagonal().sqrt().clamp_min(1e-30)
             largest += (gram / norms / norms[:, None]).fill_diagonal_(0).amax(1).tolist()
     return statistics.fmean(largest) if largest else None
-
-
-def wilson_interval(hits: int, count: int) -> list[float]:
-    """The 95% Wilson score interval of a share."""
-    z = 1.959964
-    middle = (hits + z * z / 2) / (count + z * z)
-    half = z * math.sqrt(hits * (count - hits) / count + z * z / 4) / (count + z * z)
-    return [max(middle - half, 0.0), min(middle + half, 1.0)]
-
-
-def _share(hits: Tensor) -> float | None:
-    return int(hits.sum()) / len(hits) if len(hits) else None

@@ -1,13 +1,14 @@
-"""The local dictionary: the loss term that makes a class's attributes stand for things that look different."""
+"""The loss terms of map attributes: the dictionary, which makes them look different, and the anchor."""
 
+import torch.nn.functional as F
 from torch import Tensor
 
 from flint_cli.classifiers.taps import Tap
-from flint_cli.interpreter.attributes import resize_grid
-from flint_cli.training.losses import location_weights
+from flint_cli.config.training import Dictionary
+from flint_cli.interpreter.regions import resize_grid
 
+# Cells this many pixels apart lie behind three or more halvings, deep enough to hold parts and not just edges.
 DEEP_CELL_PIXELS = 8
-DEEP_TOTAL = 5
 
 
 def held_between_classes(shares: Tensor, homes: Tensor, across: float) -> Tensor:
@@ -20,21 +21,23 @@ def held_between_classes(shares: Tensor, homes: Tensor, across: float) -> Tensor
     return shares * ((totals.detach() / totals) ** (1 - across) @ homes.T)
 
 
-def tap_weights(taps: list[Tap], image_side: int) -> list[float]:
+def tap_weights(taps: list[Tap], image_side: int, settings: Dictionary) -> list[float]:
     """How much each tap counts; a tap with no grid counts nothing.
 
     Parts lie at middle depth. In a deep net on large photos the last tap tells only the object from its
     surroundings, and in a shallow net on small images the finest one tells only edges. A few atoms
     explain far less of a deep net's features, so its taps together count more.
     """
-    weights = [float(tap.cells > 1) for tap in taps]
+    weights = [1.0 if tap.cells > 1 else 0.0 for tap in taps]
     finest = max(range(len(taps)), key=lambda i: taps[i].cells)
-    deep = image_side / max(taps[finest].grid) >= DEEP_CELL_PIXELS
-    if deep:
-        weights[max(i for i, weight in enumerate(weights) if weight)] = 0.1
+    total = 1.0
+    if image_side / max(taps[finest].grid) >= DEEP_CELL_PIXELS:
+        last = max(i for i, weight in enumerate(weights) if weight)
+        weights[last] = settings.deep_last_tap
+        total = settings.deep_gain
     else:
-        weights[finest] = 0.5
-    return [weight / sum(weights) * (DEEP_TOTAL if deep else 1) for weight in weights]
+        weights[finest] = settings.shallow_finest_tap
+    return [weight / sum(weights) * total for weight in weights]
 
 
 def dictionary_error(shares: Tensor, salience: Tensor, atoms: Tensor, target: Tensor) -> Tensor:
@@ -43,9 +46,28 @@ def dictionary_error(shares: Tensor, salience: Tensor, atoms: Tensor, target: Te
     Distances are averaged by `shares` (N, h, w, J), and locations by `salience` (N, h, w, 1), which gets no
     gradient. A blend of atoms would fit better, but would reward attributes for overlapping.
     """
-    weights, grid = location_weights(salience.detach()), (target.shape[1], target.shape[2])
-    portions, weights = (resize_grid(x, grid).flatten(0, 2) for x in (shares * weights, weights))
+    grid = (target.shape[1], target.shape[2])
+    weights = location_weights(salience.detach())
+    portions = resize_grid(shares * weights, grid).flatten(0, 2)
+    weights = resize_grid(weights, grid).flatten(0, 2)
     rows = target.flatten(0, 2)
     # |t - a|² expanded, so that no tensor is as large as locations x attributes x channels.
     sizes = weights[:, 0] @ rows.square().sum(1) + portions.sum(0) @ atoms.square().sum(1)
     return (sizes - 2 * ((portions.T @ rows) * atoms).sum()) / rows.numel()
+
+
+def location_weights(salience: Tensor) -> Tensor:
+    """A map (N, h, w, 1) scaled to average 1 in each image."""
+    return salience / salience.mean((1, 2), keepdim=True).clamp_min(1e-8)
+
+
+def anchor(salience: Tensor, energy: Tensor) -> Tensor:
+    """The divergence, over locations, of `salience` from a tap's `energy`, both (N, h, w, 1).
+
+    A deep layer sees far, so fidelity is as well served by a map beside a part as by one on it. This moves
+    the maps onto what the finest tap finds unusual. The power favours the most unusual, such as a small mark.
+    """
+    energy = energy.permute(0, 3, 1, 2) ** 1.5
+    energy = energy + F.avg_pool2d(energy, 3, 1, 1, count_include_pad=False)
+    target = location_weights(energy.permute(0, 2, 3, 1))
+    return (target * ((target + 1e-3) / (location_weights(salience) + 1e-3)).log()).mean()

@@ -1,16 +1,24 @@
 """Predictor, attribute network, head and decoder as one module."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
-import torch
 from torch import Tensor, nn
 
 from flint_cli.classifiers.predictor import Predictor
+from flint_cli.classifiers.taps import Tap
 from flint_cli.config.training import Interpreter
 from flint_cli.data.images import Preprocessing
-from flint_cli.interpreter.attributes import Attributes, ClassMapAttributes, MapAttributes, home_classes
+from flint_cli.interpreter.attributes import ClassMapAttributes, MapAttributes
 from flint_cli.interpreter.decoder import Decoder
 from flint_cli.interpreter.dense_attributes import DenseAttributes
+from flint_cli.interpreter.network import AttributeNetwork, Attributes
+
+KINDS: dict[str, Callable[[list[Tap], Interpreter, int, int], AttributeNetwork]] = {
+    "maps": MapAttributes,
+    "class-maps": ClassMapAttributes,
+    "dense": DenseAttributes,
+}
 
 
 @dataclass(frozen=True)
@@ -25,27 +33,19 @@ class Reading:
 class Flint(nn.Module):
     def __init__(self, predictor: Predictor, settings: Interpreter, preprocessing: Preprocessing, classes: int):
         super().__init__()
-        count = settings.attributes
-        assert count
-        self.predictor, self.image_side = predictor, max(preprocessing.size)
-        self.attributes: MapAttributes | DenseAttributes
-        if settings.kind == "dense":
-            self.attributes = DenseAttributes(predictor.taps, count)
-            head = torch.empty(count, classes).uniform_(-1, 1) / count**0.5
-        else:
-            shape = (predictor.taps, count, settings.per_location, settings.fine_gain)
-            by_class = settings.kind == "class-maps"
-            self.attributes = ClassMapAttributes(*shape, classes) if by_class else MapAttributes(*shape)
-            # Each class starts out with its own attributes, so that a rare one gets some too.
-            head = home_classes(count, classes) + 0.01 * torch.randn(count, classes)
-        self.head = nn.Parameter(head)
-        self.decoder = Decoder(count, preprocessing.channels, preprocessing.size, settings.decoder)
+        assert settings.attributes
+        self.predictor = predictor
+        network = KINDS[settings.kind or "maps"]
+        self.attributes = network(predictor.taps, settings, classes, max(preprocessing.size))
+        self.head = nn.Parameter(self.attributes.initial_head())
+        self.decoder = Decoder(settings.attributes, preprocessing.channels, preprocessing.size, settings.decoder)
 
     @property
     def has_maps(self) -> bool:
-        return isinstance(self.attributes, MapAttributes)
+        return self.attributes.has_maps
 
     def read(self, logits: Tensor, taps: list[Tensor]) -> Reading:
+        """Read f's `logits` (N, C) and `taps`, each (N, h, w, channels)."""
         attributes = self.attributes(taps)
         return Reading(logits, (attributes.values @ self.head).float(), attributes)
 

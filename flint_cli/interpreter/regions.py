@@ -10,6 +10,16 @@ from torch import Tensor
 REGION_ABOVE = 0.25
 
 
+def resize_grid(grid: Tensor, size: tuple[int, int]) -> Tensor:
+    """(N, h, w, C) to (N, *size, C): averaged when shrinking, interpolated when growing."""
+    if grid.shape[1:3] == size:
+        return grid
+    planes = grid.permute(0, 3, 1, 2)
+    shrinking = size[0] < grid.shape[1]
+    planes = F.adaptive_avg_pool2d(planes, size) if shrinking else F.interpolate(planes, size, mode="bilinear")
+    return planes.permute(0, 2, 3, 1)
+
+
 def enlarge(maps: Tensor, size: torch.Size | tuple[int, int]) -> Tensor:
     """Maps (N, h, w) at the image's `size`, as (N, 1, H, W)."""
     return F.interpolate(maps[:, None], tuple(size), mode="bilinear")

@@ -2,17 +2,27 @@
 
 import base64
 import io
-from typing import Any
+from dataclasses import dataclass
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from PIL import Image
 
+from flint_cli.engine.illustrations import Sample
 from flint_cli.output import summary
-from flint_cli.output.pictures.attributes import Sample
 from flint_cli.output.pictures.tiles import TILE, map_tile, tile
 
 
-def render_page(template: str, **content: Any) -> str:
+@dataclass
+class SampleView:
+    """A sample's pictures for a page: `plain`, `where` if it has a map, and `ampi` with its `note` if that was made."""
+
+    plain: str
+    where: str | None = None
+    ampi: str | None = None
+    note: str | None = None
+
+
+def render_page(template: str, **content: object) -> str:
     loader = PackageLoader("flint_cli.output")
     pages = Environment(loader=loader, autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
     pages.filters |= {"percent": summary.percent, "number": summary.number}
@@ -25,15 +35,14 @@ def data_uri(picture: Image.Image) -> str:
     return "data:image/webp;base64," + base64.b64encode(buffer.getvalue()).decode()
 
 
-def sample_views(samples: list[Sample], side: int = TILE) -> list[dict[str, Any]]:
-    """Each sample's pictures for a page: `plain`, `where` (if it has a map) and `ampi` (if it was made)."""
+def sample_views(samples: list[Sample], side: int = TILE) -> list[SampleView]:
     views = []
     for sample in samples:
-        view: dict[str, Any] = {"plain": data_uri(tile(sample.pixels, side)), "where": None, "ampi": None}
+        view = SampleView(data_uri(tile(sample.pixels, side)))
         if sample.attribute_map is not None:
-            view["where"] = data_uri(map_tile(sample.pixels, sample.attribute_map, side))
+            view.where = data_uri(map_tile(sample.pixels, sample.attribute_map, side))
         if result := sample.amplified:
-            note = "AM+PI failed" if result.failed else f"AM+PI {result.before:.1f} → {result.after:.1f}"
-            view |= {"ampi": data_uri(tile(result.pixels, side)), "note": note}
+            view.ampi = data_uri(tile(result.pixels, side))
+            view.note = "AM+PI failed" if result.failed else f"AM+PI {result.before:.1f} → {result.after:.1f}"
         views.append(view)
     return views

@@ -2,14 +2,15 @@
 
 import re
 from collections.abc import Sequence
-from typing import Any
+from pathlib import Path
 
-from flint_cli.support.text import attribute_label, printable
+from flint_cli.engine.gates import GateResult
+from flint_cli.run.measures import Measures
+from flint_cli.support.text import printable
 
 Rows = list[tuple[str, ...]]
 METRIC_HEADINGS = ("Measure", "Value", "Meaning")
 GATE_HEADINGS = ("Requirement", "Value", "Result")
-AUDIT_HEADINGS = ("Class", "Attribute", "Relevance", "Share", "Drop", "Random drop", "Flip")
 
 
 def percent(value: float | None) -> str:
@@ -20,89 +21,64 @@ def number(value: float | None) -> str:
     return "n/a" if value is None else f"{value:z.2f}"
 
 
-def metric_rows(m: dict[str, Any]) -> Rows:
-    low, high = map(percent, m["fidelity_interval"])
+def metric_rows(measures: Measures) -> Rows:
+    low, high = map(percent, measures.fidelity_interval)
     rows: Rows = [
-        ("accuracy", percent(m["accuracy"]), f"of the classifier, on {m['images']:,} images"),
-        ("interpreter_accuracy", percent(m["interpreter_accuracy"]), "of the interpreter"),
+        ("accuracy", percent(measures.accuracy), f"of the classifier, on {measures.images:,} images"),
+        ("interpreter_accuracy", percent(measures.interpreter_accuracy), "of the interpreter"),
         (
             "fidelity",
-            percent(m["fidelity"]),
-            f"they agree (95%: {low} to {high}; one fixed answer: {percent(m['fidelity_baseline'])})",
+            percent(measures.fidelity),
+            f"they agree (95%: {low} to {high}; one fixed answer: {percent(measures.fidelity_baseline)})",
         ),
-        ("worst_class_fidelity", percent(m["worst_class_fidelity"]), f"in class {m['worst_class']}"),
-        ("tree_fidelity", percent(m["tree_fidelity"]), "the decision tree agrees"),
-        ("conciseness", number(m["conciseness"]), "attributes that count, per image"),
-        ("parts_per_class", f"{m['parts_per_class']:g}", "relevant attributes of the median class"),
-        ("overlap", number(m["overlap"]), "between a class's attributes; 1 means copies"),
-        ("reconstruction_error", f"{m['reconstruction_error']:.3f}", "of the decoder, mean squared"),
+        ("worst_class_fidelity", percent(measures.worst_class_fidelity), f"in class {measures.worst_class}"),
+        ("tree_fidelity", percent(measures.tree_fidelity), "the decision tree agrees"),
+        ("conciseness", number(measures.conciseness), "attributes that count, per image"),
+        ("parts_per_class", f"{measures.parts_per_class:g}", "relevant attributes of the median class"),
+        ("overlap", number(measures.overlap), "between a class's attributes; 1 means copies"),
+        ("reconstruction_error", f"{measures.reconstruction_error:.3f}", "of the decoder, mean squared"),
     ]
-    if m["deletion"] is not None:
-        baselines = f"random: {number(m['deletion_random'])}, centre: {number(m['deletion_centre'])}"
-        rows.append(("deletion", number(m["deletion"]), f"confidence left with the maps hidden ({baselines})"))
+    if measures.deletion is not None:
+        baselines = f"random: {number(measures.deletion_random)}, centre: {number(measures.deletion_centre)}"
+        rows.append(("deletion", number(measures.deletion), f"confidence left with the maps hidden ({baselines})"))
     return rows
 
 
-def disagreement_accuracy(m: dict[str, Any]) -> str:
-    if m["accuracy_when_disagreeing"] is None:
+def disagreement_accuracy(measures: Measures) -> str:
+    if measures.accuracy_when_disagreeing is None:
         return ""
     return (
-        f"The classifier is right on {percent(m['accuracy_when_disagreeing'])} of those, "
-        f"against {percent(m['accuracy_when_agreeing'])} of the rest."
+        f"The classifier is right on {percent(measures.accuracy_when_disagreeing)} of those, "
+        f"against {percent(measures.accuracy_when_agreeing)} of the rest."
     )
 
 
-def entry_label(entry: dict[str, Any]) -> str:
-    return attribute_label(entry["attribute"], entry["name"])
-
-
-def audit_rows(pairs: list[dict[str, Any]]) -> Rows:
-    """Each class's three strongest pairs."""
+def gate_rows(gates: list[GateResult]) -> Rows:
     return [
         (
-            pair["class"],
-            entry_label(pair),
-            number(pair["relevance"]),
-            percent(pair["share"]),
-            number(pair["drop"]),
-            number(pair["drop_random"]),
-            percent(pair["flip"]),
-        )
-        for pair in pairs
-        if pair["rank"] <= 3
-    ]
-
-
-def gate_rows(gates: list[dict[str, Any]]) -> Rows:
-    return [
-        (
-            gate["require"],
-            "n/a" if gate["value"] is None else f"{gate['value']:.6g}",
-            ("met" if gate["met"] else "NOT MET") + (f" ({gate['note']})" if gate["note"] else ""),
+            gate.require,
+            "n/a" if gate.value is None else f"{gate.value:.6g}",
+            ("met" if gate.met else "NOT MET") + (f" ({gate.note})" if gate.note else ""),
         )
         for gate in gates
     ]
 
 
-def markdown_summary(title: str, result: dict[str, Any], headings: Sequence[str], rows: Rows) -> str:
-    """A summary for a CI job's page: the verdict on the gates, any warnings, then the table."""
-    gates, blocks = result["gates"], []
-    verdict = "" if not gates else ": passed" if all(gate["met"] for gate in gates) else ": FAILED"
-    blocks += [f"## {title}{verdict}", f"Run: {_escape(result['run'])}"]
-    blocks += [_table(GATE_HEADINGS, gate_rows(gates))] if gates else []
-    blocks += [f"> **Warning:** {_escape(warning)}" for warning in result.get("warnings", [])]
-    return "\n\n".join([*blocks, _table(headings, rows)]) + "\n\n"
+def markdown_summary(title: str, run: Path, gates: list[GateResult], warnings: list[str], body: list[str]) -> str:
+    """A summary for a CI job's page: the verdict on the gates, any warnings, then the `body`'s blocks of Markdown."""
+    if gates:
+        title += ": passed" if all(gate.met for gate in gates) else ": FAILED"
+    blocks = [f"## {title}", f"Run: {escape(str(run))}"]
+    if gates:
+        blocks.append(markdown_table(GATE_HEADINGS, gate_rows(gates)))
+    blocks += [f"> **Warning:** {escape(warning)}" for warning in warnings]
+    return "\n\n".join(blocks + body) + "\n\n"
 
 
-def _table(headings: Sequence[str], rows: Rows) -> str:
-    lines = [headings, ["---"] * len(headings), *([_escape(cell) for cell in row] for row in rows)]
+def markdown_table(headings: Sequence[str], rows: Rows) -> str:
+    lines = [headings, ["---"] * len(headings), *([escape(cell) for cell in row] for row in rows)]
     return "\n".join(f"| {' | '.join(line)} |" for line in lines)
 
 
-def _escape(words: str) -> str:
+def escape(words: str) -> str:
     return re.sub(r"[\\`*_\[\]<>|#&$~!@]", r"\\\g<0>", printable(words))
-
-
-def tree_path(tree: dict[str, Any]) -> str:
-    steps = [f"{entry_label(s)} {'>' if s['above'] else '<='} {s['threshold']:.2f}" for s in tree["path"]]
-    return f"{', '.join(steps) or 'always'} -> {tree['predicted']}"

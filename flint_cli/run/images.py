@@ -3,18 +3,24 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
+
+from flint_cli.config.data import Data
 from flint_cli.data.imageset import ImageSet
+from flint_cli.data.samples import Source
 from flint_cli.data.sources import label_source, read_source, split_source
+from flint_cli.run.format import SEEN
 from flint_cli.run.run import Run
 from flint_cli.support.errors import InputError
 from flint_cli.support.progress import log
+from flint_cli.support.tensor_files import read_tensors
 
 
 @dataclass(frozen=True)
 class DataChoice:
-    """`--data`, `--split` and `--skip-bad`."""
+    """`--data`, `--split` and `--skip-bad`. From Python, the data can be images in memory."""
 
-    path: Path | None = None
+    data: Path | Source | None = None
     split: str | None = None
     skip_bad: bool = False
 
@@ -24,23 +30,22 @@ class DataChoice:
 
     @property
     def is_training_set(self) -> bool:
-        return self.path is None and self.split in (None, "train")
+        return self.data is None and self.split in (None, "train")
 
 
-def open_images(run: Run, choice: DataChoice, usual_split: str) -> tuple[ImageSet, bool]:
-    """The chosen images, and whether they are the run's own training images."""
+def open_images(run: Run, choice: DataChoice, usual_split: str) -> ImageSet:
+    """The chosen split, else the `usual_split`, of the chosen data, else of the run's own."""
+    split = choice.split or usual_split
     # These commands pass over the images once or twice, so they stream them rather than hold them.
-    settings, split = run.recipe.data.model_copy(update={"memory_mb": 0}), choice.split or usual_split
-    if choice.path:
-        settings.path = str(choice.path.expanduser().resolve())
-    source = label_source(read_source(settings), run.classes, run.recipe)
+    settings = run.recipe.data.model_copy(update={"memory_mb": 0})
+    source = label_source(_source(run, choice, settings), run.classes, run.recipe)
     samples = getattr(split_source(source, settings, run.recipe.seed), split)
     images = ImageSet(samples, run.preprocessing, settings, run.device)
     if settings.skip_bad:
         images = images.checked("Reading images")
-    if images.samples.fingerprint() == run.manifest.data.fingerprints[split]:
-        return images, split == "train"
-    if not choice.path:
+    if images.fingerprint == run.manifest.data.fingerprints[split]:
+        return images
+    if choice.data is None:
         raise InputError(
             f"The data at {run.manifest.data.source} have changed since {run.path} was trained. "
             "To use them as they are now, pass that path with --data."
@@ -49,14 +54,51 @@ def open_images(run: Run, choice: DataChoice, usual_split: str) -> tuple[ImageSe
     if source.test or not choice.split:
         samples = source.test if source.test and split == "test" else source.train
     if not len(samples):
-        raise InputError(f"{choice.path} has too few images to make a {split} split. Drop --split.")
+        raise InputError(f"The data have too few images to make a {split} split. Drop --split.")
     log.info(f"Using {len(samples):,} images, which are not the run's own {split} split.")
     settings.skip_bad |= choice.skip_bad
-    return ImageSet(samples, run.preprocessing, settings, run.device).checked("Reading images"), False
+    return ImageSet(samples, run.preprocessing, settings, run.device).checked("Reading images")
 
 
-def has_lost_hold_out(run: Run, choice: DataChoice, images: ImageSet) -> bool:
-    """Whether `images` come from the run's own unsplit data after a change, so that some were trained on."""
-    record = run.manifest.data
-    same_place = choice.path is not None and str(choice.path.expanduser().resolve()) == record.source
-    return same_place and record.held_out and images.samples.fingerprint() not in record.fingerprints.values()
+def own_split(run: Run, images: ImageSet) -> str | None:
+    """`train` or `test` if `images` are that split of the run's own data."""
+    return next((split for split, own in run.manifest.data.fingerprints.items() if own == images.fingerprint), None)
+
+
+def training_images(run: Run, choice: DataChoice) -> ImageSet | None:
+    """The run's own training images, from where they were or from the chosen data, if either still has them."""
+    for data in [None] if choice.data is None else [None, choice.data]:
+        try:
+            settings = run.recipe.data.model_copy(update={"memory_mb": 0})
+            source = label_source(_source(run, DataChoice(data), settings), run.classes, run.recipe)
+            samples = split_source(source, settings, run.recipe.seed).train
+            images = ImageSet(samples, run.preprocessing, settings, run.device)
+            images = images.checked("Reading images") if settings.skip_bad else images
+        except InputError:
+            continue
+        if own_split(run, images) == "train":
+            return images
+    return None
+
+
+def count_trained_on(run: Run, images: ImageSet) -> int | None:
+    """How many of `images` have the content of a training image. None if the run cannot tell."""
+    if (run.path / SEEN).exists():
+        seen = read_tensors(run.path / SEEN)["digests"].numpy()
+    elif training := training_images(run, DataChoice()):  # Format 1 stored no digests.
+        seen = training.samples.digests()
+    else:
+        return None
+    return int(np.isin(images.samples.digests(), seen).sum())
+
+
+def _source(run: Run, choice: DataChoice, settings: Data) -> Source:
+    if isinstance(choice.data, Source):
+        return choice.data
+    if choice.data:
+        settings.path = str(choice.data.expanduser().resolve())
+    elif run.images_in_memory:
+        return run.images_in_memory
+    elif not run.manifest.data.source:
+        raise InputError(f"{run.path} was fitted to images in memory. Pass them again as `data`, or give --data.")
+    return read_source(settings)

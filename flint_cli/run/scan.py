@@ -58,12 +58,15 @@ def read_images(model: Flint, images: ImageSet, description: str) -> Iterator[tu
 def scan(readings: Readings, head: Tensor, labels: Tensor, top: int) -> Scan:
     """`labels` (N,) give each image's class for the MAS; where one is negative, f's prediction does."""
     count, classes = head.shape
-    head, labels = head.detach().cpu(), labels.cpu()
-    sums, samples = torch.zeros(classes, count, dtype=torch.float64), torch.zeros(classes, dtype=torch.int64)
+    head = head.detach().cpu()
+    labels = labels.cpu()
+    sums = torch.zeros(classes, count, dtype=torch.float64)
+    samples = torch.zeros(classes, dtype=torch.int64)
     top_values = torch.full((classes, count, top), -1.0)
     top_images = torch.full((classes, count, top), -1, dtype=torch.int32)
     for indices, reading in readings:
-        values, chosen = reading.attributes.values.cpu(), reading.scores.argmax(1).cpu()
+        values = reading.attributes.values.cpu()
+        chosen = reading.scores.argmax(1).cpu()
         sums.index_add_(0, chosen, local_relevance(contributions(values, head, chosen)).double())
         samples += chosen.bincount(minlength=classes)
         groups = torch.where(labels[indices] >= 0, labels[indices], reading.logits.argmax(1).cpu())
@@ -73,5 +76,6 @@ def scan(readings: Readings, head: Tensor, labels: Tensor, top: int) -> Scan:
             images = torch.cat([top_images[group], indices[members].int().expand(count, -1)], 1)
             # Stable, so that ties go to the earlier image whatever the batch size.
             order = pool.argsort(dim=1, descending=True, stable=True)[:, :top]
-            top_values[group], top_images[group] = pool.gather(1, order), images.gather(1, order)
+            top_values[group] = pool.gather(1, order)
+            top_images[group] = images.gather(1, order)
     return Scan((sums / samples[:, None]).float(), samples, top_values, top_images)

@@ -36,6 +36,15 @@ class Tree:
             samples=nodes.n_node_samples.tolist(),
         )
 
+    def fits(self, attributes: int, classes: int) -> bool:
+        """Whether this is a whole tree over so many attributes and classes."""
+        columns = (self.attribute, self.threshold, self.below, self.above, self.predicted, self.samples)
+        if len({len(column) for column in columns}) > 1:
+            return False
+        questions = [node for node, attribute in enumerate(self.attribute) if attribute >= 0]
+        linked = all(node < child[node] < len(child) for node in questions for child in (self.below, self.above))
+        return linked and max(self.attribute) < attributes and max(self.predicted) < classes
+
     def path(self, values: list[float]) -> list[int]:
         """The nodes from the root to the leaf that one image's attribute values reach."""
         nodes = [0]

@@ -23,7 +23,9 @@ class Feed:
     """Batches of `images`, or of f's outputs on them where `cache` holds those."""
 
     def __init__(self, images: ImageSet, recipe: Recipe, cache: TapCache | None = None):
-        self.images, self.recipe, self.cache = images, recipe, cache
+        self.images = images
+        self.recipe = recipe
+        self.cache = cache
         self.labels = cache.labels if cache else images.labels
         settings = recipe.train
         # Every batch is full and splits evenly among processes; the remainder differs each epoch.
@@ -37,7 +39,8 @@ class Feed:
 
     def epoch(self, number: int) -> Iterator[Batch]:
         """This process's share of each batch."""
-        data, device = self.recipe.data, self.images.device
+        data = self.recipe.data
+        device = self.images.device
         random = torch.Generator().manual_seed(epoch_seed(self.recipe.seed, number))
         shape = (self.steps, self.batch_size)
         reach = 0 if self.cache else data.shift
@@ -50,7 +53,8 @@ class Feed:
                 torch.rand(shape, generator=random),
             )
         )
-        labels, share = self.labels[order], self.recipe.train.blend
+        labels = self.labels[order]
+        share = self.recipe.train.blend
         # An image whose chance falls below the share gets between none and half of its partner.
         blends = ((share - chances).clamp_min(0) / (2 * share)).to(device) if self.cache and share else None
         if self.cache and self.cache.keeps_taps:
@@ -59,13 +63,15 @@ class Feed:
             return
         # One transfer an epoch, so that no step waits for the device.
         order = order if self.images.held is None else order.to(device)
-        flips, shifts = flips.to(device), shifts.to(device)
+        flips = flips.to(device)
+        shifts = shifts.to(device)
         for step, pixels in enumerate(self.images.stream(order)):
             moved = flip_and_shift(pixels, flips[step], shifts[step]) if data.flip or reach else pixels
             yield Batch(to_float(moved), labels[step], None if blends is None else blends[step])
 
     def _order(self, random: torch.Generator) -> Tensor:
-        count, size = self.steps * self.batch_size, len(self.labels)
+        count = self.steps * self.batch_size
+        size = len(self.labels)
         if not self.recipe.train.balance:
             rounds = [torch.randperm(size, generator=random) for _ in range(math.ceil(count / size))]
             return torch.cat(rounds)[:count]

@@ -22,7 +22,9 @@ MOMENT_RATE = 0.05
 
 class Trainer:
     def __init__(self, model: Flint, feed: Feed, recipe: Recipe):
-        self.model, self.feed, self.recipe = model, feed, recipe
+        self.model = model
+        self.feed = feed
+        self.recipe = recipe
         self.device = model.head.device
         self.dtype = training_dtype(recipe.train.precision, self.device)
         self.scaler = torch.amp.GradScaler(self.device.type, enabled=self.dtype == torch.float16)
@@ -45,7 +47,8 @@ class Trainer:
             if position == 0:
                 # Seeding dropout afresh is what lets a resumed run repeat an unbroken one.
                 torch.manual_seed(epoch_seed(self.recipe.seed + 7919 * (rank() + 1), epoch))
-                batches, sums = self.feed.epoch(epoch), torch.zeros(len(STATISTICS), device=self.device)
+                batches = self.feed.epoch(epoch)
+                sums = torch.zeros(len(STATISTICS), device=self.device)
             sums += self.step(next(batches), step)
             if position == self.feed.steps - 1:
                 self._end_epoch(global_mean(sums) / self.feed.steps)

@@ -1,4 +1,4 @@
-"""The loss terms of Parekh et al. 2021, and the anchor. Each is a batch mean."""
+"""The loss terms of Parekh et al. 2021. Each is a batch mean."""
 
 import torch.nn.functional as F
 from torch import Tensor
@@ -19,7 +19,8 @@ def output_fidelity(logits: Tensor, scores: Tensor, form: str, temperature: floa
 
     The factor temperature² keeps the gradient's size independent of the temperature.
     """
-    log_f, log_g = (logits / temperature).log_softmax(1), (scores / temperature).log_softmax(1)
+    log_f = (logits / temperature).log_softmax(1)
+    log_g = (scores / temperature).log_softmax(1)
     if form == "kl":
         terms = log_f.exp() * (log_f - log_g)
     elif form == "distill":
@@ -37,7 +38,7 @@ def input_fidelity(rebuilt: Tensor, pixels: Tensor, error: str) -> Tensor:
 
 
 def soft_entropy(values: Tensor) -> Tensor:
-    """E(v): the entropy of the softmax over the last dimension."""
+    """E(v) (...): the entropy of the softmax of `values` (..., J)."""
     log_shares = values.log_softmax(-1)
     return -(log_shares.exp() * log_shares).sum(-1)
 
@@ -45,20 +46,3 @@ def soft_entropy(values: Tensor) -> Tensor:
 def conciseness_and_diversity(values: Tensor) -> Tensor:
     """mean E(Φ) − E(mean Φ) for `values` (N, J). The second mean spans every process's batch."""
     return soft_entropy(values).mean() - soft_entropy(global_mean(values.mean(0)))
-
-
-def location_weights(salience: Tensor) -> Tensor:
-    """A map (N, h, w, 1) scaled to average 1 in each image."""
-    return salience / salience.mean((1, 2), keepdim=True).clamp_min(1e-8)
-
-
-def anchor(salience: Tensor, energy: Tensor) -> Tensor:
-    """The divergence, over locations, of `salience` from a tap's `energy`, both (N, h, w, 1).
-
-    A deep layer sees far, so fidelity is as well served by a map beside a part as by one on it. This moves
-    the maps onto what the finest tap finds unusual. The power favours the most unusual, such as a small mark.
-    """
-    energy = energy.permute(0, 3, 1, 2) ** 1.5
-    energy = energy + F.avg_pool2d(energy, 3, 1, 1, count_include_pad=False)
-    target = location_weights(energy.permute(0, 2, 3, 1))
-    return (target * ((target + 1e-3) / (location_weights(salience) + 1e-3)).log()).mean()

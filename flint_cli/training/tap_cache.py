@@ -15,6 +15,7 @@ from flint_cli.config.recipe import Recipe
 from flint_cli.data.augment import balanced_draws, random_crops
 from flint_cli.data.imageset import ImageSet
 from flint_cli.interpreter.model import Flint, Reading
+from flint_cli.run.scan import read_images
 from flint_cli.support.progress import log, track
 from flint_cli.training.objective import Batch
 
@@ -30,12 +31,15 @@ class TapCache:
 
     @torch.no_grad()
     def __init__(self, model: Flint, images: ImageSet, recipe: Recipe, folder: Path | None):
-        self.model, self.images, self.views = model, images, 2 if recipe.data.flip else 1
+        self.model = model
+        self.images = images
+        self.views = 2 if recipe.data.flip else 1
         self.shapes = [(model.decoder.channels, *model.decoder.size)]
         self.shapes += [(*tap.grid, tap.channels) for tap in model.predictor.taps]
         self.widths = [math.prod(shape) for shape in self.shapes]
         crops = max(recipe.train.min_images - len(images), 0)
-        rows, self.row_bytes = (len(images) + crops) * self.views, 2 * sum(self.widths)
+        rows = (len(images) + crops) * self.views
+        self.row_bytes = 2 * sum(self.widths)
         held = min(rows, recipe.train.cache_mb * 2**20 // self.row_bytes)
         spilt = (rows - held) * self.row_bytes
         room = shutil.disk_usage(folder or tempfile.gettempdir()).free / 2
@@ -46,7 +50,8 @@ class TapCache:
         elif spilt:
             log.info(f"{spilt / 2**20:,.0f} MB of taps are beyond train.cache_mb and go to disk.")
             self.file = tempfile.TemporaryFile(dir=folder)  # noqa: SIM115
-        self.held = torch.empty(held * self.keeps_taps, sum(self.widths), dtype=torch.float16, device=images.device)
+        held = held if self.keeps_taps else 0
+        self.held = torch.empty(held, sum(self.widths), dtype=torch.float16, device=images.device)
         self.logits = torch.empty(rows, model.head.shape[1], device=images.device)
         for indices, pixels in images.batches("Running the predictor"):
             self._store(int(indices[0]), pixels)
@@ -64,14 +69,19 @@ class TapCache:
             self.file.close()
 
     def batch(self, indices: Tensor, flips: Tensor, labels: Tensor, blend: Tensor | None) -> Batch:
-        rows = indices * self.views + flips
+        """The rows of images `indices` (N,), mirrored where `flips` (N,) is set; `labels` and `blend` are (N,)."""
+        rows = indices * self.views
+        rows = torch.where(flips, rows + 1, rows)
         pixels, *taps = self._fetch(rows)
         mirrored = self._fetch(rows ^ 1)[1:] if self.views == 2 else None
         return Batch(pixels, labels, blend, self.logits[rows], taps, mirrored)
 
     @torch.no_grad()
     def readings(self, description: str) -> Iterator[tuple[Tensor, Reading]]:
-        """Indices and readings of the whole set, without running f again."""
+        """Indices and readings of the whole set, without running f again if the taps were kept."""
+        if not self.keeps_taps:
+            yield from read_images(self.model, self.images, description)
+            return
         chunks = self.images.chunks()
         for indices in track(chunks, description, len(chunks)):
             rows = indices * self.views
@@ -80,7 +90,8 @@ class TapCache:
     def _add_crops(self, count: int, seed: int) -> None:
         """f can label any image, so random crops make up for a small set, above all in its rare classes."""
         random = torch.Generator().manual_seed(seed)
-        sources, chances = balanced_draws(self.predicted, count, random), torch.rand(count, 4, generator=random)
+        sources = balanced_draws(self.predicted, count, random)
+        chances = torch.rand(count, 4, generator=random)
         chunks = torch.arange(count).split(self.images.batch_size)
         for chunk in track(chunks, "Running the predictor on crops", len(chunks)):
             pixels = random_crops(self.images.pixels(sources[chunk]), chances[chunk])

@@ -1,35 +1,14 @@
 """Pictures of attributes: their strongest images, with or without AM+PI."""
 
-from dataclasses import dataclass
-
 from PIL import Image
 from torch import Tensor
 
+from flint_cli.engine.illustrations import Amplified, Sample
 from flint_cli.output.pictures.drawing import ALERT, MUTED, bar, captioned, column, grid, page, row, text
 from flint_cli.output.pictures.tiles import TILE, map_tile, tile
 
 WHERE = "The orange outline is where the attribute fires."
 AMPI = "AM+PI dims the image, then redraws it to excite the attribute more: what stands out is what it responds to."
-
-
-@dataclass(frozen=True)
-class Amplified:
-    """An AM+PI picture (C, H, W), with the attribute's value at its start and at its end."""
-
-    pixels: Tensor
-    before: float
-    after: float
-    failed: bool
-
-
-@dataclass(frozen=True)
-class Sample:
-    """An image (C, H, W), an attribute's map and value on it, and maybe its AM+PI picture."""
-
-    pixels: Tensor
-    attribute_map: Tensor | None
-    activation: float | None = None
-    amplified: Amplified | None = None
 
 
 def ampi_tile(amplified: Amplified) -> Image.Image:
@@ -45,7 +24,8 @@ def attribute_heading(label: str, relevance: float | None) -> Image.Image:
 
 def class_sheet(name: str, attributes: list[tuple[str, float | None, list[Sample]]]) -> Image.Image:
     """One row for each of a class's attributes: its label, relevance and samples."""
-    rows, shown = [], [sample for _, _, samples in attributes for sample in samples]
+    rows = []
+    shown = [sample for _, _, samples in attributes for sample in samples]
     for label, relevance, samples in attributes:
         groups = []
         for sample in samples:
@@ -56,8 +36,10 @@ def class_sheet(name: str, attributes: list[tuple[str, float | None, list[Sample
         body = grid(groups, 3, 18) if groups else text("It fires on no image of this class.", 14, MUTED)
         rows.append(column([attribute_heading(label, relevance), body], 6))
     explanation = "Each row is one attribute, on the images of this class that activate it most."
-    explanation += f" {WHERE}" * any(sample.attribute_map is not None for sample in shown)
-    explanation += f" {AMPI}" * any(sample.amplified is not None for sample in shown)
+    if any(sample.attribute_map is not None for sample in shown):
+        explanation += f" {WHERE}"
+    if any(sample.amplified is not None for sample in shown):
+        explanation += f" {AMPI}"
     return page(f"What the model looks for in: {name}", explanation, rows)
 
 

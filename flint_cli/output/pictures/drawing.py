@@ -9,8 +9,12 @@ from PIL import Image, ImageDraw
 from flint_cli.output.pictures.fonts import drawable
 from flint_cli.support.files import atomic
 
-INK, MUTED, FAINT, ALERT = "#1c1f24", "#5d6570", "#e4e7eb", "#b3261e"
-FOR, AGAINST = "#d9530b", "#2563b0"
+INK = "#1c1f24"
+MUTED = "#5d6570"
+FAINT = "#e4e7eb"
+ALERT = "#b3261e"
+FOR = "#d9530b"
+AGAINST = "#2563b0"
 MARGIN = 22
 
 

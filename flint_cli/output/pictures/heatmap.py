@@ -35,13 +35,15 @@ def heat_map(relevance: Tensor, classes: list[str], labels: list[str], threshold
     sides = [text(name, 14 if cell > 20 else 11, width=220) for name in classes[:DRAWN_CLASSES]]
     headings = [labels[j] + (" (dead)" if dead[j] else "") for j in order]
     tops = [text(words, 12, MUTED, width=200).transpose(Image.Transpose.ROTATE_90) for words in headings]
-    left, top = max(side.width for side in sides) + 10, max(label.height for label in tops) + 6
+    left = max(side.width for side in sides) + 10
+    top = max(label.height for label in tops) + 6
     picture = Image.new("RGB", (left + cell * len(order) + 1, top + cell * len(sides) + 1), "white")
     draw = ImageDraw.Draw(picture)
     for x, label in enumerate(tops):
         picture.paste(label, (left + x * cell + (cell - label.width) // 2, top - 4 - label.height))
     for y, side in enumerate(sides):
-        values, upper = relevance[y, order].tolist(), top + y * cell
+        values = relevance[y, order].tolist()
+        upper = top + y * cell
         picture.paste(side, (left - 8 - side.width, upper + (cell - side.height) // 2))
         if math.isnan(values[0]):
             picture.paste(text("never predicted", 11, MUTED), (left + 4, upper + (cell - 15) // 2))

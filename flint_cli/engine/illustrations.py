@@ -1,4 +1,6 @@
-"""Images paired with attributes, made ready to draw."""
+"""Images paired with attributes: where each fires, and its AM+PI."""
+
+from dataclasses import dataclass
 
 import torch
 import torch.nn.functional as F
@@ -7,24 +9,45 @@ from torch import Tensor
 from flint_cli.config.ampi import Ampi
 from flint_cli.data.imageset import inference_batch
 from flint_cli.engine.maximisation import maximise
-from flint_cli.output.pictures.attributes import Amplified, Sample
 from flint_cli.run.run import Run
 from flint_cli.support.progress import track
 
 
+@dataclass(frozen=True)
+class Amplified:
+    """An AM+PI picture (C, H, W), with the attribute's value at its start and at its end."""
+
+    pixels: Tensor
+    before: float
+    after: float
+    failed: bool
+
+
+@dataclass(frozen=True)
+class Sample:
+    """An image (C, H, W), an attribute's map (h, w) and value on it, and maybe its AM+PI picture."""
+
+    pixels: Tensor
+    attribute_map: Tensor | None
+    activation: float | None = None
+    amplified: Amplified | None = None
+
+
 def make_samples(run: Run, pixels: Tensor, attributes: list[int], ampi: Ampi | None) -> list[Sample]:
     """For each image of `pixels` (N, C, H, W), its attribute's map and value, and AM+PI if `ampi` is given."""
-    samples, size = [], inference_batch(run.preprocessing, run.device)
+    samples = []
+    size = inference_batch(run.preprocessing, run.device)
     for start in range(0, len(attributes), size):
-        batch, chosen = pixels[start : start + size].to(run.device), attributes[start : start + size]
+        batch = pixels[start : start + size].to(run.device)
+        chosen = attributes[start : start + size]
         with torch.no_grad():
             found = run.model.attributes_of(batch)
         result = maximise(run.model, batch, torch.tensor(chosen), ampi) if ampi else None
         for i, j in enumerate(chosen):
             amplified = None
             if result:
-                before, after = float(result.before[i]), float(result.after[i])
-                amplified = Amplified(result.pixels[i], before, after, bool(result.failed[i]))
+                failed = bool(result.failed[i])
+                amplified = Amplified(result.pixels[i], float(result.before[i]), float(result.after[i]), failed)
             attribute_map = None if found.maps is None else found.maps[i, :, :, j].cpu().clone()
             samples.append(Sample(batch[i].cpu(), attribute_map, float(found.values[i, j]), amplified))
     return samples

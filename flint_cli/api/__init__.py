@@ -1,0 +1,28 @@
+"""The Python API, for notebooks: a function for each command. The package root re-exports it."""
+
+from flint_cli.api.analyses import ampi, audit, evaluate, explain, mas, relevance, tree
+from flint_cli.api.names import carry_names, name
+from flint_cli.api.pages import report, survey_make, survey_score
+from flint_cli.api.runs import fit, open_run, posthoc, recipes, train
+from flint_cli.run.run import Run
+
+__all__ = [
+    "Run",
+    "ampi",
+    "audit",
+    "carry_names",
+    "evaluate",
+    "explain",
+    "fit",
+    "mas",
+    "name",
+    "open_run",
+    "posthoc",
+    "recipes",
+    "relevance",
+    "report",
+    "survey_make",
+    "survey_score",
+    "train",
+    "tree",
+]

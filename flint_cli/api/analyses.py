@@ -1,0 +1,132 @@
+"""The analyses of a finished run. `data` is the run's own unless a path, Dataset or DataLoader is given."""
+
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+from torch import Tensor
+
+from flint_cli.api.arguments import Data, data_choice, images_of, listed
+from flint_cli.data.inputs import ImageInput
+from flint_cli.engine import ampi as ampi_engine
+from flint_cli.engine import audit as audit_engine
+from flint_cli.engine import evaluate as evaluate_engine
+from flint_cli.engine import explain as explain_engine
+from flint_cli.engine import mas as mas_engine
+from flint_cli.engine import relevance as relevance_engine
+from flint_cli.engine import tree as tree_engine
+from flint_cli.output.audit import AuditOutput
+from flint_cli.output.evaluate import EvaluationOutput
+from flint_cli.output.explain import Explanations, explanation_output
+from flint_cli.output.mas import MasOutput
+from flint_cli.output.relevance import RelevanceOutput
+from flint_cli.output.tree import TreeOutput
+from flint_cli.run.images import open_images
+from flint_cli.run.run import Run
+
+
+def explain(
+    run: Run,
+    images: ImageInput | Iterable[ImageInput],
+    *,
+    top: int | None = 3,
+    pictures: bool = True,
+    maps: bool = False,
+    invert: bool = False,
+    out: str | Path | None = None,
+) -> Explanations:
+    """Explain files, folders, Pillow images, uint8 arrays, or floats (C, H, W) or (N, C, H, W) that the model takes.
+
+    Each result is also the record that `flint explain --json` prints. Pictures and maps are saved in `out`.
+    """
+    inputs = [images] if isinstance(images, str | Path | Image.Image | np.ndarray | Tensor) else images
+    options = explain_engine.ExplainOptions(top, pictures, maps, invert)
+    results = Explanations(map(explanation_output, explain_engine.explain(run, inputs, options)))
+    results.save(out or run.path / "explain")
+    return results
+
+
+def evaluate(
+    run: Run,
+    data: Data | None = None,
+    *,
+    split: str | None = None,
+    out: str | Path | None = None,
+    require: str | Sequence[str] = (),
+    deletion_images: int | None = None,
+    skip_bad: bool = False,
+) -> EvaluationOutput:
+    """The measures. The result is also the object that `flint evaluate --json` prints, and is saved in `out`."""
+    images = images_of(run, data, split, skip_bad, "test")
+    options = evaluate_engine.EvaluateOptions(listed(require), deletion_images)
+    result = EvaluationOutput.of(evaluate_engine.evaluate(run, images, options))
+    result.save(out or run.path / "evaluate")
+    return result
+
+
+def relevance(
+    run: Run,
+    data: Data | None = None,
+    *,
+    split: str | None = None,
+    threshold: float | None = None,
+    per_sample: bool = False,
+    skip_bad: bool = False,
+) -> RelevanceOutput:
+    """Which attributes each class relies on."""
+    choice = data_choice(run, data, split, skip_bad)
+    images = None if choice.is_training_set and not per_sample else open_images(run, choice, "train")
+    options = relevance_engine.RelevanceOptions(threshold, per_sample)
+    return RelevanceOutput.of(relevance_engine.relevance(run, images, options))
+
+
+def mas(
+    run: Run,
+    data: Data | None = None,
+    *,
+    split: str | None = None,
+    classes: str | Sequence[str] = (),
+    attributes: int | Sequence[int] = (),
+    top: int = 3,
+    skip_bad: bool = False,
+) -> MasOutput:
+    """The images that activate each attribute most, and where it fires."""
+    options = mas_engine.MasOptions(listed(classes), listed(attributes), top)
+    return MasOutput.of(mas_engine.mas(run, images_of(run, data, split, skip_bad, "train"), options))
+
+
+def ampi(
+    run: Run,
+    data: Data | None = None,
+    *,
+    split: str | None = None,
+    classes: str | Sequence[str] = (),
+    attributes: int | Sequence[int] = (),
+    top: int = 3,
+    objective: str | None = None,
+    steps: int | None = None,
+    skip_bad: bool = False,
+) -> MasOutput:
+    """The same as `mas`, with each image redrawn to bring out its attribute."""
+    options = ampi_engine.AmpiOptions(listed(classes), listed(attributes), top, objective, steps)
+    return MasOutput.of(ampi_engine.ampi(run, images_of(run, data, split, skip_bad, "train"), options))
+
+
+def audit(
+    run: Run,
+    data: Data | None = None,
+    *,
+    split: str | None = None,
+    require: str | Sequence[str] = (),
+    trials: int | None = None,
+    skip_bad: bool = False,
+) -> AuditOutput:
+    """Test the attributes on the classifier itself, to find shortcuts."""
+    options = audit_engine.AuditOptions(listed(require), trials)
+    return AuditOutput.of(audit_engine.audit(run, images_of(run, data, split, skip_bad, "test"), options))
+
+
+def tree(run: Run) -> TreeOutput:
+    """The decision tree that stands in for the linear head."""
+    return TreeOutput.of(tree_engine.tree(run))

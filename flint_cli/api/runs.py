@@ -1,0 +1,148 @@
+"""Making and opening runs."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from torch import nn
+from torch.utils.data import DataLoader, Dataset
+
+from flint_cli.api.arguments import Data
+from flint_cli.config.model_names import IN_MEMORY, kind_of
+from flint_cli.config.recipe import Recipe
+from flint_cli.config.recipe_files import POSTHOC, bundled_recipes, load_recipe
+from flint_cli.data.tensors import Normalisation, TensorData, read_dataset
+from flint_cli.engine import posthoc as posthoc_engine
+from flint_cli.engine import train as train_engine
+from flint_cli.engine.fitting import TrainOptions
+from flint_cli.output.training import save_curves
+from flint_cli.run.folders import find_run, folder_for_training
+from flint_cli.run.run import Run
+from flint_cli.support.devices import choose_device
+from flint_cli.support.files import file_stem
+from flint_cli.training.setup import Job
+
+Settings = Mapping[str, object]
+
+
+def open_run(
+    path: str | Path | None = None,
+    *,
+    model: nn.Module | str | None = None,
+    device: str = "auto",
+    trust_code: bool = False,
+) -> Run:
+    """Open a finished run; by default FLINT_RUN, else the newest under ./runs.
+
+    A run of your own model needs its architecture: a module (it is copied) or `FILE.py:FUNCTION` as `model`,
+    or `trust_code` (or FLINT_TRUST_CODE=1) to run the file that the run names.
+    """
+    return Run(find_run(Path(path) if path else None), choose_device(device), model, _trusts(trust_code))
+
+
+def fit(
+    model: nn.Module | str | Path,
+    data: Data,
+    *,
+    weights: str | Path | None = None,
+    classes: Sequence[str] | None = None,
+    layers: Sequence[str] | None = None,
+    recipe: str | Path | None = None,
+    settings: Settings | None = None,
+    out: str | Path | None = None,
+    resume: bool = False,
+    device: str = "auto",
+    trust_code: bool = False,
+) -> Run:
+    """Fit an interpreter to a copy of `model`, or to what `--model` would name, as `flint posthoc` does.
+
+    `data` is a path, or a Dataset or DataLoader whose tensors are the model's input. `settings` takes dotted keys.
+    """
+    given = {"data.classes": classes, "interpreter.layers": layers}
+    job = make_job([POSTHOC, str(recipe or POSTHOC)], model, weights, data, given, settings, trust_code)
+    job = replace(job, posthoc=True, fixed_classes=bool(classes))
+    return _finished(posthoc_engine.posthoc(job, _options(out, "posthoc", resume, device)))
+
+
+posthoc = fit
+
+
+def train(
+    recipe: str | Path,
+    data: Data | None = None,
+    *,
+    model: nn.Module | str | Path | None = None,
+    weights: str | Path | None = None,
+    layers: Sequence[str] | None = None,
+    settings: Settings | None = None,
+    out: str | Path | None = None,
+    resume: bool = False,
+    device: str = "auto",
+    trust_code: bool = False,
+) -> Run:
+    """Train a classifier and its interpreter together, as `flint train` does. A module is copied first."""
+    job = make_job([str(recipe)], model, weights, data, {"interpreter.layers": layers}, settings, trust_code)
+    return _finished(train_engine.train(job, _options(out, file_stem(Path(recipe).stem), resume, device)))
+
+
+def recipes() -> dict[str, Recipe]:
+    """The bundled recipes, by name."""
+    return {name: load_recipe([str(path)]) for name, path in bundled_recipes().items()}
+
+
+def make_job(
+    recipe_names: list[str],
+    model: nn.Module | str | Path | None,
+    weights: str | Path | None,
+    data: Data | None,
+    given: Settings,
+    settings: Settings | None,
+    trust_code: bool,
+) -> Job:
+    """A joint training's job. `given` maps dotted keys to arguments, which count unless they are empty."""
+    module = model if isinstance(model, nn.Module) else None
+    overrides = {key: value for key, value in given.items() if value}
+    if model is not None:
+        overrides["model.name"] = str(model) if module is None else IN_MEMORY
+    if model is not None or weights:
+        overrides["model.weights"] = weights  # A recipe's weights belong to the recipe's model.
+    if isinstance(data, str | Path):
+        overrides["data.path"] = data
+    recipe = load_recipe(recipe_names, overrides | dict(settings or {}))
+    typed_code = isinstance(model, str) and kind_of(model) == "file"
+    job = Job(recipe, posthoc=False, trusted=typed_code or _trusts(trust_code), module=module)
+    return _with_tensors(job, data) if isinstance(data, Dataset | DataLoader) else job
+
+
+def _with_tensors(job: Job, data: TensorData) -> Job:
+    """Set the preprocessing so that the model is given the very tensors that the data give."""
+    settings = job.recipe.data
+    known = None
+    if settings.mean or settings.std:
+        known = Normalisation(tuple(settings.mean or [0.0]), tuple(settings.std or [1.0]))
+    source, normalisation = read_dataset(data, known)
+    _, height, width, channels = source.train.images.shape
+    settings.path = None
+    settings.dataset = None
+    settings.size = (height, width)
+    settings.channels = channels
+    settings.resize = settings.resize or "squash"
+    settings.mean = list(normalisation.mean)
+    settings.std = list(normalisation.std)
+    return replace(job, images=source)
+
+
+def _options(out: str | Path | None, label: str, resume: bool, device: str) -> TrainOptions:
+    chosen = choose_device(device)
+    return TrainOptions(folder_for_training(Path(out) if out else None, label, resume), chosen, resume)
+
+
+def _finished(run: Run | None) -> Run:
+    assert run, "Only the command line joins other processes."
+    save_curves(run)
+    return run
+
+
+def _trusts(trust_code: bool) -> bool:
+    return trust_code or os.environ.get("FLINT_TRUST_CODE") == "1"

@@ -1,0 +1,40 @@
+"""Fitting an interpreter to a frozen classifier."""
+
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+from torch import Tensor
+
+from flint_cli.engine.fitting import Prepared, TrainOptions, fit
+from flint_cli.run.run import Run
+from flint_cli.support.progress import log
+from flint_cli.training.accuracy import accuracy_warnings
+from flint_cli.training.feed import Feed
+from flint_cli.training.setup import Job, Setup
+from flint_cli.training.tap_cache import TapCache
+
+
+def posthoc(job: Job, options: TrainOptions) -> Run | None:
+    return fit(job, options, _prepare)
+
+
+@contextmanager
+def _prepare(setup: Setup, scratch: Path | None) -> Iterator[Prepared]:
+    with closing(TapCache(setup.model, setup.train, setup.recipe, scratch)) as cache:
+        warnings = _check_classifier(setup, cache.predicted[: len(setup.train)])
+        yield Prepared(setup, Feed(setup.train, setup.recipe, cache), cache.readings, warnings)
+
+
+def _check_classifier(setup: Setup, predicted: Tensor) -> list[str]:
+    """Warnings from f's classes (N,) for the training images."""
+    labels = setup.train.labels.cpu()
+    warnings = []
+    if setup.train.samples.labelled:
+        log.info(f"The predictor's accuracy on the training images is {(predicted == labels).float().mean():.1%}.")
+        warnings = accuracy_warnings(predicted, labels, setup.manifest.classes)
+    if setup.manifest.data.held_out:
+        warnings.append("The test images were held out here; the predictor may have trained on them.")
+    for warning in warnings:
+        log.warning(warning)
+    return warnings

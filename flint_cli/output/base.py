@@ -1,0 +1,88 @@
+"""What every result can do outside the engine."""
+
+import io
+from collections.abc import Iterable, Sequence
+from dataclasses import fields
+from pathlib import Path
+from typing import Any, Self
+
+from PIL import Image
+
+from flint_cli.run.run import Run
+from flint_cli.support.files import Json, write_csv
+from flint_cli.support.records import Record
+
+
+class Output:
+    """Mixed into an engine's result, whose fields it keeps and only reads."""
+
+    @classmethod
+    def of(cls, result: Any) -> Self:
+        return cls(**{field.name: getattr(result, field.name) for field in fields(result)})
+
+    def to_dict(self) -> Json:
+        """What the command prints with `--json`, but for the paths of files."""
+        raise NotImplementedError
+
+    def rows(self) -> list[Json]:
+        """A flat table, as `pandas.DataFrame` takes it."""
+        raise NotImplementedError
+
+    def picture(self) -> Image.Image | None:
+        return None
+
+    def save(self, folder: str | Path) -> Json:
+        """Write the command's files, and return what it prints with `--json`."""
+        return self.to_dict() | self.write(Path(folder).expanduser())
+
+    def write(self, folder: Path) -> Json:
+        """Write the files, and return the keys that name them."""
+        raise NotImplementedError
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} of {len(self.rows()):,} rows>"
+
+    def _repr_png_(self) -> bytes | None:
+        """How a notebook shows it."""
+        picture = self.picture()
+        if picture is None:
+            return None
+        buffer = io.BytesIO()
+        picture.save(buffer, "PNG")
+        return buffer.getvalue()
+
+
+class DictOutput(dict[str, Any], Output):
+    """An output that is also its own JSON object, as the first release's results were."""
+
+    @classmethod
+    def of(cls, result: Any) -> Self:
+        output = super().of(result)
+        output.update(output.to_dict())
+        return output
+
+    def save(self, folder: str | Path) -> Json:
+        saved = super().save(folder)
+        self.update(saved)
+        return saved
+
+    def __reduce__(self) -> tuple[type, tuple[Json]]:
+        # A copy or a pickle should not drag the model along.
+        return dict, (dict(self),)
+
+
+def named(run: Run, attribute: int) -> Json:
+    """The keys that say which attribute is meant."""
+    return {"attribute": attribute, "name": run.names.get(attribute)}
+
+
+def with_name(run: Run, record: Record) -> Json:
+    """A record's JSON, with its attribute's name after the number."""
+    described: Json = {}
+    for key, value in record.to_dict().items():
+        described |= named(run, value) if key == "attribute" else {key: value}
+    return described
+
+
+def write_rows(path: Path, columns: Sequence[str], rows: Iterable[Json]) -> str:
+    return str(write_csv(path, columns, ([row[column] for column in columns] for row in rows)))

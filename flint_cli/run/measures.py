@@ -1,0 +1,57 @@
+"""The measures of an interpreter, as metrics.json and `flint evaluate` give them. docs/reading.md defines each."""
+
+from flint_cli.support.records import Record
+
+
+class ClassMeasures(Record):
+    """Fidelity is over the `images` that f gives the class, and accuracy over the `labelled_images`."""
+
+    images: int
+    fidelity: float | None
+    accuracy: float | None
+    interpreter_accuracy: float | None
+    labelled_images: int | None
+
+
+class Agreement(Record):
+    """What follows from the labels and the answers alone. A measure over no images is None."""
+
+    images: int
+    accuracy: float | None
+    interpreter_accuracy: float | None
+    fidelity: float
+    fidelity_interval: list[float]
+    fidelity_baseline: float
+    worst_class: str
+    worst_class_fidelity: float
+    tree_fidelity: float
+    disagreements: int
+    accuracy_when_agreeing: float | None
+    accuracy_when_disagreeing: float | None
+    per_class: dict[str, ClassMeasures]
+
+
+class Measures(Agreement):
+    fidelity_top2: float
+    fidelity_top3: float
+    fidelity_top5: float
+    conciseness: float
+    conciseness_curve: dict[str, float]
+    reconstruction_error: float
+    parts_per_class: int | float
+    overlap: float | None
+    dead_attributes: int
+    threshold: float
+    deletion: float | None = None
+    deletion_random: float | None = None
+    deletion_centre: float | None = None
+    deletion_none: float | None = None
+    deletion_images: int = 0
+    warnings: list[str] = []
+
+
+class TrainingMeasures(Measures):
+    """`classifier_warnings` are those raised before fitting; `warnings` holds them too."""
+
+    classifier_warnings: list[str]
+    training_seconds: float
