@@ -5,7 +5,7 @@ from pathlib import Path
 from PIL import Image
 
 from flint_cli.engine.audit import Audit
-from flint_cli.output.base import Output, with_name, write_rows
+from flint_cli.output.base import Output, named_columns, with_name, write_rows
 from flint_cli.output.pictures.audit import audit_picture
 from flint_cli.output.pictures.drawing import save_picture
 from flint_cli.output.summary import Rows, markdown_summary, markdown_table, number, percent
@@ -53,7 +53,7 @@ class AuditOutput(Audit, Output):
     def write(self, folder: Path) -> Json:
         files = {
             "picture": str(save_picture(folder / "audit.png", self.picture())),
-            "csv": write_rows(folder / "audit.csv", COLUMNS, self.rows()),
+            "csv": write_rows(folder / "audit.csv", named_columns(self.run, COLUMNS), self.rows()),
         }
         write_text(folder / "audit.md", self.markdown())
         write_json(folder / "audit.json", self.to_dict() | files)

@@ -73,7 +73,15 @@ class DictOutput(dict[str, Any], Output):
 
 def named(run: Run, attribute: int) -> Json:
     """The keys that say which attribute is meant."""
-    return {"attribute": attribute, "name": run.names.get(attribute)}
+    keys: Json = {"attribute": attribute, "name": run.names.get(attribute)}
+    if run.suggestions:
+        keys["suggested"] = run.suggestions.get(attribute)
+    return keys
+
+
+def named_columns(run: Run, columns: Sequence[str]) -> list[str]:
+    """`columns`, then those that only some runs have. They come last, so that the others keep their places."""
+    return [*columns, *(key for key in named(run, 0) if key not in columns)]
 
 
 def with_name(run: Run, record: Record) -> Json:

@@ -7,7 +7,7 @@ from PIL import Image
 
 from flint_cli.engine.illustrations import Sample
 from flint_cli.engine.mas import ActivatingImage, Mas, SampledPair
-from flint_cli.output.base import Output, named, write_rows
+from flint_cli.output.base import Output, named, named_columns, write_rows
 from flint_cli.output.pictures.attributes import class_sheet
 from flint_cli.output.pictures.drawing import column, save_picture
 from flint_cli.support.files import Json, file_stem
@@ -41,6 +41,7 @@ class MasOutput(Mas, Output):
 
     def write(self, folder: Path) -> Json:
         command = "ampi" if self.amplified else "mas"
+        columns = named_columns(self.run, AMPI_COLUMNS if self.amplified else COLUMNS)
         pictures = {}
         for name in track(self.classes, "Drawing classes", len(self.classes)):
             stem = file_stem(name)
@@ -50,7 +51,7 @@ class MasOutput(Mas, Output):
             pictures[name] = str(save_picture(folder / f"{command}-{stem}.png", self.sheet(name)))
         return {
             "folder": str(folder),
-            "csv": write_rows(folder / f"{command}.csv", AMPI_COLUMNS if self.amplified else COLUMNS, self.rows()),
+            "csv": write_rows(folder / f"{command}.csv", columns, self.rows()),
             "pairs": [self._pair(pair) | {"picture": pictures[pair.class_name]} for pair in self.pairs],
         }
 

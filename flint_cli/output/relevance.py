@@ -7,7 +7,7 @@ from pathlib import Path
 from PIL import Image
 
 from flint_cli.engine.relevance import Relevance, SampleRelevance
-from flint_cli.output.base import Output, named, with_name, write_rows
+from flint_cli.output.base import Output, named, named_columns, with_name, write_rows
 from flint_cli.output.pictures.drawing import save_picture
 from flint_cli.output.pictures.heatmap import heat_map
 from flint_cli.support.files import Json
@@ -39,7 +39,9 @@ class RelevanceOutput(Relevance, Output):
     def write(self, folder: Path) -> Json:
         files = {}
         if self.per_sample:
-            files["samples"] = write_rows(folder / "samples.csv", SAMPLE_COLUMNS, self._sample_rows(self.per_sample))
+            files["samples"] = write_rows(
+                folder / "samples.csv", named_columns(self.run, SAMPLE_COLUMNS), self._sample_rows(self.per_sample)
+            )
         files["csv"] = write_rows(folder / "global.csv", COLUMNS, self._rows())
         files["picture"] = str(save_picture(folder / "global.png", self.picture()))
         return files

@@ -102,7 +102,7 @@ class ReportOutput(Report, Output):
             metrics=self.measures,
             metric_rows=metric_rows(self.measures),
             warnings=self._warnings(),
-            named=bool(run.names.by_attribute),
+            named=bool(run.names.by_attribute or run.suggestions),
             classes=self._class_cards(order),
             attributes=[self._attribute_card(attribute) for attribute in order],
             explanations=self._explained_images(),

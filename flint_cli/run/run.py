@@ -32,6 +32,7 @@ from flint_cli.run.measures import TrainingMeasures
 from flint_cli.run.names import Names, read_names
 from flint_cli.run.predictor import rebuild_predictor
 from flint_cli.run.scan import Scan
+from flint_cli.run.suggestions import read_suggestions
 from flint_cli.run.tree import Tree
 from flint_cli.support.errors import InputError, suggestion
 from flint_cli.support.files import Json, read_text
@@ -120,14 +121,23 @@ class Run:
     def names(self) -> Names:
         return read_names(self.path / NAMES, self.attribute_count)
 
+    @cached_property
+    def suggestions(self) -> dict[int, str | None]:
+        """Each attribute's suggested name, or None where it is unclear. Empty until names are suggested."""
+        return read_suggestions(self.path)
+
     @property
     def labels(self) -> list[str]:
         """Each attribute's `label`."""
         return [self.label(attribute) for attribute in range(self.attribute_count)]
 
     def label(self, attribute: int) -> str:
-        """An attribute's number and name, as people are shown it."""
-        return attribute_label(attribute, self.names.get(attribute))
+        """An attribute's number and name, as people are shown it. A suggestion stands in for a missing name."""
+        name = self.names.get(attribute)
+        if name is None and attribute in self.suggestions:
+            suggested = self.suggestions[attribute]
+            name = f"{suggested} (suggested)" if suggested else "(unclear)"
+        return attribute_label(attribute, name)
 
     def class_name(self, label: int) -> str | None:
         return self.classes[label] if label >= 0 else None
