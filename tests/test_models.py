@@ -9,10 +9,11 @@ import torchvision
 from safetensors.torch import save_file, save_model
 from torch import nn
 
+from flint_cli.classifiers import sources
 from flint_cli.classifiers.checkpoints import load_strictly, read_weights, strip_prefix
-from flint_cli.classifiers.hubs import build_hub_model
 from flint_cli.classifiers.layers import choose_taps, survey_layers
 from flint_cli.classifiers.scores import find_scores
+from flint_cli.classifiers.source import Request
 from flint_cli.classifiers.taps import Tap
 from flint_cli.config.model import Model
 from flint_cli.config.training import Interpreter
@@ -31,8 +32,13 @@ def tapped(net, size=(16, 16), channels=3, **settings):
     pixels = torch.rand(2, channels, *size)
     predictor, *_ = first_pass(net, Preprocessing(size, channels), pixels)
     interpreter = Interpreter(**settings)
-    predictor.taps = choose_taps(survey_layers(net, predictor.normalise(pixels), interpreter.layouts), interpreter, 0)
+    predictor.taps = choose_taps(survey_layers(predictor, interpreter.layouts), interpreter, 0)
     return predictor, pixels
+
+
+def build_hub_model(name, state, pretrained=True):
+    classifier = sources.load(Request(Model(name=name), state, pretrained=pretrained))
+    return classifier.net, classifier.expects
 
 
 def small_net():
@@ -227,9 +233,9 @@ def test_tied_and_channels_last_weights_round_trip(tmp_path):
 @pytest.mark.parametrize("name", ["torchvision:resnet18", "timm:resnet18"])
 def test_a_hub_model_is_sized_from_its_checkpoint(name):
     original, pixels = timm.create_model("resnet18", num_classes=5, in_chans=1).eval(), torch.rand(2, 1, 32, 32)
-    net, expects = build_hub_model(name, original.state_dict(), "file")
+    net, expects = build_hub_model(name, original.state_dict())
     assert torch.allclose(net.eval()(pixels), original(pixels), atol=1e-5)
-    assert (expects["channels"], tuple(expects["size"]), expects["mean"][0]) == (1, (224, 224), 0.485)
+    assert (expects.channels, tuple(expects.size), expects.mean[0]) == (1, (224, 224), 0.485)
 
 
 @pytest.mark.parametrize(
@@ -243,8 +249,8 @@ def test_a_hub_model_is_sized_from_its_checkpoint(name):
 )
 def test_unusual_hub_models_load_their_fine_tuned_weights(name, build):
     original = build().eval()
-    net, expects = build_hub_model(name, dict(original.state_dict()), "file")
-    pixels = torch.rand(1, expects["channels"], 32, 32)
+    net, expects = build_hub_model(name, dict(original.state_dict()))
+    pixels = torch.rand(1, expects.channels, 32, 32)
     assert torch.equal(net.eval()(pixels), original(pixels))
 
 
@@ -266,21 +272,21 @@ def test_torchvisions_own_files_load(name, options, pattern, stored):
     with torch.device("meta"):
         state = torchvision.models.get_model(name.partition(".")[0], **options).state_dict()
         old = {re.sub(pattern, stored, key): value for key, value in state.items()}
-        net, expects = build_hub_model(f"torchvision:{name}", old, "file")
+        net, expects = build_hub_model(f"torchvision:{name}", old)
     assert old.keys() != state.keys() == net.state_dict().keys()
-    assert expects["size"][0] == options.get("image_size", 224)
+    assert expects.size[0] == options.get("image_size", 224)
 
 
 @pytest.mark.filterwarnings("error::FutureWarning")
 def test_an_untrained_googlenet_is_built_like_the_pretrained_one():
-    net, _ = build_hub_model("torchvision:googlenet", None, "", pretrained=False)
+    net, _ = build_hub_model("torchvision:googlenet", None, pretrained=False)
     assert (net.transform_input, net.aux_logits) == (True, False)
 
 
 def test_a_model_that_timm_pads_for_is_warned_about(caplog):
     with torch.device("meta"):
-        _, expects = build_hub_model("timm:volo_d4_448", None, "", pretrained=False)
-    assert expects["crop"] == 1
+        _, expects = build_hub_model("timm:volo_d4_448", None, pretrained=False)
+    assert expects.crop == 1
     assert "timm pads" in caplog.text
 
 

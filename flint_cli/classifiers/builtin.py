@@ -19,6 +19,7 @@ class ConvBlock(nn.Module):
         self.skip = skip
 
     def forward(self, x: Tensor) -> Tensor:
+        """(N, inputs, H, W) to (N, outputs, H, W), or half as high and wide with `pool`."""
         y = self.norm(self.pool(self.conv(x))).relu_()
         return x + y if self.skip else y
 
@@ -35,12 +36,12 @@ def build_builtin(name: str, stages: list[list[int]], shape: tuple[int, int, int
 def _staged_net(channels: int, stages: list[list[int]], classes: int, residual: bool) -> nn.Module:
     layers: OrderedDict[str, nn.Module] = OrderedDict()
     for number, widths in enumerate(stages, 1):
-        layers[f"stage{number}"] = nn.Sequential(
-            *(
-                ConvBlock(a, b, skip=residual and a == b and number > 1, pool=number == 1 and i == len(widths))
-                for i, (a, b) in enumerate(pairwise([channels, *widths]), 1)
-            )
-        )
+        stage = nn.Sequential()
+        for place, (inputs, outputs) in enumerate(pairwise([channels, *widths]), 1):
+            skip = residual and inputs == outputs and number > 1
+            pool = number == 1 and place == len(widths)
+            stage.append(ConvBlock(inputs, outputs, skip, pool))
+        layers[f"stage{number}"] = stage
         if 1 < number < len(stages):
             layers[f"pool{number}"] = nn.MaxPool2d(2, ceil_mode=True)
         channels = widths[-1]
@@ -62,7 +63,8 @@ def _small_resnet18(channels: int, classes: int, paper: bool) -> nn.Module:
     from torchvision.models import resnet18
 
     net = resnet18(num_classes=classes, norm_layer=nn.Identity if paper else nn.BatchNorm2d)
-    net.conv1, net.maxpool = nn.Conv2d(channels, 64, 3, padding=1, bias=False), nn.Identity()
+    net.conv1 = nn.Conv2d(channels, 64, 3, padding=1, bias=False)
+    net.maxpool = nn.Identity()
     if paper:
         net.fc = nn.Sequential(nn.Linear(512, 512), nn.ReLU(), nn.Linear(512, classes))
         for module in net.modules():

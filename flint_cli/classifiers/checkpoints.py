@@ -1,16 +1,13 @@
 """Other people's weights: read without running code, and loaded strictly."""
 
-import argparse
-import pickle
-import struct
 from collections import Counter
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
-import torch
 from torch import Tensor, nn
 
+from flint_cli.classifiers.modules import refuse_other_format
+from flint_cli.classifiers.pickles import read_pickle
 from flint_cli.support.errors import InputError, listing
 from flint_cli.support.progress import log
 from flint_cli.support.tensor_files import read_tensors
@@ -22,84 +19,105 @@ State = dict[str, Tensor]
 def read_weights(path: Path) -> State:
     if not path.is_file():
         raise InputError(f"There is no weights file at {path}.")
+    refuse_other_format(str(path))
     if path.suffix == ".safetensors":
         return read_tensors(path)
-    export = "Where you trust it, export the weights alone: torch.save(model.state_dict(), 'weights.pt')."
-    try:
-        # Training scripts often store their arguments, which are plain data.
-        with torch.serialization.safe_globals([argparse.Namespace]):
-            content = torch.load(path, map_location="cpu", weights_only=True)
-    except pickle.UnpicklingError:
-        raise InputError(f"{path} needs full unpickling, which could run code, or is damaged. {export}") from None
-    except (RuntimeError, EOFError, OSError, LookupError, ValueError, TypeError, struct.error) as error:
-        raise InputError(f"{path} is not a readable checkpoint ({str(error)[:120]}). {export}") from None
-    return _find_state(content, path)
+    return _find_state(read_pickle(path), path)
 
 
-def _find_state(content: Any, path: Path) -> State:
-    if _is_state(content):
-        return dict(content)
-    if isinstance(content, Mapping):
-        nested = [key for key, value in content.items() if _is_state(value)]
-        known = [key for key in NESTS if key in nested]
-        if known or len(nested) == 1:
-            chosen = (known or nested)[0]
-            # Averaged weights, such as timm's state_dict_ema, are another model.
-            if others := [key for key in nested if key != chosen]:
-                log.warning(f"Took the weights under '{chosen}' and left out {listing(others, 4)}.")
-            return dict(content[chosen])
-    found = f"the entries {listing(content)}" if isinstance(content, Mapping) else type(content).__name__
-    raise InputError(f"Cannot tell where the weights are in {path}, which holds {found}. Save the state_dict alone.")
+def own_keys(state: State, net: nn.Module, quiet: bool = False) -> State:
+    """`state` under the keys of `net`: with no wrapper's prefix and, unless `net` is pruned too, no masks."""
+    return _apply_masks(strip_prefix(state, net, quiet), net)
 
 
-def _is_state(content: Any) -> bool:
-    return isinstance(content, Mapping) and bool(content) and all(isinstance(v, Tensor) for v in content.values())
-
-
-def strip_prefix(state: State, net: nn.Module) -> State:
+def strip_prefix(state: State, net: nn.Module, quiet: bool = False) -> State:
     """Drop a wrapper's prefix, such as `module.` or `model._orig_mod.`, from the keys."""
     wanted = set(net.state_dict())
     votes: Counter[str] = Counter()
     for key in state:
-        parts = key.split(".")
-        votes.update(
-            "".join(f"{part}." for part in parts[:i]) for i in range(len(parts)) if ".".join(parts[i:]) in wanted
-        )
-    best = [prefix for prefix, count in votes.items() if count == max(votes.values())]
+        starts = [0, *(place + 1 for place, letter in enumerate(key) if letter == ".")]
+        votes.update(key[:start] for start in starts if key[start:] in wanted)
+    most = max(votes.values(), default=0)
+    best = [prefix for prefix, count in votes.items() if count == most]
     if not best or "" in best:
         return state
     if len(best) > 1:
         raise InputError(f"The checkpoint holds several such models, under {listing(best)}. Save the one you mean.")
-    if others := [key for key in state if not key.startswith(best[0])]:
-        log.warning(f"Took the weights under '{best[0]}' and left out {listing(others, 4)}.")
-    return {key.removeprefix(best[0]): value for key, value in state.items() if key.startswith(best[0])}
+    prefix = best[0]
+    others = [key for key in state if not key.startswith(prefix)]
+    if others and not quiet:
+        log.warning(f"Took the weights under '{prefix}' and left out {listing(others, 4)}.")
+    return {key.removeprefix(prefix): value for key, value in state.items() if key.startswith(prefix)}
 
 
 def load_strictly(net: nn.Module, state: State, origin: str) -> None:
+    """Fill `net` with `state`, or say every way in which they differ."""
     wanted = net.state_dict()
     # Checkpoints from old versions of torch lack this counter, which no prediction depends on.
     missing = [key for key in wanted if key not in state and not key.endswith("num_batches_tracked")]
-    missing = [key for key in missing if not _tied_to_present(key, wanted, state)]
+    reshaped = [
+        f"{key} {list(value.shape)} for {list(wanted[key].shape)}"
+        for key, value in state.items()
+        if key in wanted and not nn.parameter.is_lazy(wanted[key]) and value.shape != wanted[key].shape
+    ]
     problems = {
-        "missing": missing,
+        "missing": [key for key in missing if not _tied_to_present(key, wanted, state)],
         "not in the model": [key for key in state if key not in wanted],
-        "of another shape": [
-            f"{key} {list(value.shape)} for {list(wanted[key].shape)}"
-            for key, value in state.items()
-            if key in wanted and not nn.parameter.is_lazy(wanted[key]) and value.shape != wanted[key].shape
-        ],
+        "of another shape": reshaped,
     }
     if any(problems.values()):
         found = "; ".join(f"{label}: {listing(keys, 4)}" for label, keys in problems.items() if keys)
-        raise InputError(f"The weights in {origin} do not fit the model ({found}). Check --model.")
+        # Position embeddings grow with the input.
+        advice = " If it was trained at another size, set data.size." if any("pos" in key for key in reshaped) else ""
+        raise InputError(f"The weights in {origin} do not fit the model ({found}). Check --model.{advice}")
     # The model's own state_dict carries its modules' versions, without which MNASNet will not load.
     wanted.update(state)
     net.load_state_dict(wanted)
 
 
+def _find_state(content: object, path: Path) -> State:
+    if not isinstance(content, Mapping):
+        raise InputError(f"{path} holds a {type(content).__name__}, not weights by name. Save the state_dict alone.")
+    nests = {key: value for key, value in content.items() if isinstance(value, Mapping)}
+    if any(_is_quantised(entries) for entries in (content, *nests.values())):
+        raise InputError(f"{path} holds quantised weights. Pass the weights as they were before quantisation.")
+    if _is_state(content):
+        return dict(content)
+    nested = [key for key, value in nests.items() if _is_state(value)]
+    known = [key for key in NESTS if key in nested]
+    if not known and len(nested) != 1:
+        raise InputError(
+            f"Cannot tell where the weights are in {path}, which holds the entries {listing(content)}. "
+            "Save the state_dict alone."
+        )
+    chosen = (known or nested)[0]
+    # Averaged weights, such as timm's state_dict_ema, are another model.
+    if others := [key for key in nested if key != chosen]:
+        log.warning(f"Took the weights under '{chosen}' and left out {listing(others, 4)}.")
+    return dict(nests[chosen])
+
+
+def _is_state(content: Mapping[object, object]) -> bool:
+    return bool(content) and all(isinstance(value, Tensor) for value in content.values())
+
+
+def _is_quantised(content: Mapping[object, object]) -> bool:
+    return any("_packed_params" in str(key) or getattr(value, "is_quantized", False) for key, value in content.items())
+
+
+def _apply_masks(state: State, net: nn.Module) -> State:
+    """torch.nn.utils.prune stores `weight` as `weight_orig` and `weight_mask`."""
+    wanted = net.state_dict()
+    state = dict(state)
+    for key in [key.removesuffix("_mask") for key in state if key.endswith("_mask") and key not in wanted]:
+        if f"{key}_orig" in state:
+            state[key] = state.pop(f"{key}_orig") * state.pop(f"{key}_mask")
+    return state
+
+
 def _tied_to_present(key: str, wanted: State, state: State) -> bool:
     """safetensors keeps one name of a tied tensor."""
-    return not nn.parameter.is_lazy(wanted[key]) and any(
-        other in wanted and not nn.parameter.is_lazy(wanted[other]) and wanted[other].is_set_to(wanted[key])
-        for other in state
-    )
+    if nn.parameter.is_lazy(wanted[key]):
+        return False
+    present = (wanted[other] for other in state if other in wanted)
+    return any(not nn.parameter.is_lazy(value) and value.is_set_to(wanted[key]) for value in present)

@@ -7,8 +7,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 import torch
-from torch import Tensor, nn
+from torch import nn
 
+from flint_cli.classifiers.predictor import Predictor
 from flint_cli.classifiers.taps import Tap, listening
 from flint_cli.config.training import Interpreter
 from flint_cli.support.errors import InputError, listing, suggestion
@@ -28,8 +29,10 @@ class Layers:
     repeated: list[str]
 
 
-def survey_layers(net: nn.Module, inputs: Tensor, layouts: Mapping[str, str]) -> Layers:
-    """Run `net` on normalised `inputs` (N, C, H, W) and note what each layer produces."""
+def survey_layers(predictor: Predictor, layouts: Mapping[str, str]) -> Layers:
+    """Run the predictor and note what each layer produces."""
+    net = predictor.net
+    inputs = predictor.normalise(predictor.mean.new_ones(13, *predictor.input_shape))
     modules = {name: m for name, m in net.named_modules() if name and not isinstance(m, NEVER_TAPPED)}
     for name in layouts:
         if name not in modules:

@@ -1,28 +1,29 @@
 """The classifier f behind one face: pixels in, logits and taps out."""
 
-import contextlib
+from collections.abc import Callable
 from typing import Self
 
 import torch
 from torch import Tensor, nn
 
 from flint_cli.classifiers.scores import Scores
-from flint_cli.classifiers.taps import Tap, listening
+from flint_cli.classifiers.taps import Tap, listening, recording_until_last
 from flint_cli.data.images import Preprocessing
+from flint_cli.support.devices import is_out_of_memory
 from flint_cli.support.progress import log
 
 
-class _Enough(Exception):
-    """Ends a forward pass at its last tap."""
-
-
 class Predictor(nn.Module):
+    """`bgr` is for a network that takes its colours in reverse order. Pixels are RGB all the same."""
+
     mean: Tensor
     std: Tensor
 
-    def __init__(self, net: nn.Module, preprocessing: Preprocessing, channels_last: bool):
+    def __init__(self, net: nn.Module, preprocessing: Preprocessing, channels_last: bool, bgr: bool = False):
         super().__init__()
         self.memory_format = torch.channels_last if channels_last else torch.contiguous_format
+        self.bgr = bgr
+        self.input_shape = (preprocessing.channels, *preprocessing.size)
         self.net = net.float()
         for parameter in net.parameters():
             if parameter.ndim == 4:
@@ -31,6 +32,7 @@ class Predictor(nn.Module):
         self.taps: list[Tap] = []
         self.frozen = False
         self._differentiable: bool | None = None
+        self._batch_limit: int | None = None
         self.register_buffer("mean", torch.tensor(preprocessing.mean).view(-1, 1, 1), persistent=False)
         self.register_buffer("std", torch.tensor(preprocessing.std).view(-1, 1, 1), persistent=False)
 
@@ -42,25 +44,24 @@ class Predictor(nn.Module):
         return super().train(mode and not self.frozen)
 
     def normalise(self, pixels: Tensor) -> Tensor:
-        return ((pixels - self.mean) / self.std).contiguous(memory_format=self.memory_format)
+        """The network's input (N, channels, H, W) for pixels of that shape in [0, 1]."""
+        inputs = (pixels - self.mean) / self.std
+        if self.bgr:
+            inputs = inputs.flip(1)
+        return inputs.contiguous(memory_format=self.memory_format)
 
     def logits(self, pixels: Tensor) -> Tensor:
         """Logits (N, C) for pixels (N, channels, H, W) in [0, 1]."""
-        return self.scores.logits(self.net(self.normalise(pixels)), len(pixels))
+        return self._within_memory(lambda part: [self._logits(part)], pixels)[0]
 
     def forward(self, pixels: Tensor) -> tuple[Tensor, list[Tensor]]:
-        """Logits (N, C) and each tap (N, h, w, channels), from one pass."""
-        found: dict[str, Tensor] = {}
-        with self._recording(found, stop=False):
-            logits = self.logits(pixels)
-        return logits, [tap.arrange(found[tap.name]) for tap in self.taps]
+        """Logits (N, C) and each tap (N, h, w, channels), from one pass on pixels (N, channels, H, W)."""
+        logits, *taps = self._within_memory(self._logits_and_taps, pixels)
+        return logits, taps
 
     def tapped(self, pixels: Tensor) -> list[Tensor]:
         """The taps alone, running f no further than the last of them."""
-        found: dict[str, Tensor] = {}
-        with contextlib.suppress(_Enough), self._recording(found, stop=True):
-            self.net(self.normalise(pixels))
-        return [tap.arrange(found[tap.name]) for tap in self.taps]
+        return self._within_memory(self._taps_alone, pixels)
 
     @torch.enable_grad()
     def passes_gradients(self, pixels: Tensor) -> bool:
@@ -71,10 +72,45 @@ class Predictor(nn.Module):
                 log.warning("AM+PI needs gradients, which the model cuts off with no_grad or detach.")
         return self._differentiable
 
-    def _recording(self, found: dict[str, Tensor], stop: bool) -> contextlib.AbstractContextManager[None]:
+    def _logits(self, pixels: Tensor) -> Tensor:
+        return self.scores.logits(self.net(self.normalise(pixels)), len(pixels))
+
+    def _logits_and_taps(self, pixels: Tensor) -> list[Tensor]:
+        found: dict[str, Tensor] = {}
+
         def record(name: str, output: Tensor) -> None:
             found[name] = output.clone()  # An in-place ReLU may come next.
-            if stop and len(found) == len(self.taps):
-                raise _Enough
 
-        return listening(self.net, [tap.name for tap in self.taps], record)
+        with listening(self.net, [tap.name for tap in self.taps], record):
+            logits = self._logits(pixels)
+        return [logits, *(tap.arrange(found[tap.name]) for tap in self.taps)]
+
+    def _taps_alone(self, pixels: Tensor) -> list[Tensor]:
+        found: dict[str, Tensor] = {}
+
+        def record(name: str, output: Tensor) -> None:
+            found[name] = output.clone()
+
+        with recording_until_last(self.net, [tap.name for tap in self.taps], record):
+            self.net(self.normalise(pixels))
+        return [tap.arrange(found[tap.name]) for tap in self.taps]
+
+    def _within_memory(self, run: Callable[[Tensor], list[Tensor]], pixels: Tensor) -> list[Tensor]:
+        """`run(pixels)`, in ever smaller batches for as long as memory runs out.
+
+        Not in training, where batch norm would notice, nor with gradients, whose memory is kept anyway.
+        """
+        if self.training or pixels.requires_grad:
+            return run(pixels)
+        while True:
+            size = min(self._batch_limit or len(pixels), len(pixels))
+            try:
+                if size == len(pixels):
+                    return run(pixels)
+                parts = [run(part) for part in pixels.split(size)]
+                return [torch.cat(tensors) for tensors in zip(*parts, strict=True)]
+            except (RuntimeError, MemoryError) as error:
+                if size <= 1 or not is_out_of_memory(error):
+                    raise
+            self._batch_limit = size // 2
+            log.warning(f"Out of memory with {size} images at a time. Going on with {self._batch_limit}.")

@@ -9,8 +9,11 @@ from torch import Tensor
 
 from flint_cli.config.model import Model
 from flint_cli.support.errors import InputError, listing
+from flint_cli.support.progress import log
 
 SCORE_KEYS = ("logits", "scores", "out", "output")
+# Odds of three million to one. A classifier that is this sure of one class is also sure of the other somewhere.
+LARGEST_LOGIT = 15
 
 
 @dataclass(frozen=True)
@@ -25,13 +28,17 @@ class Scores:
     form: str = "logits"
     outputs: list[int] | None = None
 
-    def logits(self, output: Any, count: int) -> Tensor:
-        """Logits (N, C) for `count` images. A model that squeezes its output drops the N of a lone image."""
+    def read(self, output: Any, count: int) -> Tensor:
+        """The chosen scores (N, outputs) of `count` images. A model that squeezes drops the N of a lone image."""
         entries = _entries(output)
         # Inception returns a bare tensor in eval mode, but `.logits` in training.
         scores = entries[self.key] if self.key else next(iter(entries.values()))
         scores = scores.reshape(count, -1).float()
-        scores = scores if self.outputs is None else scores[:, self.outputs]
+        return scores if self.outputs is None else scores[:, self.outputs]
+
+    def logits(self, output: Any, count: int) -> Tensor:
+        """Logits (N, C) from the model's `output` for `count` images."""
+        scores = self.read(output, count)
         tiny = torch.finfo(scores.dtype).tiny
         if scores.shape[1] > 1:
             return scores.clamp_min(tiny).log() if self.form == "probabilities" else scores
@@ -44,37 +51,58 @@ class Scores:
 def find_scores(output: Any, count: int, settings: Model, dense_outputs: Sequence[Tensor] = ()) -> Scores:
     """Work out how to read a model from its output on `count` real images.
 
-    Scores that come straight from a dense layer, among `dense_outputs`, are logits however small they are.
+    Scores that come straight from a dense layer, among `dense_outputs` (N, width), are logits however small they are.
     """
-    entries = {
-        key: value.reshape(count, -1).float()
-        for key, value in _entries(output).items()
-        if isinstance(value, Tensor)
-        and value.is_floating_point()
-        and value.shape[:1] == (count,)
-        and value.shape[2:].numel() == 1
-    }
+    entries = {key: value.reshape(count, -1).float() for key, value in _entries(output).items() if _fits(value, count)}
     key = _choose_entry(entries, settings.key)
-    scores = entries[key]
-    if not scores.isfinite().all():
+    # An odd image, such as a blank one, may give NaN. It is named later.
+    finite = entries[key].isfinite().all(1)
+    if not finite.any():
         raise InputError("The model's outputs are not finite. Check its weights, data.mean and data.std.")
+    scores = entries[key][finite]
     width = scores.shape[1]
     outputs = [settings.output] if settings.output is not None else list((settings.class_map or {}).values())
     if outputs and max(outputs) >= width:
         raise InputError(f"The recipe asks for output {max(outputs)}, but the model has {width}, counted from 0.")
-    raw = any(torch.equal(scores, dense) for dense in dense_outputs)
+    raw = any(len(dense) == count and torch.equal(scores, dense[finite]) for dense in dense_outputs)
+    return Scores(key or None, _form(scores, settings, raw), outputs or None)
+
+
+def check_not_regression(values: Tensor) -> None:
+    """Stop if a model's one output, `values` (N,) over many images, cannot be a logit."""
+    values = values[values.isfinite()]
+    if (values > 0).any() and (values < 0).any():
+        return
+    found = f"The model's one output runs from {values.min():.3g} to {values.max():.3g} and never changes sign"
+    if values.abs().max() > LARGEST_LOGIT:
+        raise InputError(
+            f"{found}, so this looks like a regression model, and flint explains classifiers. To explain "
+            "'above a threshold', return output - threshold. If it is a logit, pass --set model.scores=logits."
+        )
+    log.warning(f"{found}. It is read as a logit; if this is a regression model, the results will mean nothing.")
+
+
+def _form(scores: Tensor, settings: Model, raw: bool) -> str:
+    """What `scores` (N, outputs) are. `raw` says that they come straight from a dense layer."""
+    width = scores.shape[1]
     squashed = not raw and bool(((scores >= 0) & (scores <= 1)).all())
-    form = "logits"
     if settings.scores == "probabilities" or (settings.scores == "auto" and squashed):
-        form = "probabilities"
         if width > 1 and settings.output is None and (scores.sum(1) - 1).abs().max() > 0.01:
             raise InputError(
                 f"The model's {width} outputs lie in [0, 1] but do not sum to 1, like a multi-label model's. "
                 "Pick one to explain with --set model.output=N, or, if they are logits, --set model.scores=logits."
             )
-    elif width > 1 and scores.logsumexp(1).abs().max() < 1e-3:
-        form = "log-probabilities"
-    return Scores(key or None, form, outputs or None)
+        return "probabilities"
+    if width > 1 and scores.logsumexp(1).abs().max() < 1e-3:
+        return "log-probabilities"
+    return "logits"
+
+
+def _fits(value: object, count: int) -> bool:
+    """Whether `value` could be scores (N, outputs), perhaps with more axes of length 1."""
+    if not isinstance(value, Tensor) or not value.is_floating_point():
+        return False
+    return value.shape[:1] == (count,) and value.shape[2:].numel() == 1
 
 
 def _choose_entry(entries: dict[str, Tensor], key: str | None) -> str:

@@ -1,7 +1,7 @@
 """Reading hidden layers, whatever their layout, and leaving the model as it was."""
 
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -84,4 +84,23 @@ def listening(net: nn.Module, names: Iterable[str], listener: Callable[[str, Ten
     with ExitStack() as hooks:
         for name in names:
             hooks.callback(net.get_submodule(name).register_forward_hook(partial(hook, name)).remove)
+        yield
+
+
+class _Enough(Exception):
+    """Ends a forward pass at the last layer wanted."""
+
+
+@contextmanager
+def recording_until_last(net: nn.Module, names: list[str], listener: Callable[[str, Tensor], None]) -> Iterator[None]:
+    """As `listening`, but leave the context, and the forward pass in it, once every named layer has run."""
+    waiting = set(names)
+
+    def count(name: str, output: Tensor) -> None:
+        listener(name, output)
+        waiting.discard(name)
+        if not waiting:
+            raise _Enough
+
+    with suppress(_Enough), listening(net, names, count):
         yield

@@ -9,7 +9,7 @@ from flint_cli.config.fields import Count, Index, Section
 
 class Model(Section):
     name: str | None = None
-    """A built-in predictor, `torchvision:NAME`, `timm:NAME`, `FILE.py:FUNCTION` or a run folder."""
+    """A built-in predictor, `torchvision:NAME`, `timm:NAME`, `hf:OWNER/NAME`, `FILE.py:FUNCTION`, or a folder."""
     weights: str | None = None
     """A `.pt`, `.pth`, `.ckpt` or `.safetensors` file."""
     stages: Annotated[list[Annotated[list[Count], Field(min_length=1)]], Field(min_length=2)] = [
@@ -26,6 +26,10 @@ class Model(Section):
     """For a multi-label model: the one output to explain, as `no` or `yes`."""
     class_map: dict[str, Index] | None = None
     """The output of each class, for a model with more outputs than the data have classes."""
+    head_activation: Literal["relu", "gelu", "silu", "hardswish", "leaky-relu", "tanh", "sigmoid", "none"] | None = None
+    """What lies between the dense layers of a hub model's replaced head. Default: `relu`, with a warning."""
+    transform_input: bool | None = None
+    """Whether torchvision's GoogLeNet or Inception was built with this option. Default: true, with a warning."""
 
     @model_validator(mode="after")
     def _check(self) -> Self:

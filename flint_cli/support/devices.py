@@ -8,6 +8,8 @@ import torch
 
 from flint_cli.support.errors import InputError
 
+OUT_OF_MEMORY = ("out of memory", "allocate memory", "not enough memory")
+
 
 def choose_device(name: str) -> torch.device:
     if name == "auto":
@@ -28,7 +30,8 @@ def tune_process() -> None:
     torch.set_flush_denormal(True)
     # By default glibc hands each freed tensor back to the system, only to fault it in again on the next step.
     if platform.libc_ver()[0] == "glibc":
-        trim_threshold, mmap_threshold = -1, -3
+        trim_threshold = -1
+        mmap_threshold = -3
         ctypes.CDLL(None).mallopt(trim_threshold, 256 * 2**20)
         ctypes.CDLL(None).mallopt(mmap_threshold, 32 * 2**20)
 
@@ -40,5 +43,17 @@ def training_dtype(precision: str, device: torch.device) -> torch.dtype:
     if device.type == "cuda":
         return torch.bfloat16 if torch.cuda.get_device_capability(device)[0] >= 8 else torch.float16
     # Emulated bf16 is slower than fp32.
-    native = device.type == "cpu" and torch.cpu.get_capabilities().get("avx512_bf16")
-    return torch.bfloat16 if native else torch.float32
+    return torch.bfloat16 if device.type == "cpu" and _cpu_has_bf16() else torch.float32
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    """torch reports a failed allocation on the CPU or on MPS as a plain RuntimeError."""
+    if isinstance(error, MemoryError | torch.OutOfMemoryError):
+        return True
+    return isinstance(error, RuntimeError) and any(words in str(error) for words in OUT_OF_MEMORY)
+
+
+def _cpu_has_bf16() -> bool:
+    if hasattr(torch.cpu, "get_capabilities"):
+        return bool(torch.cpu.get_capabilities().get("avx512_bf16"))
+    return torch.cpu._is_avx512_bf16_supported()  # type: ignore[attr-defined, unused-ignore]

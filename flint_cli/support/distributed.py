@@ -1,6 +1,7 @@
 """Training in several processes under torchrun. With one process, all of this does nothing."""
 
 import gc
+import inspect
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -8,7 +9,8 @@ from typing import TypeVar
 
 import torch
 import torch.distributed as dist
-from torch import Tensor
+from torch import Tensor, nn
+from torch.nn.parallel import DistributedDataParallel
 
 from flint_cli.support.errors import InputError
 
@@ -32,7 +34,8 @@ def process_group(device: torch.device) -> Iterator[torch.device]:
     if device.type == "mps":
         raise InputError("torch cannot train in several processes on mps. Drop torchrun, or pass --device cpu.")
     if device.type == "cuda":
-        index, found = int(os.environ["LOCAL_RANK"]), torch.cuda.device_count()
+        index = int(os.environ["LOCAL_RANK"])
+        found = torch.cuda.device_count()
         if index >= found:
             raise InputError(
                 f"Each process needs its own CUDA device, but torch finds {found}. Lower --nproc-per-node."
@@ -48,6 +51,17 @@ def process_group(device: torch.device) -> Iterator[torch.device]:
         # The model's wrapper holds the group in a cycle. Were its threads to outlive Python, they would abort.
         gc.collect()
         dist.destroy_process_group()
+
+
+def replicated(module: nn.Module) -> nn.Module:
+    """`module`, with its gradients averaged over the processes. Each keeps its own buffers."""
+    if world_size() == 1:
+        return module
+    # Older versions of torch call the option broadcast_buffers.
+    known = inspect.signature(DistributedDataParallel).parameters
+    option = "forward_sync_buffers" if "forward_sync_buffers" in known else "broadcast_buffers"
+    # A static graph allows for auxiliary heads and switched-off terms, which never get a gradient.
+    return DistributedDataParallel(module, static_graph=True, **{option: False})  # type: ignore[arg-type]
 
 
 def wait_for_all() -> None:

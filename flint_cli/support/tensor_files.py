@@ -14,12 +14,13 @@ from flint_cli.support.files import write_bytes
 
 def write_tensors(path: Path, tensors: Mapping[str, Tensor]) -> None:
     # Copies, because the format takes neither tied nor channels-last tensors.
-    plain = {k: v.detach().cpu().clone(memory_format=torch.contiguous_format) for k, v in tensors.items()}
+    plain = {key: value.detach().cpu().clone(memory_format=torch.contiguous_format) for key, value in tensors.items()}
     write_bytes(path, save(plain))
 
 
 def read_tensors(path: Path) -> dict[str, Tensor]:
+    """The file's tensors, in memory of their own: Windows cannot replace a file that is still mapped."""
     try:
-        return load_file(path)
+        return {key: mapped.clone() for key, mapped in load_file(path).items()}
     except (OSError, SafetensorError) as error:
         raise InputError(f"{path} is missing or damaged ({error}). Restore it from a copy.") from None

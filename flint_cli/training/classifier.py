@@ -1,104 +1,77 @@
 """From a recipe's model settings to a predictor that runs, with its preprocessing."""
 
-import copy
 from collections import Counter
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-from flint_cli.classifiers.checkpoints import load_strictly, read_weights, strip_prefix
-from flint_cli.classifiers.hubs import build_hub_model
+from flint_cli.classifiers import sources
+from flint_cli.classifiers.checkpoints import read_weights
 from flint_cli.classifiers.predictor import Predictor
+from flint_cli.classifiers.source import Classifier, Request
 from flint_cli.classifiers.taps import listening
-from flint_cli.classifiers.user_code import build_from_file
 from flint_cli.config.data import Data
-from flint_cli.config.model import Model
-from flint_cli.config.model_names import BUILT_IN, kind_of
+from flint_cli.config.recipe import Recipe
 from flint_cli.data.appearance import common_size
 from flint_cli.data.images import Preprocessing
-from flint_cli.run.format import MANIFEST
-from flint_cli.run.run import Run
+from flint_cli.support.devices import is_out_of_memory
 from flint_cli.support.errors import InputError
-
-
-@dataclass(frozen=True)
-class Classifier:
-    """A loaded network and the `data` settings that it expects. Built-in ones wait for the data: no `net`."""
-
-    name: str
-    net: nn.Module | None
-    expects: dict[str, Any] = field(default_factory=dict)
-    run: Run | None = None
+from flint_cli.support.files import Json
+from flint_cli.support.progress import log
+from flint_cli.training import earlier_run
 
 
 def load_classifier(
-    settings: Model, trusted: bool, module: nn.Module | None = None, pretrained: bool = True
+    recipe: Recipe, trusted: bool, module: nn.Module | None = None, pretrained: bool = True
 ) -> Classifier:
-    """Without `pretrained`, a hub model with no weights file is left untrained and nothing is downloaded."""
-    name = settings.name
-    if not name:
-        raise InputError("No model is named. Pass --model torchvision:NAME, timm:NAME, FILE.py:FUNCTION or a run.")
-    kind = kind_of(name)
-    if kind == "built-in":
-        return Classifier(name, None)
-    if kind in ("torchvision", "timm"):
-        state = read_weights(Path(settings.weights)) if settings.weights else None
-        return Classifier(name, *build_hub_model(name, state, str(settings.weights), pretrained))
-    run = None
-    if kind == "run":
-        if not (Path(name) / MANIFEST).is_file():
-            raise InputError(
-                f"The model '{name}' is not a run folder, torchvision:NAME, timm:NAME, FILE.py:FUNCTION or one of "
-                f"{', '.join(BUILT_IN)}. A weights file goes after --weights, with its architecture after --model."
-            )
-        run = Run(Path(name), torch.device("cpu"), trusted=trusted)
-        net = run.model.predictor.net.requires_grad_(True)
-    elif kind == "file":
-        net = build_from_file(name, trusted)
-    elif module is None:
-        raise InputError("This recipe was fitted to a module in memory. Name one with --model FILE.py:FUNCTION.")
-    else:
-        net = copy.deepcopy(module)
-    apply_weights(net, settings)
-    if run:
-        return Classifier(run.manifest.model.name, net, asdict(run.preprocessing), run)
-    stem = next((layer for layer in net.modules() if isinstance(layer, nn.Conv2d)), None)
-    return Classifier(name, net, {"channels": stem.in_channels} if stem and stem.in_channels in (1, 3) else {})
+    """Without `pretrained`, a hub model with no weights file is left untrained and no weights are downloaded."""
+    request = _request(recipe, trusted=trusted, module=module, pretrained=pretrained, size=recipe.data.size)
+    return sources.load(request, [earlier_run.SOURCE, *sources.SOURCES])
 
 
-def apply_weights(net: nn.Module, settings: Model) -> None:
-    if settings.weights:
-        load_strictly(net, strip_prefix(read_weights(Path(settings.weights)), net), settings.weights)
+def build_for_data(recipe: Recipe, preprocessing: Preprocessing, outputs: int) -> nn.Module:
+    """The network of a source that had to wait for the data."""
+    request = _request(recipe, size=preprocessing.size, channels=preprocessing.channels, outputs=outputs)
+    net = sources.load(request).net
+    assert net is not None
+    return net
 
 
 def resolve_preprocessing(
-    settings: Data, expects: dict[str, Any], shapes: Counter[tuple[int, int, int]]
+    settings: Data, classifier: Classifier, shapes: Counter[tuple[int, int, int]]
 ) -> Preprocessing:
-    """The recipe's settings, else the model's own, else what the images' `shapes` suggest."""
+    """The recipe's settings, else the model's own, else what the images' `shapes` (height, width, channels) suggest."""
     given = settings.model_dump(include=set(Preprocessing.__dataclass_fields__), exclude_defaults=True)
-    implied = {"resize": "crop"} if settings.crop else {"crop": 1.0} if settings.resize == "squash" else {}
-    chosen: dict[str, Any] = expects | implied | given
+    chosen: Json = {key: value for key, value in asdict(classifier.expects).items() if value is not None}
+    if settings.crop:
+        chosen["resize"] = "crop"
+    elif settings.resize == "squash":
+        chosen["crop"] = 1.0
+    chosen |= given
     chosen["size"] = tuple(chosen.get("size") or common_size(shapes))
     channels = chosen.setdefault("channels", max((shape[2] for shape in shapes), default=3))
     if channels not in (1, 3):
         raise InputError(f"The model takes {channels} channels; flint reads grey and RGB images.")
     for key in {"mean", "std"} & set(chosen):
-        values = chosen[key] = tuple(chosen[key])
-        if len(values) > channels:
-            if key in given:
-                raise InputError(f"data.{key} has {len(values)} values, but the model takes one channel.")
-            chosen[key] = (sum(values) / len(values),)
+        values = tuple(chosen[key])
+        if len(values) > channels and key in given:
+            raise InputError(f"data.{key} has {len(values)} values, but the model takes one channel.")
+        chosen[key] = (sum(values) / len(values),) if len(values) > channels else values
+    if classifier.mean_warning and not {"mean", "std"} & set(given):
+        log.warning(classifier.mean_warning)
     return Preprocessing(**chosen)
 
 
 @torch.no_grad()
-def first_pass(net: nn.Module, preprocessing: Preprocessing, pixels: Tensor) -> tuple[Predictor, Any, list[Tensor]]:
+def first_pass(
+    net: nn.Module, preprocessing: Preprocessing, pixels: Tensor, bgr: bool = False
+) -> tuple[Predictor, Any, list[Tensor]]:
     """Wrap `net` and run it on `pixels` (N, C, H, W), in eval mode.
 
-    Returns the wrapper, the model's output, and the flat outputs of its dense layers.
+    Returns the wrapper, the model's output, and the flat outputs (N, width) of its dense layers.
     """
     names = [name for name, layer in net.named_modules() if isinstance(layer, nn.Linear)]
     dense: list[Tensor] = []
@@ -109,14 +82,19 @@ def first_pass(net: nn.Module, preprocessing: Preprocessing, pixels: Tensor) -> 
 
     # Channels-last is faster, but a model that calls .view on a feature map cannot take it.
     for channels_last in (True, False):
-        predictor = Predictor(net, preprocessing, channels_last).to(pixels.device).eval()
+        predictor = Predictor(net, preprocessing, channels_last, bgr).to(pixels.device).eval()
         try:
             with listening(net, names, note):
                 return predictor, net(predictor.normalise(pixels)), dense
-        except torch.OutOfMemoryError:
-            raise
         except Exception as error:  # Users' code can raise anything.
+            if is_out_of_memory(error):
+                raise
             fault = f"{type(error).__name__}: {error}"
     raise InputError(
         f"The model fails on input shaped {list(pixels.shape[1:])} ({fault}). Check data.size and data.channels."
     )
+
+
+def _request(recipe: Recipe, **details: Any) -> Request:
+    weights = recipe.model.weights
+    return Request(recipe.model, read_weights(Path(weights)) if weights else None, str(weights), **details)

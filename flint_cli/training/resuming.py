@@ -18,7 +18,8 @@ def check_unchanged(folder: Path, setup: Setup) -> None:
     before = Manifest.model_validate(documents.manifest)
     now = setup.manifest
     stored = validate(documents.recipe, str(folder / RECIPE))
-    old, new = flat_settings(stored), flat_settings(setup.recipe)
+    old = flat_settings(stored)
+    new = flat_settings(setup.recipe)
     moved_code = kind_of(before.model.name) == kind_of(now.model.name) == "file"
     free = FREE_ON_RESUME | ({"model.name"} if moved_code else set())
     changes = [f"{key} was {old[key]}" for key in new if key not in free and old[key] != new[key]]
@@ -26,6 +27,8 @@ def check_unchanged(folder: Path, setup: Setup) -> None:
         changes.append(f"it was a {before.mode} training")
     if before.data.fingerprints != now.data.fingerprints or before.classes != now.classes:
         changes.append("the data have changed")
+    if files := before.model.changed_files(now.model.code):
+        changes.append(f"the model's code has changed ({listing(files, 3)})")
     if not changes and before.model.starting_weights != now.model.starting_weights:
         changes.append("the model's weights have changed")
     if changes:

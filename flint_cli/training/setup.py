@@ -2,19 +2,17 @@
 
 import hashlib
 import platform
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib.metadata import version
 
 import torch
 from torch import nn
 
 import flint_cli
-from flint_cli.classifiers.builtin import build_builtin
-from flint_cli.classifiers.hubs import replace_head
 from flint_cli.classifiers.layers import choose_taps, survey_layers
-from flint_cli.classifiers.scores import find_scores
-from flint_cli.config.fields import MAX_CLASSES
-from flint_cli.config.model_names import kind_of
+from flint_cli.classifiers.predictor import Predictor
+from flint_cli.classifiers.scores import check_not_regression, find_scores
+from flint_cli.classifiers.source import Classifier
 from flint_cli.config.recipe import Recipe
 from flint_cli.config.training import default_attributes
 from flint_cli.data.appearance import Appearance, native_shapes
@@ -25,15 +23,12 @@ from flint_cli.interpreter.model import Flint
 from flint_cli.run.manifest import DataRecord, Manifest, ModelRecord
 from flint_cli.support.errors import InputError, listing
 from flint_cli.support.progress import log
-from flint_cli.training.classifier import (
-    Classifier,
-    apply_weights,
-    first_pass,
-    load_classifier,
-    resolve_preprocessing,
-)
+from flint_cli.training.class_names import class_names, fitting_classes
+from flint_cli.training.classifier import build_for_data, first_pass, load_classifier, resolve_preprocessing
+from flint_cli.training.earlier_run import EarlierClassifier
 
 PROBE_IMAGES = 13
+REGRESSION_IMAGES = 100
 SMALL_SET = 800
 
 
@@ -58,126 +53,170 @@ class Setup:
     test: ImageSet
 
 
+@dataclass(frozen=True)
+class _Images:
+    """The two splits. `classes` is empty while only the model's width can tell them."""
+
+    train: ImageSet
+    test: ImageSet
+    classes: list[str]
+    held_out: bool
+
+
 def set_up(job: Job, device: torch.device) -> Setup:
+    """Whatever can be wrong with the model or its taps is found before all the images are decoded."""
+    job = _with_own_recipe(job)
+    torch.manual_seed(job.recipe.seed)
+    classifier = _load_classifier(job)
+    images = _list_images(job, classifier, device)
+    predictor, outputs = _make_predictor(job, classifier, images)
+    images = replace(images, classes=fitting_classes(images.classes, outputs))
+    _tap(job, predictor, len(images.classes))
+    images = _read_images(images)
+    _choose_kind(job, predictor, images)
+    model = build_model(job.recipe, predictor, images.train, len(images.classes))
+    _announce(job.recipe, predictor, images)
+    return Setup(job.recipe, _manifest(job, classifier, predictor, images), model, images.train, images.test)
+
+
+def build_model(recipe: Recipe, predictor: Predictor, images: ImageSet, classes: int) -> Flint:
+    """A fresh interpreter on `predictor`, on the device of `images`."""
+    return Flint(predictor, recipe.interpreter, images.preprocessing, classes).to(images.device)
+
+
+def _with_own_recipe(job: Job) -> Job:
+    """The later steps fill in what the recipe leaves open, so they get a copy."""
     recipe = job.recipe.model_copy(deep=True)
     if not job.posthoc:
         if recipe.posthoc_only:
             raise InputError("This recipe is for a frozen classifier. Use `flint posthoc`, not `flint train`.")
         recipe.model.name = recipe.model.name or "convnet"
-    torch.manual_seed(recipe.seed)
-    classifier = load_classifier(recipe.model, job.trusted, job.module)
-    if job.posthoc and classifier.net is None and not recipe.model.weights:
+    return replace(job, recipe=recipe)
+
+
+def _load_classifier(job: Job) -> Classifier:
+    classifier = load_classifier(job.recipe, job.trusted, job.module)
+    if job.posthoc and classifier.net is None and not job.recipe.model.weights:
         raise InputError(f"The built-in {classifier.name} is untrained. Give --weights, or use `flint train`.")
-    if job.posthoc and getattr(classifier.net, "num_classes", None) == 0:
+    if job.posthoc and classifier.headless:
         raise InputError(f"{classifier.name} gives features, not class scores. Pass fine-tuned --weights.")
+    return classifier
+
+
+def _list_images(job: Job, classifier: Classifier, device: torch.device) -> _Images:
+    recipe = job.recipe
     source = job.images or read_source(recipe.data)
-    classes = _class_names(job, classifier, source)
+    classes = class_names(recipe, classifier, source, job.posthoc, job.fixed_classes)
     if classes:
         source = label_source(source, classes, recipe)
     if not job.posthoc and not source.train.labelled:
         raise InputError(f"To train one output (model.output), the data's classes must be {listing(classes)}.")
-    preprocessing = resolve_preprocessing(recipe.data, classifier.expects, native_shapes(source.train, recipe.data))
+    preprocessing = resolve_preprocessing(recipe.data, classifier, native_shapes(source.train, recipe.data))
     log.info(f"Input: {preprocessing.describe()}")
     splits = split_source(source, recipe.data, recipe.seed)
     if not len(splits.test):
         raise InputError("There are too few images to hold any out for testing. Add more to each class.")
-    train, test = (ImageSet(samples, preprocessing, recipe.data, device) for samples in (splits.train, splits.test))
+    train = ImageSet(splits.train, preprocessing, recipe.data, device)
+    test = ImageSet(splits.test, preprocessing, recipe.data, device)
+    return _Images(train, test, classes, splits.held_out)
 
-    net, inherit = classifier.net, recipe.model.output is None and not recipe.model.class_map
+
+def _make_predictor(job: Job, classifier: Classifier, images: _Images) -> tuple[Predictor, int]:
+    """The predictor, which knows how to read its scores but has no taps yet, and the number of its classes."""
+    settings = job.recipe.model
+    net = classifier.net
+    keeps_outputs = settings.output is None and not settings.class_map
     if net is None:
-        if not classes:
+        if not images.classes:
             raise InputError("A built-in model needs its classes. Name them with --classes.")
-        shape = (preprocessing.channels, *preprocessing.size)
-        net = build_builtin(classifier.name, recipe.model.stages, shape, len(classes))
-        apply_weights(net, recipe.model)
-    elif not job.posthoc and kind_of(classifier.name) in ("torchvision", "timm") and not recipe.model.class_map:
-        replace_head(net, len(classes))
-        inherit = False
-    probe = train.probe(PROBE_IMAGES)
-    predictor, output, dense = first_pass(net, preprocessing, probe)
-    earlier = classifier.run.manifest.model if classifier.run else None
-    predictor.scores = earlier.scores if earlier and inherit else find_scores(output, len(probe), recipe.model, dense)
-    classes = _fitting_classes(classes, predictor.scores.logits(output, len(probe)).shape[1])
-    layers = survey_layers(net, predictor.normalise(probe), recipe.interpreter.layouts)
-    predictor.taps = choose_taps(layers, recipe.interpreter, recipe.seed)
+        net = build_for_data(job.recipe, images.train.preprocessing, len(images.classes))
+    elif not job.posthoc and classifier.new_head and not settings.class_map:
+        classifier.new_head(net, len(images.classes))
+        keeps_outputs = False
+    probe = images.train.probe(PROBE_IMAGES)
+    predictor, output, dense = first_pass(net, images.train.preprocessing, probe, classifier.bgr)
+    if isinstance(classifier, EarlierClassifier) and keeps_outputs:
+        predictor.scores = classifier.manifest.model.scores
+    else:
+        predictor.scores = find_scores(output, len(probe), settings, dense)
+        if job.posthoc and keeps_outputs and settings.scores == "auto":
+            _check_not_regression(predictor, predictor.scores.read(output, len(probe)).shape[1], images.train)
+    return predictor, predictor.scores.logits(output, len(probe)).shape[1]
+
+
+@torch.no_grad()
+def _check_not_regression(predictor: Predictor, outputs: int, images: ImageSet) -> None:
+    """A lone output is tried on more images, so that a rare class shows too."""
+    if outputs == 1 and predictor.scores.form == "logits":
+        batches = images.probe(REGRESSION_IMAGES).split(images.batch_size)
+        check_not_regression(torch.cat([predictor.logits(pixels)[:, 1] for pixels in batches]))
+
+
+def _tap(job: Job, predictor: Predictor, classes: int) -> None:
+    settings = job.recipe.interpreter
+    predictor.taps = choose_taps(survey_layers(predictor, settings.layouts), settings, job.recipe.seed)
     if job.posthoc:
         predictor.freeze()
-    recipe.interpreter.attributes = recipe.interpreter.attributes or default_attributes(len(classes))
-    suits_class_maps = predictor.taps[-1].cells > 1 and recipe.interpreter.attributes >= len(classes)
-    if recipe.interpreter.kind == "class-maps" and not suits_class_maps:
+    settings.attributes = settings.attributes or default_attributes(classes)
+    if settings.kind == "class-maps" and not _suits_class_maps(job.recipe, predictor, classes):
         raise InputError("interpreter.kind class-maps needs an attribute per class, and a last tap with a grid.")
-    train, test = train.checked("Reading training images"), test.checked("Reading test images")
-    small = job.posthoc and len(train) < SMALL_SET and suits_class_maps
-    recipe.interpreter.kind = recipe.interpreter.kind or ("class-maps" if small else "maps")
-    model = Flint(predictor, recipe.interpreter, preprocessing, len(classes)).to(device)
+
+
+def _read_images(images: _Images) -> _Images:
+    train = images.train.checked("Reading training images")
+    test = images.test.checked("Reading test images")
+    return replace(images, train=train, test=test)
+
+
+def _choose_kind(job: Job, predictor: Predictor, images: _Images) -> None:
+    if job.recipe.interpreter.kind is None:
+        small = job.posthoc and len(images.train) < SMALL_SET
+        by_class = small and _suits_class_maps(job.recipe, predictor, len(images.classes))
+        job.recipe.interpreter.kind = "class-maps" if by_class else "maps"
+
+
+def _suits_class_maps(recipe: Recipe, predictor: Predictor, classes: int) -> bool:
+    return predictor.taps[-1].cells > 1 and (recipe.interpreter.attributes or 0) >= classes
+
+
+def _announce(recipe: Recipe, predictor: Predictor, images: _Images) -> None:
     log.info(f"Taps: {'; '.join(tap.describe() for tap in predictor.taps)}")
     log.info(
-        f"{len(train):,} training and {len(test):,} {'held-out' if splits.held_out else 'test'} images, "
-        f"{len(classes):,} classes, {recipe.interpreter.attributes:,} attributes, on {device}"
+        f"{len(images.train):,} training and {len(images.test):,} {'held-out' if images.held_out else 'test'} images, "
+        f"{len(images.classes):,} classes, {recipe.interpreter.attributes:,} attributes, on {images.train.device}"
     )
-    sets = {"train": train, "test": test}
-    manifest = Manifest(
+
+
+def _manifest(job: Job, classifier: Classifier, predictor: Predictor, images: _Images) -> Manifest:
+    earlier = classifier.manifest.model if isinstance(classifier, EarlierClassifier) else None
+    splits = {"train": images.train, "test": images.test}
+    versions = {"flint": flint_cli.__version__, "python": platform.python_version()}
+    versions |= {name: version(name) for name in ("torch", "torchvision", "numpy", "pillow")}
+    return Manifest(
         mode="posthoc" if job.posthoc else "joint",
-        classes=classes,
-        preprocessing=preprocessing,
+        classes=images.classes,
+        preprocessing=images.train.preprocessing,
         model=ModelRecord(
             name=classifier.name,
-            stages=earlier.stages if earlier else recipe.model.stages,
-            outputs=earlier.outputs if earlier else len(classes),
+            stages=earlier.stages if earlier else job.recipe.model.stages,
+            outputs=earlier.outputs if earlier else len(images.classes),
             channels_last=predictor.memory_format == torch.channels_last,
             scores=predictor.scores,
-            starting_weights=_digest(net),
+            starting_weights=_digest(predictor.net),
+            notes=classifier.notes,
+            code=classifier.code,
+            bgr=classifier.bgr,
         ),
         taps=predictor.taps,
         data=DataRecord(
-            source=recipe.data.path or recipe.data.dataset or "",
-            fingerprints={name: images.samples.fingerprint() for name, images in sets.items()},
-            images={name: len(images) for name, images in sets.items()},
-            held_out=splits.held_out,
-            appearance=Appearance.measure(train),
+            source=job.recipe.data.path or job.recipe.data.dataset or "",
+            fingerprints={name: split.samples.fingerprint() for name, split in splits.items()},
+            images={name: len(split) for name, split in splits.items()},
+            held_out=images.held_out,
+            appearance=Appearance.measure(images.train),
         ),
-        versions={"flint": flint_cli.__version__, "python": platform.python_version()}
-        | {name: version(name) for name in ("torch", "torchvision", "numpy", "pillow")},
+        versions=versions,
     )
-    return Setup(recipe, manifest, model, train, test)
-
-
-def _class_names(job: Job, classifier: Classifier, source: Source) -> list[str]:
-    """The classes in output order; empty if only the model's width can tell."""
-    settings, found = job.recipe, source.train.classes
-    given = settings.data.classes or (classifier.run.classes if classifier.run and job.posthoc else None)
-    if not job.posthoc and (not source.train.labelled or len(found) < 2):
-        raise InputError(f"Training needs two or more labelled classes; found {listing(found) or 'no labels'}.")
-    if settings.model.class_map:
-        if job.fixed_classes:
-            raise InputError("The recipe's model.class_map already names the classes. Drop --classes.")
-        classes = list(settings.model.class_map)
-    elif settings.model.output is not None:
-        classes = settings.data.classes or ["no", "yes"]
-    elif not given:
-        classes = found
-    elif job.fixed_classes or classifier.run or not source.named:
-        classes = given
-    else:
-        fits = set(found) <= set(given) if job.posthoc else set(found) == set(given)
-        if not fits:
-            log.info(f"The classes found in the data replace the recipe's: {listing(found)}.")
-        classes = given if fits else found
-    if len(classes) > MAX_CLASSES:
-        raise InputError(f"{len(classes):,} classes are over the limit of {MAX_CLASSES:,}.")
-    return classes
-
-
-def _fitting_classes(classes: list[str], outputs: int) -> list[str]:
-    if outputs > MAX_CLASSES:
-        raise InputError(f"{outputs:,} outputs are over the limit of {MAX_CLASSES:,}. Pick some in model.class_map.")
-    if classes and len(classes) != outputs:
-        raise InputError(
-            f"The model has {outputs} outputs, but there are {len(classes)} classes ({listing(classes, 5)}). "
-            "Name every output in order with --classes, or give each class its output in the recipe: "
-            f"model.class_map: {{{classes[0]}: 0, ...}}."
-        )
-    return classes or [str(number) for number in range(outputs)]
 
 
 def _digest(net: nn.Module) -> str:

@@ -1,0 +1,98 @@
+"""What a source of classifiers is asked for, and what it answers."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Self
+
+from torch import nn
+
+from flint_cli.classifiers.checkpoints import State, load_strictly, own_keys
+from flint_cli.config.model import Model
+from flint_cli.data.images import Preprocessing
+from flint_cli.support.files import Json
+
+
+@dataclass(frozen=True)
+class Request:
+    """The classifier that `settings` name, holding the weights `state`, which were read from `origin`.
+
+    Without `state` or `pretrained`, a hub's model is left untrained and no weights are downloaded.
+    `size`, `channels` and `outputs` are None until they are known. `notes` are given when a run is reopened.
+    """
+
+    settings: Model
+    state: State | None = None
+    origin: str = ""
+    trusted: bool = False
+    pretrained: bool = True
+    module: nn.Module | None = None
+    size: tuple[int, int] | None = None
+    channels: int | None = None
+    outputs: int | None = None
+    notes: Json = field(default_factory=dict)
+
+    @property
+    def name(self) -> str:
+        return self.settings.name or ""
+
+    @property
+    def downloads(self) -> bool:
+        return self.pretrained and self.state is None
+
+    def fill(self, net: nn.Module) -> nn.Module:
+        """`net` with the weights asked for, if there are any."""
+        if self.state is not None:
+            load_strictly(net, own_keys(self.state, net), self.origin)
+        return net
+
+
+@dataclass(frozen=True)
+class Expected:
+    """The `data` settings that a model asks for. None leaves one to the images."""
+
+    size: tuple[int, int] | None = None
+    channels: int | None = None
+    resize: str | None = None
+    crop: float | None = None
+    interpolation: str | None = None
+    mean: tuple[float, ...] | None = None
+    std: tuple[float, ...] | None = None
+
+    @classmethod
+    def of_stem(cls, net: nn.Module) -> Self:
+        """The channels of the first convolution."""
+        stem = next((layer for layer in net.modules() if isinstance(layer, nn.Conv2d)), None)
+        return cls(channels=stem.in_channels if stem else None)
+
+
+@dataclass(frozen=True)
+class Classifier:
+    """A loaded network, and what its source knows about it."""
+
+    name: str
+    net: nn.Module | None
+    """None if it is built to suit the data: ask again with `size`, `channels` and `outputs`."""
+    expects: Expected | Preprocessing = field(default_factory=Expected)
+    classes: list[str] | None = None
+    """Its own names for its outputs."""
+    notes: Json = field(default_factory=dict)
+    """What the source needs, beside the name and the weights, to build it again. The run stores them."""
+    code: dict[str, str] = field(default_factory=dict)
+    """A digest of each file of other people's code that was run, by its name."""
+    bgr: bool = False
+    """Whether it takes its colours in reverse order."""
+    headless: bool = False
+    """Whether it lacks a trained last layer."""
+    new_head: Callable[[nn.Module, int], None] | None = None
+    """Gives `net` a fresh last layer with so many outputs, for `flint train`."""
+    mean_warning: str | None = None
+    """A doubt about its normalisation, shown unless the recipe states one."""
+
+
+@dataclass(frozen=True)
+class Source:
+    """`form` is how a user names its models, for messages; `claims` tells whether a name is one of them."""
+
+    form: str | None
+    claims: Callable[[str], bool]
+    load: Callable[[Request], Classifier]

@@ -1,0 +1,120 @@
+"""timm's classifiers, as `timm:NAME` or `timm:hf-hub:OWNER/NAME`."""
+
+from typing import Any
+
+from torch import nn
+
+from flint_cli.classifiers.checkpoints import State, own_keys
+from flint_cli.classifiers.fine_tuned import (
+    fill_fine_tuned,
+    hub_errors,
+    position_tokens,
+    replace_head,
+    trained_size,
+)
+from flint_cli.classifiers.source import Classifier, Expected, Request, Source
+from flint_cli.support.errors import InputError, suggestion
+from flint_cli.support.files import Json
+from flint_cli.support.progress import log
+
+PREFIX = "timm:"
+HUB_PREFIXES = ("hf-hub:", "hf_hub:")
+
+
+def _load(request: Request) -> Classifier:
+    try:
+        import timm
+    except ImportError:
+        raise InputError(f"{request.name} needs the timm package. Run: pip install timm") from None
+    model = request.name.removeprefix(PREFIX)
+    if not model.startswith(HUB_PREFIXES) and not timm.is_model(model):
+        raise InputError(f"timm has no model '{model}'. {suggestion(model, timm.list_models())}")
+    with hub_errors(request.name):
+        notes = request.notes or _hub_notes(model)
+        # A run holds a hub model's description, so that it reopens offline.
+        net = _create(request, request.notes.get("architecture", model), request.notes.get("arguments", {}))
+    config = timm.data.resolve_model_data_config(net)
+    size = tuple(config["input_size"][1:])
+    if not request.notes and (other := _other_size(net, request, size)):
+        with hub_errors(request.name):
+            resized = _create(request, model, {"img_size": other})
+        # Weights made for the usual size may still suit a model that adapts to its input.
+        if _misfits(resized, request.state) <= _misfits(net, request.state):
+            net = resized
+            size = other
+            notes["arguments"] = notes.get("arguments", {}) | {"img_size": list(other)}
+    if request.state:
+        _add_missing_head(net, request.state)
+        notes = notes | fill_fine_tuned(net, request)
+    names = net.pretrained_cfg.get("label_names")
+    return Classifier(
+        request.name,
+        net,
+        _expected(config, size, net, request.name),
+        classes=names if isinstance(names, list) and len(names) == net.num_classes else None,
+        notes=notes,
+        headless=net.num_classes == 0,
+        new_head=_new_head,
+    )
+
+
+def _create(request: Request, model: str, arguments: Json) -> Any:
+    import timm
+
+    tupled = {key: tuple(value) if isinstance(value, list) else value for key, value in arguments.items()}
+    return timm.create_model(model, pretrained=request.downloads, **tupled)
+
+
+def _hub_notes(model: str) -> Json:
+    from timm.models import load_model_config_from_hf
+
+    if not model.startswith(HUB_PREFIXES):
+        return {}
+    _, architecture, arguments = load_model_config_from_hf(model.partition(":")[2])
+    return {"architecture": architecture, "arguments": arguments}
+
+
+def _other_size(net: Any, request: Request, usual: tuple[int, int]) -> tuple[int, int] | None:
+    """The size to build the model for, if it takes only one and the recipe or the weights call for another."""
+    if not net.pretrained_cfg.get("fixed_input_size"):
+        return None
+    size = request.size or trained_size(request.state, usual, position_tokens(net.state_dict()))
+    return None if size == usual else size
+
+
+def _misfits(net: nn.Module, state: State | None) -> int:
+    saved = own_keys(state, net, quiet=True) if state else {}
+    return sum(key in saved and saved[key].shape != value.shape for key, value in net.state_dict().items())
+
+
+def _expected(config: Json, size: tuple[int, int], net: nn.Module, name: str) -> Expected:
+    if config["crop_mode"] == "border" or config["crop_pct"] > 1:
+        log.warning(f"timm pads the images of {name}; flint crops them, so its outputs will differ from timm's.")
+    return Expected(
+        size=size,
+        channels=Expected.of_stem(net).channels or 3,
+        resize="squash" if config["crop_mode"] == "squash" else "crop",
+        crop=min(config["crop_pct"], 1.0),
+        interpolation=config["interpolation"],
+        mean=tuple(config["mean"]),
+        std=tuple(config["std"]),
+    )
+
+
+def _add_missing_head(net: Any, state: State) -> None:
+    """timm builds no head for weights pretrained without labels, such as DINOv2's, but a fine-tuned file has one."""
+    head = f"{net.pretrained_cfg.get('classifier')}."
+    if net.num_classes == 0 and any(key.startswith(head) for key in own_keys(state, net, quiet=True)):
+        net.reset_classifier(2)  # The weights then give it its size.
+
+
+def _new_head(net: Any, classes: int) -> None:
+    if net.num_classes == classes:
+        return
+    if hasattr(net, "reset_classifier"):
+        net.reset_classifier(classes)
+    else:
+        replace_head(net, classes)
+
+
+SOURCE = Source(f"{PREFIX}NAME", lambda name: name.startswith(PREFIX), _load)

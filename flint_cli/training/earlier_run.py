@@ -1,0 +1,33 @@
+"""A run folder as a source of classifiers. It stands apart from the other sources because it opens runs."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import torch
+
+from flint_cli.classifiers.source import Classifier, Request, Source
+from flint_cli.run.format import MANIFEST, WEIGHTS
+from flint_cli.run.manifest import Manifest
+from flint_cli.run.predictor import rebuild_classifier
+from flint_cli.run.run import Run
+from flint_cli.support.tensor_files import read_tensors
+
+
+@dataclass(frozen=True, kw_only=True)
+class EarlierClassifier(Classifier):
+    """It goes by the name of its first source, so that a new run does not depend on the old one's folder."""
+
+    manifest: Manifest
+
+
+def _load(request: Request) -> Classifier:
+    folder = Path(request.name)
+    manifest = Run(folder, torch.device("cpu")).manifest
+    classifier = rebuild_classifier(folder, manifest, read_tensors(folder / WEIGHTS), None, request.trusted)
+    assert classifier.net is not None
+    request.fill(classifier.net).requires_grad_(True)
+    classifier = replace(classifier, classes=None, mean_warning=None)
+    return EarlierClassifier(**vars(classifier), manifest=manifest)
+
+
+SOURCE = Source("a run folder", lambda name: (Path(name) / MANIFEST).is_file(), _load)
