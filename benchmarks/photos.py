@@ -17,6 +17,7 @@ ROOT = OUTPUT / "photos"
 RESNET = "resnet18.a1_in1k"
 MEAN = torch.tensor([0.485, 0.456, 0.406]).view(3, 1, 1)
 STD = torch.tensor([0.229, 0.224, 0.225]).view(3, 1, 1)
+EARLY_STAGES = ("conv1", "bn1", "layer1", "layer2")
 PLANTED_SIDE = 128
 PLANTED_CLASSES = 4
 # A mark, and the share of one class that has it.
@@ -84,14 +85,19 @@ def predict(net, pixels):
     return torch.cat([net(normalised(batch)).argmax(1) for batch in pixels.split(16)])
 
 
-def fine_tune(classifier, folder, seed, epochs, frozen, rate=1e-3):
-    """AdamW on one cycle, in batches of 32 with flips. Modules whose names start with `frozen` are left alone."""
+def fine_tune(classifier, folder, seed, epochs, frozen, afresh=(), rate=1e-3):
+    """AdamW on one cycle, in batches of 32 with flips.
+
+    Modules whose names start with `frozen` are left alone, and those in `afresh` lose their pretrained weights.
+    """
     if classifier.weights.exists():
         return classifier
     started = time.perf_counter()
     torch.manual_seed(seed)
     _, pixels, labels = read_folder(folder, classifier.side)
     net = timm.create_model(classifier.model, pretrained=True, num_classes=int(labels.max()) + 1)
+    for name in afresh:
+        net.get_submodule(name).load_state_dict(timm.create_model(classifier.model).get_submodule(name).state_dict())
     net.to(memory_format=torch.channels_last).train()
     for name, module in net.named_children():
         if name.startswith(frozen):
@@ -120,7 +126,7 @@ def waterbirds(data, seed, balanced=False):
     name = f"waterbirds-{'balanced-' if balanced else ''}{seed}"
     classifier = Classifier(name, ROOT / f"{name}.pt", data / "waterbirds/images", 224)
     folder = data / ("waterbirds/tuning" if balanced else "waterbirds/images/train")
-    return fine_tune(classifier, folder, seed, 8 if balanced else 2, ("conv1", "bn1", "layer1", "layer2"))
+    return fine_tune(classifier, folder, seed, 8 if balanced else 2, EARLY_STAGES)
 
 
 def waterbirds_truth(data):
@@ -174,12 +180,15 @@ class Case:
         return root
 
     def classifier(self, marked=True, retrained=False):
-        """The cases take turns at seeds 0, 1 and 2. A retrained model has a seed of its own."""
+        """The cases take turns at seeds 0, 1 and 2. A retrained model has a seed of its own.
+
+        The late stages start afresh: ImageNet's weights know these very photos, and would have no need of a mark.
+        """
         folder = self.folder(marked)
         name = folder.name + ("-retrained" if retrained else "")
         classifier = Classifier(name, ROOT / f"{name}.pt", folder, PLANTED_SIDE)
         seed = self.number % 3 + (100 if retrained else 0)
-        return fine_tune(classifier, folder / "train", seed, 4, ("conv1", "bn1", "layer1"), rate=3e-3)
+        return fine_tune(classifier, folder / "train", seed, 4, EARLY_STAGES, ("layer3", "layer4"), rate=2e-3)
 
     def true_effect(self, net):
         """How many more of the other classes' test photos `net` gives the marked class once they have the mark."""

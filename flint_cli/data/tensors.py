@@ -27,7 +27,7 @@ class Normalisation:
 
     def undo(self, inputs: np.ndarray) -> np.ndarray:
         """Pixels on the scale of 0 to 255, unrounded, for `inputs` (..., C)."""
-        return (inputs * np.float32(self.std) + np.float32(self.mean)) * 255
+        return (inputs * np.array(self.std, np.float32) + np.array(self.mean, np.float32)) * 255
 
 
 def read_dataset(data: TensorData, known: Normalisation | None) -> tuple[Source, Normalisation]:

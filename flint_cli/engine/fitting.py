@@ -98,10 +98,11 @@ def _train(folder: Path, prepared: Prepared) -> None:
     measures = finish(folder, setup, prepared.readings("Finding relevance"), trainer.history)
     for warning in measures.warnings:
         log.warning(warning)
-    stored = TrainingMeasures(
-        **dict(measures) | {"warnings": prepared.warnings + measures.warnings},
-        classifier_warnings=prepared.warnings,
-        training_seconds=round(seconds, 1),
-    )
+    additions = {
+        "warnings": prepared.warnings + measures.warnings,
+        "classifier_warnings": prepared.warnings,
+        "training_seconds": round(seconds, 1),
+    }
+    stored = TrainingMeasures.model_validate(dict(measures) | additions)
     write_json(folder / METRICS, stored.to_dict())
     checkpoint.unlink()
