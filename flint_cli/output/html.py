@@ -10,6 +10,7 @@ from PIL import Image
 from flint_cli.engine.illustrations import Sample
 from flint_cli.output import summary
 from flint_cli.output.pictures.tiles import TILE, map_tile, tile
+from flint_cli.support.text import without_controls
 
 
 @dataclass
@@ -26,7 +27,7 @@ def render_page(template: str, **content: object) -> str:
     loader = PackageLoader("flint_cli.output")
     pages = Environment(loader=loader, autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
     pages.filters |= {"percent": summary.percent, "number": summary.number}
-    return pages.get_template(template).render(content)
+    return without_controls(pages.get_template(template).render(content))
 
 
 def data_uri(picture: Image.Image) -> str:

@@ -67,8 +67,10 @@ def _cell(value: Any) -> Any:
 
 
 def read_text(path: Path) -> str:
+    """UTF-8, or the UTF-16 that Excel and PowerShell write. The json module's rule for encodings suits any text."""
     try:
-        return path.read_text(encoding="utf-8-sig")
+        content = path.read_bytes()
+        return io.TextIOWrapper(io.BytesIO(content), json.detect_encoding(content)).read()
     except UnicodeDecodeError:
         raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
     except OSError as error:

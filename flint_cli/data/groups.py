@@ -1,0 +1,103 @@
+"""A table that puts images in groups, for `flint evaluate --groups`."""
+
+import os
+from collections.abc import Callable
+from pathlib import Path
+
+from flint_cli.data.labels import missing_labels, one_spelling
+from flint_cli.data.lookup import ImageIndex, written_path
+from flint_cli.data.samples import Samples
+from flint_cli.data.sheet import Row, Sheet, read_sheet
+from flint_cli.data.split_names import split_kind
+from flint_cli.support.errors import InputError, listing
+from flint_cli.support.progress import log
+
+GROUP_HEADINGS = (
+    "groups?",
+    "(sub)?groups?(id|name|label|idx|index)?",
+    "slice|cohort|stratum|segment|subpopulation|domain|environment|env",
+)
+_NOT_GROUPS = ("labels?|class|classname|category|target|y|id",)
+
+
+def read_groups(path: Path, samples: Samples) -> list[str | None]:
+    """Each sample's group, or None where the table gives it none. Rows for other images are passed over."""
+    find = _Files(samples, path.parent).find if samples.are_files else _array_finder(samples)
+    sheet = read_sheet(path, lambda text: bool(find(text)), GROUP_HEADINGS)
+    image = _only(sheet, sheet.image_columns(lambda text: bool(find(text))), "image")
+    group = _only(sheet, _group_columns(sheet, image), "group")
+    missing = missing_labels(sheet.values(group))
+    rows = [row for row in sheet.rows if row.cells[group] not in missing]
+    spellings = one_spelling((row.cells[group] for row in rows), path)
+    wanted = [samples.name(index) for index in range(len(samples))]
+    names = set(wanted)
+    listed: dict[str, Row] = {}
+    for row in rows:
+        text = row.cells[image]
+        found = find(text)
+        if names.isdisjoint(found):
+            continue
+        if len(found) > 1:
+            raise InputError(
+                f"{path}, line {row.line}: '{text}' is ambiguous: it could be {listing(found, 3)}. "
+                "Give more of each image's path."
+            )
+        earlier = listed.setdefault(found[0], row)
+        if spellings[earlier.cells[group]] != spellings[row.cells[group]]:
+            raise InputError(
+                f"{path}: '{text}' is ambiguous: lines {earlier.line} and {row.line} give it different groups. "
+                "Keep one, or give more of each image's path."
+            )
+    if not listed:
+        raise InputError(
+            f"{path} gives a group to none of these {len(samples):,} images. It lists "
+            f"{listing(sheet.values(image), 2)}, and the images are {listing(wanted, 2)}. Check --data and --split."
+        )
+    log.info(f"Groups: {len(listed):,} images, by the columns {sheet.quoted([image, group])} of {path}")
+    return [spellings[listed[name].cells[group]] if name in listed else None for name in wanted]
+
+
+class _Files:
+    """It knows every image listed with the samples, so that a name shared with a training image is seen to be."""
+
+    def __init__(self, samples: Samples, table_folder: Path):
+        origin = Path(samples.origin)
+        self.folders = (table_folder, origin.parent if origin.is_file() else origin, Path())
+        self.names = {_absolute(image): str(image) for image in samples.images}
+        self.real_names = {os.path.realpath(image): str(image) for image in samples.images}
+        self.index = ImageIndex(self.names)
+
+    def find(self, text: str) -> list[str]:
+        """The names of the images that `text` could mean. A whole path is surer than the end of one."""
+        for folder in self.folders:
+            path = written_path(text, folder)
+            if name := self.names.get(_absolute(path)) or self.real_names.get(os.path.realpath(path)):
+                return [name]
+        return [self.names[path] for path in self.index.find(text)]
+
+
+def _absolute(path: Path) -> Path:
+    """With links left as they are, since a table may name the link."""
+    return Path(os.path.normpath(path.absolute()))
+
+
+def _array_finder(samples: Samples) -> Callable[[str], list[str]]:
+    names = {samples.name(index) for index in range(len(samples))}
+    return lambda text: [text] if text in names else []
+
+
+def _group_columns(sheet: Sheet, image: int) -> list[int]:
+    others = [column for column in sheet.filled_columns() if column != image]
+    if headed := sheet.headed(GROUP_HEADINGS, others):
+        return headed
+    labels = sheet.headed(_NOT_GROUPS, others)
+    splits = [column for column in others if all(map(split_kind, set(sheet.values(column))))]
+    return [column for column in others if column not in labels + splits] or others
+
+
+def _only(sheet: Sheet, columns: list[int], role: str) -> int:
+    if len(columns) == 1:
+        return columns[0]
+    fault = f"several columns that could be the {role}" if columns else f"no column for the {role}"
+    found = sheet.quoted(columns or range(len(sheet.headings)))
+    raise InputError(f"{sheet.path} has {fault}; found {found}. Head the right one, and no other, '{role}'.")

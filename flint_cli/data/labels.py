@@ -1,0 +1,61 @@
+"""Labels as people and programs spell them: which are one class, which are missing, and their order."""
+
+import re
+import unicodedata
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable
+from decimal import Decimal
+
+from flint_cli.support.errors import listing
+from flint_cli.support.progress import log
+
+_NUMBER = re.compile(r"[+-]?\d{1,18}([.,]\d+(e[+-]?\d\d?)?)?", re.ASCII | re.IGNORECASE)
+# What pandas, R, SQL and spreadsheets write for no value.
+_MISSING = re.compile(r"(?i:nan|n/a|#n/a|<na>|null|#(value|ref|num|div/0)!|#name\?)|NA|\\N|")
+# These could be classes, such as no defect or a minus sign, but not among numbers.
+_MISSING_AMONG_NUMBERS = ("none", "na", "-", "?", ".")
+
+
+def as_number(label: str) -> Decimal | None:
+    return Decimal(label.replace(",", ".")) if _NUMBER.fullmatch(label) else None
+
+
+def meaning(label: str) -> Decimal | str:
+    """Equal for spellings of one label: `1` and `1.0`, `cat` and `Cat`. The letters `a` and `A` stay apart."""
+    number = as_number(label)
+    if number is not None:
+        return number
+    text = " ".join(unicodedata.normalize("NFC", label).split())
+    return text if len(text) == 1 else text.casefold()
+
+
+def missing_labels(labels: Iterable[str]) -> set[str]:
+    """Those of `labels` that stand for no label."""
+    found = set(labels)
+    missing = {label for label in found if _MISSING.fullmatch(label)}
+    words = {label for label in found - missing if as_number(label) is None}
+    has_numbers = bool(found - missing - words)
+    only_gaps = all(word.lower() in _MISSING_AMONG_NUMBERS for word in words)
+    # Digits beside a minus sign or a point are the classes of handwritten sums.
+    if has_numbers and only_gaps:
+        missing |= {word for word in words if word not in ("-", ".")}
+    return missing
+
+
+def one_spelling(labels: Iterable[str], origin: object, named: Collection[str] = ()) -> dict[str, str]:
+    """For each label, the spelling that stands for it. Those in `named` are the user's own, and stay as they are."""
+    counts = Counter(labels)
+    families = defaultdict(list)
+    for label in sorted(counts, key=lambda label: (label not in named, len(label), -counts[label], label)):
+        families[meaning(label)].append(label)
+    spellings = {label: label if label in named else family[0] for family in families.values() for label in family}
+    if merged := [f"'{label}' as '{usual}'" for label, usual in spellings.items() if label != usual]:
+        log.warning(f"{origin} spells some names in several ways. Reading {listing(merged, 5)}.")
+    return spellings
+
+
+def in_order(labels: Iterable[str]) -> list[str]:
+    """Distinct labels by value if all are numbers, and otherwise as text."""
+    texts = sorted(set(labels))
+    numbers = {text: number for text in texts if (number := as_number(text)) is not None}
+    return sorted(texts, key=numbers.__getitem__) if len(numbers) == len(texts) else texts

@@ -1,0 +1,166 @@
+"""A table that lists images, as a spreadsheet or a script saves it: its delimiter, its headings and its rows."""
+
+import csv
+import io
+import re
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+from flint_cli.data.folders import IMAGE_SUFFIXES
+from flint_cli.data.split_names import split_kind
+from flint_cli.support.errors import InputError, listing
+from flint_cli.support.files import read_text
+
+# Patterns for `plain` headings, the surest first.
+IMAGE_HEADINGS = (
+    "path|file|filename|filepath|image|imagepath",
+    "(rel|relative|full|abs)?(image|img|photo|picture|pic|file|path|scan|f)s?(file)?(name|path|id|index|dir)?s?",
+    "id|idcode|uid|uuid|name|sample|sampleid|sopinstanceuid",
+)
+_PATH_THEN_REST = re.compile(rf'"?(.+?(?:{"|".join(map(re.escape, IMAGE_SUFFIXES))}))"?(?:\s+(.*))?', re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Row:
+    line: int
+    cells: list[str]
+
+
+@dataclass(frozen=True)
+class Sheet:
+    """`headings` are numbers from 1 where the file has none. Every row has a cell for each."""
+
+    path: Path
+    headings: list[str]
+    rows: list[Row]
+
+    def values(self, column: int) -> list[str]:
+        return [row.cells[column] for row in self.rows]
+
+    def headed(self, patterns: Iterable[str], among: Collection[int]) -> list[int]:
+        """The columns whose headings fit the first of `patterns` that any fits."""
+        for pattern in patterns:
+            if found := [column for column in among if re.fullmatch(pattern, plain(self.headings[column]))]:
+                return found
+        return []
+
+    def filled_columns(self) -> list[int]:
+        """All but the empty columns and the row numbers that pandas and R write first."""
+        found = []
+        for column, heading in enumerate(self.headings):
+            values = self.values(column)
+            is_index = re.fullmatch(r"(unnamed\d+|index)?", plain(heading)) and all(map(str.isdecimal, values))
+            if any(values) and not is_index:
+                found.append(column)
+        return found
+
+    def quoted(self, columns: Iterable[int]) -> str:
+        return listing(f"'{self.headings[column]}'" for column in columns)
+
+    def image_columns(self, names_image: Callable[[str], bool]) -> list[int]:
+        """The columns that could give the images: by extension, else by heading, else by the images that exist."""
+        columns = self.filled_columns()
+        if with_paths := [column for column in columns if any(map(has_image_suffix, self.values(column)))]:
+            return self.headed(IMAGE_HEADINGS, with_paths) or with_paths
+        if headed := self.headed(IMAGE_HEADINGS, columns):
+            return headed
+        counts = {column: len(set(filter(names_image, self.values(column)))) for column in columns}
+        return [column for column, count in counts.items() if count and count == max(counts.values())]
+
+
+def read_sheet(path: Path, names_image: Callable[[str], bool], expected: Collection[str] = ()) -> Sheet:
+    """`names_image` tells an image's id from a heading, and `expected` are patterns for the other `plain` headings."""
+    text = read_text(path)
+    readings = [_delimited(text, delimiter, path) for delimiter in ",;\t|"]
+    rows = max([*readings, _spaced(text)], key=_tidiness)
+    if not rows:
+        raise InputError(f"{path} lists no images.")
+    headings, start = _headings(rows, names_image, re.compile("|".join([*IMAGE_HEADINGS, *expected])))
+    rows = [row for row in rows[start:] if row.cells != headings]
+    if not rows:
+        raise InputError(f"{path} lists no images.")
+    width = max(len(row.cells) for row in rows)
+    headings = headings or [str(number) for number in range(1, width + 1)]
+    width = max(width, len(headings))
+    return Sheet(path, _padded(headings, width), [Row(row.line, _padded(row.cells, width)) for row in rows])
+
+
+def plain(heading: str) -> str:
+    return re.sub(r"[\W_]", "", heading.lower())
+
+
+def has_image_suffix(text: str) -> bool:
+    _, dot, suffix = text.rpartition(".")
+    return (dot + suffix).lower() in IMAGE_SUFFIXES
+
+
+def _headings(rows: list[Row], names_image: Callable[[str], bool], usual: re.Pattern[str]) -> tuple[list[str], int]:
+    """The headings, if there are any, and the position of the first row below them. Titles above are passed over."""
+    width, _ = _usual_width(rows)
+    first_path = next((i for i, row in enumerate(rows) if any(map(has_image_suffix, row.cells))), None)
+    above = range(len(rows)) if first_path is None else reversed(range(first_path))
+    for position in above:
+        cells = rows[position].cells
+        is_title = width > 1 and len(cells) == 1
+        is_data = first_path is None and any(map(names_image, cells))
+        if is_data:
+            return _unusual_headings(rows, position, width)
+        if not is_title and any(usual.fullmatch(plain(cell)) for cell in cells):
+            return cells, position + 1
+    return _unusual_headings(rows, 1 if first_path is None else first_path, width)
+
+
+def _unusual_headings(rows: list[Row], first: int, width: int) -> tuple[list[str], int]:
+    if first > 0 and len(rows[first - 1].cells) >= width:
+        return rows[first - 1].cells, first
+    return [], first
+
+
+def _delimited(text: str, delimiter: str, path: Path) -> list[Row]:
+    reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
+    try:
+        rows = [Row(reader.line_num, _trimmed(cells)) for cells in reader]
+    except csv.Error as error:
+        raise InputError(f"{path}, line {reader.line_num}: {error}. Look for an unclosed quote above it.") from None
+    return [row for row in rows if row.cells]
+
+
+def _spaced(text: str) -> list[Row]:
+    """Lines such as `my photos/7.png golden retriever`, in which only the extension shows where the path ends."""
+    rows = []
+    for number, line in enumerate(text.split("\n"), 1):
+        cells = line.split()
+        if match := _PATH_THEN_REST.fullmatch(line.strip()):
+            words = (match[2] or "").split()
+            split = [words.pop()] if len(words) > 1 and split_kind(words[-1]) else []
+            are_numbers = all(re.fullmatch(r"[\d.-]+", word) for word in words)
+            cells = [match[1], *(words if are_numbers else [" ".join(words)]), *split]
+        if cells:
+            rows.append(Row(number, cells))
+    return rows
+
+
+def _tidiness(rows: list[Row]) -> tuple[int, int]:
+    """The right delimiter leaves image paths in cells of their own, beside other cells, in rows of one width."""
+    paths = sum(1 for row in rows if len(row.cells) > 1 and any(map(has_image_suffix, row.cells)))
+    width, count = _usual_width(rows)
+    return paths, count if width > 1 else 0
+
+
+def _usual_width(rows: list[Row]) -> tuple[int, int]:
+    """The commonest number of cells, and how many rows have it."""
+    widths = Counter(len(row.cells) for row in reversed(rows))
+    return widths.most_common(1)[0] if rows else (0, 0)
+
+
+def _trimmed(cells: list[str]) -> list[str]:
+    cells = [cell.strip() for cell in cells]
+    while cells and not cells[-1]:
+        cells.pop()
+    return cells
+
+
+def _padded(cells: list[str], width: int) -> list[str]:
+    return cells + [""] * (width - len(cells))
