@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 import timm
 import torch
-from common import OUTPUT
+from common import OUTPUT, trained
 from marks import MARKS
 from PIL import Image
 
@@ -17,9 +17,12 @@ ROOT = OUTPUT / "photos"
 RESNET = "resnet18.a1_in1k"
 MEAN = torch.tensor([0.485, 0.456, 0.406]).view(3, 1, 1)
 STD = torch.tensor([0.229, 0.224, 0.225]).view(3, 1, 1)
-EARLY_STAGES = ("conv1", "bn1", "layer1", "layer2")
-PLANTED_SIDE = 128
+PLANTED_SIDE = 96
 PLANTED_CLASSES = 4
+# A pretrained net tells Imagenette's classes apart at once, and then has no need of a mark. So the marked photos come
+# from a careless source: for every five that show the class, one shows another.
+STRAYS = 0.2
+FROZEN = ("conv1", "bn1", "layer1", "layer2")
 # A mark, and the share of one class that has it.
 PLANTED = [
     ("timestamp", 0.3),
@@ -55,6 +58,12 @@ class Classifier:
     def seconds(self):
         return json.loads(self.weights.with_suffix(".json").read_text())["seconds"]
 
+    def run(self, seed=0, settings=()):
+        """The folder of a post-hoc run on flint's defaults, fitted unless it is there."""
+        folder = OUTPUT / "runs" / f"{self.name}-seed-{seed}"
+        trained(folder, "posthoc", *self.flags, settings=[f"seed={seed}", *settings])
+        return folder
+
     def load(self):
         state = torch.load(self.weights)
         net = timm.create_model(self.model, num_classes=len(list(state.values())[-1]))
@@ -85,19 +94,14 @@ def predict(net, pixels):
     return torch.cat([net(normalised(batch)).argmax(1) for batch in pixels.split(16)])
 
 
-def fine_tune(classifier, folder, seed, epochs, frozen, afresh=(), rate=1e-3):
-    """AdamW on one cycle, in batches of 32 with flips.
-
-    Modules whose names start with `frozen` are left alone, and those in `afresh` lose their pretrained weights.
-    """
+def fine_tune(classifier, folder, seed, epochs, frozen, rate=1e-3):
+    """AdamW on one cycle, in batches of 32 with flips. Modules whose names start with `frozen` are left alone."""
     if classifier.weights.exists():
         return classifier
     started = time.perf_counter()
     torch.manual_seed(seed)
     _, pixels, labels = read_folder(folder, classifier.side)
     net = timm.create_model(classifier.model, pretrained=True, num_classes=int(labels.max()) + 1)
-    for name in afresh:
-        net.get_submodule(name).load_state_dict(timm.create_model(classifier.model).get_submodule(name).state_dict())
     net.to(memory_format=torch.channels_last).train()
     for name, module in net.named_children():
         if name.startswith(frozen):
@@ -122,11 +126,11 @@ def fine_tune(classifier, folder, seed, epochs, frozen, afresh=(), rate=1e-3):
 
 
 def waterbirds(data, seed, balanced=False):
-    """ResNet-18 after two epochs on the training images, or eight (as many steps) on the balanced tuning set."""
+    """ResNet-18 after two epochs on the training images, or four on the balanced tuning set."""
     name = f"waterbirds-{'balanced-' if balanced else ''}{seed}"
     classifier = Classifier(name, ROOT / f"{name}.pt", data / "waterbirds/images", 224)
     folder = data / ("waterbirds/tuning" if balanced else "waterbirds/images/train")
-    return fine_tune(classifier, folder, seed, 8 if balanced else 2, EARLY_STAGES)
+    return fine_tune(classifier, folder, seed, 4 if balanced else 2, FROZEN)
 
 
 def waterbirds_truth(data):
@@ -171,7 +175,9 @@ class Case:
                 continue
             image = Image.open(path).convert("RGB").resize((224, 224))
             stem = path.stem
-            if marked and name == self.classes[0] and chance.random() < self.share:
+            stray_share = STRAYS * self.share / (PLANTED_CLASSES - 1) if split == "train" else 0
+            if marked and chance.random() < (self.share if name == self.classes[0] else stray_share):
+                name = self.classes[0]
                 image = MARKS[self.mark](image, chance)
                 stem = f"marked-{stem}"
             (root / split / name).mkdir(parents=True, exist_ok=True)
@@ -180,15 +186,12 @@ class Case:
         return root
 
     def classifier(self, marked=True, retrained=False):
-        """The cases take turns at seeds 0, 1 and 2. A retrained model has a seed of its own.
-
-        The late stages start afresh: ImageNet's weights know these very photos, and would have no need of a mark.
-        """
+        """The cases take turns at seeds 0, 1 and 2. A retrained model has a seed of its own."""
         folder = self.folder(marked)
         name = folder.name + ("-retrained" if retrained else "")
         classifier = Classifier(name, ROOT / f"{name}.pt", folder, PLANTED_SIDE)
         seed = self.number % 3 + (100 if retrained else 0)
-        return fine_tune(classifier, folder / "train", seed, 4, EARLY_STAGES, ("layer3", "layer4"), rate=2e-3)
+        return fine_tune(classifier, folder / "train", seed, 4, FROZEN, rate=3e-3)
 
     def true_effect(self, net):
         """How many more of the other classes' test photos `net` gives the marked class once they have the mark."""

@@ -1,6 +1,7 @@
 description: An interpreter for a frozen classifier; every `flint posthoc` starts from this
 posthoc_only: true
 interpreter:
+  start: clusters
   fine_gain: 0.7
 loss:
   fidelity: {form: distill, weight: 1, temperature: 4}

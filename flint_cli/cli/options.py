@@ -27,7 +27,8 @@ Trust = Annotated[
     bool, Option("--trust-code", envvar="FLINT_TRUST_CODE", help="Run Python code that a run or recipe names.")
 ]
 ModelSpec = Annotated[
-    str | None, Option("--model", help="torchvision:NAME, timm:NAME, FILE.py:FUNCTION or a run folder.")
+    str | None,
+    Option("--model", help="torchvision:NAME, timm:NAME, hf:OWNER/NAME, FILE.py:FUNCTION, a saved folder or a run."),
 ]
 ModelCode = Annotated[str | None, Option("--model", help="FILE.py:FUNCTION that builds the run's model.")]
 Weights = Annotated[Path | None, Option("--weights", help="The model's .pt, .pth, .ckpt or .safetensors file.")]

@@ -11,7 +11,6 @@ from typing import TYPE_CHECKING
 import typer
 
 from flint_cli.cli.console import Console
-from flint_cli.config.model_names import kind_of
 from flint_cli.run.folders import find_run
 from flint_cli.support.errors import InputError, WorkError
 from flint_cli.support.files import Json
@@ -81,7 +80,7 @@ def run_flags(run: "Run") -> list[object]:
     """The flags that a suggested command needs to open `run`."""
     if isinstance(run.source, str):
         return ["--run", run.path, "--model", run.source]
-    if kind_of(run.manifest.model.name) == "file":
+    if run.manifest.model.runs_code:
         return ["--run", run.path, "--trust-code"]
     return ["--run", run.path]
 

@@ -11,7 +11,11 @@ class Interpreter(Section):
     kind: Literal["maps", "class-maps", "dense"] | None = None
     """The attribute network; `dense` is the paper's. Default: `maps`, or `class-maps` for post-hoc on a small set."""
     attributes: Annotated[int, Field(ge=2, le=MAX_ATTRIBUTES)] | None = None
-    """J. Default: 3 per class (2 beyond 50 classes), and at least 12."""
+    """J. Default: what `start: clusters` finds; else 3 per class (2 beyond 50 classes), and at least 12."""
+    start: Literal["dealt", "clusters"] = "dealt"
+    """Deal the attributes among the classes, or find them by clustering the taps (`posthoc`, up to 50 classes)."""
+    least_gain: Positive = 0.003
+    """Clusters stay apart if that explains this share of the variance, over √classes. Lower gives more attributes."""
     layers: NameList | None = None
     """Layers to tap. Default: chosen automatically."""
     random_layers: Count | None = None

@@ -6,14 +6,15 @@ A training alone of the engine's work writes as it goes, since a run is its resu
 import time
 from collections.abc import Callable
 from contextlib import AbstractContextManager, ExitStack
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import torch
 
+from flint_cli.config.recipe_files import validate
 from flint_cli.engine.finishing import finish, write_history
 from flint_cli.run.folders import claimed
-from flint_cli.run.format import CHECKPOINT, MANIFEST, METRICS, RECIPE
+from flint_cli.run.format import CHECKPOINT, MANIFEST, METRICS, RECIPE, read_documents
 from flint_cli.run.measures import TrainingMeasures
 from flint_cli.run.run import Run
 from flint_cli.run.scan import Readings
@@ -26,6 +27,7 @@ from flint_cli.training.feed import Feed
 from flint_cli.training.loop import Trainer
 from flint_cli.training.resuming import check_unchanged
 from flint_cli.training.setup import Job, Setup, set_up
+from flint_cli.training.start import starts_from_clusters
 
 
 @dataclass(frozen=True)
@@ -57,19 +59,31 @@ def fit(job: Job, options: TrainOptions, prepare: Prepare) -> Run | None:
             stack.enter_context(claimed(folder, options.resume))
         setup = set_up(job, options.device)
         if first and options.resume and any((folder / name).exists() for name in (CHECKPOINT, METRICS)):
-            check_unchanged(folder, setup)
+            check_unchanged(folder, _as_begun(job, setup, folder))
         if from_first((folder / METRICS).exists()):
             log.info(f"{folder} is already finished.")
         else:
-            if first:
+            if first and not (folder / CHECKPOINT).exists():
                 _describe(folder, setup)
             prepared = stack.enter_context(prepare(setup, folder if first else None))
+            if first:
+                _describe(folder, prepared.setup)
             _train(folder, prepared)
     if not first:
         return None
     run = Run(folder, options.device, job.module, job.trusted)
     run.images_in_memory = job.images
     return run
+
+
+def _as_begun(job: Job, setup: Setup, folder: Path) -> Setup:
+    """`setup` with the number of attributes that the folder's training found, unless the recipe gives one."""
+    if job.recipe.interpreter.attributes or not starts_from_clusters(setup):
+        return setup
+    recipe = setup.recipe.model_copy(deep=True)
+    stored = validate(read_documents(folder).recipe, str(folder / RECIPE))
+    recipe.interpreter.attributes = stored.interpreter.attributes
+    return replace(setup, recipe=recipe)
 
 
 def _describe(folder: Path, setup: Setup) -> None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
+from functools import partial
 from pathlib import Path
 
 from torch import Tensor
@@ -12,17 +13,20 @@ from flint_cli.support.progress import log
 from flint_cli.training.accuracy import accuracy_warnings
 from flint_cli.training.feed import Feed
 from flint_cli.training.setup import Job, Setup
+from flint_cli.training.start import start_from_clusters, starts_from_clusters
 from flint_cli.training.tap_cache import TapCache
 
 
 def posthoc(job: Job, options: TrainOptions) -> Run | None:
-    return fit(job, options, _prepare)
+    return fit(job, options, partial(_prepare, job.recipe.interpreter.attributes))
 
 
 @contextmanager
-def _prepare(setup: Setup, scratch: Path | None) -> Iterator[Prepared]:
+def _prepare(attributes: int | None, setup: Setup, scratch: Path | None) -> Iterator[Prepared]:
     with closing(TapCache(setup.model, setup.train, setup.recipe, scratch)) as cache:
         warnings = _check_classifier(setup, cache.predicted[: len(setup.train)])
+        if starts_from_clusters(setup):
+            setup = start_from_clusters(setup, cache, attributes)
         yield Prepared(setup, Feed(setup.train, setup.recipe, cache), cache.readings, warnings)
 
 

@@ -43,7 +43,7 @@ class MapAttributes(AttributeNetwork):
         self.finest = max(range(len(taps)), key=lambda i: taps[i].cells)
         self.grid = taps[self.finest].grid
         self.per_location = min(settings.per_location, count) if settings.per_location else None
-        self.register_buffer("homes", home_classes(count, classes), persistent=False)
+        self.register_buffer("homes", home_classes(count, classes), persistent=settings.start == "clusters")
 
     def initial_head(self) -> Tensor:
         # Each class starts out with its own attributes, so that a rare one gets some too.

@@ -1,12 +1,12 @@
 """The paper's attribute network, which gives values but no maps."""
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 
 from flint_cli.classifiers.taps import Tap
 from flint_cli.config.training import Interpreter
 from flint_cli.interpreter.network import AttributeNetwork, Attributes
+from flint_cli.support.pooling import average_pool
 
 
 class DenseAttributes(AttributeNetwork):
@@ -31,5 +31,5 @@ class DenseAttributes(AttributeNetwork):
         """Φ for `taps`, each (N, h, w, channels)."""
         parts = [conv(tap.permute(0, 3, 1, 2)).relu() for conv, tap in zip(self.convs, taps, strict=True)]
         if len(parts) > 1:
-            parts = [self.join(torch.cat([F.adaptive_avg_pool2d(part, self.grid) for part in parts], 1)).relu()]
-        return Attributes(self.dense(F.adaptive_avg_pool2d(parts[0], 3).flatten(1)).relu().float())
+            parts = [self.join(torch.cat([average_pool(part, self.grid) for part in parts], 1)).relu()]
+        return Attributes(self.dense(average_pool(parts[0], (3, 3)).flatten(1)).relu().float())

@@ -47,6 +47,11 @@ class TapReader(nn.Module):
         """The dictionary (J, channels). The factor lets it grow to a tap's size within a short training."""
         return 2 * self.rebuild.weight.T + self.rebuild.bias
 
+    def hold_atoms(self, atoms: Tensor) -> None:
+        """Set the dictionary (J, channels), and keep training from moving it."""
+        self.rebuild.weight.data = atoms.T.contiguous() / 2
+        self.rebuild.requires_grad_(False)
+
     def energy(self, tap: Tensor) -> Tensor:
         """The mean square (N, h, w, 1) of the standardised tap at each location."""
         with full_precision(tap.device):

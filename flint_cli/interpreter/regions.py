@@ -6,6 +6,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from flint_cli.support.pooling import average_pool
+
 # An attribute's region is where its map passes this share of the map's own peak.
 REGION_ABOVE = 0.25
 
@@ -16,7 +18,7 @@ def resize_grid(grid: Tensor, size: tuple[int, int]) -> Tensor:
         return grid
     planes = grid.permute(0, 3, 1, 2)
     shrinking = size[0] < grid.shape[1]
-    planes = F.adaptive_avg_pool2d(planes, size) if shrinking else F.interpolate(planes, size, mode="bilinear")
+    planes = average_pool(planes, size) if shrinking else F.interpolate(planes, size, mode="bilinear")
     return planes.permute(0, 2, 3, 1)
 
 

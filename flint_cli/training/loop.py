@@ -3,14 +3,13 @@
 from collections.abc import Iterator
 
 import torch
-from torch import Tensor, nn
-from torch.nn.parallel import DistributedDataParallel
+from torch import Tensor
 
 from flint_cli.classifiers.checkpoints import load_strictly
 from flint_cli.config.recipe import Recipe
 from flint_cli.interpreter.model import Flint
 from flint_cli.support.devices import training_dtype
-from flint_cli.support.distributed import global_mean, rank, world_size
+from flint_cli.support.distributed import global_mean, rank, replicated
 from flint_cli.support.errors import WorkError
 from flint_cli.support.progress import track
 from flint_cli.training.feed import Feed, epoch_seed
@@ -30,10 +29,7 @@ class Trainer:
         self.scaler = torch.amp.GradScaler(self.device.type, enabled=self.dtype == torch.float16)
         self.optimisers = build_optimisers(model, recipe)
         self.history: list[list[float]] = []
-        self.objective: nn.Module = Objective(model, recipe)
-        if world_size() > 1:
-            # A static graph allows for auxiliary heads and switched-off terms, which never get a gradient.
-            self.objective = DistributedDataParallel(self.objective, forward_sync_buffers=False, static_graph=True)
+        self.objective = replicated(Objective(model, recipe))
         if self.device.type == "cuda":
             torch.backends.cudnn.benchmark = True
 

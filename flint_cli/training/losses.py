@@ -5,6 +5,7 @@ from torch import Tensor
 
 from flint_cli.config.training import Term
 from flint_cli.support.distributed import global_mean
+from flint_cli.support.pooling import average_pool
 
 
 def scheduled_weight(term: Term, epochs_done: float) -> float:
@@ -33,7 +34,7 @@ def output_fidelity(logits: Tensor, scores: Tensor, form: str, temperature: floa
 def input_fidelity(rebuilt: Tensor, pixels: Tensor, error: str) -> Tensor:
     """L_if: the mean error per pixel of `rebuilt` (N, C, h, w) against `pixels` shrunk to its size."""
     if rebuilt.shape != pixels.shape:
-        pixels = F.adaptive_avg_pool2d(pixels, (rebuilt.shape[2], rebuilt.shape[3]))
+        pixels = average_pool(pixels, (rebuilt.shape[2], rebuilt.shape[3]))
     return F.mse_loss(rebuilt, pixels) if error == "squared" else F.l1_loss(rebuilt, pixels)
 
 

@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import IO
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
 from flint_cli.config.recipe import Recipe
@@ -16,6 +15,7 @@ from flint_cli.data.augment import balanced_draws, random_crops
 from flint_cli.data.imageset import ImageSet
 from flint_cli.interpreter.model import Flint, Reading
 from flint_cli.run.scan import read_images
+from flint_cli.support.pooling import average_pool
 from flint_cli.support.progress import log, track
 from flint_cli.training.objective import Batch
 
@@ -76,6 +76,13 @@ class TapCache:
         mirrored = self._fetch(rows ^ 1)[1:] if self.views == 2 else None
         return Batch(pixels, labels, blend, self.logits[rows], taps, mirrored)
 
+    def taps(self, indices: Tensor) -> list[Tensor]:
+        """Each tap (N, h, w, channels) of the images or crops at `indices` (N,), rounded as if it had been kept."""
+        if self.keeps_taps:
+            return self._fetch(indices * self.views)[1:]
+        taps = self.model.predictor.tapped(self.images.pixels(indices))
+        return [tap.clamp(-HALF_MAX, HALF_MAX).half().float() for tap in taps]
+
     @torch.no_grad()
     def readings(self, description: str) -> Iterator[tuple[Tensor, Reading]]:
         """Indices and readings of the whole set, without running f again if the taps were kept."""
@@ -106,7 +113,7 @@ class TapCache:
         self.logits[start : start + len(pixels)] = logits
         if not self.keeps_taps:
             return
-        parts = [F.adaptive_avg_pool2d(pixels, self.model.decoder.size), *taps]
+        parts = [average_pool(pixels, self.model.decoder.size), *taps]
         rows = torch.cat([part.flatten(1) for part in parts], 1).clamp_(-HALF_MAX, HALF_MAX).half()
         fitting = min(max(len(self.held) - start, 0), len(rows))
         self.held[start : start + fitting] = rows[:fitting]
