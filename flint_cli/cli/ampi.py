@@ -10,6 +10,7 @@ from flint_cli.cli.session import open_run, run_flags, session
 
 class Objective(StrEnum):
     readable = "readable"
+    detail = "detail"
     paper = "paper"
 
 

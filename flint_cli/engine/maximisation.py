@@ -7,6 +7,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from flint_cli.config.ampi import Ampi
+from flint_cli.engine.accentuation import accentuate
 from flint_cli.interpreter.model import Flint
 from flint_cli.interpreter.regions import enlarge
 
@@ -14,8 +15,13 @@ from flint_cli.interpreter.regions import enlarge
 DIMS = (0.3, 0.45, 0.6)
 # Below this share of its value on the source image, an attribute counts as lost.
 LOST = 0.15
-READABLE_STEPS, PAPER_STEPS, PAPER_ROUNDS = 24, 600, 12
-# The most that the readable objective may add to or take from a pixel.
+DETAIL_STEPS = 24
+PHOTO_STEPS = 40
+PAPER_STEPS = 600
+PAPER_ROUNDS = 12
+# Smaller images have too few frequencies for the method that suits photos.
+PHOTO_SIDE = 64
+# The most that the detail objective may add to or take from a pixel.
 REACH = 0.45
 DETAIL_SIDE = 56
 
@@ -38,12 +44,17 @@ class Maximised:
 def maximise(model: Flint, pixels: Tensor, attributes: Tensor, settings: Ampi) -> Maximised:
     """For each image (N, C, H, W), maximise its attribute in `attributes` (N,). Images do not affect each other."""
     attributes = attributes.to(pixels.device)
-    steps = settings.steps or (PAPER_STEPS if settings.objective == "paper" else READABLE_STEPS)
-    steps *= model.predictor.passes_gradients(pixels[:1])
+    has_gradients = model.predictor.passes_gradients(pixels[:1])
+
+    def steps(usual: int) -> int:
+        return (settings.steps or usual) if has_gradients else 0
+
     if settings.objective == "paper":
-        start, result = _paper(model, pixels, attributes, settings, steps)
+        start, result = _paper(model, pixels, attributes, settings, steps(PAPER_STEPS))
+    elif settings.objective == "readable" and min(pixels.shape[2:]) > PHOTO_SIDE:
+        start, result = accentuate(model, pixels, attributes, steps(PHOTO_STEPS))
     else:
-        start, result = _readable(model, pixels, attributes, steps)
+        start, result = _detailed(model, pixels, attributes, steps(DETAIL_STEPS))
     with torch.no_grad():
         source, before, after = (activation(model, x, attributes).cpu() for x in (pixels, start, result))
     return Maximised(result.clamp(0, 1).cpu(), source, before, after)
@@ -95,7 +106,7 @@ def _lit_start(model: Flint, pixels: Tensor, attributes: Tensor) -> tuple[Tensor
 
 
 @torch.enable_grad()
-def _readable(model: Flint, pixels: Tensor, attributes: Tensor, steps: int) -> tuple[Tensor, Tensor]:
+def _detailed(model: Flint, pixels: Tensor, attributes: Tensor, steps: int) -> tuple[Tensor, Tensor]:
     """Where the attribute fires in the dim copy, add bounded, smooth detail that excites it.
 
     Steps are normalised per image, so φ's scale does not matter and no weight needs tuning.

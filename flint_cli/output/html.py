@@ -9,7 +9,8 @@ from PIL import Image
 
 from flint_cli.engine.illustrations import Sample
 from flint_cli.output import summary
-from flint_cli.output.pictures.tiles import TILE, map_tile, tile
+from flint_cli.output.pictures.attributes import FAILED
+from flint_cli.output.pictures.tiles import TILE, crop_tile, map_tile, tile
 from flint_cli.support.text import without_controls
 
 
@@ -42,8 +43,12 @@ def sample_views(samples: list[Sample], side: int = TILE) -> list[SampleView]:
         view = SampleView(data_uri(tile(sample.pixels, side)))
         if sample.attribute_map is not None:
             view.where = data_uri(map_tile(sample.pixels, sample.attribute_map, side))
-        if result := sample.amplified:
+        result = sample.amplified
+        if result and result.failed:
+            view.ampi = data_uri(crop_tile(sample.pixels, sample.attribute_map, side))
+            view.note = FAILED
+        elif result:
             view.ampi = data_uri(tile(result.pixels, side))
-            view.note = "AM+PI failed" if result.failed else f"AM+PI {result.before:.1f} → {result.after:.1f}"
+            view.note = f"AM+PI {result.before:.1f} → {result.after:.1f}"
         views.append(view)
     return views

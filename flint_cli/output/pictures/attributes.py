@@ -3,17 +3,21 @@
 from PIL import Image
 from torch import Tensor
 
-from flint_cli.engine.illustrations import Amplified, Sample
-from flint_cli.output.pictures.drawing import ALERT, MUTED, bar, captioned, column, grid, page, row, text
-from flint_cli.output.pictures.tiles import TILE, map_tile, tile
+from flint_cli.engine.illustrations import Sample
+from flint_cli.output.pictures.drawing import MUTED, bar, captioned, column, grid, page, row, text
+from flint_cli.output.pictures.tiles import TILE, crop_tile, map_tile, tile
 
 WHERE = "The orange outline is where the attribute fires."
 AMPI = "AM+PI dims the image, then redraws it to excite the attribute more: what stands out is what it responds to."
+FAILED = "crop (AM+PI failed)"
 
 
-def ampi_tile(amplified: Amplified) -> Image.Image:
+def ampi_tile(sample: Sample) -> Image.Image:
+    """The sample's AM+PI picture or, where that shows nothing, a close view of the image itself."""
+    amplified = sample.amplified
+    assert amplified
     if amplified.failed:
-        return captioned(tile(amplified.pixels), "AM+PI failed", ALERT)
+        return captioned(crop_tile(sample.pixels, sample.attribute_map), FAILED)
     return captioned(tile(amplified.pixels), f"AM+PI: {amplified.before:.1f} → {amplified.after:.1f}")
 
 
@@ -32,7 +36,7 @@ def class_sheet(name: str, attributes: list[tuple[str, float | None, list[Sample
             tiles = [captioned(tile(sample.pixels), f"activation {sample.activation:.1f}")]
             if sample.attribute_map is not None:
                 tiles.append(captioned(map_tile(sample.pixels, sample.attribute_map), "where it fires"))
-            groups.append(row(tiles + ([ampi_tile(sample.amplified)] if sample.amplified else []), 3))
+            groups.append(row(tiles + ([ampi_tile(sample)] if sample.amplified else []), 3))
         body = grid(groups, 3, 18) if groups else text("It fires on no image of this class.", 14, MUTED)
         rows.append(column([attribute_heading(label, relevance), body], 6))
     explanation = "Each row is one attribute, on the images of this class that activate it most."

@@ -61,7 +61,7 @@ def _evidence(run: Run, entry: Contribution, sample: Sample | None) -> Image.Ima
         )
     if entry.relevance <= run.threshold:
         heading = row([heading, text("(a minor part)", 13, MUTED)], 8, middle=True)
-    here = [ampi_tile(sample.amplified)] if sample.amplified else []
+    here = [ampi_tile(sample)] if sample.amplified else []
     if sample.attribute_map is not None:
         here.insert(0, captioned(map_tile(sample.pixels, sample.attribute_map), "where it fires"))
     groups = [row(here, 3)]

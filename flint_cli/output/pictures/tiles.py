@@ -5,10 +5,15 @@ import torch.nn.functional as F
 from PIL import Image
 from torch import Tensor
 
-from flint_cli.interpreter.regions import REGION_ABOVE
+from flint_cli.interpreter.regions import REGION_ABOVE, peak
 
 TILE = 144
 GLOW = torch.tensor([1.0, 0.45, 0.0]).view(3, 1, 1)
+# A map is refined if its cells are at least this many pixels wide.
+REFINED_FROM = 8
+# How far a cell's value reaches: across the image, in cells, and to other colours, as a distance in RGB.
+CELL_REACH = 0.8
+COLOUR_REACH = 0.12
 
 
 def tile(pixels: Tensor, side: int = TILE) -> Image.Image:
@@ -21,7 +26,11 @@ def map_tile(pixels: Tensor, attribute_map: Tensor | None, side: int = TILE) -> 
     image = _scaled(pixels, side)
     if attribute_map is None:
         return _picture(image)
-    heat = F.interpolate(attribute_map.cpu().float()[None, None], image.shape[1:], mode="bilinear")[0]
+    coarse = attribute_map.cpu().float()
+    if max(pixels.shape[1:]) >= REFINED_FROM * max(coarse.shape):
+        heat = refined(coarse, image)
+    else:
+        heat = F.interpolate(coarse[None, None], image.shape[1:], mode="bilinear")[0]
     heat = heat / heat.max().clamp_min(1e-12)
     lit = (heat / REGION_ABOVE).clamp(0, 1).square()
     image = image * (0.45 + 0.55 * lit)
@@ -31,6 +40,45 @@ def map_tile(pixels: Tensor, attribute_map: Tensor | None, side: int = TILE) -> 
     inside = (heat > REGION_ABOVE).float()
     edge = F.max_pool2d(inside, 3, 1, 1) - (-F.max_pool2d(-inside, 3, 1, 1))
     return _picture(torch.lerp(image, GLOW, 0.9 * edge))
+
+
+def crop_tile(pixels: Tensor, attribute_map: Tensor | None, side: int = TILE) -> Image.Image:
+    """The quarter of the image around the strongest cell of the map (h, w)."""
+    if attribute_map is None:
+        return tile(pixels, side)
+    height, width = pixels.shape[1:]
+    across, down = (min(max(centre - 0.25, 0), 0.5) for centre in peak(attribute_map))
+    top = int(down * height)
+    left = int(across * width)
+    return tile(pixels[:, top : top + (height + 1) // 2, left : left + (width + 1) // 2], side)
+
+
+def refined(attribute_map: Tensor, image: Tensor) -> Tensor:
+    """A map (h, w) at the size (1, H, W) of `image` (3, H, W), with edges that follow the image's.
+
+    Each pixel takes the value of the cells nearby that have its colour (joint bilateral upsampling, Kopf et al. 2007).
+    """
+    size = image.shape[1:]
+    # Half cells are more often of one colour.
+    grid = [2 * side for side in attribute_map.shape]
+    values = F.interpolate(attribute_map[None, None], grid, mode="bilinear")[0, 0]
+    colours = F.adaptive_avg_pool2d(image, grid)
+    smooth = F.avg_pool2d(image, 3, 1, 1, count_include_pad=False)
+    rows, down = _nearby_cells(size[0], grid[0])
+    columns, across = _nearby_cells(size[1], grid[1])
+    cells = (rows[:, None, :, None], columns[None, :, None, :])
+    unlike = (colours[:, *cells] - smooth[:, None, None]).square().sum(0) / COLOUR_REACH**2
+    far = (down[:, None, :, None].square() + across[None, :, None, :].square()) / CELL_REACH**2
+    weights = (-0.5 * (unlike + far)).flatten(0, 1).softmax(0)
+    heat = (weights * values[cells].flatten(0, 1)).sum(0, keepdim=True)
+    return F.avg_pool2d(heat, 5, 1, 2, count_include_pad=False)
+
+
+def _nearby_cells(pixels: int, halves: int) -> tuple[Tensor, Tensor]:
+    """Along one axis: the seven half cells (7, pixels) nearest to each pixel, and their distances in cells."""
+    places = (torch.arange(pixels) + 0.5) * halves / pixels
+    nearby = places.long() + torch.arange(-3, 4)[:, None]
+    return nearby.clamp(0, halves - 1), (nearby + 0.5 - places) / 2
 
 
 def _scaled(pixels: Tensor, side: int) -> Tensor:
