@@ -1,21 +1,49 @@
 """Naming attributes. These functions store the names in the run."""
 
+from pathlib import Path
+
 from flint_cli.api.arguments import Data, images_of
+from flint_cli.config.naming import NameRequest
+from flint_cli.engine import suggest
 from flint_cli.engine.carry import CarryOptions, adopt, carry
-from flint_cli.engine.names import list_names, set_name
+from flint_cli.engine.names import accept_suggestions, edit_names
 from flint_cli.output.carry import CarriedOutput
-from flint_cli.output.names import NamesOutput
+from flint_cli.output.names import NamesOutput, SearchOutput, SuggestedOutput
 from flint_cli.run.run import Run
-from flint_cli.support.errors import InputError
 
 
-def name(run: Run, attribute: int | None = None, text: str | None = None) -> NamesOutput:
-    """Name an attribute, or with empty text remove its name. Returns all the names."""
-    if (attribute is None) != (text is None):
-        raise InputError("Give a number and a name, as in name(run, 7, 'watermark'), or neither.")
-    if attribute is not None and text is not None:
-        set_name(run, attribute, text)
-    return NamesOutput.of(list_names(run))
+def name(
+    run: Run,
+    attribute: int | None = None,
+    text: str | None = None,
+    *,
+    auto: bool = False,
+    accept: bool = False,
+    search: str | None = None,
+    namer: str | Path | None = None,
+    vocabulary: str | Path | None = None,
+    import_file: str | Path | None = None,
+    data: Data | None = None,
+    split: str | None = None,
+    skip_bad: bool = False,
+) -> NamesOutput | SuggestedOutput | SearchOutput:
+    """Name an attribute, or with empty text remove its name, and return all the names.
+
+    The keywords are the flags of `flint name`: with `auto` it returns the suggestions, and with `search` the ranking.
+    """
+    model = None if namer is None else str(namer)
+    request = NameRequest(attribute, text, auto, accept, search, model, _path(vocabulary), _path(import_file))
+    if not request.needs_namer:
+        return NamesOutput.of(edit_names(run, request))
+    images = images_of(run, data, split, skip_bad, "train")
+    options = suggest.NamerOptions(request.model, request.vocabulary)
+    if search is not None:
+        return SearchOutput.of(suggest.search(run, images, search, options))
+    result = suggest.suggest(run, images, options)
+    suggest.store(result)
+    if accept:
+        accept_suggestions(run)
+    return SuggestedOutput.of(result)
 
 
 def carry_names(
@@ -31,3 +59,7 @@ def carry_names(
     carried = carry(run, images_of(run, data, split, skip_bad, "test"), CarryOptions(old, min_similarity))
     adopt(carried)
     return CarriedOutput.of(carried)
+
+
+def _path(given: str | Path | None) -> Path | None:
+    return None if given is None else Path(given).expanduser()

@@ -1,14 +1,18 @@
 """The names that users give attributes, kept in a run's names.yaml."""
 
+import re
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from flint_cli.support.errors import InputError
-from flint_cli.support.files import write_text
-from flint_cli.support.yaml_text import dump_yaml, read_mapping
+from flint_cli.support.files import read_text, write_text
+from flint_cli.support.yaml_comments import Comments, find_comments
+from flint_cli.support.yaml_text import read_mapping
 
-HEADER = "# One line per attribute, such as   3: left heel\n"
+HEADER = "# One line per attribute, such as   3: left heel"
 JOIN = " + "
+# To YAML, the end of `3: logo #2` is a comment. To whoever typed it, it is part of the name.
+NUMBERED = re.compile(r"(\s+#\d.*?)(\s+#\s.*)?")
 
 
 @dataclass
@@ -17,6 +21,7 @@ class Names:
 
     by_attribute: dict[int, str] = field(default_factory=dict)
     gone: list[str] = field(default_factory=list)
+    comments: Comments = field(default_factory=lambda: Comments(top=[HEADER]), compare=False, repr=False)
 
     def get(self, attribute: int) -> str | None:
         return self.by_attribute.get(attribute)
@@ -29,19 +34,28 @@ class Names:
         if attribute not in self.find(name):
             self.by_attribute[attribute] = JOIN.join(filter(None, [self.get(attribute), name]))
 
+    def replace(self, attribute: int, name: str) -> None:
+        """Give the attribute this name alone. An empty one removes its name."""
+        self.by_attribute.pop(attribute, None)
+        if name.strip():
+            self.by_attribute[attribute] = name.strip()
+
     def write(self, path: Path) -> None:
         content: dict[int | str, object] = dict(sorted(self.by_attribute.items()))
         if gone := [name for name in dict.fromkeys(self.gone) if not self.find(name)]:
             content["gone"] = gone
-        write_text(path, HEADER + (dump_yaml(content) if content else ""))
+        write_text(path, self.comments.around(content))
 
 
 def read_names(path: Path, attributes: int) -> Names:
-    content = read_mapping(path) if path.exists() else {}
+    if not path.exists():
+        return Names()
+    content = read_mapping(path)
+    comments = find_comments(read_text(path))
     gone = content.pop("gone", None) or []
     if not isinstance(gone, list) or not all(isinstance(name, str) for name in gone):
         raise InputError(f"{path}: 'gone' must be a list of names.")
-    names = Names(gone=gone)
+    names = Names(gone=gone, comments=comments)
     for key, text in content.items():
         if not str(key).isdecimal() or int(key) >= attributes:
             raise InputError(f"{path}: '{key}' is not an attribute. They run from 0 to {attributes - 1}.")
@@ -49,6 +63,8 @@ def read_names(path: Path, attributes: int) -> Names:
             raise InputError(f"{path}: attribute {int(key)} is named twice. Keep one line.")
         if not isinstance(text, str | None):
             raise InputError(f"{path}: the name of attribute {key} must be text. Put it in quotes.")
-        if text and text.strip():
-            names.by_attribute[int(key)] = text.strip()
+        if numbered := NUMBERED.fullmatch(comments.beside.get(int(key), "")):
+            text = (text or "") + numbered[1]
+            comments.beside[int(key)] = numbered[2] or ""
+        names.replace(int(key), text or "")
     return names

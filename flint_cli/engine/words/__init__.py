@@ -1,0 +1,1 @@
+"""Putting attributes into words, with an image-text model."""
