@@ -1,0 +1,115 @@
+"""repair.json: what a repair did to the classifier, as measured on images that it was not tuned on."""
+
+from pathlib import Path
+
+from flint_cli.run.format import damaged
+from flint_cli.support.files import read_text, write_json
+from flint_cli.support.records import Record
+
+REPAIR = "repair.json"
+REPAIRED_WEIGHTS = "weights.safetensors"
+
+
+class Figure(Record):
+    """A share of so many `images`, with its 95% interval."""
+
+    value: float
+    interval: list[float]
+    images: int
+
+
+class Change(Record):
+    """One share before and after. `interval` is that of `change`, paired: only images that changed widen it."""
+
+    before: Figure
+    after: Figure
+    change: float
+    interval: list[float]
+
+    @property
+    def rose(self) -> bool:
+        return self.interval[0] > 0
+
+    @property
+    def fell(self) -> bool:
+        return self.interval[1] < 0
+
+
+class SliceChange(Change):
+    """The accuracy on a group of images."""
+
+    slice: str
+
+
+class SliceFigure(Figure):
+    slice: str
+
+
+class Shortcut(Record):
+    """`name` is how people are shown it."""
+
+    name: str
+    kind: str
+    attributes: list[int]
+
+
+class EffectChange(Shortcut):
+    """The share of other classes' images that the shortcut wins for the class. None is not measured."""
+
+    class_name: str
+    before: Figure | None
+    after: Figure | None
+
+    @property
+    def fell(self) -> bool:
+        return self.before is not None and self.after is not None and self.after.interval[1] < self.before.interval[0]
+
+
+class Remaining(Shortcut):
+    """A finding in the repaired model. Its `attributes` are the new run's."""
+
+    class_name: str
+    effect: Figure
+
+
+class Standing(Record):
+    """`worst_slice` is None if no slice has enough images, and `effect`, the largest, if none was measured."""
+
+    accuracy: Figure
+    worst_slice: SliceFigure | None
+    effect: Figure | None
+
+
+class RepairRecord(Record):
+    """`original` is the folder of the run that was repaired, whose attributes `removed` and `effects` name.
+
+    `verdict` says in a sentence or two whether it `helped`. `slices` are worst first, as they were before.
+    """
+
+    helped: bool
+    verdict: str
+    original: str
+    removed: list[Shortcut]
+    before: Standing
+    after: Standing
+    accuracy: Change
+    mended: int
+    broken: int
+    slices: list[SliceChange]
+    effects: list[EffectChange]
+    remaining: list[Remaining]
+    notes: list[str]
+
+
+def read_repair(folder: Path) -> RepairRecord | None:
+    """None unless the run in `folder` came from a repair."""
+    if not (folder / REPAIR).exists():
+        return None
+    try:
+        return RepairRecord.model_validate_json(read_text(folder / REPAIR))
+    except ValueError:
+        raise damaged(folder / REPAIR) from None
+
+
+def write_repair(folder: Path, record: RepairRecord) -> None:
+    write_json(folder / REPAIR, record.to_dict())
