@@ -30,7 +30,7 @@ class NameList:
     unwanted: list[int] | None = field(default=None, kw_only=True)
 
 
-class Edits(BaseModel):
+class Edits(BaseModel, extra="forbid"):
     names: dict[int, str] = {}
     unwanted: list[StrictInt] = []
 

@@ -39,17 +39,23 @@ def find_comments(text: str) -> Comments:
     waiting: list[str] = []
     end = 0
     starts_entry = False
+    is_plain = False
     for token in yaml.scan(text, yaml.BaseLoader):
         starts_entry |= isinstance(token, yaml.KeyToken)
         if not isinstance(token, yaml.ScalarToken | yaml.StreamEndToken):
             continue
         gap = text[end : token.start_mark.index]
-        same_line = re.match(r"[^#\n]*?([ \t]+#.*)", gap)
+        same_line = re.match(r"([^#\n]*?)([ \t]+#.*)", gap)
         if same_line and key is not None:
-            comments.beside[key] = comments.beside.get(key, "") + same_line[1].rstrip()
+            remark = same_line[2].rstrip()
+            if not is_plain or same_line[1] not in ("", ":"):
+                # The value may be written back without its quotes, and #2 must not then look like more of it.
+                remark = re.sub(r"^(\s+#)(?=\d)", r"\1 ", remark)
+            comments.beside[key] = comments.beside.get(key, "") + remark
             gap = gap[same_line.end() :]
         waiting += re.findall(r"#.*", gap)
         end = token.end_mark.index
+        is_plain = isinstance(token, yaml.ScalarToken) and token.plain
         if key is None:
             comments.top += waiting
             waiting = []

@@ -50,12 +50,12 @@ def embed_cached(namer: Namer, texts: Sequence[str]) -> Tensor:
     missing = [text for text in dict.fromkeys(texts) if _key(text) not in known]
     batches = [missing[start : start + BATCH] for start in range(0, len(missing), BATCH)]
     if batches:
-        for batch in track(batches, "Reading the vocabulary (once)", len(batches)):
-            known.update(zip(map(_key, batch), namer.embed_texts(batch).half(), strict=True))
         try:
-            write_tensors(path, {"keys": torch.tensor(list(known)), "vectors": torch.stack(list(known.values()))})
-        except OSError as error:
-            log.warning(f"Cannot keep the phrases in {path.parent}: {error.strerror}. Set FLINT_CACHE to a folder.")
+            for batch in track(batches, "Reading the vocabulary (once)", len(batches)):
+                known.update(zip(map(_key, batch), namer.embed_texts(batch).half(), strict=True))
+        finally:
+            # This takes minutes on a CPU, so an interrupted start is kept too.
+            _write_cache(path, known)
     return torch.stack([known[_key(text)] for text in texts]).float()
 
 
@@ -65,6 +65,15 @@ def _read_cache(path: Path) -> dict[int, Tensor]:
     except InputError:
         return {}
     return dict(zip(stored["keys"].tolist(), stored["vectors"], strict=True))
+
+
+def _write_cache(path: Path, known: dict[int, Tensor]) -> None:
+    if not known:
+        return
+    try:
+        write_tensors(path, {"keys": torch.tensor(list(known)), "vectors": torch.stack(list(known.values()))})
+    except OSError as error:
+        log.warning(f"Cannot keep the phrases in {path.parent}: {error.strerror}. Set FLINT_CACHE to a folder.")
 
 
 def _key(text: str) -> int:
