@@ -21,6 +21,7 @@ from flint_cli.cli import (
     train,
     tree,
 )
+from flint_cli.cli.console import forgive_closed_pipes
 
 GROUPS = {
     "Train": (train.train, posthoc.posthoc, recipes.recipes, layers.layers),
@@ -63,4 +64,5 @@ def _root(
 
 
 def main() -> None:
+    forgive_closed_pipes()
     app(prog_name="flint")

@@ -1,5 +1,6 @@
 """What commands show: results on standard output, everything else on standard error."""
 
+import io
 import json
 import logging
 import os
@@ -16,13 +17,32 @@ from flint_cli.support.text import printable
 PROGRESS_LINE_SECONDS = 30
 
 
+class _ForgivingPipe(io.FileIO):
+    reader_left = False
+
+    def write(self, content: Any) -> int:
+        try:
+            return super().write(content)
+        except BrokenPipeError:
+            self.reader_left = True
+            return len(content)
+
+
+def forgive_closed_pipes() -> None:
+    """Once `2>&1 | head` has its lines the rest go nowhere, whoever prints them, and the command keeps its status."""
+    for name in ("stdout", "stderr"):
+        stream = getattr(sys, name)
+        if stream and stream is getattr(sys, f"__{name}__") and not stream.isatty():
+            pipe = io.BufferedWriter(_ForgivingPipe(stream.fileno(), "w", closefd=False))
+            setattr(sys, name, io.TextIOWrapper(pipe, stream.encoding, stream.errors, line_buffering=True))
+
+
 class Console(logging.Handler):
     """Made before a command diverts sys.stdout, so that nothing a user's model prints can get among the results."""
 
     def __init__(self, quiet: bool, as_json: bool):
         super().__init__()
         self.stdout = sys.stdout
-        self.reader_left = False
         # Under torchrun, the first process speaks for all.
         self.silent = "LOCAL_RANK" in os.environ and os.environ.get("RANK", "0") != "0"
         self.quiet = quiet or self.silent
@@ -31,6 +51,11 @@ class Console(logging.Handler):
         log.propagate = False
         log.setLevel(logging.ERROR if self.silent else logging.WARNING if quiet else logging.INFO)
         set_tracker(None if self.quiet else _bar if _is_terminal(sys.stderr) else _lines)
+
+    @property
+    def reader_left(self) -> bool:
+        pipe = getattr(getattr(self.stdout, "buffer", None), "raw", None)
+        return isinstance(pipe, _ForgivingPipe) and pipe.reader_left
 
     def emit(self, record: logging.LogRecord) -> None:
         label = {logging.WARNING: "Warning: ", logging.ERROR: "Error: "}.get(record.levelno, "")
@@ -43,13 +68,8 @@ class Console(logging.Handler):
 
     def raw(self, text: str) -> None:
         encoding = self.stdout.encoding or "utf-8"
-        try:
-            self.stdout.write(text.encode(encoding, "backslashreplace").decode(encoding))
-            self.stdout.flush()
-        except BrokenPipeError:
-            # The reader has what it wanted. The command still ends with its own status, so no gate is lost.
-            os.dup2(os.open(os.devnull, os.O_WRONLY), self.stdout.fileno())
-            self.reader_left = True
+        self.stdout.write(text.encode(encoding, "backslashreplace").decode(encoding))
+        self.stdout.flush()
 
     def line(self, text: str) -> None:
         self.raw(printable(text) + "\n")
@@ -91,7 +111,8 @@ def _bar(steps: Iterable[Any], description: str, total: int) -> Iterator[Any]:
 
 
 def _lines(steps: Iterable[Any], description: str, total: int) -> Iterator[Any]:
-    started = shown = time.monotonic()
+    started = time.monotonic()
+    shown = started
     for done, step in enumerate(steps, 1):
         yield step
         now = time.monotonic()
