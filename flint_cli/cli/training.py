@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING
 
 from flint_cli.cli.console import Console
 from flint_cli.cli.session import run_flags
+from flint_cli.config.class_files import class_list as class_list
 from flint_cli.config.model_names import kind_of
 from flint_cli.run.folders import folder_for_training
-from flint_cli.support.errors import InputError
-from flint_cli.support.files import file_stem, read_text
+from flint_cli.support.files import file_stem
 
 if TYPE_CHECKING:
     from flint_cli.config.recipe import Recipe
@@ -34,20 +34,6 @@ def recipe_from_flags(names: list[str], assignments: list[str] | None, flags: Ma
 def is_trusted(flag: bool, typed_model: str | None, recipe: "Recipe") -> bool:
     """Typing FILE.py:FUNCTION trusts that file. Typing a run folder does not trust the code that it names."""
     return flag or (kind_of(typed_model or "") == kind_of(recipe.model.name or "") == "file")
-
-
-def class_list(value: str | None) -> list[str] | None:
-    """`--classes`: names joined by commas, or a file with one name per line."""
-    if value is None:
-        return None
-    if "," in value:
-        return [name.strip() for name in value.split(",")]
-    if not Path(value).expanduser().exists():
-        raise InputError(f"--classes {value}: there is no such file. Give a file, or names as A,B.")
-    lines = [line.strip() for line in read_text(Path(value).expanduser()).strip().splitlines()]
-    if not lines:
-        raise InputError(f"--classes {value} is empty. Write one name per line.")
-    return [name.strip() for name in lines[0].split(",")] if len(lines) == 1 else lines
 
 
 def run_training(console: Console, job: "Job", label: str, out: Path | None, device: str, resume: bool) -> None:
