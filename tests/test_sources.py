@@ -2,6 +2,7 @@ import functools
 import gzip
 import hashlib
 import http.server
+import logging
 import os
 import pickle
 import shutil
@@ -14,12 +15,14 @@ import torch
 from conftest import write_idx, write_shapes
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
+from PIL import Image
 
 from flint_cli.config.data import Data
 from flint_cli.data import downloads
 from flint_cli.data.idx import read_idx
 from flint_cli.data.images import Preprocessing
 from flint_cli.data.imageset import ImageSet
+from flint_cli.data.overlap import warn_of_overlap
 from flint_cli.data.sources import read_source, split_source
 from flint_cli.support.errors import InputError
 
@@ -46,6 +49,91 @@ def test_splits_are_matched_by_class_name(tmp_path, name):
     assert source.test.labels.tolist() == [2, 3]
 
 
+@pytest.mark.parametrize(
+    ("train", "test"),
+    [
+        ("training_set", "test_set"),
+        ("Training Data", "Validation Data"),
+        ("TrainImages", "TestImages"),
+        ("train2017", "val2017"),
+        ("train", "dev"),
+        ("train", "holdout"),
+        ("trainset", "evalset"),
+        ("seg_train/seg_train", "seg_test/seg_test"),
+        ("train/images", "valid/images"),
+    ],
+)
+def test_split_folders_under_their_usual_names(tmp_path, caplog, train, test):
+    caplog.set_level(logging.INFO)
+    write_shapes(tmp_path / train, 2)
+    write_shapes(tmp_path / test, 1)
+    source = read(tmp_path)
+    assert (source.train.classes, len(source.train), len(source.test)) == (["bar", "dot", "ring"], 6, 3)
+    assert f"testing on {test.partition('/')[0]}/" in caplog.text
+
+
+def test_classes_that_sound_like_splits_are_classes(tmp_path):
+    classes = ["freight_train", "test_tube", "train_station"]
+    assert read(write_shapes(tmp_path, 1, classes)).train.classes == classes
+
+
+def test_splits_under_unknown_names_are_warned_of(tmp_path, caplog):
+    for split in ("apprentissage", "essai"):
+        write_shapes(tmp_path / split, 1)
+    read(tmp_path)
+    assert "for classes, though each holds bar, dot, ring" in caplog.text
+
+
+def test_a_test_folder_may_spell_a_class_otherwise(tmp_path):
+    write_shapes(tmp_path / "train", 1, ["cat", "dog"])
+    write_shapes(tmp_path / "test", 1, ["Dog"])
+    assert listed(read(tmp_path).test) == [("000.png", "dog")]
+
+
+def test_runs_of_format_1_read_their_folders_as_they_did(tmp_path):
+    for split in ("training_set", "test_set"):
+        write_shapes(tmp_path / split, 1)
+    source = read_source(Data(path=str(tmp_path), legacy=True))
+    assert (source.train.classes, source.test) == (["test_set", "training_set"], None)
+
+
+@pytest.mark.parametrize("memory_mb", [0, 8])
+def test_test_images_that_are_also_training_images_are_counted(tmp_path, caplog, memory_mb):
+    def check():
+        source, steps = read(tmp_path), Preprocessing((200, 200), 3)
+        sets = [
+            ImageSet(part, steps, Data(memory_mb=memory_mb), torch.device("cpu"))
+            for part in (source.train, source.test)
+        ]
+        warn_of_overlap(*(images.checked("") for images in sets))
+
+    # Uncompressed scans whose first 64 kB are the same black.
+    for number, name in enumerate(["train/a", "train/b", "test/c", "test/d"]):
+        scan = Image.new("RGB", (200, 200))
+        scan.putpixel((number, 0), (255, 255, 255))
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        scan.save(tmp_path / f"{name}.bmp")
+    check()
+    assert not caplog.text
+    shutil.copy(tmp_path / "train/a.bmp", tmp_path / "test/copy.bmp")
+    check()
+    assert "1 of the 3 test images are also training images" in caplog.text
+    assert "copy.bmp" in caplog.text
+
+
+def test_the_inference_batch_can_be_lowered(shapes, monkeypatch):
+    def largest(**settings):
+        images = ImageSet(read(shapes).test, Preprocessing((8, 8), 1), Data(**settings), torch.device("cpu"))
+        return max(len(pixels) for _, pixels in images.batches(""))
+
+    assert (largest(), largest(inference_batch=5)) == (36, 5)
+    monkeypatch.setenv("FLINT_INFERENCE_BATCH", "2")
+    assert largest(inference_batch=5) == 2
+    monkeypatch.setenv("FLINT_INFERENCE_BATCH", "0")
+    with pytest.raises(InputError, match="FLINT_INFERENCE_BATCH is '0'"):
+        largest()
+
+
 def test_clutter_is_ignored_at_any_depth(tmp_path):
     root = write_shapes(tmp_path / "photos", 2)
     for junk in (
@@ -67,9 +155,9 @@ def test_a_class_may_be_called_train(tmp_path):
 
 
 def test_an_unknown_split_is_not_taken_for_a_class(tmp_path):
-    for split in ("train", "holdout"):
+    for split in ("train", "extra"):
         write_shapes(tmp_path / split, 1)
-    with pytest.raises(InputError, match="holdout beside train"):
+    with pytest.raises(InputError, match="extra beside train"):
         read(tmp_path)
 
 
@@ -201,9 +289,9 @@ def test_a_csv_as_spreadsheets_save_it(tmp_path, text):
     [
         (b"path,label\na.png,\n", "line 2: the label is empty"),
         (b"path,label\na.png,x\na.png,y\n", "lines 2 and 3"),
-        (b"path,species\na.png,x\n", "found path, species"),
+        (b"path,site,kind\na.png,x,y\n", "found 'path', 'site', 'kind'"),
         (b"path,label,class\na.png,x,y\n", "several columns"),
-        (b"path,label,split\na.png,x,dev\n", "split 'dev'"),
+        (b"path,label,split\na.png,x,spare\n", "split 'spare'"),
         (b"path,label\na.png,caf\xe9\n", "not UTF-8"),
     ],
 )

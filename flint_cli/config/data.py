@@ -4,14 +4,26 @@ from typing import Annotated, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from flint_cli.config.fields import Index, NameList, Positive, Section, Side, as_list, as_range, as_size
+from flint_cli.config.fields import Count, Index, NameList, Positive, Section, Side, as_list, as_range, as_size
+
+NO_COLUMN = "none"
+
+
+class TableColumns(Section):
+    path: str | None = None
+    """Heading of a table's column of images. Default: found by its contents and heading."""
+    label: NameList | None = None
+    """Heading of the column of labels, or of each one-hot column, or `none`. Default: found by its heading."""
+    split: str | None = None
+    """Heading of the column of splits, or `none`. Default: found by its contents and heading."""
 
 
 class Data(Section):
     dataset: Literal["demo", "mnist", "fashion-mnist", "cifar10", "quickdraw"] | None = None
     """A named set. All but `demo` download once."""
     path: str | None = None
-    """A folder or CSV file, used instead of `dataset`. `--data` sets it."""
+    """A folder or table, used instead of `dataset`. `--data` sets it."""
+    columns: TableColumns = TableColumns()
     classes: NameList | None = None
     """Class names in output order. Default: the sorted names found in the data."""
     rename: dict[str, str] = {}
@@ -27,13 +39,15 @@ class Data(Section):
     channels: Annotated[int, Field(ge=1, le=3)] | None = None
     """1 or 3. Default: what the model accepts."""
     range: Annotated[tuple[float, float], BeforeValidator(as_range)] | None = None
-    """Stored values that mean black and white in images deeper than 8 bits. Default: 0 and 65535."""
+    """Stored values that mean black and white in images deeper than 8 bits. Default: 0 and 65535, or a DICOM window."""
     mean: Annotated[list[float], BeforeValidator(as_list)] | None = None
     """Subtracted from pixels in [0, 1], per channel. Default: the model's own, else 0."""
     std: Annotated[list[Positive], BeforeValidator(as_list)] | None = None
     """Divides the result, per channel. Default: the model's own, else 1."""
     background: Literal["white", "black"] = "white"
     """What transparent images are laid on."""
+    extra_bands: Literal["refuse", "drop"] = "refuse"
+    """What to do with an image that has bands or pages of data beyond grey or RGB."""
     holdout: Annotated[float, Field(gt=0, lt=1)] = 0.2
     """Share of each class held out when the data have no test split."""
     validate_only: bool = False
@@ -41,7 +55,7 @@ class Data(Section):
     limit: Annotated[int, Field(ge=2)] | None = None
     """Use a seeded sample of at most this many images from each split."""
     skip_bad: bool = False
-    """Skip unreadable images with a warning instead of stopping."""
+    """Skip unreadable images, and a table's rows that lack a label, with a warning instead of stopping."""
     flip: bool = False
     """Mirror images at random, and treat a part and its mirror image as one attribute."""
     shift: Index = 0
@@ -50,6 +64,10 @@ class Data(Section):
     """A split whose pixels fit in this is held on the device; a larger one streams from its files."""
     workers: Annotated[int, Field(ge=1, le=256)] | None = None
     """Threads that decode images. Default: one per core, up to 16."""
+    inference_batch: Count | None = None
+    """At most this many images in a pass that trains nothing. `FLINT_INFERENCE_BATCH` overrides it."""
+    legacy: bool = False
+    """Read the data as runs of format 1 did: labels exactly as spelt, and splits only under their plainest names."""
 
     @model_validator(mode="after")
     def _check(self) -> Self:

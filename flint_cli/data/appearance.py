@@ -9,7 +9,7 @@ from torch import Tensor
 from flint_cli.config.data import Data
 from flint_cli.config.fields import MAX_SIDE
 from flint_cli.data.images import open_image
-from flint_cli.data.imageset import ImageSet
+from flint_cli.data.imageset import ImageSet, fastest_batch
 from flint_cli.data.samples import Samples, sample_indices
 from flint_cli.support.errors import InputError, listing
 
@@ -25,7 +25,7 @@ def native_shapes(samples: Samples, settings: Data) -> Counter[tuple[int, int, i
     fault = None
     for row in samples.rows[sample_indices(len(samples), 200, 0)]:
         try:
-            image = open_image(samples.images[row], settings.range)
+            image = open_image(samples.images[row], settings.range, extra_bands=None)
             shapes[image.height, image.width, len(image.getbands())] += 1
         except InputError as error:
             fault = error  # Reported with all the others when the set is checked.
@@ -53,7 +53,7 @@ class Appearance:
 
     @classmethod
     def measure(cls, images: ImageSet) -> "Appearance":
-        sample = images.subset(sample_indices(len(images), 16 * images.batch_size, 0))
+        sample = images.subset(sample_indices(len(images), 16 * fastest_batch(images.preprocessing, images.device), 0))
         parts = [(x.mean((2, 3)).cpu(), _border(x).cpu()) for _, x in sample.batches("Measuring the images")]
         colours, borders = (torch.cat(column) for column in zip(*parts, strict=True))
         return cls(colours.mean(0).tolist(), borders.quantile(torch.tensor([0.002, 0.998])).tolist())
@@ -74,5 +74,6 @@ class Appearance:
 
 
 def _border(pixels: Tensor) -> Tensor:
+    """The mean brightness (N,) along the edges of images (N, C, H, W)."""
     edges = (pixels[:, :, 0], pixels[:, :, -1], pixels[..., 0], pixels[..., -1])
     return torch.cat(edges, 2).mean((1, 2))

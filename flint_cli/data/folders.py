@@ -4,15 +4,15 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
+from flint_cli.data.formats import special_format
 from flint_cli.data.samples import Samples, Source
+from flint_cli.data.split_names import TEST_NAMES, TRAIN_NAMES, SplitKind, split_kind, split_name
 from flint_cli.support.errors import InputError, listing
 from flint_cli.support.progress import log
 
-# Formats that we cannot read are listed too, so that they are refused by name and not passed over.
+# Formats that need an extra are listed even without it, so that they are refused by name and not passed over.
 IMAGE_SUFFIXES = {".png", ".jpg", ".jpeg", ".jfif", ".webp", ".bmp", ".tif", ".tiff", ".gif", ".ppm", ".pgm"}
 IMAGE_SUFFIXES |= {".dcm", ".dicom", ".heic", ".heif", ".avif"}
-TRAIN_NAMES = ("train", "training")
-TEST_NAMES = ("test", "testing", "val", "valid", "validation")
 
 
 def entries(folder: Path) -> list[Path]:
@@ -26,38 +26,98 @@ def image_files(folder: Path, parents: tuple[Path, ...] = ()) -> Iterator[Path]:
     real = folder.resolve()
     if real in parents:
         return
-    for path in entries(folder):
+    contents = entries(folder)
+    has_named_images = any(path.suffix.lower() in IMAGE_SUFFIXES for path in contents)
+    for path in contents:
         if path.is_dir():
             yield from image_files(path, (*parents, real))
-        elif path.suffix.lower() in IMAGE_SUFFIXES:
+        elif path.suffix.lower() in IMAGE_SUFFIXES or (not has_named_images and _is_bare_dicom(path)):
             yield path
 
 
-def read_folders(root: Path) -> Source:
-    folders = {path.name.lower(): path for path in entries(root) if path.is_dir()}
-    train = next((folders[name] for name in TRAIN_NAMES if name in folders), None)
-    tests = [folders[name] for name in TEST_NAMES if name in folders]
+def _is_bare_dicom(path: Path) -> bool:
+    """Scanners name their files IM0001, or by a dotted number."""
+    is_bare = path.suffix.lower() in ("", ".ima") or path.suffix[1:].isdecimal()
+    return is_bare and path.name != "DICOMDIR" and path.is_file() and special_format(path) == "DICOM"
+
+
+def read_folders(root: Path, legacy: bool) -> Source:
+    """With `legacy`, splits go only by their plainest names, and images only by their extensions."""
+    folders = [path for path in entries(root) if path.is_dir()]
+    train, tests = _split_folders(folders, legacy)
     if train and tests:
-        splits = [_read_split(test) for test in tests]
+        splits = [_read_split(test, legacy) for test in tests]
         # Competitions ship a labelled val/ beside an unlabelled test/.
-        return Source(_read_split(train), next((split for split in splits if split.labelled), splits[0]))
+        chosen = next((i for i, split in enumerate(splits) if split.labelled), 0)
+        unused = [folder.name for folder in folders if folder not in (train, tests[chosen])]
+        note = f" (not used: {listing(unused, 5)})" if unused else ""
+        log.info(f"Data: training on {train.name}/ and testing on {tests[chosen].name}/{note}")
+        return Source(_read_split(train, legacy), splits[chosen])
+    names = [folder.name for folder in folders]
     if len(folders) == 1 and (train or tests):
-        return Source(_read_split(train or tests[0]))
+        return Source(_read_split(folders[0], legacy))
     if tests and len(tests) == len(folders):
-        raise InputError(f"{root} holds {listing(folders)} but no train folder. Point --data at one of them.")
+        raise InputError(f"{root} holds {listing(names)} but no train folder. Point --data at one of them.")
     if train and any(path.parent != train for path in image_files(train)):
-        others = listing(name for name in folders if name not in TRAIN_NAMES)
-        raise InputError(f"{root} holds {others} beside train. Name the test split test or val, or pass {train}.")
+        others = listing(name for name in names if name != train.name)
+        raise InputError(
+            f"{root} holds {others} beside {train.name}. Name the test split test or val, or pass {train}."
+        )
     # Otherwise a folder named train among others is a class: the vehicle.
-    return Source(_read_split(root))
+    _warn_of_shared_folders(root, folders)
+    return Source(_read_images(root, legacy))
 
 
-def _read_split(folder: Path) -> Samples:
-    paths = list(image_files(folder))
+def _split_folders(folders: list[Path], legacy: bool) -> tuple[Path | None, list[Path]]:
+    """The training folder, and those that could be the test split, the likeliest first."""
+    by_name = {folder.name.lower(): folder for folder in folders}
+    train = next((by_name[name] for name in TRAIN_NAMES if name in by_name), None)
+    tests = [by_name[name] for name in TEST_NAMES if name in by_name]
+    if legacy or (train and tests):
+        return train, tests
+    named = {folder: found for folder in folders if (found := split_name(folder.name))}
+    # cars_train goes with cars_test, but freight_train does not go with test_tube.
+    trains = [folder for folder, (kind, rest) in named.items() if kind == "train" and _partners(named, rest)]
+    trains = [folder for folder in trains if next(image_files(folder), None)]
+    trains = [folder for folder in trains if split_kind(folder.name)] or trains
+    if len(trains) > 1:
+        names = listing(folder.name for folder in trains)
+        raise InputError(f"{trains[0].parent} has several training folders: {names}. Point --data at one of them.")
+    if trains:
+        return trains[0], _partners(named, named[trains[0]][1])
+    train = train or next((folder for folder in folders if split_kind(folder.name) == "train"), None)
+    return train, _partners(named, "")
+
+
+def _partners(named: dict[Path, tuple[SplitKind, str]], rest: str) -> list[Path]:
+    """The test folders, then the validation folders, whose names have the other words `rest`."""
+    return [folder for kind in ("test", "val") for folder, found in named.items() if found == (kind, rest)]
+
+
+def _read_split(split: Path, legacy: bool) -> Samples:
+    """Archives unpack to seg_train/seg_train/, and some sets keep a split in train/images/."""
+    inner = [path for path in entries(split) if path.is_dir()]
+    is_wrapper = len(inner) == 1 and inner[0].name in (split.name, "images")
+    has_loose_images = any(path.suffix.lower() in IMAGE_SUFFIXES for path in entries(split))
+    return _read_images(inner[0] if is_wrapper and not has_loose_images and not legacy else split, legacy)
+
+
+def _warn_of_shared_folders(root: Path, folders: list[Path]) -> None:
+    """Splits under names of the user's own would otherwise pass for classes."""
+    inner = [{path.name for path in entries(folder) if path.is_dir()} for folder in folders]
+    if len(inner) > 1 and len(shared := set.intersection(*inner)) > 1:
+        log.warning(
+            f"Taking {listing((folder.name for folder in folders), 5)} in {root} for classes, though each holds "
+            f"{listing(sorted(shared), 5)}. If there are splits, lay them out as train/CLASS/ and test/CLASS/."
+        )
+
+
+def _read_images(folder: Path, legacy: bool) -> Samples:
+    paths = [path for path in image_files(folder) if not legacy or path.suffix.lower() in IMAGE_SUFFIXES]
     if not paths:
         raise InputError(
             f"{folder} holds no images. --data takes class folders, a folder of images, IDX files, "
-            "CIFAR-10 batches, QuickDraw .npy files, or a CSV of paths and labels."
+            "CIFAR-10 batches, QuickDraw .npy files, or a table of paths and labels."
         )
     depth = len(folder.parts)
     nested = [path for path in paths if len(path.parts) > depth + 1]

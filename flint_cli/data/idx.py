@@ -15,6 +15,7 @@ IDX_NAME = re.compile(r"(?:.*-)?(train|t10k|test)-(images|labels)[-.]idx\d-ubyte
 
 
 def read_idx(path: Path) -> np.ndarray:
+    """The file's array: (N,) for labels, (N, H, W) for images."""
     content = path.read_bytes()
     try:
         content = gzip.decompress(content) if content.startswith(b"\x1f\x8b") else content

@@ -10,13 +10,15 @@ from pathlib import Path
 import numpy as np
 from PIL import ExifTags, Image, ImageFile, UnidentifiedImageError
 
+from flint_cli.data.bands import without_extra_bands
+from flint_cli.data.dicom import open_dicom
+from flint_cli.data.formats import pillow_formats, special_format, why_unidentified
 from flint_cli.support.errors import InputError
 from flint_cli.support.progress import log
 
 MAX_PIXELS = 100_000_000
 # A long, thin image would swell past this if it were scaled whole before its crop.
 MAX_SCALED_PIXELS = 20_000_000
-FORMATS = ("PNG", "JPEG", "WEBP", "BMP", "TIFF", "GIF", "PPM")
 # By EXIF orientation. Pillow's exif_transpose also rewrites the other tags, and fails on some cameras' odd ones.
 TURNS = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
@@ -34,7 +36,10 @@ warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
 
 @dataclass(frozen=True)
 class Preprocessing:
-    """How an image becomes the predictor's input. `size` is height, width."""
+    """How an image becomes the predictor's input. `size` is height, width.
+
+    `extra_bands` is None in runs of format 1, which left them to Pillow.
+    """
 
     size: tuple[int, int]
     channels: int
@@ -45,9 +50,10 @@ class Preprocessing:
     std: tuple[float, ...] = (1.0,)
     range: tuple[float, float] | None = None
     background: str = "white"
+    extra_bands: str | None = "refuse"
 
     def open(self, path: Path) -> Image.Image:
-        return open_image(path, self.range, self.background)
+        return open_image(path, self.range, self.background, self.extra_bands)
 
     def box(self, width: int, height: int) -> tuple[float, float, float, float]:
         """The left, top, right and bottom of the part of an image that the predictor sees."""
@@ -90,21 +96,30 @@ class Preprocessing:
         )
 
 
-def open_image(path: Path, value_range: tuple[float, float] | None = None, background: str = "white") -> Image.Image:
+def open_image(
+    path: Path,
+    value_range: tuple[float, float] | None = None,
+    background: str = "white",
+    extra_bands: str | None = "refuse",
+) -> Image.Image:
     """Decode a file to an upright 8-bit grey or RGB image."""
     try:
-        with Image.open(path, formats=FORMATS) as image:
+        special = special_format(path)
+        if special == "DICOM":
+            return open_dicom(path, value_range, MAX_PIXELS)
+        formats = pillow_formats(path, special)
+        with Image.open(path, formats=formats) as image:
             if image.width * image.height > MAX_PIXELS:
                 raise Image.DecompressionBombError
             image.verify()  # Decoding alone ignores a PNG's checksums.
-        with Image.open(path, formats=FORMATS) as image:
+        with Image.open(path, formats=formats) as image:
             _check_deep_colour(image, value_range)
-            return plain_image(image, value_range, background)
+            return plain_image(without_extra_bands(image, extra_bands), value_range, background)
     except Image.DecompressionBombError:
         raise InputError(f"{path} has more than {MAX_PIXELS:,} pixels. Scale it down.") from None
     except UnidentifiedImageError:
-        raise InputError(f"{path} {_what_it_is(path)}") from None
-    except (OSError, SyntaxError, ValueError, EOFError, IndexError, TypeError, struct.error) as error:
+        raise InputError(f"{path} {why_unidentified(path)}") from None
+    except (OSError, SyntaxError, ValueError, EOFError, IndexError, TypeError, RuntimeError, struct.error) as error:
         raise InputError(f"{path} cannot be read: {getattr(error, 'strerror', None) or error}.") from None
 
 
@@ -150,13 +165,3 @@ def _warn_of_unused_bits() -> None:
         "A 16-bit image uses 12 bits or fewer, so it will look nearly black. "
         "If these are 12-bit scans, train with --set data.range=[0,4095]."
     )
-
-
-def _what_it_is(path: Path) -> str:
-    with path.open("rb") as file:
-        head = file.read(132)
-    if not head:
-        return "is empty."
-    if head[128:] == b"DICM":
-        return "is a DICOM file, which flint does not read. Export it as PNG or TIFF."
-    return f"is damaged or not an image in a format that flint reads ({', '.join(FORMATS)})."

@@ -15,6 +15,7 @@ from PIL import Image
 from torch import Tensor
 
 from flint_cli.config.data import Data
+from flint_cli.data.formats import special_format
 from flint_cli.data.images import Preprocessing
 from flint_cli.data.samples import Samples
 from flint_cli.support.errors import InputError
@@ -22,6 +23,7 @@ from flint_cli.support.progress import log, track
 
 T = TypeVar("T")
 R = TypeVar("R")
+BATCH_VARIABLE = "FLINT_INFERENCE_BATCH"
 
 
 def ahead(function: Callable[[T], R], items: Iterable[T], workers: int | None = None) -> Iterator[R]:
@@ -42,10 +44,21 @@ def to_float(pixels: Tensor) -> Tensor:
     return pixels.permute(0, 3, 1, 2) / 255
 
 
-def inference_batch(preprocessing: Preprocessing, device: torch.device) -> int:
-    """Images per forward pass. On a CPU, small batches stay in cache and run faster."""
+def fastest_batch(preprocessing: Preprocessing, device: torch.device) -> int:
+    """On a CPU, small batches stay in cache and run faster."""
     pixels = 400_000 if device.type == "cpu" else 4_000_000
-    return max(1, min(pixels // math.prod(preprocessing.size), 128 if device.type == "cpu" else 1024))
+    most = 128 if device.type == "cpu" else 1024
+    return max(1, min(pixels // math.prod(preprocessing.size), most))
+
+
+def inference_batch(preprocessing: Preprocessing, device: torch.device, most: int | None = None) -> int:
+    """Images per forward pass. `most` is the recipe's limit, which the environment overrides."""
+    if typed := os.environ.get(BATCH_VARIABLE, "").strip():
+        if not typed.isdecimal() or int(typed) < 1:
+            raise InputError(f"{BATCH_VARIABLE} is '{typed}'. Set it to a number of images, such as 8, or unset it.")
+        most = int(typed)
+    fastest = fastest_batch(preprocessing, device)
+    return min(fastest, most or fastest)
 
 
 class ImageSet:
@@ -56,7 +69,7 @@ class ImageSet:
         self.device = device
         self.held: Tensor | None = None
         self.labels = torch.from_numpy(samples.labels).to(device)
-        self.batch_size = inference_batch(preprocessing, device)
+        self.batch_size = inference_batch(preprocessing, device, settings.inference_batch)
 
     def __len__(self) -> int:
         return len(self.samples)
@@ -66,6 +79,7 @@ class ImageSet:
         return self.samples.fingerprint()
 
     def subset(self, indices: np.ndarray) -> "ImageSet":
+        """The images at `indices` (n,), in that order."""
         part = ImageSet(self.samples.subset(indices), self.preprocessing, self.settings, self.device)
         part.held = None if self.held is None else self.held[torch.from_numpy(indices)]
         return part
@@ -108,10 +122,11 @@ class ImageSet:
         return to_float(torch.from_numpy(np.stack(readable)).to(self.device))
 
     def chunks(self) -> list[Tensor]:
+        """The indices (n,) of each batch, in order."""
         return list(torch.arange(len(self)).split(self.batch_size)) if len(self) else []
 
     def stream(self, batches: Iterable[Tensor]) -> Iterator[Tensor]:
-        """uint8 pixels (n, H, W, C) on the device, for each batch of indices."""
+        """uint8 pixels (n, H, W, C) on the device, for each batch of indices (n,)."""
         if self.held is not None:
             return (self.held[indices] for indices in batches)
         decoded = ahead(self._decode_batch, batches, self.settings.workers)
@@ -124,7 +139,7 @@ class ImageSet:
             yield indices, to_float(pixels)
 
     def pixels(self, indices: Tensor) -> Tensor:
-        """Pixels (n, C, H, W) in [0, 1]."""
+        """Pixels (n, C, H, W) in [0, 1] of the images at `indices` (n,)."""
         return to_float(torch.cat(list(self.stream(indices.split(self.batch_size)))))
 
     def _decode_batch(self, indices: Tensor) -> Tensor:
@@ -135,6 +150,8 @@ class ImageSet:
         item = self.samples.images[self.samples.rows[index]]
         steps = self.preprocessing
         if self.samples.are_files:
+            if self.settings.legacy and self.settings.skip_bad and special_format(item):
+                raise InputError(f"{item} is in a format that was skipped when this run was made.")
             return steps.pixels(steps.open(item))
         is_input = item.dtype != np.uint8  # Tensors that came as the model's input are never resampled.
         if item.shape == (*steps.size, steps.channels) and (steps.crop == 1 or is_input):

@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from decimal import Decimal
 
 from flint_cli.support.errors import listing
@@ -54,8 +54,12 @@ def one_spelling(labels: Iterable[str], origin: object, named: Collection[str] =
     return spellings
 
 
-def in_order(labels: Iterable[str]) -> list[str]:
-    """Distinct labels by value if all are numbers, and otherwise as text."""
-    texts = sorted(set(labels))
+def in_order(spellings: Mapping[str, str]) -> list[str]:
+    """The classes that `one_spelling` gave: by value if all are numbers, and otherwise as text."""
+    texts = sorted(set(spellings.values()))
     numbers = {text: number for text in texts if (number := as_number(text)) is not None}
-    return sorted(texts, key=numbers.__getitem__) if len(numbers) == len(texts) else texts
+    if len(numbers) == len(texts):
+        return sorted(texts, key=numbers.__getitem__)
+    # Where case varies at random, `Dog` must not come before `cat`.
+    case_varies = len({label.casefold() for label in spellings}) < len(spellings) and len(texts) < len(spellings)
+    return sorted(texts, key=str.casefold) if case_varies else texts

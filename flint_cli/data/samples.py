@@ -33,6 +33,7 @@ class Samples:
 
     @classmethod
     def of_pixels(cls, pixels: np.ndarray, labels: np.ndarray, classes: list[str], origin: str) -> "Samples":
+        """Of `pixels` (N, H, W, C) and `labels` (N,)."""
         return cls(pixels, np.arange(len(pixels)), labels.astype(np.int64), classes, origin)
 
     def __len__(self) -> int:
@@ -51,6 +52,7 @@ class Samples:
         return str(self.images[row]) if self.are_files else f"{self.origin}#{row}"
 
     def subset(self, indices: np.ndarray) -> "Samples":
+        """The samples at `indices` (n,), in that order."""
         return replace(self, rows=self.rows[indices], labels=self.labels[indices])
 
     def renamed(self, names: Sequence[str | None], classes: list[str]) -> "Samples":
@@ -75,29 +77,35 @@ class Samples:
         """A number (N,) for each image that depends on its content alone, so that copies can be found."""
         found = np.empty(len(self), np.int64)
         for index, row in enumerate(self.rows):
-            content = _file_signature(self.images[row]) if self.are_files else self.images[row].tobytes()
+            image = self.images[row]
+            # Whole files, since uncompressed scans of one size can begin alike.
+            content = _file_signature(image, -1) if self.are_files else image.tobytes()
             found[index] = int.from_bytes(hashlib.sha256(content).digest()[:8], "little", signed=True)
         return found
 
 
 def sample_indices(count: int, most: int | None, seed: int) -> np.ndarray:
-    """A seeded, sorted sample of at most `most` of range(count)."""
+    """A seeded, sorted sample (n,) of at most `most` of range(count)."""
     return np.sort(np.random.RandomState(seed).permutation(count)[:most])
 
 
-def _file_signature(path: Path) -> bytes:
-    """The size and first 64 kB: enough to notice a changed image without reading every photo whole."""
+def _file_signature(path: Path, length: int = 65536) -> bytes:
+    """The size and first `length` bytes. 64 kB show a changed image without reading every photo whole."""
     try:
         with path.open("rb") as file:
-            return file.read(65536) + str(path.stat().st_size).encode()
+            return file.read(length) + str(path.stat().st_size).encode()
     except OSError:
         return b"unreadable"
 
 
 @dataclass(frozen=True)
 class Source:
-    """The splits found at a path. `named` is False where classes are bare numbers, as in IDX files."""
+    """The splits found at a path. `named` is False where classes are bare numbers, as in IDX files.
+
+    `order` is a table's own order of classes. Other sources go by their names.
+    """
 
     train: Samples
     test: Samples | None = None
     named: bool = True
+    order: list[str] | None = None

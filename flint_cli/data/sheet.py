@@ -35,6 +35,7 @@ class Sheet:
     path: Path
     headings: list[str]
     rows: list[Row]
+    has_headings: bool
 
     def values(self, column: int) -> list[str]:
         return [row.cells[column] for row in self.rows]
@@ -81,10 +82,10 @@ def read_sheet(path: Path, names_image: Callable[[str], bool], expected: Collect
     rows = [row for row in rows[start:] if row.cells != headings]
     if not rows:
         raise InputError(f"{path} lists no images.")
-    width = max(len(row.cells) for row in rows)
-    headings = headings or [str(number) for number in range(1, width + 1)]
-    width = max(width, len(headings))
-    return Sheet(path, _padded(headings, width), [Row(row.line, _padded(row.cells, width)) for row in rows])
+    width = max(len(headings), *(len(row.cells) for row in rows))
+    rows = [Row(row.line, _padded(row.cells, width)) for row in rows]
+    numbers = [str(number) for number in range(1, width + 1)]
+    return Sheet(path, _padded(headings or numbers, width), rows, has_headings=bool(headings))
 
 
 def plain(heading: str) -> str:

@@ -1,7 +1,9 @@
 """From a recipe's data settings to training and test samples with one class list."""
 
+import re
 import unicodedata
-from dataclasses import dataclass
+from collections import defaultdict
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -10,11 +12,13 @@ from flint_cli.config.data import Data
 from flint_cli.config.recipe import Recipe
 from flint_cli.data.cifar import CIFAR_ARCHIVE, CIFAR_NAME, read_cifar_archive, read_cifar_files
 from flint_cli.data.downloads import dataset_folder
-from flint_cli.data.folders import IMAGE_SUFFIXES, TEST_NAMES, TRAIN_NAMES, entries, image_files, read_folders
+from flint_cli.data.folders import IMAGE_SUFFIXES, entries, image_files, read_folders
 from flint_cli.data.idx import IDX_NAME, read_idx_folder
+from flint_cli.data.labels import meaning
 from flint_cli.data.quickdraw import read_quickdraw
 from flint_cli.data.samples import Samples, Source, sample_indices
-from flint_cli.data.table import read_table
+from flint_cli.data.split_names import TEST_NAMES, TRAIN_NAMES
+from flint_cli.data.table import TABLE_SUFFIXES, read_table
 from flint_cli.support.errors import InputError, listing
 from flint_cli.support.progress import log
 
@@ -31,20 +35,24 @@ class Splits:
 def read_source(settings: Data) -> Source:
     """List the recipe's data. Both splits come back with the same class list, matched by name."""
     if settings.path:
-        source = _recognise(Path(settings.path))
+        source = _recognise(Path(settings.path), settings)
     elif settings.dataset:
-        source = _recognise(dataset_folder(settings.dataset))
+        source = _recognise(dataset_folder(settings.dataset), settings)
     else:
         raise InputError("The recipe names no data. Pass --data PATH.")
     splits = [split for split in (source.train, source.test) if split]
-    # macOS stores accents in folder names decomposed; people type them composed.
-    composed = [[unicodedata.normalize("NFC", name) for name in split.classes] for split in splits]
-    names = [[settings.rename.get(name, name) for name in found] for found in composed]
+    spelt = [_composed(split.classes) for split in splits]
+    if source.order is None and not settings.legacy:
+        _warn_of_twins(spelt[0], settings)
+        known = [*spelt[0], *(settings.classes or ())]
+        spelt[1:] = [[_match(name, known) or name for name in found] for found in spelt[1:]]
     # The order is that of the names on disk, which is what a model trained on these folders follows.
-    on_disk = sorted({name for found in composed for name in found}, key=None if source.named else _by_number)
-    classes = list(dict.fromkeys(settings.rename.get(name, name) for name in on_disk))
+    on_disk = sorted({name for found in spelt for name in found}, key=None if source.named else _by_number)
+    ordered = _composed(source.order or on_disk)
+    classes = list(dict.fromkeys(settings.rename.get(name, name) for name in ordered))
+    names = [[settings.rename.get(name, name) for name in found] for found in spelt]
     splits = [split.renamed(found, classes) for split, found in zip(splits, names, strict=True)]
-    return Source(splits[0], splits[1] if len(splits) > 1 else None, source.named)
+    return replace(source, train=splits[0], test=splits[1] if len(splits) > 1 else None)
 
 
 def label_source(source: Source, classes: list[str], recipe: Recipe) -> Source:
@@ -65,21 +73,70 @@ def with_classes(source: Source, classes: list[str], keep_labels: bool = True) -
         if len(found) > len(classes):
             raise InputError(f"The data have {len(found)} classes but only {len(classes)} are named.")
         names = list(classes[: len(found)])
-    elif unknown := [name for name in found if name not in classes]:
-        raise InputError(
-            f"The data have classes that the model lacks: {listing(unknown)}. Its classes are "
-            f"{listing(classes)}. Rename or remove those, or map them with data.rename."
-        )
+    else:
+        names = _matches(source, classes)
     test = source.test.renamed(names, classes) if source.test else None
-    return Source(source.train.renamed(names, classes), test, source.named)
+    return replace(source, train=source.train.renamed(names, classes), test=test)
+
+
+def _matches(source: Source, classes: list[str]) -> list[str | None]:
+    """The class of each name in the data. Beside classes that are words, a table's whole numbers are outputs."""
+    found = source.train.classes
+    known = set(classes)
+    names = [name if name in known else _match(name, classes) for name in found]
+    unknown = [name for name, match in zip(found, names, strict=True) if match is None]
+    if not unknown:
+        return names
+    outputs = {meaning(str(output)): name for output, name in enumerate(classes)}
+    are_words = not any(name.isdecimal() for name in classes)
+    if source.order and are_words and all(meaning(name) in outputs for name in found):
+        names = [outputs[meaning(name)] for name in found]
+        pairs = (f"{number} is {name}" for number, name in zip(found, names, strict=True))
+        log.info(f"The table's labels number the outputs: {listing(pairs, 3)}")
+        return names
+    raise InputError(
+        f"The data have classes that the model lacks: {listing(unknown)}. Its classes are "
+        f"{listing(classes)}. Rename or remove those, or map them with data.rename."
+    )
+
+
+def _match(name: str, classes: list[str]) -> str | None:
+    """`name`, or the one class that is another spelling of it. Some class files put the output first: `0 cat`."""
+    if name in classes:
+        return name
+    wanted = meaning(name)
+    alike = {other for other in classes if wanted in (meaning(other), meaning(re.sub(r"^\d+ ", "", other)))}
+    return alike.pop() if len(alike) == 1 else None
+
+
+def _warn_of_twins(folders: list[str], settings: Data) -> None:
+    """Folders that differ only in spelling stay two classes, as they were when the model was trained on them."""
+    families = defaultdict(list)
+    for name in folders:
+        if name not in settings.rename and not settings.classes:
+            families[meaning(name)].append(name)
+    if twins := [" and ".join(family) for family in families.values() if len(family) > 1]:
+        log.warning(
+            f"The folders {listing(twins, 3)} differ only in case or spelling, and are taken for different classes. "
+            "If they are one, merge them, or map one to the other with data.rename."
+        )
+
+
+def _composed(names: list[str]) -> list[str]:
+    """macOS stores accents in folder names decomposed; people type them composed."""
+    return [unicodedata.normalize("NFC", name) for name in names]
 
 
 def split_source(source: Source, settings: Data, seed: int) -> Splits:
     """Keep the source's test split, or hold out a seeded share of every class."""
-    train, test = (source.train, source.test) if source.test else _hold_out(source.train, settings.holdout, seed)
+    train = source.train
+    test = source.test
+    if not test:
+        train, test = _hold_out(train, settings.holdout, seed)
     if settings.validate_only:
         train, test = _hold_out(train, settings.holdout, seed)
-    train, test = (split.subset(sample_indices(len(split), settings.limit, seed)) for split in (train, test))
+    train = train.subset(sample_indices(len(train), settings.limit, seed))
+    test = test.subset(sample_indices(len(test), settings.limit, seed))
     return Splits(train, test, held_out=source.test is None or settings.validate_only)
 
 
@@ -96,15 +153,15 @@ def _by_number(name: str) -> tuple[int, str]:
     return len(name), name
 
 
-def _recognise(path: Path) -> Source:
+def _recognise(path: Path, settings: Data) -> Source:
     if not path.exists():
         raise InputError(f"There are no data at {path}. If they have moved, pass --data PATH.")
     if path.is_file():
-        if path.suffix.lower() in (".csv", ".tsv", ".txt"):
-            return read_table(path)
+        if path.suffix.lower() in TABLE_SUFFIXES:
+            return read_table(path, settings)
         if CIFAR_ARCHIVE.fullmatch(path.name):
             return read_cifar_archive(path)
-        raise InputError(f"{path} is a single file. --data takes the folder that holds the set, or a CSV.")
+        raise InputError(f"{path} is a single file. --data takes the set's folder, or a table saved as CSV.")
     contents = entries(path)
     files = [entry for entry in contents if entry.is_file()]
     folders = [entry for entry in contents if entry.is_dir()]
@@ -122,5 +179,10 @@ def _recognise(path: Path) -> Source:
         inner = next(image_files(folders[0]), None)
         beside = any(file.suffix.lower() in IMAGE_SUFFIXES for file in files)
         if not has_images or (inner and inner.parent != folders[0] and not beside):
-            return _recognise(folders[0])
-    return read_folders(path)
+            return _recognise(folders[0], settings)
+    source = read_folders(path, settings.legacy)
+    tables = [file for file in files if file.suffix.lower() in (".csv", ".tsv")]
+    if tables and len(source.train.classes) < 2:
+        names = listing((table.name for table in tables), 3)
+        log.warning(f"{path} has no class folders. If {names} holds the labels, pass that file as --data.")
+    return source

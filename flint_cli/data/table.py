@@ -1,87 +1,168 @@
-"""A CSV file of image paths and labels, as a spreadsheet saves it."""
+"""A table of images and labels as a data source."""
 
-import csv
-import io
 import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
-from flint_cli.data.folders import IMAGE_SUFFIXES, TEST_NAMES, TRAIN_NAMES
+from flint_cli.config.data import Data
+from flint_cli.data.columns import LABEL_HEADINGS, Columns, find_columns, read_labels, read_splits
+from flint_cli.data.folders import image_files
+from flint_cli.data.labels import in_order, missing_labels, one_spelling
+from flint_cli.data.lookup import ImageIndex, written_path
 from flint_cli.data.samples import Samples, Source
+from flint_cli.data.sheet import Sheet, has_image_suffix, plain, read_sheet
+from flint_cli.data.split_names import SplitKind, split_kind, split_name
 from flint_cli.support.errors import InputError, listing
-from flint_cli.support.files import read_text
+from flint_cli.support.progress import log
 
-HEADINGS = {
-    "path": ("path", "file", "filename", "filepath", "image", "imagepath"),
-    "label": ("label", "class", "classname", "category"),
-    "split": ("split",),
-}
-Row = tuple[int, list[str]]
+TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".tab", ".lst", ".list")
 
 
-def read_table(path: Path) -> Source:
-    columns, rows = _columns_and_rows(path)
-    splits: dict[bool, list[tuple[Path, str]]] = {}
-    seen: dict[Path, int] = {}
-    for line, cells in rows:
-        row = {name: cells[i] if i < len(cells) else "" for name, i in columns.items()}
-        for name, value in row.items():
-            if not value:
-                raise InputError(f"{path}, line {line}: the {name} is empty. Fill it in or remove the row.")
-        text = row["path"].replace("\\", "/")
-        image = Path(text).expanduser() if text.startswith("~/") else path.parent / text
-        if not _is_image(image.name):
-            raise InputError(f"{path}, line {line}: '{row['path']}' is not the path of an image.")
-        if seen.setdefault(image, line) != line:
-            raise InputError(f"{path}: lines {seen[image]} and {line} both list {row['path']}. Keep one.")
-        split = row.get("split", "train").lower()
-        if split not in TRAIN_NAMES + TEST_NAMES:
-            raise InputError(f"{path}, line {line}: split '{row['split']}' is not train, val or test.")
-        splits.setdefault(split in TEST_NAMES, []).append((image, row.get("label", "")))
-    if not splits:
-        raise InputError(f"{path} lists no images.")
-    found = [
-        Samples.of_files([p for p, _ in items], [n for _, n in items] if "label" in columns else None, path)
-        for _, items in sorted(splits.items())
-    ]
-    return Source(found[0], found[1] if len(found) > 1 else None)
+@dataclass(frozen=True)
+class _Entry:
+    """A row: `image` as it is written, and no `label` if that is missing."""
+
+    line: int
+    image: str
+    label: str | None
+    split: SplitKind
 
 
-def _columns_and_rows(path: Path) -> tuple[dict[str, int], list[Row]]:
-    """The position of each known column, and the rows below the headings with their line numbers."""
-    text = read_text(path)
-    # The delimiter is the one that leaves image paths in cells of their own, beside other cells.
-    rows = max((_rows(text, delimiter, path) for delimiter in ",;\t|"), key=_tidiness)
-    first = next((i for i, (_, cells) in enumerate(rows) if any(map(_is_image, cells))), len(rows))
-    for position in reversed(range(first)):
-        titles = [re.sub(r"[\W_]", "", cell.lower()) for cell in rows[position][1]]
-        columns = {}
-        for name, accepted in HEADINGS.items():
-            matches = [i for i, title in enumerate(titles) if title in accepted]
-            if len(matches) > 1:
-                raise InputError(f"{path} has several columns that could be the {name}. Rename all but one.")
-            if matches:
-                columns[name] = matches[0]
-        if "path" in columns and ("label" in columns or sum(map(bool, titles)) == len(columns)):
-            headings = rows[position][1]
-            return columns, [row for row in rows[position + 1 :] if row[1] != headings]
-    if first == 0 and rows and len(rows[0][1]) == 2 and _is_image(rows[0][1][0]):
-        return {"path": 0, "label": 1}, rows
-    found = listing(rows[max(first - 1, 0)][1]) if rows else "nothing"
-    raise InputError(f"{path} needs columns headed 'path' and 'label' (and maybe 'split'); found {found}.")
+def read_table(path: Path, settings: Data) -> Source:
+    nearby = _Nearby(path)
+    given = [settings.columns.path, *(settings.columns.label or [])]
+    sheet = read_sheet(path, nearby.has, [*LABEL_HEADINGS, *(re.escape(plain(name)) for name in given if name)])
+    columns = find_columns(sheet, settings, nearby.has)
+    labels = read_labels(sheet, columns.labels)
+    spellings = _spellings(labels, path, settings)
+    entries = _entries(sheet, columns, [spellings.get(label) for label in labels])
+    if columns.labels:
+        entries = _with_labels(entries, sheet, columns, settings)
+    files = _files(entries, nearby, settings.skip_bad)
+    is_one_hot = len(columns.labels) > 1
+    order = [sheet.headings[column] for column in columns.labels] if is_one_hot else in_order(spellings)
+    train = [entry for entry in entries if entry.split == "train"]
+    test = [entry for entry in entries if entry.split != "train"]
+    splits = [_samples(part, files, path) for part in (train, test) if part]
+    log.info(f"Data: {_describe(sheet, columns, entries)}")
+    return Source(splits[0], splits[1] if len(splits) > 1 else None, order=order)
 
 
-def _rows(text: str, delimiter: str, path: Path) -> list[Row]:
-    reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
-    try:
-        rows = [(reader.line_num, [cell.strip() for cell in cells]) for cells in reader]
-    except csv.Error as error:
-        raise InputError(f"{path}, line {reader.line_num}: {error}.") from None
-    return [(line, cells) for line, cells in rows if any(cells)]
+def _entries(sheet: Sheet, columns: Columns, labels: list[str | None]) -> list[_Entry]:
+    splits: Sequence[SplitKind] = ["train"] * len(sheet.rows)
+    if columns.split is not None:
+        splits = read_splits(sheet, columns.split)
+    entries = []
+    for row, label, split in zip(sheet.rows, labels, splits, strict=True):
+        if not row.cells[columns.image]:
+            raise InputError(f"{sheet.path}, line {row.line}: the path is empty. Fill it in or remove the row.")
+        entries.append(_Entry(row.line, row.cells[columns.image], label, split))
+    return entries
 
 
-def _tidiness(rows: list[Row]) -> int:
-    return sum(len(cells) > 1 and any(map(_is_image, cells)) for _, cells in rows)
+def _spellings(labels: list[str], path: Path, settings: Data) -> dict[str, str]:
+    """The class of each label that is not missing. Names in the recipe are classes, whatever they look like."""
+    if settings.legacy:
+        return {label: label for label in labels if label}
+    named = {*(settings.classes or ()), *settings.rename}
+    missing = missing_labels(labels) - named
+    return one_spelling((label for label in labels if label not in missing), path, named)
 
 
-def _is_image(text: str) -> bool:
-    return f".{text.rpartition('.')[2].lower()}" in IMAGE_SUFFIXES
+def _with_labels(entries: list[_Entry], sheet: Sheet, columns: Columns, settings: Data) -> list[_Entry]:
+    """Rows without a label are refused or skipped, unless they are a competition's test split, which has none."""
+    labelled = [entry for entry in entries if entry.label]
+    splits = {entry.split for entry in labelled}
+    gaps = [entry for entry in entries if not entry.label and (entry.split in splits or entry.split == "train")]
+    if gaps:
+        cells = next(row.cells for row in sheet.rows if row.line == gaps[0].line)
+        value = cells[columns.labels[0]] if len(columns.labels) == 1 else ""
+        fault = f"'{value}' is a missing label" if value else "the label is empty"
+        others = f" Other such lines: {listing((entry.line for entry in gaps[1:]), 9)}." if gaps[1:] else ""
+        found = f"{sheet.path}, line {gaps[0].line}: {fault}.{others}"
+        if not settings.skip_bad or not labelled:
+            as_class = f" If '{value}' is a class, list it in --classes or data.classes." if value else ""
+            raise InputError(f"{found} Fill in or remove such rows, or skip them with --skip-bad.{as_class}")
+        log.warning(f"{found} Rows skipped: {len(gaps):,}.")
+    if splits == {"train"}:
+        return [entry for entry in entries if entry.label or entry.split != "train"]
+    return labelled or entries
+
+
+class _Nearby:
+    """The images in a table's folder, at any depth. They are listed only if the table's paths need it."""
+
+    def __init__(self, table: Path):
+        self.table = table
+
+    @cached_property
+    def index(self) -> ImageIndex:
+        return ImageIndex(image_files(self.table.parent))
+
+    def has(self, text: str) -> bool:
+        return bool(self.index.find(text))
+
+    def find(self, entry: _Entry) -> list[Path]:
+        """Of several images with the entry's name: the one beside the table, or in the folder of its split or label."""
+        found = self.index.find(entry.image)
+        beside = written_path(entry.image, self.table.parent).parent
+        own = split_name(self.table.stem)
+        split = own[0] if own and entry.split == "train" else entry.split
+        if len(found) > 1:
+            found = [path for path in found if path.parent == beside] or found
+            found = [path for path in found if split in map(split_kind, self._folders(path))] or found
+            found = [path for path in found if entry.label in self._folders(path)] or found
+        return found
+
+    def _folders(self, path: Path) -> tuple[str, ...]:
+        return path.parent.relative_to(self.table.parent).parts
+
+
+def _files(entries: list[_Entry], nearby: _Nearby, skip_bad: bool) -> dict[int, Path]:
+    """The file of each line. One folder serves the whole table, so that a lost image is not taken from elsewhere."""
+    table = nearby.table
+    folders = (table.parent, table.parent.parent)
+    root = next((each for each in folders if any(written_path(entry.image, each).is_file() for entry in entries)), None)
+    lines: dict[Path, int] = {}
+    for entry in entries:
+        written = written_path(entry.image, root or table.parent)
+        is_id = not has_image_suffix(entry.image) and not written.is_file()
+        found = _search(entry, nearby) if is_id or not root else None
+        if is_id and not found and not skip_bad:
+            raise InputError(
+                f"{table}, line {entry.line}: '{entry.image}' is not the path of an image, nor the name of one in "
+                f"{table.parent}. Mend or remove the row, or choose a column with --set data.columns.path=HEADING."
+            )
+        first = lines.setdefault(found or written, entry.line)
+        if first != entry.line:
+            raise InputError(f"{table}: lines {first} and {entry.line} both list {entry.image}. Keep one.")
+    return {line: file for file, line in lines.items()}
+
+
+def _search(entry: _Entry, nearby: _Nearby) -> Path | None:
+    found = nearby.find(entry)
+    if len(found) > 1:
+        raise InputError(
+            f"{nearby.table}, line {entry.line}: '{entry.image}' could be any of {listing(found, 3)}. "
+            "Give whole paths, or put the table in the folder of its images."
+        )
+    return found[0] if found else None
+
+
+def _samples(entries: list[_Entry], files: dict[int, Path], table: Path) -> Samples:
+    labels = [entry.label for entry in entries if entry.label]
+    return Samples.of_files([files[entry.line] for entry in entries], labels or None, table)
+
+
+def _describe(sheet: Sheet, columns: Columns, entries: list[_Entry]) -> str:
+    labels = f"labels in {sheet.quoted(columns.labels)}" if columns.labels else "no labels"
+    splits = "no splits"
+    if columns.split is not None:
+        used = {entry.line for entry in entries if entry.split != "train"}
+        tests = sorted({row.cells[columns.split] for row in sheet.rows if row.line in used})
+        splits = f"splits in {sheet.quoted([columns.split])}"
+        if 0 < len(used) < len(entries):
+            splits += f" (testing on {' and '.join(tests)})"
+    return f"{sheet.path.name}, with images in the column {sheet.quoted([columns.image])}, {labels} and {splits}"

@@ -1,0 +1,194 @@
+"""Which of a table's columns give the image, the label and the split."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from flint_cli.config.data import NO_COLUMN, Data
+from flint_cli.data.sheet import IMAGE_HEADINGS, Sheet, has_image_suffix, plain
+from flint_cli.data.split_names import SplitKind, split_kind
+from flint_cli.support.errors import InputError, suggestion
+from flint_cli.support.progress import log
+
+# Patterns for `plain` headings, the surest first.
+LABEL_HEADINGS = (
+    "label|class|classname|category",
+    "(class|true|gt|target)?(labels?|class|classes|category|target)(name|text|str)?|y|ytrue|gt|groundtruth|truth",
+    "(label|class|category|target)(id|idx|index|num|number|code)",
+    "level|grade|diagnosis|dx|finding|findinglabels?|species|breed|tags?|outcome",
+)
+SPLIT_HEADINGS = ("split", "(data|dataset)?(split|set|subset|partition)(name|type)?|dataset|usage|phase|stage|mode")
+_YES = ("1", "1.0", "true", "t", "yes", "y")
+_NO = ("0", "0.0", "false", "f", "no", "n")
+# As CelebA and Waterbirds number them.
+_NUMBERED_SPLITS: dict[str, SplitKind] = {"0": "train", "1": "val", "2": "test"}
+
+
+@dataclass(frozen=True)
+class Columns:
+    """Positions in a sheet. `labels` is empty, or one column of names, or a column of 0 and 1 for each class."""
+
+    image: int
+    labels: list[int]
+    split: int | None
+
+
+def find_columns(sheet: Sheet, settings: Data, names_image: Callable[[str], bool]) -> Columns:
+    """What `data.columns` names, and for the rest the one column that fits."""
+    given = settings.columns
+    images = _named(sheet, "path", [given.path] if given.path else [])
+    labels = _named(sheet, "label", given.label or [])
+    splits = _named(sheet, "split", [given.split] if given.split else [])
+    if not images:
+        images = _single(sheet, [column for column in sheet.image_columns(names_image) if column not in labels], "path")
+    if not images:
+        raise _lacks(sheet, "path")
+    others = [column for column in sheet.filled_columns() if column not in images + labels + splits]
+    if not given.split:
+        splits = _single(sheet, _split_columns(sheet, others, settings.legacy), "split")
+    if not given.label:
+        labels = _label_columns(sheet, [column for column in others if column not in splits])
+    return Columns(images[0], labels, splits[0] if splits else None)
+
+
+def read_splits(sheet: Sheet, column: int) -> list[SplitKind]:
+    """Each row's split."""
+    kinds = _split_values(sheet, column)
+    for row in sheet.rows:
+        value = row.cells[column]
+        if value not in kinds:
+            fault = f"split '{value}' is not train, val or test" if value else "the split is empty"
+            raise InputError(
+                f"{sheet.path}, line {row.line}: {fault}. Mend it, or if {sheet.quoted([column])} is not the split, "
+                f"name the column that is, or pass --set data.columns.split={NO_COLUMN}."
+            )
+    return [kinds[value] for value in sheet.values(column)]
+
+
+def read_labels(sheet: Sheet, columns: list[int]) -> list[str]:
+    """Each row's label as it is spelt, or the heading of its marked column. Empty where there is none."""
+    if len(columns) == 1:
+        return sheet.values(columns[0])
+    labels = []
+    for row in sheet.rows:
+        if odd := [column for column in columns if row.cells[column].lower() not in (*_YES, *_NO, "")]:
+            raise InputError(
+                f"{sheet.path}, line {row.line}: {sheet.quoted(odd[:1])} holds '{row.cells[odd[0]]}', but a column "
+                "for one class holds 0 or 1. Check data.columns.label."
+            )
+        marked = [column for column in columns if row.cells[column].lower() in _YES]
+        if len(marked) > 1:
+            raise InputError(
+                f"{sheet.path}, line {row.line} marks several classes: {sheet.quoted(marked)}. An image has one "
+                f"label: choose a column with --set data.columns.label=HEADING, or none with ={NO_COLUMN}."
+            )
+        labels.append(sheet.headings[marked[0]] if marked else "")
+    return labels
+
+
+def _named(sheet: Sheet, role: str, names: list[str]) -> list[int]:
+    if names == [NO_COLUMN]:
+        return []
+    columns = []
+    for name in names:
+        exact = [column for column, heading in enumerate(sheet.headings) if heading == name]
+        alike = [column for column, heading in enumerate(sheet.headings) if plain(heading) == plain(name)]
+        if not alike:
+            advice = suggestion(name, sheet.headings)
+            raise InputError(f"data.columns.{role} is '{name}', but {sheet.path} has no such column. {advice}")
+        columns += _single(sheet, exact or alike, role)
+    return columns
+
+
+def _split_columns(sheet: Sheet, others: list[int], legacy: bool) -> list[int]:
+    """A column headed `split`, else those whose values are splits. A `set` of playing cards is no split."""
+    if (headed := sheet.headed(SPLIT_HEADINGS[:1], others)) or legacy:
+        return headed
+    labels = sheet.headed(LABEL_HEADINGS, others)
+    found = []
+    for column in [column for column in others if column not in labels]:
+        kinds = _split_values(sheet, column)
+        is_headed = bool(sheet.headed(SPLIT_HEADINGS, [column]))
+        has_both = "train" in kinds.values() and len(set(kinds.values())) > 1
+        all_fit = set(kinds) == set(sheet.values(column))
+        if kinds and (is_headed or has_both or all_fit) and not _is_a_class(sheet, column, others):
+            found.append(column)
+    if len({tuple(map(_split_values(sheet, column).get, sheet.values(column))) for column in found}) == 1:
+        return found[:1]
+    return found
+
+
+def _is_a_class(sheet: Sheet, column: int, others: list[int]) -> bool:
+    """A column `train` among one-hot columns is the vehicle."""
+    marks = _mark_columns(sheet, others)
+    is_bare = bool(split_kind(sheet.headings[column]))
+    return is_bare and column in marks and len(marks) > 1 and _are_one_hot(sheet, marks)
+
+
+def _split_values(sheet: Sheet, column: int) -> dict[str, SplitKind]:
+    """The split that each of a column's values stands for, where it stands for one."""
+    values = set(sheet.values(column))
+    heading = re.sub("^(is|in|for)", "", plain(sheet.headings[column]))
+    flagged = split_kind(heading)
+    if flagged and all(value.lower() in (*_YES, *_NO) for value in values):
+        other: SplitKind = "test" if flagged == "train" else "train"
+        return {value: flagged if value.lower() in _YES else other for value in values}
+    if values == set(_NUMBERED_SPLITS) and re.fullmatch("split|partition", heading):
+        return _NUMBERED_SPLITS
+    return {value: kind for value in values if (kind := split_kind(value))}
+
+
+def _label_columns(sheet: Sheet, others: list[int]) -> list[int]:
+    empty = [column for column in range(len(sheet.headings)) if not any(sheet.values(column))]
+    if sure := sheet.headed(LABEL_HEADINGS[:1], others):
+        return _single(sheet, sure, "label")
+    marks = _mark_columns(sheet, others)
+    if len(marks) > 1 and not sheet.headed(LABEL_HEADINGS, others) and _are_one_hot(sheet, marks):
+        return marks
+    if headed := sheet.headed(LABEL_HEADINGS, others) or sheet.headed(LABEL_HEADINGS[:1], empty):
+        return _single(sheet, headed, "label")
+    others = [column for column in others if not _names_images(sheet, column)]
+    if len(others) > 1:
+        raise _lacks(sheet, "label")
+    if others and sheet.has_headings:
+        log.warning(
+            f"Taking {sheet.quoted(others)} in {sheet.path} for the label, as its only other column. "
+            f"If it is not, pass --set data.columns.label={NO_COLUMN}."
+        )
+    return others
+
+
+def _names_images(sheet: Sheet, column: int) -> bool:
+    """Ids, or the paths of masks, beside the images' paths."""
+    values = sheet.values(column)
+    is_id = bool(sheet.headed(IMAGE_HEADINGS, [column])) and len(set(values)) == len(values)
+    return is_id or any(map(has_image_suffix, values))
+
+
+def _mark_columns(sheet: Sheet, columns: list[int]) -> list[int]:
+    marks = {*_YES, *_NO, ""}
+    return [column for column in columns if {value.lower() for value in sheet.values(column)} <= marks]
+
+
+def _are_one_hot(sheet: Sheet, columns: list[int]) -> bool:
+    """Most rows mark just one. The others are named when the labels are read."""
+    counts = [sum(1 for column in columns if row.cells[column].lower() in _YES) for row in sheet.rows]
+    return counts.count(1) > 0.8 * len(counts)
+
+
+def _single(sheet: Sheet, columns: list[int], role: str) -> list[int]:
+    if len(columns) > 1:
+        raise InputError(
+            f"{sheet.path} has several columns that could be the {role}: {sheet.quoted(columns)}. "
+            f"Choose with --set data.columns.{role}=HEADING, or head that one, and no other, '{role}'."
+        )
+    return columns
+
+
+def _lacks(sheet: Sheet, role: str) -> InputError:
+    found = sheet.quoted(range(len(sheet.headings)))
+    without = f", or go without labels with ={NO_COLUMN}" if role == "label" else ""
+    return InputError(
+        f"Cannot tell which column of {sheet.path} is the {role}; found {found}. "
+        f"Head it '{role}', or name it with --set data.columns.{role}=HEADING{without}."
+    )

@@ -1,0 +1,60 @@
+"""What kind of image a file holds, by its first bytes, since names are often wrong or have no extension."""
+
+import functools
+from pathlib import Path
+
+from PIL import Image
+
+from flint_cli.support.errors import InputError
+
+PLAIN_FORMATS = ("PNG", "JPEG", "WEBP", "BMP", "TIFF", "GIF", "PPM")
+_HEIF_BRANDS = (b"heic", b"heix", b"heim", b"heis", b"hevc", b"hevx", b"mif1", b"msf1")
+
+
+def special_format(path: Path) -> str | None:
+    """DICOM, HEIF or AVIF, which not every installation reads, or else None."""
+    head = _head(path)
+    if head[128:] == b"DICM":
+        return "DICOM"
+    if head[4:8] != b"ftyp":
+        return None
+    if b"avif" in head[8:32] or b"avis" in head[8:32]:
+        return "AVIF"
+    return "HEIF" if head[8:12] in _HEIF_BRANDS else None
+
+
+def pillow_formats(path: Path, special: str | None) -> tuple[str, ...]:
+    """The formats that Pillow may try on the file."""
+    if special == "HEIF" and not _has_heif():
+        raise InputError(f"{path} is a HEIC file. To read it: pip install 'flint-interpret[heic]'")
+    if special == "AVIF" and ".avif" not in Image.registered_extensions():
+        raise InputError(f"{path} is an AVIF file. To read it: pip install --upgrade pillow")
+    return (special,) if special else PLAIN_FORMATS
+
+
+def why_unidentified(path: Path) -> str:
+    head = _head(path)
+    if not head:
+        return "is empty."
+    if head.startswith((b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")):
+        return "is a damaged TIFF, or one with bands that are neither grey nor RGB. Save the bands to use as those."
+    return f"is damaged or not an image in a format that flint reads ({', '.join(PLAIN_FORMATS)}, AVIF, HEIC, DICOM)."
+
+
+def _head(path: Path) -> bytes:
+    """Empty for a file that cannot be read: whoever opens it next says why."""
+    try:
+        with path.open("rb") as file:
+            return file.read(132)
+    except OSError:
+        return b""
+
+
+@functools.cache
+def _has_heif() -> bool:
+    try:
+        import pillow_heif
+    except ImportError:
+        return False
+    pillow_heif.register_heif_opener()
+    return True

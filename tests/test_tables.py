@@ -1,0 +1,230 @@
+import logging
+
+import pytest
+
+from flint_cli.config.data import Data
+from flint_cli.data.sources import read_source, with_classes
+from flint_cli.support.errors import InputError
+
+PETS = ["cat", "dog", "cat", "dog"]
+
+
+@pytest.fixture
+def read(tmp_path):
+    """Reads a table that lies beside 0.png to 11.png, or beside `images`."""
+
+    def read(text, images=None, name="list.csv", encoding="utf-8", **settings):
+        for image in images or [f"{number}.png" for number in range(12)]:
+            (tmp_path / image).parent.mkdir(parents=True, exist_ok=True)
+            (tmp_path / image).touch()
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).write_text(text, encoding)
+        return read_source(Data(path=str(tmp_path / name), **settings))
+
+    return read
+
+
+def table(heading, *columns):
+    rows = [",".join(map(str, [f"{number}.png", *cells])) for number, cells in enumerate(zip(*columns, strict=True))]
+    return "\n".join([heading, *rows])
+
+
+def labels(samples):
+    return [samples.classes[label] for label in samples.labels]
+
+
+def files(samples, folder):
+    return [path.relative_to(folder).as_posix() for path in samples.images]
+
+
+@pytest.mark.parametrize(
+    "heading",
+    [
+        "image_id,labels",
+        "id,target",
+        "image_name,level",
+        "img_path,target",
+        "id_code,diagnosis",
+        "Image Index,Finding Labels",
+        "fname,y",
+        "Bild,Klasse",
+    ],
+)
+@pytest.mark.parametrize("suffix", [".png", ""])
+def test_columns_are_found_under_other_headings(read, tmp_path, heading, suffix):
+    source = read(table(heading, PETS).replace(".png", suffix))
+    assert labels(source.train) == PETS
+    assert files(source.train, tmp_path) == ["0.png", "1.png", "2.png", "3.png"]
+
+
+@pytest.mark.parametrize(
+    ("heading", "train", "test"),
+    [
+        ("split", "train", "dev"),
+        ("subset", "train", "test"),
+        ("set", "train", "val"),
+        ("data set", "Training", "Validation"),
+        ("Usage", "Training", "PublicTest"),
+        ("fold", "train", "holdout"),
+        ("is_valid", False, True),
+        ("is_test", 0, 1),
+        ("is_train", "TRUE", "FALSE"),
+        ("is_training_image", 1, 0),
+    ],
+)
+def test_split_columns_under_their_usual_names(read, caplog, heading, train, test):
+    caplog.set_level(logging.INFO)
+    source = read(table(f"path,label,{heading}", PETS, [train, train, train, test]))
+    assert (labels(source.train), labels(source.test)) == (PETS[:3], ["dog"])
+    assert (
+        f"images in the column 'path', labels in 'label' and splits in '{heading}' (testing on {test})" in caplog.text
+    )
+
+
+def test_splits_numbered_as_in_celeba(read):
+    source = read(table("img_filename,y,split,place", [0, 1, 0, 1], [0, 0, 1, 2], [1, 1, 0, 0]))
+    assert (labels(source.train), labels(source.test)) == (["0", "1"], ["0", "1"])
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        table("path,label,set", PETS, ["hearts", "clubs", "hearts", "clubs"]),
+        table("path,label", ["train", "test", "train", "test"]),
+        table("path,bus,train", [1, 0, 1, 0], [0, 1, 0, 1]),
+        table("path,label,vehicle", PETS, ["train", "bus", "car", "train"]),
+        table("", ["train", "bus", "train", "bus"]),
+    ],
+)
+def test_what_only_looks_like_a_split_is_none(read, text):
+    source = read(text)
+    assert (len(source.train), len(source.train.classes), source.test) == (4, 2, None)
+
+
+@pytest.mark.parametrize(
+    ("spelt", "classes"),
+    [
+        (["0", "1", "0.0", "1.0"], ["0", "1"]),
+        (["2", "10", "2.00", "1.0e+01"], ["2", "10"]),
+        (["cat", "Dog", "cat", "Dog"], ["cat", "Dog"]),
+        (["a", "A", "a", "A"], ["a", "A"]),
+        (["red fox", "éland", "red  fox", "e\u0301land"], ["red fox", "éland"]),
+    ],
+)
+def test_spellings_of_a_label_are_one_class(read, spelt, classes):
+    assert labels(read(table("path,label", spelt)).train) == classes * 2
+
+
+def test_stray_capitals_neither_add_a_class_nor_change_the_order(read, caplog):
+    train = read(table("path,label", ["cat", "cat", "Cat", "Dog", "Dog", "dog"])).train
+    assert (train.classes, train.labels.tolist()) == (["cat", "Dog"], [0, 0, 0, 1, 1, 1])
+    assert "'Cat' as 'cat'" in caplog.text
+
+
+@pytest.mark.parametrize("missing", ["nan", "NaN", "NA", "#N/A", "null", "<NA>", ""])
+def test_a_missing_label_is_refused_or_skipped_by_line(read, caplog, missing):
+    text = table("path,label", ["cat", missing, "dog", missing])
+    with pytest.raises(InputError, match=r"line 3: .* lines: 5\..*--skip-bad"):
+        read(text)
+    assert labels(read(text, skip_bad=True).train) == ["cat", "dog"]
+    assert "Rows skipped: 2" in caplog.text
+
+
+def test_a_class_that_is_named_is_never_missing(read):
+    assert labels(read(table("path,label", ["NA", "EU"]), classes=["EU", "NA"]).train) == ["NA", "EU"]
+
+
+def test_a_test_split_may_lack_labels(read):
+    source = read(table("path,label,split", ["cat", "dog", ""], ["train", "train", "test"]))
+    assert (labels(source.train), source.test.labelled) == (["cat", "dog"], False)
+
+
+def test_numbers_are_in_numeric_order(read):
+    assert read(table("path,label", range(12))).train.labels.tolist() == list(range(12))
+    assert read(table("path,label", [10, -1, 2.5])).train.classes == ["-1", "2.5", "10"]
+
+
+def test_numbers_are_the_outputs_of_named_classes(read):
+    source = read(table("path,label", [2, 0]))
+    assert labels(with_classes(source, ["fox", "dog", "cat"]).train) == ["cat", "fox"]
+    with pytest.raises(InputError, match="classes that the model lacks"):
+        with_classes(source, ["fox", "dog"])
+
+
+@pytest.mark.parametrize(("yes", "no"), [(1, 0), (1.0, 0.0), (True, False), (1, "")])
+def test_one_hot_columns_are_classes_in_their_own_order(read, yes, no):
+    train = read(table("image,fox,cat,age,dog", [yes, no, no], [no, no, yes], [7, 3, 4], [no, yes, no])).train
+    assert (train.classes, train.labels.tolist()) == (["fox", "cat", "dog"], [0, 2, 1])
+
+
+@pytest.mark.parametrize(
+    ("text", "images", "classes"),
+    [
+        ("0.png 1\n1.png 0\n", ["0.png", "1.png"], ["1", "0"]),
+        ("a b/c d.png  red fox\ne.png\tcat\n", ["a b/c d.png", "e.png"], ["red fox", "cat"]),
+        ("path label\n0.png 1\n1.png 0\n", ["0.png", "1.png"], ["1", "0"]),
+        ("a_1 cat\nb_2 dog\n", ["a_1.jpg", "b_2.jpg"], ["cat", "dog"]),
+    ],
+)
+def test_lists_of_path_and_label(read, tmp_path, text, images, classes):
+    train = read(text, images, "list.txt").train
+    assert (files(train, tmp_path), labels(train)) == (images, classes)
+
+
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be", "utf-8"])
+def test_a_byte_order_mark_gives_the_encoding(read, encoding):
+    assert labels(read("\ufeff" + table("path,label", ["猫", "café"]), encoding=encoding).train) == ["猫", "café"]
+
+
+def test_ids_find_their_images_in_a_competitions_folders(read, tmp_path):
+    images = ["train_images/007.jpg", "train_images/a.1.jpg", "test_images/007.jpg"]
+    train = read("id,label\n7,cat\na.1,dog", images, "train.csv").train
+    assert files(train, tmp_path) == images[:2]
+
+
+def test_a_table_in_a_folder_of_its_own_lists_paths_from_above(read, tmp_path):
+    train = read("path,label\nimages/a.png,cat", ["images/a.png"], "meta/list.csv").train
+    assert files(train, tmp_path) == ["images/a.png"]
+
+
+def test_a_lost_image_is_not_taken_from_elsewhere(read, tmp_path):
+    train = read("path,label\na.png,cat\nb.png,dog", ["a.png", "old/b.png"]).train
+    assert files(train, tmp_path) == ["a.png", "b.png"]
+
+
+def test_an_id_that_fits_two_images_is_refused(read):
+    with pytest.raises(InputError, match=r"line 2: 'a' could be any of .*a\.jpg.*a\.png"):
+        read("id,label\na,cat", ["a.png", "a.jpg"])
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        (table("path,label,class", PETS, PETS), r"could be the label: 'label', 'class'.*data\.columns\.label"),
+        (table("path,site,kind", PETS, PETS), r"which column .* is the label.*data\.columns\.label"),
+        (table("left,right,label", ["5.png", "6.png"], PETS[:2]), r"could be the path.*data\.columns\.path"),
+        (table("path,label,set,phase", PETS[:2], ["train", "val"], ["val", "train"]), r"data\.columns\.split"),
+        (table("path,label,subset", PETS[:2], ["train", "extra"]), r"line 3: split 'extra'.*data\.columns\.split"),
+        (table("path,cat,dog", [1] * 9, [0] * 8 + [1]), "line 10 marks several classes: 'cat', 'dog'"),
+        (table("path,label", PETS) + "\nTotal,4", "line 6: 'Total' is not the path of an image"),
+    ],
+)
+def test_an_ambiguous_table_says_what_to_set(read, text, cause):
+    with pytest.raises(InputError, match=cause):
+        read(text)
+
+
+def test_columns_can_be_named_outright(read, tmp_path):
+    text = table("left,right,label,Kind,split,part", ["5.png", "6.png"], "xy", PETS[:2], "ab", ["train", "test"])
+    source = read(text, columns={"path": "right", "label": "kind", "split": "part"})
+    assert (files(source.test, tmp_path), labels(source.test)) == (["6.png"], ["dog"])
+    source = read(text, columns={"path": "left", "label": "none", "split": "none"})
+    assert (len(source.train), source.train.labelled, source.test) == (2, False, None)
+    with pytest.raises(InputError, match=r"no such column\. Did you mean 'right'"):
+        read(text, columns={"path": "rigth"})
+
+
+def test_runs_of_format_1_read_their_table_as_they_did(read):
+    spelt = ["1", "1.0", "nan", "Cat", "cat"]
+    source = read(table("path,label,subset", spelt, ["train"] * 4 + ["test"]), legacy=True)
+    assert (labels(source.train), source.test) == (spelt, None)
