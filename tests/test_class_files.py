@@ -16,6 +16,7 @@ def classes(tmp_path, name, text, encoding="utf-8"):
     [
         ("a.json", '["dog", "cat"]'),
         ("a.json", '{\n  "1": "cat",\n  "0": "dog"\n}'),
+        ("a.json", '[" dog", "cat "]'),
         ("a.json", '{"cat": 1, "dog": 0}'),
         ("a.json", '{"0": ["dog", "a word"], "1": ["cat", "another"]}'),
         ("a.json", '{"categories": [{"id": 1, "name": "cat"}, {"id": 0, "name": "dog"}]}'),

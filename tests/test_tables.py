@@ -106,6 +106,7 @@ def test_what_only_looks_like_a_split_is_none(read, text):
     [
         (["0", "1", "0.0", "1.0"], ["0", "1"]),
         (["2", "10", "2.00", "1.0e+01"], ["2", "10"]),
+        (["0.0", "1.000000000000000000e+01", "0E+00", "10.0"], ["0", "10"]),
         (["cat", "Dog", "cat", "Dog"], ["cat", "Dog"]),
         (["a", "A", "a", "A"], ["a", "A"]),
         (["red fox", "éland", "red  fox", "e\u0301land"], ["red fox", "éland"]),
@@ -134,6 +135,11 @@ def test_a_class_that_is_named_is_never_missing(read):
     assert labels(read(table("path,label", ["NA", "EU"]), classes=["EU", "NA"]).train) == ["NA", "EU"]
 
 
+def test_an_image_may_be_listed_in_both_splits(read, tmp_path):
+    source = read("path,label,split\n0.png,cat,train\n0.png,cat,test")
+    assert files(source.train, tmp_path) == files(source.test, tmp_path) == ["0.png"]
+
+
 def test_a_test_split_may_lack_labels(read):
     source = read(table("path,label,split", ["cat", "dog", ""], ["train", "train", "test"]))
     assert (labels(source.train), source.test.labelled) == (["cat", "dog"], False)
@@ -151,7 +157,7 @@ def test_numbers_are_the_outputs_of_named_classes(read):
         with_classes(source, ["fox", "dog"])
 
 
-@pytest.mark.parametrize(("yes", "no"), [(1, 0), (1.0, 0.0), (True, False), (1, "")])
+@pytest.mark.parametrize(("yes", "no"), [(1, 0), (1.0, 0.0), ("1.00e+00", "0.00e+00"), (True, False), (1, "")])
 def test_one_hot_columns_are_classes_in_their_own_order(read, yes, no):
     train = read(table("image,fox,cat,age,dog", [yes, no, no], [no, no, yes], [7, 3, 4], [no, yes, no])).train
     assert (train.classes, train.labels.tolist()) == (["fox", "cat", "dog"], [0, 2, 1])
@@ -206,6 +212,7 @@ def test_an_id_that_fits_two_images_is_refused(read):
         (table("path,label,set,phase", PETS[:2], ["train", "val"], ["val", "train"]), r"data\.columns\.split"),
         (table("path,label,subset", PETS[:2], ["train", "extra"]), r"line 3: split 'extra'.*data\.columns\.split"),
         (table("path,cat,dog", [1] * 9, [0] * 8 + [1]), "line 10 marks several classes: 'cat', 'dog'"),
+        (table("path,a,b,c", [1] * 8 + [0], [0] * 9, [0] * 8 + ["1?"]), r"line 10: 'c' holds '1\?'"),
         (table("path,label", PETS) + "\nTotal,4", "line 6: 'Total' is not the path of an image"),
     ],
 )
@@ -228,3 +235,4 @@ def test_runs_of_format_1_read_their_table_as_they_did(read):
     spelt = ["1", "1.0", "nan", "Cat", "cat"]
     source = read(table("path,label,subset", spelt, ["train"] * 4 + ["test"]), legacy=True)
     assert (labels(source.train), source.test) == (spelt, None)
+    assert not read(table("path,", PETS), legacy=True).train.labelled

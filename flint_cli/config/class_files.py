@@ -80,10 +80,10 @@ def _names(content: Any, path: Path) -> list[str]:
     if isinstance(content, dict):
         content = next((content[key] for key in KEYS if isinstance(content.get(key), dict | list)), content)
     if isinstance(content, list) and content and all(map(_is_name, content)):
-        return [str(name) for name in content]
+        return [str(name).strip() for name in content]
     pairs = _pairs(content)
     if pairs and all(_is_name(value) for _, value in pairs):
-        texts = [(str(key), str(value)) for key, value in pairs]
+        texts = [(str(key).strip(), str(value).strip()) for key, value in pairs]
         values_are_outputs = all(isinstance(value, int) and isinstance(key, str) for key, value in pairs)
         if not values_are_outputs and all(key.isdecimal() for key, _ in texts):
             return _by_output(texts, path)

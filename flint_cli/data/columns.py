@@ -1,10 +1,12 @@
 """Which of a table's columns give the image, the label and the split."""
 
+import functools
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
 
 from flint_cli.config.data import NO_COLUMN, Data
+from flint_cli.data.labels import meaning
 from flint_cli.data.sheet import IMAGE_HEADINGS, Sheet, has_image_suffix, plain
 from flint_cli.data.split_names import SplitKind, split_kind
 from flint_cli.support.errors import InputError, suggestion
@@ -18,8 +20,9 @@ LABEL_HEADINGS = (
     "level|grade|diagnosis|dx|finding|findinglabels?|species|breed|tags?|outcome",
 )
 SPLIT_HEADINGS = ("split", "(data|dataset)?(split|set|subset|partition)(name|type)?|dataset|usage|phase|stage|mode")
-_YES = ("1", "1.0", "true", "t", "yes", "y")
-_NO = ("0", "0.0", "false", "f", "no", "n")
+_FLAGS: dict[object, bool] = {1: True, "true": True, "t": True, "yes": True, "y": True}
+_FLAGS |= {0: False, "false": False, "f": False, "no": False, "n": False}
+_MOST = 0.8
 # As CelebA and Waterbirds number them.
 _NUMBERED_SPLITS: dict[str, SplitKind] = {"0": "train", "1": "val", "2": "test"}
 
@@ -44,6 +47,8 @@ def find_columns(sheet: Sheet, settings: Data, names_image: Callable[[str], bool
     if not images:
         raise _lacks(sheet, "path")
     others = [column for column in sheet.filled_columns() if column not in images + labels + splits]
+    if settings.legacy:
+        others = [column for column in others if sheet.headings[column]]
     if not given.split:
         splits = _single(sheet, _split_columns(sheet, others, settings.legacy), "split")
     if not given.label:
@@ -66,17 +71,17 @@ def read_splits(sheet: Sheet, column: int) -> list[SplitKind]:
 
 
 def read_labels(sheet: Sheet, columns: list[int]) -> list[str]:
-    """Each row's label as it is spelt, or the heading of its marked column. Empty where there is none."""
+    """Each row's label as it is spelt, or the heading of its marked column. Empty where it has none."""
     if len(columns) == 1:
         return sheet.values(columns[0])
     labels = []
     for row in sheet.rows:
-        if odd := [column for column in columns if row.cells[column].lower() not in (*_YES, *_NO, "")]:
+        if odd := [column for column in columns if not _is_mark(row.cells[column])]:
             raise InputError(
                 f"{sheet.path}, line {row.line}: {sheet.quoted(odd[:1])} holds '{row.cells[odd[0]]}', but a column "
                 "for one class holds 0 or 1. Check data.columns.label."
             )
-        marked = [column for column in columns if row.cells[column].lower() in _YES]
+        marked = [column for column in columns if _flag(row.cells[column])]
         if len(marked) > 1:
             raise InputError(
                 f"{sheet.path}, line {row.line} marks several classes: {sheet.quoted(marked)}. An image has one "
@@ -130,9 +135,9 @@ def _split_values(sheet: Sheet, column: int) -> dict[str, SplitKind]:
     values = set(sheet.values(column))
     heading = re.sub("^(is|in|for)", "", plain(sheet.headings[column]))
     flagged = split_kind(heading)
-    if flagged and all(value.lower() in (*_YES, *_NO) for value in values):
+    if flagged and all(_flag(value) is not None for value in values):
         other: SplitKind = "test" if flagged == "train" else "train"
-        return {value: flagged if value.lower() in _YES else other for value in values}
+        return {value: flagged if _flag(value) else other for value in values}
     if values == set(_NUMBERED_SPLITS) and re.fullmatch("split|partition", heading):
         return _NUMBERED_SPLITS
     return {value: kind for value in values if (kind := split_kind(value))}
@@ -165,15 +170,24 @@ def _names_images(sheet: Sheet, column: int) -> bool:
     return is_id or any(map(has_image_suffix, values))
 
 
+@functools.lru_cache
+def _flag(text: str) -> bool | None:
+    return _FLAGS.get(meaning(text.lower()))
+
+
+def _is_mark(text: str) -> bool:
+    return not text or _flag(text) is not None
+
+
 def _mark_columns(sheet: Sheet, columns: list[int]) -> list[int]:
-    marks = {*_YES, *_NO, ""}
-    return [column for column in columns if {value.lower() for value in sheet.values(column)} <= marks]
+    """A stray value does not rule a column out, or its class would be lost. It is named when the labels are read."""
+    return [column for column in columns if sum(map(_is_mark, sheet.values(column))) > _MOST * len(sheet.rows)]
 
 
 def _are_one_hot(sheet: Sheet, columns: list[int]) -> bool:
     """Most rows mark just one. The others are named when the labels are read."""
-    counts = [sum(1 for column in columns if row.cells[column].lower() in _YES) for row in sheet.rows]
-    return counts.count(1) > 0.8 * len(counts)
+    counts = [sum(1 for column in columns if _flag(row.cells[column])) for row in sheet.rows]
+    return counts.count(1) > _MOST * len(counts)
 
 
 def _single(sheet: Sheet, columns: list[int], role: str) -> list[int]:
@@ -187,7 +201,7 @@ def _single(sheet: Sheet, columns: list[int], role: str) -> list[int]:
 
 def _lacks(sheet: Sheet, role: str) -> InputError:
     found = sheet.quoted(range(len(sheet.headings)))
-    without = f", or go without labels with ={NO_COLUMN}" if role == "label" else ""
+    without = f" (=A,B,C for one-hot columns, ={NO_COLUMN} for no labels)" if role == "label" else ""
     return InputError(
         f"Cannot tell which column of {sheet.path} is the {role}; found {found}. "
         f"Head it '{role}', or name it with --set data.columns.{role}=HEADING{without}."

@@ -2,10 +2,10 @@
 
 import hashlib
 import http.client
-import os
 import urllib.request
 from pathlib import Path
 
+from flint_cli.support.cache import cache_folder
 from flint_cli.support.errors import InputError
 from flint_cli.support.files import atomic
 from flint_cli.support.progress import log
@@ -20,8 +20,7 @@ def dataset_folder(name: str) -> Path:
     """The folder of a named set, downloading the files that it lacks."""
     if name == "demo":
         return DEMO
-    cache = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache") / "flint"
-    folder = Path(os.environ.get("FLINT_CACHE") or cache).expanduser() / name
+    folder = cache_folder() / name
     for url, md5 in remote_files(name):
         path = folder / url.rpartition("/")[2]
         if not path.exists():

@@ -9,7 +9,7 @@ from decimal import Decimal
 from flint_cli.support.errors import listing
 from flint_cli.support.progress import log
 
-_NUMBER = re.compile(r"[+-]?\d{1,18}([.,]\d+(e[+-]?\d\d?)?)?", re.ASCII | re.IGNORECASE)
+_NUMBER = re.compile(r"[+-]?\d{1,18}([.,]\d+)?(e[+-]\d\d?)?", re.ASCII | re.IGNORECASE)
 # What pandas, R, SQL and spreadsheets write for no value.
 _MISSING = re.compile(r"(?i:nan|n/a|#n/a|<na>|null|#(value|ref|num|div/0)!|#name\?)|NA|\\N|")
 # These could be classes, such as no defect or a minus sign, but not among numbers.
@@ -51,7 +51,15 @@ def one_spelling(labels: Iterable[str], origin: object, named: Collection[str] =
     spellings = {label: label if label in named else family[0] for family in families.values() for label in family}
     if merged := [f"'{label}' as '{usual}'" for label, usual in spellings.items() if label != usual]:
         log.warning(f"{origin} spells some names in several ways. Reading {listing(merged, 5)}.")
-    return spellings
+    return {label: usual if usual in named else _without_point(usual) for label, usual in spellings.items()}
+
+
+def _without_point(label: str) -> str:
+    """pandas writes 1 as `1.0` in a column with a gap, and NumPy as `1.0e+00`."""
+    number = as_number(label)
+    if number is None or number != int(number) or label.lstrip("+-").isdecimal():
+        return label
+    return str(int(number))
 
 
 def in_order(spellings: Mapping[str, str]) -> list[str]:

@@ -125,7 +125,8 @@ def _files(entries: list[_Entry], nearby: _Nearby, skip_bad: bool) -> dict[int, 
     table = nearby.table
     folders = (table.parent, table.parent.parent)
     root = next((each for each in folders if any(written_path(entry.image, each).is_file() for entry in entries)), None)
-    lines: dict[Path, int] = {}
+    files = {}
+    lines: dict[tuple[Path, bool], int] = {}
     for entry in entries:
         written = written_path(entry.image, root or table.parent)
         is_id = not has_image_suffix(entry.image) and not written.is_file()
@@ -135,10 +136,12 @@ def _files(entries: list[_Entry], nearby: _Nearby, skip_bad: bool) -> dict[int, 
                 f"{table}, line {entry.line}: '{entry.image}' is not the path of an image, nor the name of one in "
                 f"{table.parent}. Mend or remove the row, or choose a column with --set data.columns.path=HEADING."
             )
-        first = lines.setdefault(found or written, entry.line)
+        files[entry.line] = found or written
+        # An image that is listed in both splits is counted later, with the other copies.
+        first = lines.setdefault((found or written, entry.split == "train"), entry.line)
         if first != entry.line:
             raise InputError(f"{table}: lines {first} and {entry.line} both list {entry.image}. Keep one.")
-    return {line: file for file, line in lines.items()}
+    return files
 
 
 def _search(entry: _Entry, nearby: _Nearby) -> Path | None:
