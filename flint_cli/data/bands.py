@@ -8,7 +8,7 @@ from PIL.TiffImagePlugin import EXTRASAMPLES, SAMPLESPERPIXEL, TiffImageFile
 
 from flint_cli.support.progress import log
 
-_ADVICE = "flint reads grey or RGB; if your model sees only those of it too, fit with --set data.extra_bands=drop"
+_ADVICE = "flint reads only grey or RGB. If your model does too, fit with --set data.extra_bands=drop"
 
 
 def without_extra_bands(image: Image.Image, rule: str | None) -> Image.Image:

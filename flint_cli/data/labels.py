@@ -46,7 +46,7 @@ def one_spelling(labels: Iterable[str], origin: object, named: Collection[str] =
     """For each label, the spelling that stands for it. Those in `named` are the user's own, and stay as they are."""
     counts = Counter(labels)
     families = defaultdict(list)
-    for label in sorted(counts, key=lambda label: (label not in named, len(label), -counts[label], label)):
+    for label in sorted(counts, key=lambda label: (label not in named, len(label), -counts[label], label.swapcase())):
         families[meaning(label)].append(label)
     spellings = {label: label if label in named else family[0] for family in families.values() for label in family}
     if merged := [f"'{label}' as '{usual}'" for label, usual in spellings.items() if label != usual]:

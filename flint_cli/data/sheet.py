@@ -104,7 +104,7 @@ def _headings(rows: list[Row], names_image: Callable[[str], bool], usual: re.Pat
     above = range(len(rows)) if first_path is None else reversed(range(first_path))
     for position in above:
         cells = rows[position].cells
-        is_title = width > 1 and len(cells) == 1
+        is_title = width > 1 and len(cells) == 1 and position + 1 != first_path
         is_data = first_path is None and any(map(names_image, cells))
         if is_data:
             return _unusual_headings(rows, position, width)
