@@ -98,7 +98,7 @@ def fine_tune(classifier, folder, seed, epochs, frozen, rate=1e-3):
     """AdamW on one cycle, in batches of 32 with flips. Modules whose names start with `frozen` are left alone."""
     if classifier.weights.exists():
         return classifier
-    started = time.perf_counter()
+    started = time.process_time()
     torch.manual_seed(seed)
     _, pixels, labels = read_folder(folder, classifier.side)
     net = timm.create_model(classifier.model, pretrained=True, num_classes=int(labels.max()) + 1)
@@ -120,17 +120,17 @@ def fine_tune(classifier, folder, seed, epochs, frozen, rate=1e-3):
         optimiser.step()
         schedule.step()
     classifier.weights.parent.mkdir(parents=True, exist_ok=True)
-    classifier.weights.with_suffix(".json").write_text(json.dumps({"seconds": time.perf_counter() - started}))
+    classifier.weights.with_suffix(".json").write_text(json.dumps({"seconds": time.process_time() - started}))
     torch.save(net.state_dict(), classifier.weights)
     return classifier
 
 
 def waterbirds(data, seed, balanced=False):
-    """ResNet-18 after two epochs on the training images, or four on the balanced tuning set."""
+    """ResNet-18 after two epochs on the training images, or on the balanced tuning set."""
     name = f"waterbirds-{'balanced-' if balanced else ''}{seed}"
     classifier = Classifier(name, ROOT / f"{name}.pt", data / "waterbirds/images", 224)
     folder = data / ("waterbirds/tuning" if balanced else "waterbirds/images/train")
-    return fine_tune(classifier, folder, seed, 4 if balanced else 2, FROZEN)
+    return fine_tune(classifier, folder, seed, 2, FROZEN)
 
 
 def waterbirds_truth(data):
@@ -191,7 +191,7 @@ class Case:
         name = folder.name + ("-retrained" if retrained else "")
         classifier = Classifier(name, ROOT / f"{name}.pt", folder, PLANTED_SIDE)
         seed = self.number % 3 + (100 if retrained else 0)
-        return fine_tune(classifier, folder / "train", seed, 4, FROZEN, rate=3e-3)
+        return fine_tune(classifier, folder / "train", seed, 2, FROZEN, rate=3e-3)
 
     def true_effect(self, net):
         """How many more of the other classes' test photos `net` gives the marked class once they have the mark."""

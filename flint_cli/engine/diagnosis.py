@@ -4,11 +4,18 @@ from flint_cli.run.measures import ClassMeasures, Measures
 from flint_cli.support.errors import listing
 
 FEW_IMAGES = 30
+LOW_FIDELITY = 0.9
 
 
-def metric_warnings(measures: Measures) -> list[str]:
+def metric_warnings(measures: Measures, shift: str | None = None) -> list[str]:
+    """`shift` says how the images differ from the training images, where that is why fidelity is low."""
     found = []
-    if measures.fidelity < 0.9:
+    if measures.fidelity < LOW_FIDELITY and shift:
+        found.append(
+            f"The interpreter agrees with the predictor on only {measures.fidelity:.0%} of these images, because of a "
+            f"shift from the training images: {shift} See flint slices, and fit it to images like these."
+        )
+    elif measures.fidelity < LOW_FIDELITY:
         found.append(
             f"The interpreter agrees with the predictor on only {measures.fidelity:.0%} of images, "
             "so its explanations often do not speak for it. Train longer, or tap later layers. "

@@ -4,10 +4,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from flint_cli.data.imageset import ImageSet
+from flint_cli.engine.diagnosis import metric_warnings
 from flint_cli.engine.gates import Gate, GateResult, check_measures
 from flint_cli.engine.metrics import Outcomes, all_measures
+from flint_cli.engine.shift import shift_behind
 from flint_cli.run.images import count_trained_on, own_split
 from flint_cli.run.measures import Measures
+from flint_cli.run.readout import Collector, kept_images
+from flint_cli.run.results import stored_readout
 from flint_cli.run.run import Run
 from flint_cli.support.errors import InputError
 from flint_cli.support.records import Record
@@ -49,11 +53,14 @@ def evaluate(run: Run, images: ImageSet, options: EvaluateOptions) -> Evaluation
     mixed = _trained_on_warning(run, images)
     if mixed and gates and run.manifest.data.held_out:
         raise InputError(f"{mixed} Gate on other images, or train again.")
+    collector = Collector(images.labels, kept_images(len(images), run.attribute_count, run.recipe.seed))
     measures, outcomes = all_measures(
-        run.model, images, run.manifest, run.scan, run.tree, run.threshold, options.deletion_images
+        run.model, images, run.manifest, run.scan, run.tree, run.threshold, collector, options.deletion_images
     )
-    if mixed:
-        measures = measures.model_copy(update={"warnings": [*measures.warnings, mixed]})
+    readout = run.readouts[images.fingerprint] = collector.readout()
+    training = stored_readout(run, run.manifest.data.fingerprints["train"])
+    warnings = metric_warnings(measures, training and shift_behind(training, readout, run.classes, run.labels))
+    measures = measures.model_copy(update={"warnings": [*warnings, mixed] if mixed else warnings})
     results = [check_measures(gate, measures) for gate in gates]
     return Evaluation(run, images, measures, outcomes, _disagreements(run, images, outcomes), results)
 

@@ -5,22 +5,22 @@ from pathlib import Path
 
 import torch
 
-from flint_cli.data.samples import sample_indices
+from flint_cli.data.imageset import ImageSet
+from flint_cli.engine.diagnosis import metric_warnings
 from flint_cli.engine.metrics import all_measures
+from flint_cli.engine.shift import shift_behind
 from flint_cli.run.examples import collect_examples
 from flint_cli.run.format import EXAMPLES, HISTORY, NAMES, SCAN, SEEN, TREE, WEIGHTS
 from flint_cli.run.measures import Measures
 from flint_cli.run.names import Names
-from flint_cli.run.readout import Collector
-from flint_cli.run.scan import Readings, Scan, scan
+from flint_cli.run.readout import Collector, kept_images
+from flint_cli.run.results import write_readout
+from flint_cli.run.scan import Readings, scan
 from flint_cli.run.tree import Tree
 from flint_cli.support.files import write_csv, write_json
 from flint_cli.support.tensor_files import write_tensors
 from flint_cli.training.objective import STATISTICS
 from flint_cli.training.setup import Setup
-
-TREE_VALUES = 10_000_000
-TREE_IMAGES = 20_000
 
 
 def write_history(folder: Path, history: list[list[float]]) -> None:
@@ -31,7 +31,13 @@ def finish(folder: Path, setup: Setup, readings: Readings, history: list[list[fl
     """Write all but metrics.json, and return the measures that go in it. `readings` are of the training images."""
     model = setup.model
     write_tensors(folder / WEIGHTS, model.state_dict())
-    found, tree = _scan_and_tree(setup, readings)
+    # One pass over the training images serves the scan and the tree, which is fitted to a sample kept on the way.
+    collector = _collector(setup, setup.train)
+    top = 12 if model.head.numel() < 50_000 else 3
+    found = scan(collector.watching(readings), model.head, setup.train.labels, top)
+    sample = collector.readout()
+    leaves = 2 * len(setup.manifest.classes)
+    tree = Tree.fit(sample.activations, sample.predicted, setup.recipe.interpreter.tree_depth, leaves)
     write_tensors(folder / SCAN, asdict(found))
     write_json(folder / TREE, asdict(tree))
     write_tensors(folder / SEEN, {"digests": torch.from_numpy(setup.train.samples.digests())})
@@ -39,18 +45,14 @@ def finish(folder: Path, setup: Setup, readings: Readings, history: list[list[fl
         write_tensors(folder / EXAMPLES, asdict(collect_examples(model, setup.train, found)))
     Names().write(folder / NAMES)
     write_history(folder, history)
-    return all_measures(model, setup.test, setup.manifest, found, tree, setup.recipe.interpreter.threshold)[0]
+    tested = _collector(setup, setup.test)
+    threshold = setup.recipe.interpreter.threshold
+    measures, _ = all_measures(model, setup.test, setup.manifest, found, tree, threshold, tested)
+    write_readout(folder, "train", setup.train, sample)
+    write_readout(folder, "test", setup.test, tested.readout())
+    warnings = metric_warnings(measures, shift_behind(sample, tested.readout(), setup.manifest.classes))
+    return measures.model_copy(update={"warnings": warnings})
 
 
-def _scan_and_tree(setup: Setup, readings: Readings) -> tuple[Scan, Tree]:
-    """One pass over the training images serves both: the tree is fitted to a sample set aside on the way."""
-    head = setup.model.head
-    images = setup.train
-    attributes, classes = head.shape
-    wanted = torch.zeros(len(images), dtype=torch.bool)
-    wanted[sample_indices(len(images), min(TREE_IMAGES, TREE_VALUES // attributes), setup.recipe.seed)] = True
-    collector = Collector(images.labels, wanted)
-    found = scan(collector.watching(readings), head, images.labels, top=12 if head.numel() < 50_000 else 3)
-    sample = collector.readout()
-    tree = Tree.fit(sample.activations, sample.predicted, setup.recipe.interpreter.tree_depth, leaves=2 * classes)
-    return found, tree
+def _collector(setup: Setup, images: ImageSet) -> Collector:
+    return Collector(images.labels, kept_images(len(images), len(setup.model.head), setup.recipe.seed))

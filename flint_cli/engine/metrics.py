@@ -10,11 +10,11 @@ from torch import Tensor
 from flint_cli.data.imageset import ImageSet
 from flint_cli.data.samples import sample_indices
 from flint_cli.engine.deletion import deletion
-from flint_cli.engine.diagnosis import metric_warnings
 from flint_cli.interpreter.model import Flint
 from flint_cli.interpreter.relevance import contributions, local_relevance, relevant_attributes
 from flint_cli.run.manifest import Manifest
 from flint_cli.run.measures import Agreement, ClassMeasures, Measures
+from flint_cli.run.readout import Collector
 from flint_cli.run.scan import Scan
 from flint_cli.run.tree import Tree
 from flint_cli.support.statistics import share, wilson_interval
@@ -40,21 +40,22 @@ def all_measures(
     scan: Scan,
     tree: Tree,
     threshold: float,
+    collector: Collector,
     deletion_images: int | None = None,
 ) -> tuple[Measures, Outcomes]:
     """Deletion costs four passes of f, so it takes a sample: by default 1,000 small images or 128 large."""
-    measures, outcomes = measure(model, images, manifest.classes, scan, tree, threshold)
+    measures, outcomes = measure(model, images, manifest.classes, scan, tree, threshold, collector)
     if deletion_images is None:
         deletion_images = 1000 if manifest.has_small_images else 128
     if deletion_images and model.has_maps:
         sample = images.subset(sample_indices(len(images), deletion_images, 0))
         measures = measures.model_copy(update=asdict(deletion(model, sample, manifest.data.appearance.colour, seed=0)))
-    return measures.model_copy(update={"warnings": metric_warnings(measures)}), outcomes
+    return measures, outcomes
 
 
 @torch.no_grad()
 def measure(
-    model: Flint, images: ImageSet, classes: list[str], scan: Scan, tree: Tree, threshold: float
+    model: Flint, images: ImageSet, classes: list[str], scan: Scan, tree: Tree, threshold: float, collector: Collector
 ) -> tuple[Measures, Outcomes]:
     """Every measure but deletion. `scan` gives the global relevance, which comes from the training images."""
     parts = relevant_attributes(scan.relevance, threshold)
@@ -66,6 +67,7 @@ def measure(
     error = 0.0
     for indices, pixels in images.batches("Evaluating"):
         reading = model(pixels)
+        collector.add(indices, reading)
         values = reading.attributes.values
         best, predicted = reading.logits.softmax(1).max(1)
         chosen = reading.scores.argmax(1)

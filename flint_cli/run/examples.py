@@ -37,7 +37,9 @@ def collect_examples(model: Flint, images: ImageSet, scan: Scan) -> Examples:
     values, places = scan.top_values.transpose(0, 1).flatten(1).topk(PER_ATTRIBUTE, 1)
     chosen = scan.top_images.transpose(0, 1).flatten(1).gather(1, places)
     firing = values > DEAD_BELOW * scan.peaks.max()
-    scale = min((128 if count <= 150 else 64) / max(images.preprocessing.size), 1)
+    # Gates paste these into other images, where a small mark must still be sharp.
+    longest = 256 if count <= 64 else 128 if count <= 150 else 64
+    scale = min(longest / max(images.preprocessing.size), 1)
     size = [max(round(side * scale), 1) for side in images.preprocessing.size]
     pixels = torch.zeros(count, PER_ATTRIBUTE, *size, images.preprocessing.channels, dtype=torch.uint8)
     grid = model.attributes.grid if model.has_maps else (0, 0)

@@ -24,6 +24,10 @@ NAMES = "names.yaml"
 HISTORY = "history.csv"
 # A digest of each training image, by which copies of them are known in other data.
 SEEN = "seen.safetensors"
+# What f and g made of each image of a split, which spares later commands a pass over it.
+READOUT = "readout-{split}.safetensors"
+# The regions of the attributes whose names were carried over from an earlier run.
+CARRIED = "carried.safetensors"
 # Written last: it marks the run as finished.
 METRICS = "metrics.json"
 # Only while a run is unfinished.

@@ -31,11 +31,12 @@ from flint_cli.run.manifest import Manifest
 from flint_cli.run.measures import TrainingMeasures
 from flint_cli.run.names import Names, read_names
 from flint_cli.run.predictor import rebuild_predictor
+from flint_cli.run.readout import Readout
 from flint_cli.run.scan import Scan
 from flint_cli.run.suggestions import read_suggestions
 from flint_cli.run.tree import Tree
 from flint_cli.support.errors import InputError, suggestion
-from flint_cli.support.files import Json, read_text
+from flint_cli.support.files import Json, digest, read_text
 from flint_cli.support.tensor_files import read_tensors
 from flint_cli.support.text import attribute_label
 
@@ -70,6 +71,8 @@ class Run:
         self.threshold = self.recipe.interpreter.threshold
         # The images of a run that this process fitted to a Dataset or DataLoader, which no path leads to.
         self.images_in_memory: Source | None = None
+        # By the images' fingerprint, so that analyses in one process share a pass.
+        self.readouts: dict[str, Readout] = {}
 
     def __repr__(self) -> str:
         return f"Run({str(self.path)!r}, {len(self.classes)} classes, {self.attribute_count} attributes)"
@@ -81,6 +84,15 @@ class Run:
         model = Flint(predictor, self.recipe.interpreter, self.preprocessing, len(self.classes))
         load_strictly(model, state, str(self.path / WEIGHTS))
         return model.requires_grad_(False).eval().to(self.device)
+
+    @cached_property
+    def weights_digest(self) -> str:
+        return digest(self.path / WEIGHTS)
+
+    @cached_property
+    def counterweights(self) -> list[int]:
+        """The attributes that vote for a class although they fire more on others."""
+        return self.scan.counterweights(self.threshold)
 
     @cached_property
     def scan(self) -> Scan:
@@ -137,7 +149,8 @@ class Run:
         if name is None and attribute in self.suggestions:
             suggested = self.suggestions[attribute]
             name = f"{suggested} (suggested)" if suggested else "(unclear)"
-        return attribute_label(attribute, name)
+        label = attribute_label(attribute, name)
+        return f"{label} (counterweight)" if attribute in self.counterweights else label
 
     def class_name(self, label: int) -> str | None:
         return self.classes[label] if label >= 0 else None

@@ -14,6 +14,8 @@ from flint_cli.interpreter.relevance import contributions, local_relevance
 Readings = Iterable[tuple[Tensor, Reading]]
 # An attribute whose largest value is below this share of the largest attribute's never fires.
 DEAD_BELOW = 1e-3
+# An attribute is a counterweight if, in the class that it votes for, it has under this share of its mean elsewhere.
+COUNTERWEIGHT_BELOW = 0.67
 
 
 @dataclass(frozen=True)
@@ -22,12 +24,15 @@ class Scan:
 
     `relevance` (C, J) is r_{j,c}, and NaN for a class that g never predicts; `samples` (C,) counts g's
     predictions. `top_values` and `top_images` (C, J, l) are the MAS, strongest first, padded with −1.
+    `means` (C, J) is each attribute's mean in each class, and `head` (J, C) the weights; format 1 has neither.
     """
 
     relevance: Tensor
     samples: Tensor
     top_values: Tensor
     top_images: Tensor
+    means: Tensor | None = None
+    head: Tensor | None = None
 
     @cached_property
     def peaks(self) -> Tensor:
@@ -38,6 +43,22 @@ class Scan:
     def dead(self) -> Tensor:
         """Which attributes (J,) never fire."""
         return self.peaks <= DEAD_BELOW * self.peaks.max()
+
+    def counterweights(self, threshold: float) -> list[int]:
+        """The attributes that push against a class where they fire most, with a relevance over `threshold` there."""
+        if self.means is None or self.head is None:
+            return []
+        means = self.means.nan_to_num(0)
+        most, home = means.max(0)
+        weight, voted = self.head.max(1)
+        attributes = torch.arange(len(voted))
+        push = most * (weight - self.head[attributes, home])
+        strongest = (means * self.head.T).abs().amax(1)[home]
+        # A class with no images says nothing about where the attribute fires.
+        is_foreign = self.means[voted, attributes] < COUNTERWEIGHT_BELOW * most
+        # Among many classes, a shared attribute votes for one of those that have it, not against the rest.
+        is_foreign &= self.means[voted, attributes] < self.means.nanmean(0)
+        return (is_foreign & (push > threshold * strongest)).nonzero()[:, 0].tolist()
 
     def value(self, class_index: int, attribute: int) -> float | None:
         """r_{j,c}, or None for a class that is never predicted."""
@@ -62,6 +83,8 @@ def scan(readings: Readings, head: Tensor, labels: Tensor, top: int) -> Scan:
     labels = labels.cpu()
     sums = torch.zeros(classes, count, dtype=torch.float64)
     samples = torch.zeros(classes, dtype=torch.int64)
+    totals = torch.zeros(classes, count, dtype=torch.float64)
+    sizes = torch.zeros(classes, dtype=torch.int64)
     top_values = torch.full((classes, count, top), -1.0)
     top_images = torch.full((classes, count, top), -1, dtype=torch.int32)
     for indices, reading in readings:
@@ -70,6 +93,8 @@ def scan(readings: Readings, head: Tensor, labels: Tensor, top: int) -> Scan:
         sums.index_add_(0, chosen, local_relevance(contributions(values, head, chosen)).double())
         samples += chosen.bincount(minlength=classes)
         groups = torch.where(labels[indices] >= 0, labels[indices], reading.logits.argmax(1).cpu())
+        totals.index_add_(0, groups, values.double())
+        sizes += groups.bincount(minlength=classes)
         for group in groups.unique().tolist():
             members = groups == group
             pool = torch.cat([top_values[group], values[members].T], 1)
@@ -78,4 +103,5 @@ def scan(readings: Readings, head: Tensor, labels: Tensor, top: int) -> Scan:
             order = pool.argsort(dim=1, descending=True, stable=True)[:, :top]
             top_values[group] = pool.gather(1, order)
             top_images[group] = images.gather(1, order)
-    return Scan((sums / samples[:, None]).float(), samples, top_values, top_images)
+    relevance = (sums / samples[:, None]).float()
+    return Scan(relevance, samples, top_values, top_images, (totals / sizes[:, None]).float(), head)

@@ -85,3 +85,9 @@ def file_stem(text: str, identity: str | None = None) -> str:
         return stem
     digest = hashlib.sha256((identity or text).encode(errors="backslashreplace")).hexdigest()[:8]
     return f"{stem}-{digest}".lstrip("-")
+
+
+def digest(path: Path) -> str:
+    """A short name for a file's content."""
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()[:32]

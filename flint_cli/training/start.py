@@ -70,10 +70,12 @@ def _survey(network: MapAttributes, cache: TapCache, recipe: Recipe, classes: in
     batches = balanced_draws(predicted, min(IMAGES, 2 * len(predicted)), random).split(BATCH)
     for done, indices in enumerate(batches[:8]):
         network.follow(cache.taps(indices), 1 / (done + 1))
+    padding = _padding([_joined(network, cache.taps(indices), recipe).mean(0).cpu() for indices in batches[:8]])
     cells = []
     owners = []
     for indices in track(batches, "Finding kinds of feature", len(batches)):
-        features = _joined(network, cache.taps(indices), recipe).flatten(1, 2).cpu()
+        features = _joined(network, cache.taps(indices), recipe).cpu()
+        features = (features - padding).flatten(1, 2)
         # Drawn by energy, as the anchor places the maps, so that a small, odd thing is not lost in the background.
         energy = features.square().sum(2).flatten() + 1e-12
         drawn = torch.multinomial(energy, len(indices) * CELLS_PER_IMAGE, replacement=True, generator=random)
@@ -87,6 +89,15 @@ def _survey(network: MapAttributes, cache: TapCache, recipe: Recipe, classes: in
     reach, members = (features @ centres.T).max(1)
     counts = (members * classes + torch.cat(owners)).bincount(minlength=len(centres) * classes).view(-1, classes)
     return Start(centres, F.normalize(counts + 1e-3, p=1), float(reach.mean()))
+
+
+def _padding(means: list[Tensor]) -> Tensor:
+    """What lying at the edge adds to a cell (h, w, D), from batches' mean features. It is no kind of feature."""
+    mean = torch.stack(means).mean(0)
+    rows, columns = (
+        torch.arange(side).clamp(1, side - 2) if side > 2 else torch.arange(side) for side in mean.shape[:2]
+    )
+    return mean - mean[rows][:, columns]
 
 
 def _scales(network: MapAttributes, recipe: Recipe) -> list[float]:
