@@ -63,17 +63,23 @@ def fit(job: Job, options: TrainOptions, prepare: Prepare) -> Run | None:
         if from_first((folder / METRICS).exists()):
             log.info(f"{folder} is already finished.")
         else:
-            if first and not (folder / CHECKPOINT).exists():
-                _describe(folder, setup)
-            prepared = stack.enter_context(prepare(setup, folder if first else None))
-            if first:
-                _describe(folder, prepared.setup)
-            _train(folder, prepared)
+            fit_setup(setup, folder, prepare)
     if not first:
         return None
     run = Run(folder, options.device, job.module, job.trusted)
     run.images_in_memory = job.images
     return run
+
+
+def fit_setup(setup: Setup, folder: Path, prepare: Prepare) -> None:
+    """Train `setup` in a folder that the first process has claimed, going on from any checkpoint there."""
+    first = rank() == 0
+    if first and not (folder / CHECKPOINT).exists():
+        describe(folder, setup)
+    with prepare(setup, folder if first else None) as prepared:
+        if first:
+            describe(folder, prepared.setup)
+        _train(folder, prepared)
 
 
 def _as_begun(job: Job, setup: Setup, folder: Path) -> Setup:
@@ -86,7 +92,7 @@ def _as_begun(job: Job, setup: Setup, folder: Path) -> Setup:
     return replace(setup, recipe=recipe)
 
 
-def _describe(folder: Path, setup: Setup) -> None:
+def describe(folder: Path, setup: Setup) -> None:
     write_json(folder / MANIFEST, setup.manifest.model_dump(mode="json"))
     write_text(folder / RECIPE, dump_yaml(setup.recipe.model_dump(mode="json")))
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from torch import Tensor
 
-from flint_cli.engine.fitting import Prepared, TrainOptions, fit
+from flint_cli.engine.fitting import Prepared, TrainOptions, fit, fit_setup
 from flint_cli.run.run import Run
 from flint_cli.support.progress import log
 from flint_cli.training.accuracy import accuracy_warnings
@@ -19,6 +19,11 @@ from flint_cli.training.tap_cache import TapCache
 
 def posthoc(job: Job, options: TrainOptions) -> Run | None:
     return fit(job, options, partial(_prepare, job.recipe.interpreter.attributes))
+
+
+def interpret(setup: Setup, folder: Path) -> None:
+    """Fit a ready `setup`, with its recipe's number of attributes, in a folder that is already claimed."""
+    fit_setup(setup, folder, partial(_prepare, setup.recipe.interpreter.attributes))
 
 
 @contextmanager
