@@ -1,5 +1,6 @@
 import argparse
 import re
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -71,13 +72,13 @@ def test_a_layer_that_runs_twice_is_refused_and_never_drawn():
 @pytest.mark.parametrize(
     ("build", "expected"),
     [
-        (torchvision.models.resnet50, [("layer3", "channels-first", 14), ("layer4", "channels-first", 7)]),
+        (torchvision.models.resnet18, [("layer3", "channels-first", 14), ("layer4", "channels-first", 7)]),
         (
             lambda: timm.create_model("vit_tiny_patch16_224", depth=4, reg_tokens=2),
             [("blocks.2", "tokens", 14), ("norm", "tokens", 14)],
         ),
         (
-            lambda: timm.create_model("swin_tiny_patch4_window7_224", depths=(1, 1, 1, 1)),
+            lambda: timm.create_model("swin_tiny_patch4_window7_224", depths=(1, 1, 1, 1), embed_dim=24),
             [("layers.2", "channels-last", 14), ("norm", "channels-last", 7)],
         ),
         (
@@ -88,7 +89,10 @@ def test_a_layer_that_runs_twice_is_refused_and_never_drawn():
             lambda: timm.create_model("vit_tiny_patch16_224", depth=4, global_pool="map"),
             [("blocks.2", "tokens", 14), ("attn_pool.kv", "tokens", 14), ("fc_norm", "flat", 1)],
         ),
-        (torchvision.models.swin_t, [("features.5", "channels-last", 14), ("permute", "channels-first", 7)]),
+        (
+            lambda: torchvision.models.SwinTransformer([4, 4], 16, [2, 2, 2, 2], [1, 1, 1, 1], [7, 7]),
+            [("features.5", "channels-last", 14), ("permute", "channels-first", 7)],
+        ),
     ],
 )
 def test_automatic_taps(build, expected):
@@ -116,6 +120,35 @@ def test_a_model_that_views_its_features_runs():
 
     predictor, pixels = tapped(Viewing(*small_net()))
     assert predictor(pixels)[0].shape == (2, 3)
+
+
+def test_inference_halves_its_batch_until_it_fits_and_remembers():
+    predictor, _ = tapped(small_net())
+    pixels = torch.rand(11, 3, 16, 16)
+    logits, taps = predictor(pixels)
+    batches = []
+
+    def allocate(layer, inputs):
+        batches.append(len(inputs[0]))
+        if len(inputs[0]) > room:
+            raise RuntimeError("DefaultCPUAllocator: can't allocate memory")
+
+    predictor.net.register_forward_pre_hook(allocate)
+    room = 3
+    torch.testing.assert_close(predictor(pixels), (logits, taps))
+    predictor.logits(pixels[:4])
+    assert batches == [11, 5, 2, 2, 2, 2, 2, 1, 2, 2]
+    room = 0
+    with pytest.raises(RuntimeError, match="allocate memory"):
+        predictor(pixels)
+
+
+def test_tensors_that_were_read_no_longer_depend_on_their_file():
+    write_tensors(path := Path("checkpoint"), {"a": torch.ones(2000)})
+    state = read_tensors(path)
+    with path.open("r+b") as file:
+        file.write(bytes(path.stat().st_size))
+    assert state["a"].sum() == 2000
 
 
 def test_no_hooks_stay_after_a_failure():
@@ -292,7 +325,7 @@ def test_a_model_that_timm_pads_for_is_warned_about(caplog):
 
 @pytest.mark.parametrize(("found", "dtype"), [({"avx512_bf16": True}, torch.bfloat16), ({"neon": True}, torch.float32)])
 def test_a_cpu_trains_in_bf16_only_where_it_is_native(monkeypatch, found, dtype):
-    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: found)
+    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: found, raising=False)
     assert training_dtype("auto", torch.device("cpu")) == dtype
 
 
@@ -307,7 +340,7 @@ def test_processes_without_a_device_each_are_refused(monkeypatch, device, advice
 
 def test_the_attributes_of_a_class_add_up_to_its_evidence():
     net, tap = (
-        ClassMapAttributes([Tap("a", "channels-first", 3, (2, 2))], 5, None, 1, classes=2),
+        ClassMapAttributes([Tap("a", "channels-first", 3, (2, 2))], Interpreter(attributes=5), 2, 16),
         torch.randn(4, 2, 2, 3),
     )
     evidence = 4 * nn.functional.softplus(net.evidence(net.readers[0].standardise(tap)) + 1)
@@ -316,7 +349,8 @@ def test_the_attributes_of_a_class_add_up_to_its_evidence():
 
 def test_attributes_are_the_means_of_maps_with_few_at_each_location():
     taps = [Tap("a", "channels-first", 3, (4, 6)), Tap("b", "channels-first", 5, (2, 3)), Tap("c", "flat", 7, (1, 1))]
-    found = MapAttributes(taps, 8, per_location=2)([torch.randn(2, *tap.grid, tap.channels) for tap in taps])
+    net = MapAttributes(taps, Interpreter(attributes=8, per_location=2), 2, 16)
+    found = net([torch.randn(2, *tap.grid, tap.channels) for tap in taps])
     assert found.maps.shape == (2, 4, 6, 8)
     assert found.maps.min() == 0
     assert ((found.maps > 0).sum(3) == 2).all()

@@ -1,7 +1,11 @@
+import re
+from pathlib import Path
+
 import pytest
 import torch
 import torch.nn.functional as F
 
+import flint_cli
 from flint_cli.classifiers.taps import Tap
 from flint_cli.support.pooling import pool_by_products
 from flint_cli.training.accuracy import accuracy_warnings
@@ -34,6 +38,13 @@ def test_restore_writes_cells_back_and_leaves_the_rest(tap, shape):
 def test_pooling_by_products_is_adaptive_pooling(size):
     planes = torch.rand(2, 3, 14, 10)
     torch.testing.assert_close(pool_by_products(planes, size), F.adaptive_avg_pool2d(planes, size))
+
+
+def test_only_one_file_calls_the_pooling_that_mps_lacks():
+    package = Path(flint_cli.__file__).parent
+    calls = re.compile(r'adaptive_\w+_pool|Adaptive\w+Pool\dd\((?!1\))|mode="area"')
+    paths = set(package.rglob("*.py")) - set(package.glob("output/**/*.py"))  # Pictures are drawn on the CPU.
+    assert [path.name for path in paths if calls.search(path.read_text(encoding="utf-8"))] == ["pooling.py"]
 
 
 def test_two_swapped_names_among_many_are_named_but_two_merged_classes_are_not():

@@ -1,6 +1,7 @@
 """The Python API, for notebooks: a function for each command. The package root re-exports it."""
 
 from flint_cli.api.analyses import ampi, audit, evaluate, explain, mas, relevance, tree
+from flint_cli.api.layers import layers
 from flint_cli.api.names import carry_names, name
 from flint_cli.api.pages import report, survey_make, survey_score
 from flint_cli.api.runs import fit, open_run, posthoc, recipes, train
@@ -14,6 +15,7 @@ __all__ = [
     "evaluate",
     "explain",
     "fit",
+    "layers",
     "mas",
     "name",
     "open_run",

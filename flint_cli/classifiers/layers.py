@@ -1,85 +1,64 @@
 """Which layers can be tapped, and which to choose."""
 
-import math
 import random
-from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
 
 import torch
 from torch import nn
 
+from flint_cli.classifiers.geometry import Geometry
+from flint_cli.classifiers.grids import sizes_like
 from flint_cli.classifiers.predictor import Predictor
-from flint_cli.classifiers.taps import Tap, listening
+from flint_cli.classifiers.probing import Output, layer_outputs
+from flint_cli.classifiers.taps import Tap
 from flint_cli.config.training import Interpreter
 from flint_cli.support.errors import InputError, listing, suggestion
+from flint_cli.support.progress import log
 
-MAX_PREFIX_TOKENS = 8
 # Maps need about this many cells a side to point at a part.
 FINE_GRID = 12
-# Scripted modules take no hooks. The others repeat their input, or give attention weights that look like a grid.
+# Scripted modules take no hooks. The others repeat their input, or give attention weights.
 NEVER_TAPPED = (torch.jit.ScriptModule, nn.Dropout, nn.Softmax)
 
 
 @dataclass(frozen=True)
 class Layers:
-    """The layers that can be tapped, in the order in which they finish, and those that run more than once."""
+    """The layers that can be tapped, in the order in which they finish.
+
+    The `repeated` ones run more than once; the cells of the `unplaced` ones form no grid on the image.
+    """
 
     taps: dict[str, Tap]
     repeated: list[str]
+    unplaced: list[str]
 
 
 def survey_layers(predictor: Predictor, layouts: Mapping[str, str]) -> Layers:
-    """Run the predictor and note what each layer produces."""
-    net = predictor.net
-    inputs = predictor.normalise(predictor.mean.new_ones(13, *predictor.input_shape))
-    modules = {name: m for name, m in net.named_modules() if name and not isinstance(m, NEVER_TAPPED)}
+    """Measure each layer's grid, unless `layouts` states how to read it."""
+    names = [name for name, layer in predictor.net.named_modules() if name and not isinstance(layer, NEVER_TAPPED)]
     for name in layouts:
-        if name not in modules:
-            raise InputError(f"interpreter.layouts names no layer '{name}'. {suggestion(name, modules)}")
-    seen: list[tuple[str, torch.Size]] = []
-    with torch.no_grad(), listening(net, modules, lambda name, output: seen.append((name, output.shape))):
-        net(inputs)
-    calls = Counter(name for name, _ in seen)
-    aspect = inputs.shape[2] / inputs.shape[3]
-    taps = {}
-    earlier: set[torch.Size] = set()
-    for name, shape in seen:
-        earlier.add(shape)
-        if calls[name] > 1 or shape[:1] != inputs.shape[:1]:
-            continue
-        if name not in layouts and _split_by_head(shape, earlier):
-            continue
-        tap = _as_tap(name, shape[1:], aspect, layouts.get(name))
-        if tap:
-            taps[name] = tap
-        elif name in layouts:
-            raise InputError(f"Layer '{name}' gives {list(shape[1:])}, which cannot be read as {layouts[name]}.")
-    return Layers(taps, [name for name, count in calls.items() if count > 1])
+        if name not in names:
+            raise InputError(f"interpreter.layouts names no layer '{name}'. {suggestion(name, names)}")
+    outputs, repeated = layer_outputs(predictor, names)
+    found = Geometry(predictor, outputs).taps
+    for name in [name for name in layouts if name in outputs]:
+        found[name] = _stated_tap(name, outputs[name], layouts[name], predictor.input_shape[1:])
+    taps = {name: found[name] for name in outputs if name in found}
+    return Layers(taps, repeated, [name for name in outputs if name not in found])
 
 
-def _split_by_head(shape: torch.Size, earlier: set[torch.Size]) -> bool:
-    """Queries and keys, (N, heads, tokens, width) cut from an earlier (N, tokens, C), only look like a grid."""
-    return len(shape) == 4 and (shape[0], shape[2], shape[1] * shape[3]) in earlier
-
-
-def _as_tap(name: str, shape: torch.Size, aspect: float, layout: str | None) -> Tap | None:
-    def misfit(rows: int, columns: int) -> float:
-        return abs(math.log(rows / columns / aspect))
-
-    if layout == "flat" or (layout is None and len(shape) == 1):
-        return Tap(name, "flat", shape.numel(), (1, 1))
-    if len(shape) == 3 and layout != "tokens":
-        # The grid is the pair of sides that is shaped like the image; in doubt, torch's own order.
-        if layout == "channels-last" or (layout is None and misfit(*shape[:2]) + 0.1 < misfit(*shape[1:])):
-            return Tap(name, "channels-last", shape[2], (shape[0], shape[1]))
-        return Tap(name, "channels-first", shape[0], (shape[1], shape[2]))
-    if len(shape) == 2 and layout in (None, "tokens"):
-        for cells in range(shape[0], max(shape[0] - MAX_PREFIX_TOKENS - 1, 3), -1):
-            rows = max(round(math.sqrt(cells * aspect)), 1)
-            if cells % rows == 0 and misfit(rows, cells // rows) < 0.05:
-                return Tap(name, "tokens", shape[1], (rows, cells // rows))
-    return None
+def _stated_tap(name: str, output: Output, layout: str, image: tuple[int, int]) -> Tap:
+    shape = output.shape
+    if layout == "flat":
+        return Tap(name, layout, shape.numel(), (1, 1), output.batch_axis)
+    if layout == "channels-first" and len(shape) == 3 and output.batch_axis == 0:
+        return Tap(name, layout, shape[0], (shape[1], shape[2]))
+    if layout == "channels-last" and len(shape) == 3:
+        return Tap(name, layout, shape[2], (shape[0], shape[1]), output.batch_axis)
+    if layout == "tokens" and len(shape) == 2 and (sizes := sizes_like(image, shape[0])):
+        return Tap(name, layout, shape[1], sizes[0], output.batch_axis)
+    raise InputError(f"Layer '{name}' gives {list(shape)}, which cannot be read as {layout}.")
 
 
 def choose_taps(layers: Layers, settings: Interpreter, seed: int) -> list[Tap]:
@@ -91,12 +70,19 @@ def choose_taps(layers: Layers, settings: Interpreter, seed: int) -> list[Tap]:
         names = [tap.name for tap in random.Random(seed).sample(spatial, settings.random_layers)]
     else:
         names = settings.layers or _automatic(list(layers.taps.values()))
+    if layers.unplaced and not spatial and not settings.layers:
+        log.warning("No layer has cells that each answer to their own part of the image, so maps cannot say where.")
     for name in names:
         if name in layers.repeated:
             near = [other for other in layers.taps if other.startswith(name.rpartition(".")[0])]
             raise InputError(
                 f"Layer '{name}' runs more than once per image, so it has no single output. "
                 f"These would do: {listing(reversed(near or list(layers.taps)), 6)}."
+            )
+        if name in layers.unplaced:
+            raise InputError(
+                f"The cells of layer '{name}' do not each answer to their own part of the image, so maps of it would "
+                f"mislead. See `flint layers` for others, or state its layout: --set interpreter.layouts.{name}=LAYOUT."
             )
         if name not in layers.taps:
             raise InputError(f"No layer '{name}' can be tapped. {suggestion(name, layers.taps)} See `flint layers`.")

@@ -1,7 +1,7 @@
 """The classifier f behind one face: pixels in, logits and taps out."""
 
 from collections.abc import Callable
-from typing import Self
+from typing import Self, TypeVar
 
 import torch
 from torch import Tensor, nn
@@ -9,12 +9,17 @@ from torch import Tensor, nn
 from flint_cli.classifiers.scores import Scores
 from flint_cli.classifiers.taps import Tap, listening, recording_until_last
 from flint_cli.data.images import Preprocessing
-from flint_cli.support.devices import is_out_of_memory
+from flint_cli.support.devices import halving
 from flint_cli.support.progress import log
+
+T = TypeVar("T")
 
 
 class Predictor(nn.Module):
-    """`bgr` is for a network that takes its colours in reverse order. Pixels are RGB all the same."""
+    """`bgr` is for a network that takes its colours in reverse order. Pixels are RGB all the same.
+
+    Passes that train nothing hold at most `batch_limit` images, which falls when memory runs out.
+    """
 
     mean: Tensor
     std: Tensor
@@ -31,8 +36,8 @@ class Predictor(nn.Module):
         self.scores = Scores()
         self.taps: list[Tap] = []
         self.frozen = False
+        self.batch_limit: int | None = None
         self._differentiable: bool | None = None
-        self._batch_limit: int | None = None
         self.register_buffer("mean", torch.tensor(preprocessing.mean).view(-1, 1, 1), persistent=False)
         self.register_buffer("std", torch.tensor(preprocessing.std).view(-1, 1, 1), persistent=False)
 
@@ -60,7 +65,7 @@ class Predictor(nn.Module):
         return logits, taps
 
     def tapped(self, pixels: Tensor) -> list[Tensor]:
-        """The taps alone, running f no further than the last of them."""
+        """Each tap (N, h, w, channels) of pixels (N, channels, H, W), running f no further than the last."""
         return self._within_memory(self._taps_alone, pixels)
 
     @torch.enable_grad()
@@ -71,6 +76,14 @@ class Predictor(nn.Module):
             if not self._differentiable:
                 log.warning("AM+PI needs gradients, which the model cuts off with no_grad or detach.")
         return self._differentiable
+
+    def in_batches(self, attempt: Callable[[int], T], images: int) -> T:
+        """`attempt(count)`, for as many of `images` at a time as the limit and the memory allow."""
+        wanted = min(self.batch_limit or images, images)
+        result, fitted = halving(attempt, wanted)
+        if fitted < wanted:
+            self.batch_limit = fitted
+        return result
 
     def _logits(self, pixels: Tensor) -> Tensor:
         return self.scores.logits(self.net(self.normalise(pixels)), len(pixels))
@@ -102,15 +115,11 @@ class Predictor(nn.Module):
         """
         if self.training or pixels.requires_grad:
             return run(pixels)
-        while True:
-            size = min(self._batch_limit or len(pixels), len(pixels))
-            try:
-                if size == len(pixels):
-                    return run(pixels)
-                parts = [run(part) for part in pixels.split(size)]
-                return [torch.cat(tensors) for tensors in zip(*parts, strict=True)]
-            except (RuntimeError, MemoryError) as error:
-                if size <= 1 or not is_out_of_memory(error):
-                    raise
-            self._batch_limit = size // 2
-            log.warning(f"Out of memory with {size} images at a time. Going on with {self._batch_limit}.")
+
+        def in_parts(count: int) -> list[Tensor]:
+            if count == len(pixels):
+                return run(pixels)
+            parts = [run(part) for part in pixels.split(count)]
+            return [torch.cat(tensors) for tensors in zip(*parts, strict=True)]
+
+        return self.in_batches(in_parts, len(pixels))

@@ -31,6 +31,14 @@ class Tap:
     def cells(self) -> int:
         return self.grid[0] * self.grid[1]
 
+    @property
+    def size(self) -> str:
+        return f"{self.grid[0]}x{self.grid[1]}"
+
+    @property
+    def arrangement(self) -> str:
+        return f"{self.layout}, reordered" if self.order else self.layout
+
     def arrange(self, output: Tensor) -> Tensor:
         """The layer's raw output as (N, height, width, channels)."""
         if self.layout == "flat":
@@ -57,8 +65,7 @@ class Tap:
         return torch.empty_like(output).copy_(restored)
 
     def describe(self) -> str:
-        reordered = ", reordered" if self.order else ""
-        return f"{self.name} ({self.channels} channels, {self.grid[0]}x{self.grid[1]}, {self.layout}{reordered})"
+        return f"{self.name} ({self.channels} channels, {self.size}, {self.arrangement})"
 
     @property
     def _axes(self) -> tuple[int, int]:

@@ -1,6 +1,7 @@
 from flint_cli.cli import options
 from flint_cli.cli.session import session
 from flint_cli.cli.training import is_trusted, recipe_from_flags
+from flint_cli.support.errors import listing
 from flint_cli.support.progress import log
 
 
@@ -19,17 +20,18 @@ def layers(
     """
     with session(quiet, as_json) as console:
         recipe = recipe_from_flags([], assignments, {"model.name": model, "model.weights": weights, "data.path": data})
-        from flint_cli.engine.layers import list_layers
+        from flint_cli.engine import layers as engine
+        from flint_cli.output.layers import HEADINGS, LayersOutput
+        from flint_cli.training.setup import Job
 
-        result = list_layers(recipe, is_trusted(trust_code, model, recipe))
+        job = Job(recipe, posthoc=True, trusted=is_trusted(trust_code, model, recipe))
+        result = LayersOutput.of(engine.layers(job))
         if as_json:
-            console.json(result)
+            console.json(result.to_dict())
             return
-        rows = [
-            (row["name"], str(row["channels"]), "{}x{}".format(*row["grid"]), row["layout"], "yes" * row["chosen"])
-            for row in result["layers"]
-        ]
-        console.table(("Layer", "Channels", "Grid", "Layout", "Chosen"), rows)
-        if result["repeated"]:
-            log.info(f"{len(result['repeated'])} layers run more than once per image and cannot be tapped.")
+        console.table(HEADINGS, result.table())
+        if result.repeated:
+            log.info(f"Left out, as they run more than once per image: {listing(result.repeated, 3)}.")
+        if result.unplaced:
+            log.info(f"Left out, as their cells form no grid on the image: {listing(result.unplaced, 3)}.")
         log.info("Choose others with --layers A,B.")

@@ -1,32 +1,61 @@
 """The layers of a model that can be tapped."""
 
 from collections import Counter
-from dataclasses import asdict
-from typing import Any
+from dataclasses import dataclass
 
 import torch
 
 from flint_cli.classifiers.layers import choose_taps, survey_layers
-from flint_cli.config.recipe import Recipe
+from flint_cli.classifiers.taps import Tap
 from flint_cli.data.appearance import native_shapes
 from flint_cli.data.sources import read_source
 from flint_cli.support.progress import log
 from flint_cli.training.classifier import build_for_data, first_pass, load_classifier, resolve_preprocessing
+from flint_cli.training.setup import Job
 
 USUAL_SHAPE = (224, 224, 3)
+USUAL_CLASSES = 10
 
 
-def list_layers(recipe: Recipe, trusted: bool) -> dict[str, Any]:
-    classifier = load_classifier(recipe, trusted, pretrained=False)
-    has_data = recipe.data.path or recipe.data.dataset
-    shapes = native_shapes(read_source(recipe.data).train, recipe.data) if has_data else Counter([USUAL_SHAPE])
-    preprocessing = resolve_preprocessing(recipe.data, classifier, shapes)
+@dataclass(frozen=True, eq=False, repr=False)
+class LayersResult:
+    """`taps` can be tapped at `input_shape` (channels, H, W), and a training would take the `chosen` ones.
+
+    The `repeated` layers run more than once; the cells of the `unplaced` ones form no grid on the image.
+    """
+
+    model: str
+    input_shape: tuple[int, int, int]
+    taps: list[Tap]
+    chosen: list[Tap]
+    repeated: list[str]
+    unplaced: list[str]
+
+
+def layers(job: Job) -> LayersResult:
+    """A hub's model is measured untrained unless the recipe gives weights, so that none are downloaded."""
+    recipe = job.recipe
+    torch.manual_seed(recipe.seed)
+    classifier = load_classifier(recipe, job.trusted, job.module, pretrained=False)
+    preprocessing = resolve_preprocessing(recipe.data, classifier, _image_shapes(job))
     log.info(f"Input: {preprocessing.describe()}")
-    shape = (preprocessing.channels, *preprocessing.size)
-    net = build_for_data(recipe, preprocessing, 10) if classifier.net is None else classifier.net
-    pixels = torch.rand(3, *shape)
+    net = build_for_data(recipe, preprocessing, USUAL_CLASSES) if classifier.net is None else classifier.net
+    pixels = torch.rand(2, preprocessing.channels, *preprocessing.size)
     predictor, *_ = first_pass(net, preprocessing, pixels)
-    layers = survey_layers(predictor, recipe.interpreter.layouts)
-    chosen = choose_taps(layers, recipe.interpreter, recipe.seed)
-    rows = [asdict(tap) | {"chosen": tap in chosen} for tap in layers.taps.values()]
-    return {"model": classifier.name, "input": list(shape), "layers": rows, "repeated": layers.repeated}
+    found = survey_layers(predictor, recipe.interpreter.layouts)
+    return LayersResult(
+        model=classifier.name,
+        input_shape=predictor.input_shape,
+        taps=list(found.taps.values()),
+        chosen=choose_taps(found, recipe.interpreter, recipe.seed),
+        repeated=found.repeated,
+        unplaced=found.unplaced,
+    )
+
+
+def _image_shapes(job: Job) -> Counter[tuple[int, int, int]]:
+    settings = job.recipe.data
+    if not (job.images or settings.path or settings.dataset):
+        return Counter([USUAL_SHAPE])
+    source = job.images or read_source(settings)
+    return native_shapes(source.train, settings)

@@ -1,13 +1,17 @@
-"""Choosing the device and its precision."""
+"""Choosing the device and its precision, and keeping within its memory."""
 
 import ctypes
 import platform
 import re
+from collections.abc import Callable
+from typing import TypeVar
 
 import torch
 
 from flint_cli.support.errors import InputError
+from flint_cli.support.progress import log
 
+T = TypeVar("T")
 OUT_OF_MEMORY = ("out of memory", "allocate memory", "not enough memory")
 
 
@@ -51,6 +55,18 @@ def is_out_of_memory(error: BaseException) -> bool:
     if isinstance(error, MemoryError | torch.OutOfMemoryError):
         return True
     return isinstance(error, RuntimeError) and any(words in str(error) for words in OUT_OF_MEMORY)
+
+
+def halving(attempt: Callable[[int], T], images: int) -> tuple[T, int]:
+    """`attempt(images)`, with half as many each time that memory runs out. Also returns the number that fitted."""
+    while True:
+        try:
+            return attempt(images), images
+        except (RuntimeError, MemoryError) as error:
+            if images <= 1 or not is_out_of_memory(error):
+                raise
+        log.warning(f"Out of memory with {images} images at a time. Going on with {images // 2}.")
+        images //= 2
 
 
 def _cpu_has_bf16() -> bool:

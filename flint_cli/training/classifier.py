@@ -90,8 +90,11 @@ def first_pass(
             if is_out_of_memory(error):
                 raise
             fault = f"{type(error).__name__}: {error}"
+    # Some operators, such as adaptive pooling to a size that does not divide its input, are missing on MPS.
+    elsewhere = "" if pixels.device.type == "cpu" else ", or try --device cpu"
     raise InputError(
-        f"The model fails on input shaped {list(pixels.shape[1:])} ({fault}). Check data.size and data.channels."
+        f"The model fails on input shaped {list(pixels.shape[1:])} ({fault}). "
+        f"Check data.size and data.channels{elsewhere}."
     )
 
 

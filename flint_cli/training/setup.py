@@ -17,10 +17,12 @@ from flint_cli.config.recipe import Recipe
 from flint_cli.config.training import default_attributes
 from flint_cli.data.appearance import Appearance, native_shapes
 from flint_cli.data.imageset import ImageSet
+from flint_cli.data.overlap import warn_of_overlap
 from flint_cli.data.samples import Source
 from flint_cli.data.sources import label_source, read_source, split_source
 from flint_cli.interpreter.model import Flint
 from flint_cli.run.manifest import DataRecord, Manifest, ModelRecord
+from flint_cli.support.devices import halving
 from flint_cli.support.errors import InputError, listing
 from flint_cli.support.progress import log
 from flint_cli.training.class_names import class_names, fitting_classes
@@ -71,11 +73,12 @@ def set_up(job: Job, device: torch.device) -> Setup:
     images = _list_images(job, classifier, device)
     predictor, outputs = _make_predictor(job, classifier, images)
     images = replace(images, classes=fitting_classes(images.classes, outputs))
+    counted = _knows_its_attributes(job)
     _tap(job, predictor, len(images.classes))
     images = _read_images(images)
     _choose_kind(job, predictor, images)
     model = build_model(job.recipe, predictor, images.train, len(images.classes))
-    _announce(job.recipe, predictor, images)
+    _announce(job, predictor, images, counted)
     return Setup(job.recipe, _manifest(job, classifier, predictor, images), model, images.train, images.test)
 
 
@@ -133,15 +136,18 @@ def _make_predictor(job: Job, classifier: Classifier, images: _Images) -> tuple[
     elif not job.posthoc and classifier.new_head and not settings.class_map:
         classifier.new_head(net, len(images.classes))
         keeps_outputs = False
-    probe = images.train.probe(PROBE_IMAGES)
-    predictor, output, dense = first_pass(net, images.train.preprocessing, probe, classifier.bgr)
+    probe = images.train.probe(min(PROBE_IMAGES, max(images.train.batch_size, 2)))
+    preprocessing = images.train.preprocessing
+    first, count = halving(lambda count: first_pass(net, preprocessing, probe[:count], classifier.bgr), len(probe))
+    predictor, output, dense = first
+    predictor.batch_limit = count if count < len(probe) else images.train.batch_size
     if isinstance(classifier, EarlierClassifier) and keeps_outputs:
         predictor.scores = classifier.manifest.model.scores
     else:
-        predictor.scores = find_scores(output, len(probe), settings, dense)
+        predictor.scores = find_scores(output, count, settings, dense)
         if job.posthoc and keeps_outputs and settings.scores == "auto":
-            _check_not_regression(predictor, predictor.scores.read(output, len(probe)).shape[1], images.train)
-    return predictor, predictor.scores.logits(output, len(probe)).shape[1]
+            _check_not_regression(predictor, predictor.scores.read(output, count).shape[1], images.train)
+    return predictor, predictor.scores.logits(output, count).shape[1]
 
 
 @torch.no_grad()
@@ -150,6 +156,12 @@ def _check_not_regression(predictor: Predictor, outputs: int, images: ImageSet) 
     if outputs == 1 and predictor.scores.form == "logits":
         batches = images.probe(REGRESSION_IMAGES).split(images.batch_size)
         check_not_regression(torch.cat([predictor.logits(pixels)[:, 1] for pixels in batches]))
+
+
+def _knows_its_attributes(job: Job) -> bool:
+    """Whether their number is settled here, and not later by clustering the taps."""
+    settings = job.recipe.interpreter
+    return bool(settings.attributes) or not job.posthoc or settings.start != "clusters"
 
 
 def _tap(job: Job, predictor: Predictor, classes: int) -> None:
@@ -165,6 +177,7 @@ def _tap(job: Job, predictor: Predictor, classes: int) -> None:
 def _read_images(images: _Images) -> _Images:
     train = images.train.checked("Reading training images")
     test = images.test.checked("Reading test images")
+    warn_of_overlap(train, test)
     return replace(images, train=train, test=test)
 
 
@@ -179,19 +192,18 @@ def _suits_class_maps(recipe: Recipe, predictor: Predictor, classes: int) -> boo
     return predictor.taps[-1].cells > 1 and (recipe.interpreter.attributes or 0) >= classes
 
 
-def _announce(recipe: Recipe, predictor: Predictor, images: _Images) -> None:
+def _announce(job: Job, predictor: Predictor, images: _Images, counted: bool) -> None:
     log.info(f"Taps: {'; '.join(tap.describe() for tap in predictor.taps)}")
+    attributes = f"{job.recipe.interpreter.attributes:,} attributes, " if counted else ""
     log.info(
         f"{len(images.train):,} training and {len(images.test):,} {'held-out' if images.held_out else 'test'} images, "
-        f"{len(images.classes):,} classes, {recipe.interpreter.attributes:,} attributes, on {images.train.device}"
+        f"{len(images.classes):,} classes, {attributes}on {images.train.device}"
     )
 
 
 def _manifest(job: Job, classifier: Classifier, predictor: Predictor, images: _Images) -> Manifest:
     earlier = classifier.manifest.model if isinstance(classifier, EarlierClassifier) else None
     splits = {"train": images.train, "test": images.test}
-    versions = {"flint": flint_cli.__version__, "python": platform.python_version()}
-    versions |= {name: version(name) for name in ("torch", "torchvision", "numpy", "pillow")}
     return Manifest(
         mode="posthoc" if job.posthoc else "joint",
         classes=images.classes,
@@ -202,7 +214,7 @@ def _manifest(job: Job, classifier: Classifier, predictor: Predictor, images: _I
             outputs=earlier.outputs if earlier else len(images.classes),
             channels_last=predictor.memory_format == torch.channels_last,
             scores=predictor.scores,
-            starting_weights=_digest(predictor.net),
+            starting_weights=weights_digest(predictor.net),
             notes=classifier.notes,
             code=classifier.code,
             bgr=classifier.bgr,
@@ -215,11 +227,17 @@ def _manifest(job: Job, classifier: Classifier, predictor: Predictor, images: _I
             held_out=images.held_out,
             appearance=Appearance.measure(images.train),
         ),
-        versions=versions,
+        versions=versions(),
     )
 
 
-def _digest(net: nn.Module) -> str:
+def versions() -> dict[str, str]:
+    """Of what a run was made with."""
+    libraries = {name: version(name) for name in ("torch", "torchvision", "numpy", "pillow")}
+    return {"flint": flint_cli.__version__, "python": platform.python_version(), **libraries}
+
+
+def weights_digest(net: nn.Module) -> str:
     digest = hashlib.sha256()
     for value in net.state_dict().values():
         digest.update(value.detach().cpu().contiguous().view(-1).view(torch.uint8).numpy().tobytes())
