@@ -6,11 +6,13 @@ import numpy as np
 import pytest
 import torch
 import torchvision
+import yaml
 from conftest import flint, sets, write_shapes
 from PIL import Image
 
 import flint_cli
 from flint_cli.support.tensor_files import read_tensors
+from flint_cli.training.loop import Trainer
 
 QUICK = sets("train.min_steps=120", "train.epochs=2", "train.lr=0.02", "train.min_images=150", "ampi.steps=2")
 
@@ -183,3 +185,64 @@ def test_a_misspelt_layer_is_named_before_the_images_are_read(posthoc, tmp_path)
 def test_the_api_names_a_bad_split(trained):
     with pytest.raises(flint_cli.InputError, match="neither train nor test"):
         flint_cli.evaluate(flint_cli.open_run(trained), split="val")
+
+
+def break_off(posthoc, monkeypatch, *more):
+    """Begin a run in ./run, and interrupt it after its first epoch."""
+    step = Trainer.step
+
+    def until_second_epoch(trainer, *arguments):
+        if trainer.history:
+            raise KeyboardInterrupt
+        return step(trainer, *arguments)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Trainer, "step", until_second_epoch)
+        return posthoc("--out", "run", *more, status=130)
+
+
+BRIEF = sets("train.epochs=3", "train.min_steps=0", "train.min_images=0")
+
+
+def test_a_run_begun_before_there_was_a_choice_of_start_goes_on_dealt(posthoc, monkeypatch):
+    dealt = sets("interpreter.start=dealt")
+    assert "3 classes, 12 attributes" in posthoc("--out", "whole", *BRIEF, *dealt).err
+    break_off(posthoc, monkeypatch, *BRIEF, *dealt)
+    recipe = yaml.safe_load(Path("run/recipe.yaml").read_text())
+    del recipe["interpreter"]["start"]
+    Path("run/recipe.yaml").write_text(yaml.safe_dump(recipe))
+    break_off(posthoc, monkeypatch, *BRIEF, "--resume")
+    assert "after epoch 1" in posthoc("--out", "run", "--resume", *BRIEF).err
+    assert Path("run/model.safetensors").read_bytes() == Path("whole/model.safetensors").read_bytes()
+
+
+def test_resuming_takes_a_lower_batch_but_not_taps_that_lie_otherwise(posthoc, monkeypatch):
+    assert "3 classes, on cpu" in break_off(posthoc, monkeypatch, *BRIEF).err
+    begun = Path("run/run.json").read_text()
+    manifest = json.loads(begun)
+    manifest["taps"][-1]["grid"] = [4, 16]
+    Path("run/run.json").write_text(json.dumps(manifest))
+    assert "conv2 (12 channels, 4x16" in posthoc("--out", "run", "--resume", *BRIEF, status=2).err
+    Path("run/run.json").write_text(begun)
+    posthoc("--out", "run", "--resume", *BRIEF, *sets("data.inference_batch=1"))
+
+
+def test_a_fit_goes_on_in_smaller_batches_when_memory_runs_out(own_model, shapes, caplog):
+    class Cramped(torch.nn.Module):
+        def forward(self, pixels):
+            if len(pixels) > 4:
+                raise torch.OutOfMemoryError("CUDA out of memory.")
+            return pixels
+
+    settings = {"train.epochs": 1, "train.min_steps": 0, "train.min_images": 0}
+    roomy = flint_cli.fit(torch.nn.Sequential(torch.nn.Identity(), own_model[2]), shapes, settings=settings)
+    cramped = flint_cli.fit(torch.nn.Sequential(Cramped(), own_model[2]), shapes, settings=settings)
+    assert "Out of memory with 6 images at a time. Going on with 3." in caplog.text
+    assert cramped.manifest.taps == roomy.manifest.taps
+    assert cramped.metrics["accuracy"] == roomy.metrics["accuracy"] > 0.9
+
+
+def test_test_images_that_are_also_training_images_are_counted(posthoc, shapes):
+    data = shutil.copytree(shapes, Path("data").resolve())
+    shutil.copytree(data / "train/bar", data / "test/bar", dirs_exist_ok=True)
+    assert "40 of the 64 test images" in posthoc(*BRIEF, data=data).err

@@ -5,7 +5,7 @@ from typer import Option
 
 from flint_cli.cli import options
 from flint_cli.cli.session import session
-from flint_cli.cli.training import class_list, is_trusted, recipe_from_flags, run_training
+from flint_cli.cli.training import is_trusted, recipe_from_flags, run_training
 
 
 def posthoc(
@@ -13,7 +13,7 @@ def posthoc(
     weights: options.Weights = None,
     data: options.Data = None,
     classes: Annotated[
-        str | None, Option("--classes", help="Class names in output order: A,B or a file. Default: sorted folders.")
+        str | None, Option("--classes", help="Class names in output order: A,B, or a text or JSON file.")
     ] = None,
     layers: options.Layers = None,
     recipe: Annotated[str, Option("--recipe", help="A recipe, laid over the bundled `posthoc`.")] = "posthoc",
@@ -31,6 +31,7 @@ def posthoc(
     Example: `flint posthoc --model torchvision:resnet50 --weights finetuned.pt --data photos/`
     """
     with session(quiet, as_json) as console:
+        from flint_cli.config.class_files import class_list
         from flint_cli.config.recipe_files import POSTHOC
 
         flags = {

@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING
 
 from flint_cli.cli.console import Console
 from flint_cli.cli.session import run_flags
-from flint_cli.config.class_files import class_list as class_list
 from flint_cli.config.model_names import kind_of
 from flint_cli.run.folders import folder_for_training
 from flint_cli.support.files import file_stem

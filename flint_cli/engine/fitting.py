@@ -25,7 +25,7 @@ from flint_cli.support.tensor_files import read_tensors, write_tensors
 from flint_cli.support.yaml_text import dump_yaml
 from flint_cli.training.feed import Feed
 from flint_cli.training.loop import Trainer
-from flint_cli.training.resuming import check_unchanged
+from flint_cli.training.resuming import check_unchanged, continuing
 from flint_cli.training.setup import Job, Setup, set_up
 from flint_cli.training.start import starts_from_clusters
 
@@ -57,6 +57,8 @@ def fit(job: Job, options: TrainOptions, prepare: Prepare) -> Run | None:
     with ExitStack() as stack:
         if first:
             stack.enter_context(claimed(folder, options.resume))
+        if options.resume:
+            job = continuing(job, folder)
         setup = set_up(job, options.device)
         if first and options.resume and any((folder / name).exists() for name in (CHECKPOINT, METRICS)):
             check_unchanged(folder, _as_begun(job, setup, folder))
