@@ -1,35 +1,36 @@
 """Suggesting a name for each attribute, and finding attributes by a phrase."""
 
+import math
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+import torch
 import torch.nn.functional as F
 from torch import Tensor
 
 from flint_cli.config.naming import DEFAULT_NAMER
 from flint_cli.data.imageset import ImageSet
 from flint_cli.engine.relevance import scan_of
+from flint_cli.engine.words.cells import Cells, choose_images, read_cells
 from flint_cli.engine.words.contrast import Evidence, gather_evidence
 from flint_cli.engine.words.loading import load_namer
 from flint_cli.engine.words.namer import Namer
-from flint_cli.engine.words.regions import MOST_EACH, read_regions
 from flint_cli.engine.words.vocabulary import embed_cached, prompt, read_vocabulary
 from flint_cli.run.run import Run
 from flint_cli.run.suggestions import Suggestion, Suggestions, store_suggestions
 from flint_cli.support.errors import InputError
 from flint_cli.support.progress import log
 
-LEAST_SCORE = 0.75
-# Two attributes are the same thing if their regions differ from the rest in directions this much alike.
+LEAST_SCORE = 0.72
+# Two attributes are the same thing if their cells differ from the rest in directions this much alike.
 SAME_THING = 0.6
 ALTERNATIVES = 4
-CANDIDATES = 20
 # Attributes that share one sample of images, which bounds the memory for a large dictionary.
 BLOCK = 64
 DEAD = "it never fires"
-TOO_FEW = "too few images with and without it"
+TOO_FEW = "it fires in too few images"
 MIXED = "no phrase predicts where it fires"
 SMALL_GREY = "the naming model does not know small grey images"
 
@@ -58,15 +59,6 @@ class Search:
     scores: dict[int, float | None]
 
 
-@dataclass(frozen=True)
-class _Candidates:
-    """An attribute's best phrases with their checks, and the direction (D,) that sets its regions apart."""
-
-    phrases: list[str]
-    scores: list[float]
-    lead: Tensor
-
-
 def suggest(run: Run, images: ImageSet, options: NamerOptions) -> Suggested:
     """Raises NamerUnavailable if the `names` extra or the model cannot be had. `store` keeps the result in the run."""
     vocabulary = without_classes(read_vocabulary(options.vocabulary), run.classes)
@@ -75,7 +67,8 @@ def suggest(run: Run, images: ImageSet, options: NamerOptions) -> Suggested:
         return Suggested(run, options.namer, [Suggestion(j, None, None, [], SMALL_GREY) for j in attributes])
     namer = load_namer(options.namer, run.device)
     vectors = embed_cached(namer, list(vocabulary.values()))
-    found = choose_names(dict(_evidence(run, images, namer)), list(vocabulary), vectors)
+    chooser = Chooser(list(vocabulary), vectors)
+    found = {entry.attribute: entry for cells in read_blocks(run, images, namer) for entry in chooser.name(cells)}
     return Suggested(run, options.namer, [found.get(j) or Suggestion(j, None, None, [], DEAD) for j in attributes])
 
 
@@ -94,7 +87,11 @@ def search(run: Run, images: ImageSet, phrase: str, options: NamerOptions) -> Se
     namer = load_namer(options.namer, run.device)
     parts = [phrase.strip(), *re.split(r"\s+or\s+", phrase.strip())]
     vectors = namer.embed_texts([known.get(part.casefold(), prompt(part)) for part in parts])
-    scores = {j: max(map(found.check, vectors)) for j, found in _evidence(run, images, namer) if found}
+    scores = {}
+    for cells in read_blocks(run, images, namer):
+        for attribute in cells.attributes:
+            if evidence := gather_evidence(cells, attribute):
+                scores[attribute] = max(map(evidence.check, vectors))
     order = sorted(range(run.attribute_count), key=lambda j: -scores.get(j, -1))
     return Search(run, phrase, {j: scores.get(j) for j in order})
 
@@ -109,39 +106,44 @@ def without_classes(vocabulary: dict[str, str], classes: Sequence[str]) -> dict[
     return {phrase: text for phrase, text in vocabulary.items() if letters(phrase) not in taken}
 
 
-def choose_names(evidence: dict[int, Evidence | None], phrases: list[str], vectors: Tensor) -> dict[int, Suggestion]:
-    """Each attribute gets its best phrase that a different thing does not hold, if that phrase passes the check."""
-    found = {j: Suggestion(j, None, None, [], TOO_FEW) for j, facts in evidence.items() if facts is None}
-    candidates = {j: _candidates(facts, phrases, vectors) for j, facts in evidence.items() if facts}
-    holders: dict[str, Tensor] = {}
-    for j, own in sorted(candidates.items(), key=lambda item: -item[1].scores[0]):
-        free = [i for i, phrase in enumerate(own.phrases) if _is_same(own.lead, holders.get(phrase, own.lead))]
-        listed = [own.phrases[i] for i in free]
-        score = own.scores[free[0]] if free else None
-        if score is None or score < LEAST_SCORE:
-            found[j] = Suggestion(j, None, score, listed[:ALTERNATIVES], MIXED)
-            continue
-        holders.setdefault(listed[0], own.lead)
-        found[j] = Suggestion(j, listed[0], score, listed[1 : 1 + ALTERNATIVES])
-    return found
+def read_blocks(run: Run, images: ImageSet, namer: Namer) -> Iterator[Cells]:
+    """The cells of images that show the attributes which are not dead, for a block of attributes at a time."""
+    scan = scan_of(run, images, top=3)
+    live = (~scan.dead).nonzero()[:, 0]
+    for block in live.tensor_split(math.ceil(len(live) / BLOCK)) if len(live) else []:
+        chosen = choose_images(scan, block.tolist(), len(images))
+        yield read_cells(run.model, namer, images.subset(chosen), block.tolist())
 
 
-def _candidates(evidence: Evidence, phrases: list[str], vectors: Tensor) -> _Candidates:
-    best = evidence.ranked(vectors)[:CANDIDATES].tolist()
-    return _Candidates([phrases[i] for i in best], [evidence.check(vectors[i]) for i in best], evidence.lead)
+class Chooser:
+    """Hands out `phrases`, embedded as `vectors` (K, D), so that different things get different names."""
 
+    def __init__(self, phrases: list[str], vectors: Tensor):
+        self.phrases = phrases
+        self.vectors = vectors
+        # The phrases that are taken, each with the lead (D,) of the first attribute to take it.
+        self.taken: dict[int, Tensor] = {}
 
-def _is_same(lead: Tensor, other: Tensor) -> bool:
-    return bool(F.cosine_similarity(lead, other, dim=0) >= SAME_THING)
+    def name(self, cells: Cells) -> list[Suggestion]:
+        """The clearest attributes choose first."""
+        gathered = {j: gather_evidence(cells, j) for j in cells.attributes}
+        rare = [Suggestion(j, None, None, [], TOO_FEW) for j, evidence in gathered.items() if not evidence]
+        usable = {j: evidence for j, evidence in gathered.items() if evidence}
+        order = sorted(usable, key=lambda j: -usable[j].check_choice(self.vectors))
+        return [self._choose(j, usable[j]) for j in order] + rare
 
-
-def _evidence(run: Run, images: ImageSet, namer: Namer) -> Iterator[tuple[int, Evidence | None]]:
-    """For each attribute that is not dead."""
-    scan = scan_of(run, images, MOST_EACH // 2)
-    for block in (~scan.dead).nonzero()[:, 0].split(BLOCK):
-        regions = read_regions(run.model, namer, images, scan, block.tolist())
-        for attribute in regions.attributes:
-            yield attribute, gather_evidence(regions, attribute)
+    def _choose(self, attribute: int, evidence: Evidence) -> Suggestion:
+        lead = evidence.lead
+        others = {i for i, held in self.taken.items() if F.cosine_similarity(lead, held, dim=0) < SAME_THING}
+        free = torch.tensor([i for i in range(len(self.phrases)) if i not in others])
+        vectors = self.vectors[free]
+        best = free[evidence.ranked(vectors)[: 1 + ALTERNATIVES]].tolist()
+        listed = [self.phrases[i] for i in best]
+        score = evidence.check_choice(vectors)
+        if score < LEAST_SCORE:
+            return Suggestion(attribute, None, score, listed[:ALTERNATIVES], MIXED)
+        self.taken.setdefault(best[0], lead)
+        return Suggestion(attribute, listed[0], score, listed[1:])
 
 
 def _is_beyond(run: Run, options: NamerOptions) -> bool:

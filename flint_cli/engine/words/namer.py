@@ -1,4 +1,4 @@
-"""The image-text model: phrases and regions of images as unit vectors in one space."""
+"""The image-text model: phrases and the cells of images as unit vectors in one space."""
 
 import hashlib
 from collections.abc import Sequence
@@ -8,16 +8,13 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-# These models keep notes on the whole image in patches that show little. A blank margin gives them such patches, so
-# that those of the image speak for themselves, and it makes a frame visible. Coarser grids cannot spare one.
-MARGIN_FROM = 10
-# The share of its own attention that SigLIP keeps within a region. With all of it, the most striking object in or
-# near the region decides; with none, what holds for the whole image, such as blur, is missed.
-ATTENTION = 0.5
+# A model with a fine grid is shown images at this share of its usual side, which halves its work.
+SHRINK = 5 / 7
+FINE_FROM = 12
 
 
 class Namer:
-    """A model, tokenizer and image processor of `transformers`. A region costs far less than its image."""
+    """A model, tokenizer and image processor of `transformers`."""
 
     padding = "longest"
 
@@ -27,12 +24,9 @@ class Namer:
         self.mean = torch.tensor(processor.image_mean, device=model.device).view(-1, 1, 1)
         self.std = torch.tensor(processor.image_std, device=model.device).view(-1, 1, 1)
         vision = model.config.vision_config
-        self.patch = vision.patch_size
-        self.input_side = vision.image_size
-        patches = vision.image_size // vision.patch_size
-        self.margin = 1 if patches >= MARGIN_FROM else 0
-        self.grid = patches - 2 * self.margin
-        self.side = self.grid * self.patch
+        usual = vision.image_size // vision.patch_size
+        self.grid = round(SHRINK * usual) if usual >= FINE_FROM else usual
+        self.side = self.grid * vision.patch_size
 
     def digest(self) -> str:
         """Differs between models, wherever they are kept."""
@@ -48,26 +42,31 @@ class Namer:
         tokens = self.tokenizer(lowered, padding=self.padding, max_length=longest, truncation=True, return_tensors="pt")
         return _unit(self._text_features(tokens["input_ids"].to(self.model.device)))
 
-    def embed_regions(self, pixels: Tensor, regions: Tensor) -> Tensor:
-        """(N, R, D) for images (N, C, H, W) in [0, 1], and R weightings (N, R, grid, grid) of each one's patches."""
-        pixels = F.interpolate(pixels.to(self.model.device), self.side, mode="bicubic", antialias=True).clamp(0, 1)
-        before = self.margin * self.patch
-        after = self.input_side - self.side - before
-        framed = F.pad(pixels.expand(-1, 3, -1, -1), (before, after, before, after), value=1.0)
-        weights = F.pad(regions.to(self.model.device) + 1e-12, [self.margin] * 4).flatten(2)
-        weights = weights / weights.sum(2, keepdim=True)
-        return _unit(self._region_features(((framed - self.mean) / self.std).to(self.model.dtype), weights))
+    def read_patches(self, pixels: Tensor) -> Tensor:
+        """The features (N, patches, width) of images (N, C, H, W) in [0, 1]. Nearly all of the time goes here."""
+        pixels = F.interpolate(pixels.cpu(), self.side, mode="bicubic", antialias=True).clamp(0, 1)
+        inputs = (pixels.to(self.model.device) - self.mean) / self.std
+        return self._patch_features(inputs.to(self.model.dtype))
+
+    def embed_cells(self, patches: Tensor) -> Tensor:
+        """(N, grid², D) for what `read_patches` gave. A patch alone is noisy, so its neighbours count as much."""
+        planes = patches.float().mT.unflatten(2, (self.grid, self.grid))
+        blended = planes.lerp(F.avg_pool2d(planes, 3, 1, 1, count_include_pad=False), 0.5)
+        return _unit(self._project(blended.flatten(2).mT.to(patches.dtype)))
 
     def _text_features(self, tokens: Tensor) -> Tensor:
         raise NotImplementedError
 
-    def _region_features(self, inputs: Tensor, weights: Tensor) -> Tensor:
-        """(N, R, D) for normalised `inputs`, and `weights` (N, R, patches) that sum to 1."""
+    def _patch_features(self, inputs: Tensor) -> Tensor:
+        raise NotImplementedError
+
+    def _project(self, features: Tensor) -> Tensor:
+        """Features (N, P, width) in the space (N, P, D) that texts share."""
         raise NotImplementedError
 
 
 class Siglip(Namer):
-    """Its image vector is an attention pool over the patches, which can as well be held to a region."""
+    """Its image vector is an attention pool over the patches. A cell is what that gives if it attends there alone."""
 
     # It reads a text at the last position, as it was trained to.
     padding = "max_length"
@@ -75,29 +74,33 @@ class Siglip(Namer):
     def _text_features(self, tokens: Tensor) -> Tensor:
         return self.model.text_model(input_ids=tokens).pooler_output
 
-    def _region_features(self, inputs: Tensor, weights: Tensor) -> Tensor:
-        patches = self.model.vision_model(pixel_values=inputs).last_hidden_state
+    def _patch_features(self, inputs: Tensor) -> Tensor:
+        return self.model.vision_model(pixel_values=inputs, interpolate_pos_encoding=True).last_hidden_state
+
+    def _project(self, features: Tensor) -> Tensor:
         head = self.model.vision_model.head
-        probes = ATTENTION * head.probe.expand(*weights.shape[:2], -1)
-        mask = weights.log().to(patches.dtype).repeat_interleave(head.attention.num_heads, 0)
-        pooled, _ = head.attention(probes, patches, patches, attn_mask=mask, need_weights=False)
+        _, _, weight = head.attention.in_proj_weight.chunk(3)
+        _, _, bias = head.attention.in_proj_bias.chunk(3)
+        pooled = head.attention.out_proj(F.linear(features, weight, bias))
         return pooled + head.mlp(head.layernorm(pooled))
 
 
 class Clip(Namer):
-    """A region is the mean of its patches' values in the last layer (MaskCLIP, Zhou et al. 2022)."""
+    """A cell is its patch's value in the last layer's attention (MaskCLIP, Zhou et al. 2022)."""
 
     def _text_features(self, tokens: Tensor) -> Tensor:
         return self.model.text_projection(self.model.text_model(input_ids=tokens).pooler_output)
 
-    def _region_features(self, inputs: Tensor, weights: Tensor) -> Tensor:
+    def _patch_features(self, inputs: Tensor) -> Tensor:
         vision = self.model.vision_model
-        last = vision.encoder.layers[-1]
-        patches = vision(pixel_values=inputs, output_hidden_states=True).hidden_states[-2][:, 1:]
-        pooled = weights.to(patches.dtype) @ last.layer_norm1(patches)
-        return self.model.visual_projection(
-            vision.post_layernorm(last.self_attn.out_proj(last.self_attn.v_proj(pooled)))
-        )
+        states = vision(pixel_values=inputs, output_hidden_states=True, interpolate_pos_encoding=True).hidden_states
+        return vision.encoder.layers[-1].layer_norm1(states[-2][:, 1:])
+
+    def _project(self, features: Tensor) -> Tensor:
+        vision = self.model.vision_model
+        attention = vision.encoder.layers[-1].self_attn
+        values = attention.out_proj(attention.v_proj(features))
+        return self.model.visual_projection(vision.post_layernorm(values))
 
 
 FAMILIES: dict[str, type[Namer]] = {"siglip": Siglip, "clip": Clip}
