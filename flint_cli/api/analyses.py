@@ -15,12 +15,14 @@ from flint_cli.engine import evaluate as evaluate_engine
 from flint_cli.engine import explain as explain_engine
 from flint_cli.engine import mas as mas_engine
 from flint_cli.engine import relevance as relevance_engine
+from flint_cli.engine import slices as slices_engine
 from flint_cli.engine import tree as tree_engine
 from flint_cli.output.audit import AuditOutput
 from flint_cli.output.evaluate import EvaluationOutput
 from flint_cli.output.explain import Explanations, explanation_output
 from flint_cli.output.mas import MasOutput
 from flint_cli.output.relevance import RelevanceOutput
+from flint_cli.output.slices import SlicesOutput
 from flint_cli.output.tree import TreeOutput
 from flint_cli.run.images import open_images
 from flint_cli.run.run import Run
@@ -34,6 +36,7 @@ def explain(
     pictures: bool = True,
     maps: bool = False,
     invert: bool = False,
+    against: str | None = None,
     out: str | Path | None = None,
 ) -> Explanations:
     """Explain files, folders, Pillow images, uint8 arrays, or floats (C, H, W) or (N, C, H, W) that the model takes.
@@ -41,7 +44,7 @@ def explain(
     Each result is also the record that `flint explain --json` prints. Pictures and maps are saved in `out`.
     """
     inputs = [images] if isinstance(images, str | Path | Image.Image | np.ndarray | Tensor) else images
-    options = explain_engine.ExplainOptions(top, pictures, maps, invert)
+    options = explain_engine.ExplainOptions(top, pictures, maps, invert, against)
     results = Explanations(map(explanation_output, explain_engine.explain(run, inputs, options)))
     results.save(out or run.path / "explain")
     return results
@@ -55,11 +58,12 @@ def evaluate(
     out: str | Path | None = None,
     require: str | Sequence[str] = (),
     deletion_images: int | None = None,
+    groups: str | Path | None = None,
     skip_bad: bool = False,
 ) -> EvaluationOutput:
     """The measures. The result is also the object that `flint evaluate --json` prints, and is saved in `out`."""
     images = images_of(run, data, split, skip_bad, "test")
-    options = evaluate_engine.EvaluateOptions(listed(require), deletion_images)
+    options = evaluate_engine.EvaluateOptions(listed(require), deletion_images, Path(groups) if groups else None)
     result = EvaluationOutput.of(evaluate_engine.evaluate(run, images, options))
     result.save(out or run.path / "evaluate")
     return result
@@ -120,11 +124,18 @@ def audit(
     split: str | None = None,
     require: str | Sequence[str] = (),
     trials: int | None = None,
+    pairs: bool = True,
     skip_bad: bool = False,
 ) -> AuditOutput:
     """Test the attributes on the classifier itself, to find shortcuts."""
-    options = audit_engine.AuditOptions(listed(require), trials)
+    options = audit_engine.AuditOptions(listed(require), trials, pairs)
     return AuditOutput.of(audit_engine.audit(run, images_of(run, data, split, skip_bad, "test"), options))
+
+
+def slices(run: Run, data: Data | None = None, *, split: str | None = None, skip_bad: bool = False) -> SlicesOutput:
+    """Where the classifier fails, every mistake, and how the images differ from the training images."""
+    images = images_of(run, data, split, skip_bad, "test")
+    return SlicesOutput.of(slices_engine.slices(run, images, slices_engine.SlicesOptions()))
 
 
 def tree(run: Run) -> TreeOutput:

@@ -17,6 +17,7 @@ from flint_cli.cli import (
     recipes,
     relevance,
     report,
+    slices,
     survey,
     train,
     tree,
@@ -26,7 +27,7 @@ from flint_cli.cli.console import forgive_closed_pipes
 GROUPS = {
     "Train": (train.train, posthoc.posthoc, recipes.recipes, layers.layers),
     "Look": (explain.explain, report.report, relevance.relevance, mas.mas, ampi.ampi, tree.tree),
-    "Check": (evaluate.evaluate, audit.audit, name.name),
+    "Check": (evaluate.evaluate, audit.audit, slices.slices, name.name),
 }
 
 app = typer.Typer(

@@ -1,17 +1,22 @@
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
 from flint_cli.cli import options
+from flint_cli.cli.console import Console
 from flint_cli.cli.session import finish_gated, open_run, session
+
+if TYPE_CHECKING:
+    from flint_cli.output.audit import AuditOutput
 
 
 def audit(
     require: options.Require = None,
     summary: options.Summary = None,
     trials: Annotated[
-        int | None, Option("--trials", min=1, max=1000, help="Images per test. Default: 100 small or 16 large.")
+        int | None, Option("--trials", min=1, max=1000, help="Images per test. Default: more where there is doubt.")
     ] = None,
+    no_pairs: Annotated[bool, Option("--no-pairs", help="Skip the tests of single attributes; much faster.")] = False,
     run: options.RunDir = None,
     data: options.Data = None,
     split: options.Split = None,
@@ -23,23 +28,32 @@ def audit(
     as_json: options.Json = False,
     quiet: options.Quiet = False,
 ) -> None:
-    """Test each attribute on the classifier itself, to find shortcuts.
+    """Find shortcuts, and prove them on the classifier itself.
 
-    Example: `flint audit --run runs/new --require 'drop[watermark]<=0.05'`
+    Example: `flint audit --run runs/new --require 'effect[mark]<=0.05'`
     """
     with session(quiet, as_json) as console:
         opened = open_run(run, device, model, trust_code, gated=bool(require))
         from flint_cli.engine import audit as engine
-        from flint_cli.output.audit import PAIR_HEADINGS, AuditOutput
+        from flint_cli.output.audit import AuditOutput
         from flint_cli.run.images import DataChoice, open_images
 
         images = open_images(opened, DataChoice(data, split, skip_bad), "test")
-        result = AuditOutput.of(engine.audit(opened, images, engine.AuditOptions(require or [], trials)))
+        chosen = engine.AuditOptions(require or [], trials, not no_pairs)
+        result = AuditOutput.of(engine.audit(opened, images, chosen))
         saved = result.save(out or opened.path / "audit")
         if not as_json:
-            console.table(PAIR_HEADINGS, result.pair_rows())
-            console.line(
-                "Drop: fall in the class's probability with the region hidden. Flip: other images it wins over."
-            )
-            console.line(f"Wrote {saved['picture']}, and every pair to {saved['csv']}")
+            _show(console, result)
+            console.line(f"Wrote {saved['picture']}, and the figures to {saved['findings_csv']} and {saved['csv']}")
         finish_gated(console, saved, result.gates, result.markdown(), summary)
+
+
+def _show(console: Console, result: "AuditOutput") -> None:
+    from flint_cli.output.audit import EVIDENCE_HEADINGS, FINDING_HEADINGS, HOW_TO_READ
+
+    for line in result.verdict():
+        console.line(line)
+    if result.tested:
+        console.table(FINDING_HEADINGS, result.finding_rows())
+        console.line(HOW_TO_READ)
+    console.table(EVIDENCE_HEADINGS, result.evidence_rows())

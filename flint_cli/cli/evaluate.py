@@ -1,3 +1,4 @@
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
@@ -8,7 +9,7 @@ from flint_cli.cli.session import finish_gated, open_run, session
 from flint_cli.support.progress import log
 
 if TYPE_CHECKING:
-    from flint_cli.engine.evaluate import Evaluation
+    from flint_cli.output.evaluate import EvaluationOutput
 
 
 def evaluate(
@@ -16,6 +17,9 @@ def evaluate(
     summary: options.Summary = None,
     deletion_images: Annotated[
         int | None, Option("--deletion-images", min=0, help="Images for deletion. Default: 1000 small or 128 large.")
+    ] = None,
+    groups: Annotated[
+        Path | None, Option("--groups", help="A table of image and group, for each group's accuracy.")
     ] = None,
     run: options.RunDir = None,
     data: options.Data = None,
@@ -39,7 +43,7 @@ def evaluate(
         from flint_cli.run.images import DataChoice, open_images
 
         images = open_images(opened, DataChoice(data, split, skip_bad), "test")
-        chosen = engine.EvaluateOptions(require or [], deletion_images)
+        chosen = engine.EvaluateOptions(require or [], deletion_images, groups)
         result = EvaluationOutput.of(engine.evaluate(opened, images, chosen))
         saved = result.save(out or opened.path / "evaluate")
         for warning in result.measures.warnings:
@@ -50,7 +54,8 @@ def evaluate(
         finish_gated(console, saved, result.gates, result.markdown(), summary)
 
 
-def _show(console: Console, result: "Evaluation") -> None:
+def _show(console: Console, result: "EvaluationOutput") -> None:
+    from flint_cli.output.evaluate import GROUP_HEADINGS
     from flint_cli.output.summary import METRIC_HEADINGS, disagreement_accuracy, metric_rows, percent
 
     measures = result.measures
@@ -61,4 +66,6 @@ def _show(console: Console, result: "Evaluation") -> None:
         for name, row in weakest[:20]
     ]
     console.table(("Class, weakest first", "Predicted", "Fidelity", "Labelled", "Accuracy"), rows)
+    if result.groups:
+        console.table(GROUP_HEADINGS, result.group_rows()[:20])
     console.line(f"They disagree on {measures.disagreements:,} images. {disagreement_accuracy(measures)}")

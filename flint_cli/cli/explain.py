@@ -25,6 +25,7 @@ def explain(
     no_pictures: Annotated[bool, Option("--no-pictures", help="Draw nothing; much faster.")] = False,
     maps: Annotated[bool, Option("--maps", help="Save each image's attribute maps as a .npy file.")] = False,
     invert: Annotated[bool, Option("--invert", help="Swap dark and light first.")] = False,
+    against: Annotated[str | None, Option("--against", metavar="CLASS", help="Say why it was not this class.")] = None,
     require_agreement: Annotated[
         bool, Option("--require-agreement", help="Status 3 if the interpreter and the classifier ever differ.")
     ] = False,
@@ -45,7 +46,7 @@ def explain(
         from flint_cli.engine import explain as engine
         from flint_cli.output.explain import explanation_output
 
-        chosen = engine.ExplainOptions(None if everything else top, not no_pictures, maps, invert)
+        chosen = engine.ExplainOptions(None if everything else top, not no_pictures, maps, invert, against)
         counts: Counter[str] = Counter()
         for result in (result for group in _groups(images) for result in engine.explain(opened, group, chosen)):
             saved = explanation_output(result).save(out or opened.path / "explain")
@@ -91,6 +92,7 @@ def _paths(lines: list[bytes]) -> list[str]:
 
 def _show(console: Console, result: "Explanation", saved: Json) -> None:
     from flint_cli.output.pictures.explanation import disagreement
+    from flint_cli.output.sentences import label_sentence, why_not
 
     for warning in result.warnings:
         log.warning(f"{result.image}: {warning}")
@@ -101,8 +103,12 @@ def _show(console: Console, result: "Explanation", saved: Json) -> None:
         console.line(f"{result.image}: {disagreement(result)}")
     verdict = "agrees" if result.agree else f"says {result.interpreter_predicted}"
     console.line(f"{result.image}: {result.predicted} ({result.probability:.0%}); the interpreter {verdict}")
+    if result.label:
+        console.line(f"  {label_sentence(result)}")
     for entry in result.attributes:
         console.line(f"  relevance {entry.relevance:z5.2f}  attribute {label(entry.attribute)}{_where(entry)}")
+    for line in why_not(result):
+        console.line(f"  {line}")
     steps = [f"{label(step.attribute)} {'>' if step.above else '<='} {step.threshold:.2f}" for step in result.tree_path]
     console.line(f"  tree: {', '.join(steps) or 'always'} -> {result.tree_predicted}")
     for key in ("picture", "maps"):

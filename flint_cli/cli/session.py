@@ -25,7 +25,8 @@ BAD_INPUT = 2
 NOT_MET = 3
 INTERRUPTED = 130
 OUT_OF_MEMORY = (
-    "Out of memory. Try another --device. In training, lower data.memory_mb or train.cache_mb and --resume, "
+    "Out of memory. Set FLINT_INFERENCE_BATCH to a few images, or try another --device. "
+    "In training, lower data.memory_mb or train.cache_mb and --resume, "
     "or start a new run with a lower train.batch_size."
 )
 

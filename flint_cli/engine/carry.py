@@ -11,10 +11,16 @@ from flint_cli.data.samples import sample_indices
 from flint_cli.engine.illustrations import as_input
 from flint_cli.engine.matching import similarity
 from flint_cli.engine.names import editing_names
+from flint_cli.engine.pool import open_pool
+from flint_cli.engine.specimens import Specimen, Tag, read_specimens, take_specimen, write_specimens
+from flint_cli.engine.stored_audit import stored_audit
 from flint_cli.run.names import JOIN, Names
 from flint_cli.run.run import Run
 from flint_cli.support.errors import InputError
 from flint_cli.support.records import Record
+
+# Of the new images, for the old run to pick regions and controls from.
+SPECIMEN_IMAGES = 160
 
 
 @dataclass(frozen=True)
@@ -36,13 +42,14 @@ class Match(Record):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Carried:
-    """`new` lists the run's attributes that are like none of `old`'s."""
+    """`new` lists the run's attributes that are like none of `old`'s. `specimens` are the names' regions."""
 
     run: Run
     old: Run
     matched: list[Match]
     gone: list[Match]
     new: list[int]
+    specimens: list[Specimen]
 
 
 def carry(run: Run, images: ImageSet, options: CarryOptions) -> Carried:
@@ -64,14 +71,16 @@ def carry(run: Run, images: ImageSet, options: CarryOptions) -> Carried:
     matched = [match for match in matches if match.attribute is not None]
     gone = [match for match in matches if match.attribute is None]
     unmatched = (alike.amax(0) < options.least) & ~run.scan.dead
-    return Carried(run, old, matched, gone, unmatched.nonzero()[:, 0].tolist())
+    return Carried(run, old, matched, gone, unmatched.nonzero()[:, 0].tolist(), _specimens(run, old, images, matches))
 
 
 def adopt(carried: Carried) -> None:
     """Store the names in the run, in place of any earlier match of theirs."""
     with editing_names(carried.run) as names:
-        for match in carried.matched + carried.gone:
-            _forget(names, match.name)
+        for earlier in read_specimens(carried.run):
+            if any(match.name == earlier.tag.name for match in carried.matched + carried.gone):
+                _forget(names, earlier.tag.name, earlier.tag.attribute)
+        write_specimens(carried.run, carried.specimens)
         for match in carried.matched + carried.gone:
             if match.attribute is None:
                 names.gone += [match.name, *match.name.split(JOIN)]
@@ -79,14 +88,31 @@ def adopt(carried: Carried) -> None:
                 names.add(match.attribute, match.name)
 
 
-def _forget(names: Names, name: str) -> None:
+def _forget(names: Names, name: str, attribute: int | None) -> None:
+    """Undo an earlier carrying. A name that a person gave to another attribute stays."""
     parts = name.split(JOIN)
     names.gone = [other for other in names.gone if other not in (name, *parts)]
-    for attribute, text in list(names.by_attribute.items()):
-        if kept := [part for part in text.split(JOIN) if part not in parts]:
-            names.by_attribute[attribute] = JOIN.join(kept)
-        else:
-            del names.by_attribute[attribute]
+    if attribute is None or attribute not in names.by_attribute:
+        return
+    if kept := [part for part in names.by_attribute[attribute].split(JOIN) if part not in parts]:
+        names.by_attribute[attribute] = JOIN.join(kept)
+    else:
+        del names.by_attribute[attribute]
+
+
+def _specimens(run: Run, old: Run, images: ImageSet, matches: list[Match]) -> list[Specimen]:
+    samples = images.samples.subset(sample_indices(len(images), SPECIMEN_IMAGES, 0))
+    pool = open_pool(old, ImageSet(samples, old.preprocessing, run.recipe.data, old.device))
+    audited = stored_audit(old)
+    specimens = []
+    for match in matches:
+        home = int(old.scan.top_values[:, match.old_attribute].sum(1).argmax())
+        look = audited.concepts.look_of(match.old_attribute) if audited else None
+        if old.preprocessing.channels != run.preprocessing.channels:
+            look = None
+        tag = Tag(name=match.name, attribute=match.attribute, class_name=old.classes[home], look=look)
+        specimens.append(take_specimen(run, old, pool, match.old_attribute, tag))
+    return specimens
 
 
 def _shared_images(old: Run, new: Run, images: ImageSet) -> Iterator[tuple[Tensor, Tensor]]:

@@ -2,16 +2,20 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
+from flint_cli.data.groups import read_groups
 from flint_cli.data.imageset import ImageSet
 from flint_cli.engine.diagnosis import metric_warnings
-from flint_cli.engine.gates import Gate, GateResult, check_measures
+from flint_cli.engine.gates import Gate, GateResult
+from flint_cli.engine.gates.on_measures import check_measures
+from flint_cli.engine.groups import Groups, measure_groups
 from flint_cli.engine.metrics import Outcomes, all_measures
 from flint_cli.engine.shift import shift_behind
 from flint_cli.run.images import count_trained_on, own_split
 from flint_cli.run.measures import Measures
 from flint_cli.run.readout import Collector, kept_images
-from flint_cli.run.results import stored_readout
+from flint_cli.run.results import Provenance, provenance, stored_readout
 from flint_cli.run.run import Run
 from flint_cli.support.errors import InputError
 from flint_cli.support.records import Record
@@ -21,6 +25,7 @@ from flint_cli.support.records import Record
 class EvaluateOptions:
     require: Sequence[str] = ()
     deletion_images: int | None = None
+    groups: Path | None = None
 
 
 class Disagreement(Record):
@@ -39,30 +44,63 @@ class Evaluation:
     """`disagreements` lists first those of which f is surest."""
 
     run: Run
+    provenance: Provenance
     images: ImageSet
     measures: Measures
     outcomes: Outcomes
     disagreements: list[Disagreement]
+    groups: Groups | None
     gates: list[GateResult]
 
 
 def evaluate(run: Run, images: ImageSet, options: EvaluateOptions) -> Evaluation:
     gates = [Gate.parse(text) for text in options.require]
+    membership = read_groups(options.groups, images.samples) if options.groups else None
+    labels = images.labels.cpu()
+    unmeasured = measure_groups(membership, labels, labels) if membership else None
     for gate in gates:
-        check_measures(gate, run.measures)  # An unknown name is refused before the work.
+        check_measures(gate, run.measures, unmeasured)  # An unknown name is refused before the work.
     mixed = _trained_on_warning(run, images)
     if mixed and gates and run.manifest.data.held_out:
         raise InputError(f"{mixed} Gate on other images, or train again.")
+    measures, outcomes = _measure(run, images, options)
+    warnings = [mixed] if mixed else []
+    if left_out := len(images) - measures.images:
+        warnings.append(f"{left_out:,} of the images are left out, as the model's outputs for them are not finite.")
+    measures = measures.model_copy(update={"warnings": measures.warnings + warnings})
+    groups = (
+        measure_groups(membership, labels.where(outcomes.probability.isfinite(), -1), outcomes.predicted)
+        if membership
+        else None
+    )
+    results = [check_measures(gate, measures, groups) for gate in gates]
+    return Evaluation(
+        run, provenance(run, images), images, measures, outcomes, _disagreements(run, images, outcomes), groups, results
+    )
+
+
+def stored_evaluation(run: Run, images: ImageSet, require: Sequence[str] = ()) -> Evaluation | None:
+    """What the run measured when it was fitted, if `images` are those and its weights are the same."""
+    readout = stored_readout(run, images.fingerprint)
+    if own_split(run, images) != "test" or readout is None or len(readout) < len(images):
+        return None
+    by_tree = run.tree.predict(readout.activations)
+    outcomes = Outcomes(readout.labels, readout.predicted, readout.interpreted, by_tree, readout.probability)
+    disagreements = _disagreements(run, images, outcomes)
+    results = [check_measures(Gate.parse(text), run.measures) for text in require]
+    return Evaluation(run, provenance(run, images), images, run.measures, outcomes, disagreements, None, results)
+
+
+def _measure(run: Run, images: ImageSet, options: EvaluateOptions) -> tuple[Measures, Outcomes]:
     collector = Collector(images.labels, kept_images(len(images), run.attribute_count, run.recipe.seed))
     measures, outcomes = all_measures(
         run.model, images, run.manifest, run.scan, run.tree, run.threshold, collector, options.deletion_images
     )
-    readout = run.readouts[images.fingerprint] = collector.readout()
+    readout = collector.readout()
+    run.readouts[images.fingerprint] = readout
     training = stored_readout(run, run.manifest.data.fingerprints["train"])
-    warnings = metric_warnings(measures, training and shift_behind(training, readout, run.classes, run.labels))
-    measures = measures.model_copy(update={"warnings": [*warnings, mixed] if mixed else warnings})
-    results = [check_measures(gate, measures) for gate in gates]
-    return Evaluation(run, images, measures, outcomes, _disagreements(run, images, outcomes), results)
+    shift = shift_behind(training, readout, run.classes, run.labels) if training else None
+    return measures.model_copy(update={"warnings": metric_warnings(measures, shift)}), outcomes
 
 
 def _trained_on_warning(run: Run, images: ImageSet) -> str | None:
@@ -78,7 +116,7 @@ def _trained_on_warning(run: Run, images: ImageSet) -> str | None:
 
 
 def _disagreements(run: Run, images: ImageSet, outcomes: Outcomes) -> list[Disagreement]:
-    indices = (outcomes.predicted != outcomes.interpreted).nonzero()[:, 0]
+    indices = ((outcomes.predicted != outcomes.interpreted) & outcomes.probability.isfinite()).nonzero()[:, 0]
     surest_first = indices[outcomes.probability[indices].argsort(descending=True, stable=True)]
     return [
         Disagreement(

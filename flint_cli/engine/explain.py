@@ -15,6 +15,7 @@ from flint_cli.data.inputs import ImageInput, Opened, Unreadable, open_inputs
 from flint_cli.engine.illustrations import Sample, make_samples
 from flint_cli.interpreter.local import Interpretation, interpret
 from flint_cli.interpreter.regions import peak
+from flint_cli.run.labels import KnownLabels
 from flint_cli.run.run import Run
 from flint_cli.support.errors import InputError
 from flint_cli.support.records import Record
@@ -28,12 +29,16 @@ Box = tuple[float, float, float, float]
 
 @dataclass(frozen=True)
 class ExplainOptions:
-    """`top` attributes are listed, or all. `pictures` and `maps` say what will be saved."""
+    """`top` attributes are listed, or all. `pictures` and `maps` say what will be saved.
+
+    With `against`, each result also says why the answer was not that class.
+    """
 
     top: int | None = 3
     pictures: bool = True
     maps: bool = False
     invert: bool = False
+    against: str | None = None
 
 
 class Contribution(Record):
@@ -53,6 +58,28 @@ class TreeStep(Record):
     activation: float
     threshold: float
     above: bool
+
+
+class Push(Record):
+    """How far an attribute moves g between its answer and another class, in which its activation is `usual`."""
+
+    attribute: int
+    push: float
+    activation: float
+    usual: float | None
+
+
+class Contrast(Record):
+    """Why not `class_name`? f gives it `probability`, and g's answer has a `lead` over it.
+
+    `present` attributes build that lead. `missing` ones would close it, at the level usual in that class.
+    """
+
+    class_name: str
+    probability: float
+    lead: float
+    present: list[Push]
+    missing: list[Push]
 
 
 @dataclass(frozen=True)
@@ -76,6 +103,7 @@ class Explanation:
     stem: str
     size: tuple[int, int]
     box: Box
+    label: str | None
     predicted: str
     probability: float
     interpreter_predicted: str
@@ -84,6 +112,7 @@ class Explanation:
     activations: Tensor
     relevance: Tensor
     maps: Tensor | None
+    against: Contrast | None
     tree_predicted: str
     tree_path: list[TreeStep]
     warnings: list[str]
@@ -98,16 +127,21 @@ def explain(run: Run, images: Iterable[ImageInput], options: ExplainOptions) -> 
     """One result per image, as each is ready."""
     if options.maps and not run.model.has_maps:
         raise InputError("--maps needs a run with interpreter.kind: maps; this one is dense.")
+    against = None if options.against is None else run.class_index(options.against, "--against")
+    labels = KnownLabels(run)
     opened = open_inputs(images, run.preprocessing, options.invert, options.pictures)
     # Pictures take far longer than a forward pass, so small batches bring the first answer sooner.
-    size = 4 if options.pictures else inference_batch(run.preprocessing, run.device)
+    size = inference_batch(run.preprocessing, run.device, run.recipe.data.inference_batch)
+    size = min(size, 4) if options.pictures else size
     while batch := list(islice(opened, size)):
         good = [item for item in batch if isinstance(item, Opened)]
-        results = iter(_explain_batch(run, good, options) if good else ())
+        results = iter(_explain_batch(run, good, options, labels, against) if good else ())
         yield from (next(results) if isinstance(item, Opened) else item for item in batch)
 
 
-def _explain_batch(run: Run, batch: list[Opened], options: ExplainOptions) -> Iterator[Explanation | Unreadable]:
+def _explain_batch(
+    run: Run, batch: list[Opened], options: ExplainOptions, labels: KnownLabels, against: int | None
+) -> Iterator[Explanation | Unreadable]:
     pixels = to_float(torch.from_numpy(np.stack([item.pixels for item in batch])).to(run.device))
     oddities = run.manifest.data.appearance.warnings(pixels, options.invert, [item.is_colour for item in batch])
     for item, image, oddity, found in zip(batch, pixels, oddities, interpret(run.model, pixels), strict=True):
@@ -124,6 +158,7 @@ def _explain_batch(run: Run, batch: list[Opened], options: ExplainOptions) -> It
             stem=item.stem,
             size=item.size,
             box=box,
+            label=labels.of(item.path) if item.path else None,
             predicted=run.classes[found.predicted],
             probability=found.probability,
             interpreter_predicted=run.classes[found.interpreted],
@@ -132,6 +167,7 @@ def _explain_batch(run: Run, batch: list[Opened], options: ExplainOptions) -> It
             activations=found.values,
             relevance=found.relevance,
             maps=found.maps,
+            against=None if against is None else _contrast(run, found, against, options.top),
             tree_predicted=run.classes[run.tree.predicted[nodes[-1]]],
             tree_path=[_tree_step(run, found, node) for node in nodes[:-1]],
             warnings=_warnings(run, item, found, oddity),
@@ -153,6 +189,35 @@ def _contribution(run: Run, found: Interpretation, attribute: int, box: Box) -> 
         relevance=float(found.relevance[attribute]),
         peak=point,
         dead=bool(run.scan.dead[attribute]),
+    )
+
+
+def _contrast(run: Run, found: Interpretation, other: int, top: int | None) -> Contrast:
+    weights = found.weights - run.model.head[:, other].detach().cpu()
+    pushes = found.values * weights
+    usual = None if run.scan.means is None else run.scan.means[other].nan_to_num(0)
+    # Format 1 kept no means, but each class's strongest images show which attributes it has.
+    typical = run.scan.top_values[other, :, -1].clamp_min(0) if usual is None else usual
+    lacking = (typical - found.values).clamp_min(0) * -weights
+
+    def largest(amounts: Tensor) -> list[Push]:
+        order = amounts.argsort(descending=True, stable=True)[:top]
+        return [
+            Push(
+                attribute=j,
+                push=float(amounts[j]),
+                activation=float(found.values[j]),
+                usual=None if usual is None else float(usual[j]),
+            )
+            for j in order[amounts[order] > 0].tolist()
+        ]
+
+    return Contrast(
+        class_name=run.classes[other],
+        probability=float(found.probabilities[other]),
+        lead=float(pushes.sum()),
+        present=largest(pushes),
+        missing=largest(lacking),
     )
 
 

@@ -36,6 +36,7 @@ def finish(folder: Path, setup: Setup, readings: Readings, history: list[list[fl
     top = 12 if model.head.numel() < 50_000 else 3
     found = scan(collector.watching(readings), model.head, setup.train.labels, top)
     sample = collector.readout()
+    sample = sample[sample.is_finite]
     leaves = 2 * len(setup.manifest.classes)
     tree = Tree.fit(sample.activations, sample.predicted, setup.recipe.interpreter.tree_depth, leaves)
     write_tensors(folder / SCAN, asdict(found))

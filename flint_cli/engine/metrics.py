@@ -1,6 +1,7 @@
 """The measures of an interpreter, from one streaming pass over held-out images."""
 
 import statistics
+from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 
 import torch
@@ -10,7 +11,8 @@ from torch import Tensor
 from flint_cli.data.imageset import ImageSet
 from flint_cli.data.samples import sample_indices
 from flint_cli.engine.deletion import deletion
-from flint_cli.interpreter.model import Flint
+from flint_cli.engine.pool import finite_or_named
+from flint_cli.interpreter.model import Flint, Reading
 from flint_cli.interpreter.relevance import contributions, local_relevance, relevant_attributes
 from flint_cli.run.manifest import Manifest
 from flint_cli.run.measures import Agreement, ClassMeasures, Measures
@@ -24,13 +26,19 @@ CURVE = (0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9)
 
 @dataclass(frozen=True)
 class Outcomes:
-    """Per image (N,): the label, the classes of f, g and the tree, and f's probability for its class."""
+    """Per image (N,): the label, the classes of f, g and the tree, and f's probability for its class.
+
+    That is NaN where the model's outputs are not finite, and such an image counts in no measure.
+    """
 
     labels: Tensor
     predicted: Tensor
     interpreted: Tensor
     by_tree: Tensor
     probability: Tensor
+
+    def finite(self) -> "Outcomes":
+        return Outcomes(*(column[self.probability.isfinite()] for column in vars(self).values()))
 
 
 def all_measures(
@@ -48,7 +56,8 @@ def all_measures(
     if deletion_images is None:
         deletion_images = 1000 if manifest.has_small_images else 128
     if deletion_images and model.has_maps:
-        sample = images.subset(sample_indices(len(images), deletion_images, 0))
+        usable = outcomes.probability.isfinite().nonzero()[:, 0].numpy()
+        sample = images.subset(usable[sample_indices(len(usable), deletion_images, 0)])
         measures = measures.model_copy(update=asdict(deletion(model, sample, manifest.data.appearance.colour, seed=0)))
     return measures, outcomes
 
@@ -61,13 +70,11 @@ def measure(
     parts = relevant_attributes(scan.relevance, threshold)
     grams = {c: torch.zeros(len(js), len(js), dtype=torch.float64) for c, js in enumerate(parts) if len(js) > 1}
     columns = torch.zeros(3, len(images), dtype=torch.int64)
-    probability = torch.zeros(len(images))
-    places = torch.zeros(len(images), dtype=torch.int64)
+    probability = torch.full((len(images),), torch.nan)
+    places = torch.full((len(images),), len(classes) + 5)
     counts = torch.zeros(1 + len(CURVE), dtype=torch.int64)
     error = 0.0
-    for indices, pixels in images.batches("Evaluating"):
-        reading = model(pixels)
-        collector.add(indices, reading)
+    for indices, pixels, reading in _finite_readings(model, images, collector):
         values = reading.attributes.values
         best, predicted = reading.logits.softmax(1).max(1)
         chosen = reading.scores.argmax(1)
@@ -84,21 +91,34 @@ def measure(
                 cells = maps[chosen == c][..., parts[c]].flatten(0, 2).cpu().double()
                 grams[c] += cells.T @ cells
     outcomes = Outcomes(images.labels.cpu(), columns[0], columns[1], columns[2], probability)
-    conciseness, *curve = (counts.double() / len(images)).tolist()
+    count = int(finite_or_named(probability.isfinite(), torch.arange(len(images)), images).sum())
+    conciseness, *curve = (counts.double() / count).tolist()
     measures = Measures(
-        **dict(agreement(outcomes, classes)),
-        fidelity_top2=int((places < 2).sum()) / len(images),
-        fidelity_top3=int((places < 3).sum()) / len(images),
-        fidelity_top5=int((places < 5).sum()) / len(images),
+        **dict(agreement(outcomes.finite(), classes)),
+        fidelity_top2=int((places < 2).sum()) / count,
+        fidelity_top3=int((places < 3).sum()) / count,
+        fidelity_top5=int((places < 5).sum()) / count,
         conciseness=conciseness,
         conciseness_curve=dict(zip(map(str, CURVE), curve, strict=True)),
-        reconstruction_error=error / len(images),
+        reconstruction_error=error / count,
         parts_per_class=statistics.median(len(js) for js, n in zip(parts, scan.samples, strict=True) if n),
         overlap=overlap(list(grams.values())),
         dead_attributes=int(scan.dead.sum()),
         threshold=threshold,
     )
     return measures, outcomes
+
+
+def _finite_readings(model: Flint, images: ImageSet, collector: Collector) -> Iterator[tuple[Tensor, Tensor, Reading]]:
+    """Indices (n,), pixels (n, C, H, W) and reading of the images for which the model gives numbers."""
+    for indices, pixels in images.batches("Evaluating"):
+        reading = model(pixels)
+        collector.add(indices, reading)
+        usable = reading.is_finite
+        if usable.all():
+            yield indices, pixels, reading
+        elif usable.any():
+            yield indices[usable.cpu()], pixels[usable], model(pixels[usable])
 
 
 def agreement(outcomes: Outcomes, classes: list[str]) -> Agreement:

@@ -1,38 +1,31 @@
-"""Attributes tested on the predictor itself: hide their region, or paste it into other classes' images."""
+"""Single attributes tested on the predictor itself: hide their region, or paste it into other classes' images."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from flint_cli.data.imageset import ImageSet
 from flint_cli.data.samples import sample_indices
-from flint_cli.interpreter.model import Flint
+from flint_cli.engine.pool import Pool
+from flint_cli.engine.transplants import FEWEST_IMAGES
 from flint_cli.interpreter.regions import hide, region
-from flint_cli.run.scan import Scan, read_images
+from flint_cli.run.run import Run
 from flint_cli.support.progress import track
 from flint_cli.support.records import Record
+from flint_cli.support.statistics import mean_interval, share
 
 # An attribute fires on an image when its value passes this share of its largest on the training images.
 FIRES_ABOVE = 1 / 3
-# Rarer pairs would rest on one or two images.
+# Of a class's images. An attribute that is rarer there is not the class's.
 LEAST_SHARE = 0.03
-
-
-@dataclass(frozen=True)
-class Demonstration:
-    """One image (C, H, W) with the attribute's map, the image with the region hidden, and the region pasted."""
-
-    pixels: Tensor
-    attribute_map: Tensor
-    hidden: Tensor
-    pasted: Tensor | None
-    probabilities: tuple[float, float]
-    pasted_classes: tuple[int, int] | None
+# Each class's strongest pairs are the ones that people read, and get the most trials.
+LEADING = 3
 
 
 class Pair(Record):
+    """docs/audit.md defines each figure. The `trials` were on images of `split`."""
+
     class_name: str
     attribute: int
     relevance: float | None
@@ -44,95 +37,131 @@ class Pair(Record):
     strength: float
     rank: int
     trials: int
+    flip_control: float | None
+    drop_interval: list[float]
+    split: str
 
 
-@dataclass(frozen=True)
-class Finding:
-    class_index: int
+class RarePair(Record):
+    """An attribute that fires on too few `images` of a class to be measured."""
+
+    class_name: str
     attribute: int
-    share: float
-    area: float
-    drop: float
-    drop_random: float
-    flip: float | None
-    trials: int
+    images: int
 
-    @property
-    def strength(self) -> float:
-        """How much f needs the region, beyond any region of its size, plus how far it sways f by itself.
 
-        A large region does both just by covering the object, so size counts against it.
+class PairTester:
+    """Tests on the first of `pools`, or on a later one where that has too few images of a pair."""
+
+    def __init__(self, run: Run, pools: list[Pool]):
+        self.run = run
+        self.pools = pools
+        self.colour = run.manifest.data.appearance.colour
+        self.firing = {
+            pool: (pool.readout.activations > FIRES_ABOVE * run.scan.peaks) & ~run.scan.dead for pool in pools
+        }
+        # The pairs of one class share images.
+        self.maps: dict[tuple[Pool, int], Tensor] = {}
+
+    def test_all(self, trials: Callable[[int], int], leading: int) -> tuple[list[Pair], list[RarePair]]:
+        """Every class with every attribute that fires on it, strongest first in a class.
+
+        An attribute gets its number of `trials`, and a leading one at least `leading`.
         """
-        return (max(self.drop - self.drop_random, 0) + (self.flip or 0)) * (1 - self.area) ** 2
-
-
-class Auditor:
-    def __init__(self, model: Flint, images: ImageSet, scan: Scan, colour: list[float], trials: int, seed: int):
-        self.model = model
-        self.images = images
-        self.colour = colour
-        self.trials = trials
-        self.seed = seed
-        found = [
-            (r.attributes.values.cpu(), r.logits.argmax(1).cpu()) for _, r in read_images(model, images, "Reading")
-        ]
-        values, self.predicted = (torch.cat(column) for column in zip(*found, strict=True))
-        self.firing = (values > FIRES_ABOVE * scan.peaks) & ~scan.dead
-
-    def findings(self) -> list[Finding]:
-        """Every class with every attribute that fires on it, whatever its relevance; strongest first in a class."""
-        pairs = []
-        for c in self.predicted.unique().tolist():
-            firing = self.firing[self.predicted == c]
-            pairs += [(c, j) for j in (firing.float().mean(0) >= LEAST_SHARE).nonzero()[:, 0].tolist()]
-        found = [self.test(c, j)[0] for c, j in track(pairs, "Auditing", len(pairs))]
-        return sorted(found, key=lambda finding: (finding.class_index, -finding.strength))
+        pairs: list[Pair] = []
+        rare = []
+        classes = self.pools[0].readout.predicted.unique().tolist()
+        for c in track(classes, "Testing single attributes", len(classes)):
+            found = []
+            for j in (self._shares(c) >= LEAST_SHARE).nonzero()[:, 0].tolist():
+                count = len(self._members(c, j, FEWEST_IMAGES)[1])
+                if min(count, trials(j)) < min(FEWEST_IMAGES, trials(j)):
+                    rare.append(RarePair(class_name=self.run.classes[c], attribute=j, images=count))
+                else:
+                    found.append(self.test(c, j, trials(j)))
+            found.sort(key=_weakest_last)
+            found[:LEADING] = [
+                self.test(c, p.attribute, leading) if trials(p.attribute) < leading else p for p in found[:LEADING]
+            ]
+            found.sort(key=_weakest_last)
+            pairs += [pair.model_copy(update={"rank": rank}) for rank, pair in enumerate(found, 1)]
+            self.maps.clear()
+        return pairs, rare
 
     @torch.no_grad()
-    def test(self, c: int, j: int) -> tuple[Finding, Demonstration]:
-        members = (self.firing[:, j] & (self.predicted == c)).nonzero()[:, 0]
-        chosen = members[sample_indices(len(members), self.trials, self.seed)]
-        random = np.random.RandomState(self.seed)
-        pixels = self.images.pixels(chosen)
-        found = [self._map_and_chance(batch, c, j) for batch in pixels.split(self.images.batch_size)]
-        maps, intact = (torch.cat(column) for column in zip(*found, strict=True))
-        regions = region(maps, pixels.shape[2:])
+    def test(self, c: int, j: int, trials: int) -> Pair:
+        pool, members = self._members(c, j, min(trials, 2 * FEWEST_IMAGES))
+        chosen = members[sample_indices(len(members), trials, 0)]
+        random = np.random.RandomState(0)
+        pixels = pool.pixels(chosen)
+        regions = region(self._maps(pool, chosen, pixels)[..., j], pixels.shape[2:])
         # The same shape moved at random, wrapping round the edges, has exactly the same size.
         elsewhere = torch.stack([mask.roll(random.randint(mask.shape[1:]).tolist(), (1, 2)) for mask in regions])
-        hidden = hide(pixels, regions, self.colour)
-        left, left_random = (self._chances(x)[:, c] for x in (hidden, hide(pixels, elsewhere, self.colour)))
-        effect = intact - left
-        flip = None
-        pasted = None
-        classes = None
-        if len(others := (self.predicted != c).nonzero()[:, 0]):
-            hosts = others[random.randint(len(others), size=len(chosen))]
-            pasted = torch.where(regions, pixels, self.images.pixels(hosts))
-            outcome = self._chances(pasted).argmax(1)
-            flip = float((outcome == c).float().mean())
-            effect = effect + (outcome == c)
-        # The middle case, so that the picture is typical and not the most dramatic.
-        shown = int(effect.argsort(stable=True)[len(effect) // 2])
-        if pasted is not None:
-            pasted = pasted[shown]
-            classes = (int(self.predicted[hosts[shown]]), int(outcome[shown]))
-        finding = Finding(
-            class_index=c,
+        intact = pool.readout.probability[chosen]
+        drops = intact - self._chances(hide(pixels, regions, self.colour))[:, c]
+        random_drops = intact - self._chances(hide(pixels, elsewhere, self.colour))[:, c]
+        flip, flip_control = self._flips(pool, c, j, pixels, regions, random)
+        area = float(regions.float().mean())
+        return Pair(
+            class_name=self.run.classes[c],
             attribute=j,
-            share=len(members) / int((self.predicted == c).sum()),
-            area=float(regions.float().mean()),
-            drop=float((intact - left).mean()),
-            drop_random=float((intact - left_random).mean()),
+            relevance=self.run.scan.value(c, j),
+            share=float(self._shares(c)[j]),
+            drop=float(drops.mean()),
+            drop_random=float(random_drops.mean()),
             flip=flip,
+            area=area,
+            # A large region hides and sways just by covering the object, so size counts against it.
+            strength=(max(float(drops.mean() - random_drops.mean()), 0) + (flip or 0)) * (1 - area) ** 2,
+            rank=0,
             trials=len(chosen),
+            flip_control=flip_control,
+            drop_interval=mean_interval(drops),
+            split=pool.split,
         )
-        probabilities = (float(intact[shown]), float(left[shown]))
-        return finding, Demonstration(pixels[shown], maps[shown], hidden[shown], pasted, probabilities, classes)
 
-    def _map_and_chance(self, pixels: Tensor, c: int, j: int) -> tuple[Tensor, Tensor]:
-        reading = self.model(pixels)
-        assert reading.attributes.maps is not None
-        return reading.attributes.maps[..., j].clone(), reading.logits.softmax(1)[:, c]
+    def _shares(self, c: int) -> Tensor:
+        audited = self.pools[0]
+        return self.firing[audited][audited.readout.predicted == c].double().mean(0)
+
+    def _members(self, c: int, j: int, wanted: int) -> tuple[Pool, Tensor]:
+        """The rows of class `c` on which `j` fires, in the first pool that has `wanted` of them, or else most."""
+        choices = [
+            (pool, (self.firing[pool][:, j] & (pool.readout.predicted == c)).nonzero()[:, 0]) for pool in self.pools
+        ]
+        return max(choices, key=lambda choice: min(len(choice[1]), wanted))
+
+    def _maps(self, pool: Pool, rows: Tensor, pixels: Tensor) -> Tensor:
+        new = torch.tensor([i for i, row in enumerate(rows.tolist()) if (pool, row) not in self.maps], dtype=torch.long)
+        for batch in new.split(pool.images.batch_size) if len(new) else ():
+            maps = self.run.model.attributes_of(pixels[batch]).maps
+            assert maps is not None
+            self.maps |= {(pool, row): found for row, found in zip(rows[batch].tolist(), maps, strict=True)}
+        return torch.stack([self.maps[pool, row] for row in rows.tolist()])
+
+    def _flips(
+        self, pool: Pool, c: int, j: int, pixels: Tensor, regions: Tensor, random: np.random.RandomState
+    ) -> tuple[float | None, float | None]:
+        """The share of other classes' images that the regions turn into `c`, and that of the control if any turn."""
+        others = (pool.readout.predicted != c).nonzero()[:, 0]
+        if not len(others):
+            return None, None
+        hosts = pool.pixels(others[random.randint(len(others), size=len(pixels))])
+        flip = share(self._chances(torch.where(regions, pixels, hosts)).argmax(1) == c)
+        if not flip:
+            return flip, None
+        lacking = ~self.firing[pool][:, j]
+        alike = lacking & (pool.readout.predicted == c)
+        rows = (alike if alike.any() else lacking).nonzero()[:, 0]
+        if not len(rows):
+            return flip, None
+        stand_ins = pool.pixels(rows[random.randint(len(rows), size=len(pixels))])
+        return flip, share(self._chances(torch.where(regions, stand_ins, hosts)).argmax(1) == c)
 
     def _chances(self, pixels: Tensor) -> Tensor:
-        return torch.cat([self.model.predictor.logits(x) for x in pixels.split(self.images.batch_size)]).softmax(1)
+        batches = pixels.split(self.pools[0].images.batch_size)
+        return torch.cat([self.run.model.predictor.logits(batch) for batch in batches]).softmax(1).cpu()
+
+
+def _weakest_last(pair: Pair) -> float:
+    return -pair.strength

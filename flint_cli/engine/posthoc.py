@@ -5,9 +5,11 @@ from contextlib import closing, contextmanager
 from functools import partial
 from pathlib import Path
 
+import torch
 from torch import Tensor
 
 from flint_cli.engine.fitting import Prepared, TrainOptions, fit, fit_setup
+from flint_cli.engine.pool import finite_or_named
 from flint_cli.run.run import Run
 from flint_cli.support.progress import log
 from flint_cli.training.accuracy import accuracy_warnings
@@ -29,6 +31,7 @@ def interpret(setup: Setup, folder: Path) -> None:
 @contextmanager
 def _prepare(attributes: int | None, setup: Setup, scratch: Path | None) -> Iterator[Prepared]:
     with closing(TapCache(setup.model, setup.train, setup.recipe, scratch)) as cache:
+        finite_or_named(cache.is_finite, torch.arange(len(setup.train)), setup.train)
         warnings = _check_classifier(setup, cache.predicted[: len(setup.train)])
         if starts_from_clusters(setup):
             setup = start_from_clusters(setup, cache, attributes)

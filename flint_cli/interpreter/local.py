@@ -11,10 +11,14 @@ from flint_cli.interpreter.relevance import contributions, local_relevance
 
 @dataclass(frozen=True)
 class Interpretation:
-    """f's and g's classes, and per attribute (J,) what went into g's. `maps` is (J, h, w)."""
+    """f's and g's classes, and per attribute (J,) what went into g's. `maps` is (J, h, w).
+
+    `probabilities` (C,) are f's.
+    """
 
     predicted: int
     probability: float
+    probabilities: Tensor
     interpreted: int
     interpreter_probability: float
     values: Tensor
@@ -32,7 +36,8 @@ class Interpretation:
 def interpret(model: Flint, pixels: Tensor) -> list[Interpretation]:
     """Interpret each image of `pixels` (N, C, H, W)."""
     reading = model(pixels)
-    f_chance, f_class = reading.logits.cpu().softmax(1).max(1)
+    probabilities = reading.logits.cpu().softmax(1)
+    f_chance, f_class = probabilities.max(1)
     g_chance, g_class = reading.scores.cpu().softmax(1).max(1)
     values = reading.attributes.values.cpu()
     head = model.head.cpu()
@@ -44,6 +49,7 @@ def interpret(model: Flint, pixels: Tensor) -> list[Interpretation]:
         Interpretation(
             predicted=int(f_class[i]),
             probability=float(f_chance[i]),
+            probabilities=probabilities[i],
             interpreted=int(g_class[i]),
             interpreter_probability=float(g_chance[i]),
             values=values[i],

@@ -29,6 +29,11 @@ class Reading:
     scores: Tensor
     attributes: Attributes
 
+    @property
+    def is_finite(self) -> Tensor:
+        """Which images (N,) gave numbers. An infinite logit counts if its probabilities are numbers."""
+        return self.logits.softmax(1).isfinite().all(1) & self.scores.isfinite().all(1)
+
 
 class Flint(nn.Module):
     def __init__(self, predictor: Predictor, settings: Interpreter, preprocessing: Preprocessing, classes: int):

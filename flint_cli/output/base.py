@@ -76,6 +76,8 @@ def named(run: Run, attribute: int) -> Json:
     keys: Json = {"attribute": attribute, "name": run.names.get(attribute)}
     if run.suggestions:
         keys["suggested"] = run.suggestions.get(attribute)
+    if run.counterweights:
+        keys["counterweight"] = attribute in run.counterweights
     return keys
 
 
@@ -94,3 +96,10 @@ def with_name(run: Run, record: Record) -> Json:
 
 def write_rows(path: Path, columns: Sequence[str], rows: Iterable[Json]) -> str:
     return str(write_csv(path, columns, ([row[column] for column in columns] for row in rows)))
+
+
+def names_of(run: Run, attributes: list[int]) -> Json:
+    """What `named` says of each of several attributes, as lists in their order."""
+    every = [named(run, attribute) for attribute in attributes]
+    keys = [key for key in named(run, 0) if key != "attribute"]
+    return {"names" if key == "name" else key: [one[key] for one in every] for key in keys}

@@ -11,17 +11,27 @@ from flint_cli.output.base import DictOutput, write_rows
 from flint_cli.output.pictures.curves import conciseness_curve
 from flint_cli.output.pictures.disagreements import contact_sheet
 from flint_cli.output.pictures.drawing import save_picture
-from flint_cli.output.summary import METRIC_HEADINGS, markdown_summary, markdown_table, metric_rows
+from flint_cli.output.summary import (
+    METRIC_HEADINGS,
+    Rows,
+    markdown_summary,
+    markdown_table,
+    metric_rows,
+    percent,
+    percents,
+)
 from flint_cli.support.files import Json, write_json, write_text
 
 SHOWN = 48
+GROUP_HEADINGS = ("Group, worst first", "Images", "Accuracy", "95% interval")
 COLUMNS = ("image", "label", "predicted", "probability", "interpreter_predicted")
 
 
 class EvaluationOutput(Evaluation, DictOutput):
     def to_dict(self) -> Json:
         gates = [gate.to_dict() for gate in self.gates]
-        return {"run": str(self.run.path), **self.measures.to_dict(), "gates": gates}
+        figures = self.measures.to_dict() | (self.groups.to_dict() if self.groups else {})
+        return {"run": str(self.run.path), **figures, "gates": gates, "provenance": self.provenance.to_dict()}
 
     def rows(self) -> list[Json]:
         """Each class's measures."""
@@ -30,9 +40,16 @@ class EvaluationOutput(Evaluation, DictOutput):
     def picture(self) -> Image.Image:
         return contact_sheet(shown_disagreements(self), self.measures)
 
+    def group_rows(self) -> Rows:
+        """Worst first."""
+        groups = sorted(self.groups.per_group.items() if self.groups else (), key=lambda item: item[1].accuracy or 0)
+        return [(name, f"{row.images:,}", percent(row.accuracy), percents(row.interval)) for name, row in groups]
+
     def markdown(self) -> str:
-        table = markdown_table(METRIC_HEADINGS, metric_rows(self.measures))
-        return markdown_summary("flint evaluate", self.run.path, self.gates, self.measures.warnings, [table])
+        tables = [markdown_table(METRIC_HEADINGS, metric_rows(self.measures))]
+        if self.groups:
+            tables.append(markdown_table(GROUP_HEADINGS, self.group_rows()))
+        return markdown_summary("flint evaluate", self.run.path, self.gates, self.measures.warnings, tables)
 
     def write(self, folder: Path) -> Json:
         write_rows(folder / "disagreements.csv", COLUMNS, (case.to_dict() for case in self.disagreements))

@@ -18,8 +18,9 @@ INLINE_PICTURES = 4
 
 class ExplanationOutput(Explanation, DictOutput):
     def to_dict(self) -> Json:
-        return {
+        record: Json = {
             "image": self.image,
+            "label": self.label,
             "agree": self.agree,
             "predicted": self.predicted,
             "probability": self.probability,
@@ -31,11 +32,19 @@ class ExplanationOutput(Explanation, DictOutput):
             "warnings": list(self.warnings),
             "picture": None,
         }
+        if self.against:
+            record["against"] = self.against.to_dict() | {
+                "present": [with_name(self.run, entry) for entry in self.against.present],
+                "missing": [with_name(self.run, entry) for entry in self.against.missing],
+            }
+        return record
 
     def rows(self) -> list[Json]:
         """Each listed attribute, beside the image's answers."""
         record = self.to_dict()
-        answers = {key: record[key] for key in ("image", "predicted", "probability", "interpreter_predicted", "agree")}
+        answers = {
+            key: record[key] for key in ("image", "label", "predicted", "probability", "interpreter_predicted", "agree")
+        }
         return [answers | entry for entry in record["attributes"]]
 
     def picture(self) -> Image.Image | None:

@@ -10,11 +10,15 @@ from flint_cli.support.text import printable
 
 Rows = list[tuple[str, ...]]
 METRIC_HEADINGS = ("Measure", "Value", "Meaning")
-GATE_HEADINGS = ("Requirement", "Value", "Result")
+GATE_HEADINGS = ("Requirement", "Value", "95% interval", "Images", "Result")
 
 
 def percent(value: float | None) -> str:
     return "n/a" if value is None else f"{value:.1%}"
+
+
+def percents(interval: list[float] | None) -> str:
+    return "n/a" if interval is None else f"{interval[0]:.0%} to {interval[1]:.0%}"
 
 
 def number(value: float | None) -> str:
@@ -57,7 +61,9 @@ def gate_rows(gates: list[GateResult]) -> Rows:
     return [
         (
             gate.require,
-            "n/a" if gate.value is None else f"{gate.value:.6g}",
+            "n/a" if gate.value is None else f"{gate.value:z.6g}",
+            "n/a" if gate.interval is None else "{:z.3f} to {:z.3f}".format(*gate.interval),
+            "n/a" if gate.images is None else f"{gate.images:,}",
             ("met" if gate.met else "NOT MET") + (f" ({gate.note})" if gate.note else ""),
         )
         for gate in gates

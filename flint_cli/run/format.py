@@ -26,6 +26,8 @@ HISTORY = "history.csv"
 SEEN = "seen.safetensors"
 # What f and g made of each image of a split, which spares later commands a pass over it.
 READOUT = "readout-{split}.safetensors"
+# The latest audit.
+AUDIT = "audit/audit.safetensors"
 # The regions of the attributes whose names were carried over from an earlier run.
 CARRIED = "carried.safetensors"
 # Written last: it marks the run as finished.
@@ -44,9 +46,11 @@ class Documents:
 
 
 def _from_1(documents: Documents) -> None:
-    """Format 1 counted a class's images by prediction alone."""
+    """Format 1 counted a class's images by prediction alone, and read labels, splits and bands more literally."""
     for figures in documents.metrics["per_class"].values() if documents.metrics else ():
         figures["labelled_images"] = None
+    documents.recipe["data"]["legacy"] = True
+    documents.manifest["preprocessing"]["extra_bands"] = None
 
 
 # The step at position N takes format N + 1 to the next, changing the documents in place.

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import asdict
 from pathlib import Path
+from typing import TypeVar
 
 import torch
 from torch import Tensor
@@ -17,6 +18,7 @@ from flint_cli.support.files import digest
 from flint_cli.support.records import Record
 from flint_cli.support.tensor_files import read_tensors, write_tensors
 
+R = TypeVar("R", bound=Record)
 _SOURCE = "provenance"
 
 
@@ -74,3 +76,7 @@ def read_kept(path: Path, source: Provenance) -> dict[str, Tensor] | None:
 def as_tensor(record: Record) -> Tensor:
     """A record's JSON as bytes (n,), so that one file holds figures and pixels that cannot come apart."""
     return torch.frombuffer(bytearray(record.model_dump_json().encode()), dtype=torch.uint8)
+
+
+def from_tensor(kind: type[R], tensor: Tensor) -> R:
+    return kind.model_validate_json(tensor.numpy().tobytes())

@@ -37,7 +37,7 @@ from flint_cli.run.suggestions import read_suggestions
 from flint_cli.run.tree import Tree
 from flint_cli.support.errors import InputError, suggestion
 from flint_cli.support.files import Json, digest, read_text
-from flint_cli.support.tensor_files import read_tensors
+from flint_cli.support.tensor_files import read_tensor, read_tensors
 from flint_cli.support.text import attribute_label
 
 
@@ -101,7 +101,11 @@ class Run:
             scan = Scan(**read_tensors(self.path / SCAN))
         if scan.relevance.shape != (len(self.classes), self.attribute_count):
             raise self._foreign(SCAN)
-        if int(scan.samples.sum()) != self.manifest.data.images["train"]:
+        if scan.head is None:
+            is_own = int(scan.samples.sum()) == self.manifest.data.images["train"]
+        else:
+            is_own = torch.equal(scan.head, read_tensor(self.path / WEIGHTS, "head"))
+        if not is_own:
             raise self._foreign(SCAN)
         return scan
 

@@ -88,11 +88,13 @@ def scan(readings: Readings, head: Tensor, labels: Tensor, top: int) -> Scan:
     top_values = torch.full((classes, count, top), -1.0)
     top_images = torch.full((classes, count, top), -1, dtype=torch.int32)
     for indices, reading in readings:
-        values = reading.attributes.values.cpu()
-        chosen = reading.scores.argmax(1).cpu()
+        usable = reading.is_finite.cpu()
+        indices = indices[usable]
+        values = reading.attributes.values.cpu()[usable]
+        chosen = reading.scores.argmax(1).cpu()[usable]
         sums.index_add_(0, chosen, local_relevance(contributions(values, head, chosen)).double())
         samples += chosen.bincount(minlength=classes)
-        groups = torch.where(labels[indices] >= 0, labels[indices], reading.logits.argmax(1).cpu())
+        groups = torch.where(labels[indices] >= 0, labels[indices], reading.logits.argmax(1).cpu()[usable])
         totals.index_add_(0, groups, values.double())
         sizes += groups.bincount(minlength=classes)
         for group in groups.unique().tolist():

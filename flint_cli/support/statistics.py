@@ -22,8 +22,8 @@ def wilson_interval(hits: int, count: int) -> list[float]:
 
 
 def mean_interval(values: Tensor) -> list[float]:
-    """The 95% interval of the mean of `values` (N,), by the normal approximation."""
-    half = Z_95 * float(values.std()) / math.sqrt(len(values)) if len(values) > 1 else math.inf
+    """The 95% interval of the mean of `values` (N,) between −1 and 1, by the normal approximation."""
+    half = Z_95 * float(values.std()) / math.sqrt(len(values)) if len(values) > 1 else 1.0
     return [float(values.mean()) - half, float(values.mean()) + half]
 
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 import torch
-from safetensors import SafetensorError
+from safetensors import SafetensorError, safe_open
 from safetensors.torch import load_file, save
 from torch import Tensor
 
@@ -23,4 +23,17 @@ def read_tensors(path: Path) -> dict[str, Tensor]:
     try:
         return {key: mapped.clone() for key, mapped in load_file(path).items()}
     except (OSError, SafetensorError) as error:
-        raise InputError(f"{path} is missing or damaged ({error}). Restore it from a copy.") from None
+        raise _damaged(path, error) from None
+
+
+def read_tensor(path: Path, key: str) -> Tensor:
+    """One tensor, without reading the rest."""
+    try:
+        with safe_open(path, "pt") as file:
+            return file.get_tensor(key).clone()
+    except (OSError, SafetensorError) as error:
+        raise _damaged(path, error) from None
+
+
+def _damaged(path: Path, error: Exception) -> InputError:
+    return InputError(f"{path} is missing or damaged ({error}). Restore it from a copy.")

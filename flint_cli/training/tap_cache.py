@@ -58,6 +58,10 @@ class TapCache:
         self.labels = images.labels
         if crops and self.keeps_taps:
             self._add_crops(crops, recipe.seed)
+        # Training draws a sound row in place of one that is not finite.
+        is_sound = self.logits.softmax(1).isfinite().all(1).view(-1, self.views).all(1)[: len(self.labels)]
+        self.is_finite = is_sound[: len(images)].cpu()
+        self.stand_ins = torch.arange(len(is_sound), device=is_sound.device).where(is_sound, is_sound.int().argmax())
 
     @property
     def predicted(self) -> Tensor:
@@ -70,7 +74,7 @@ class TapCache:
 
     def batch(self, indices: Tensor, flips: Tensor, labels: Tensor, blend: Tensor | None) -> Batch:
         """The rows of images `indices` (N,), mirrored where `flips` (N,) is set; `labels` and `blend` are (N,)."""
-        rows = indices * self.views
+        rows = self.stand_ins[indices] * self.views
         rows = torch.where(flips, rows + 1, rows)
         pixels, *taps = self._fetch(rows)
         mirrored = self._fetch(rows ^ 1)[1:] if self.views == 2 else None
@@ -78,6 +82,7 @@ class TapCache:
 
     def taps(self, indices: Tensor) -> list[Tensor]:
         """Each tap (N, h, w, channels) of the images or crops at `indices` (N,), rounded as if it had been kept."""
+        indices = self.stand_ins[indices].cpu()
         if self.keeps_taps:
             return self._fetch(indices * self.views)[1:]
         taps = self.model.predictor.tapped(self.images.pixels(indices))

@@ -1,33 +1,41 @@
-"""The picture of an audit's strongest findings."""
+"""The picture of an audit's findings."""
 
 from PIL import Image
 
-from flint_cli.engine.pairs import Demonstration, Pair
-from flint_cli.output.pictures.drawing import MUTED, captioned, column, grid, page, row, text
-from flint_cli.output.pictures.tiles import map_tile, tile
+from flint_cli.engine.audit import Audit
+from flint_cli.engine.findings import Demonstration, Finding
+from flint_cli.output.pictures.drawing import ALERT, INK, MUTED, column, grid, page, paragraph, row, text
+from flint_cli.output.pictures.tiles import TILE, map_tile, tile
+from flint_cli.output.sentences import SPLIT_WORDS, finding_proof, finding_title
+
+DRAWN = 8
+WIDTH = 4 * TILE + 18
 
 
-def audit_picture(shown: list[tuple[str, Pair, Demonstration]], classes: list[str]) -> Image.Image:
-    """Each entry is an attribute's label, its pair from the audit's JSON, and a typical trial."""
-    panels = []
-    for label, pair, case in shown:
-        tiles = [
-            captioned(map_tile(case.pixels, case.attribute_map), f"as it is: {case.probabilities[0]:.0%} sure"),
-            captioned(tile(case.hidden), f"hidden: {case.probabilities[1]:.0%} sure"),
-        ]
-        figures = [
-            f"Fires on {pair.share:.0%} of the class and covers {pair.area:.0%} of the image.",
-            f"Hidden, the class's probability drops {pair.drop:.2f} (a random region: {pair.drop_random:.2f}).",
-        ]
-        if case.pasted is not None and case.pasted_classes:
-            was, now = (classes[index] for index in case.pasted_classes)
-            tiles.append(column([captioned(tile(case.pasted), f"pasted on {was}"), text(f"→ {now}", 12, width=144)], 0))
-            figures.append(f"Pasted into other classes' images, it flips {pair.flip:.0%} of them.")
-        title = text(f"{pair.class_name}: attribute {label}", 16, bold=True, width=450)
-        panels.append(column([title, column([text(line, 13, MUTED) for line in figures], 0), row(tiles, 6)], 5))
+def audit_picture(audit: Audit, verdict: str) -> Image.Image:
+    panels = [
+        _panel(audit, finding, case)
+        for finding, case in zip(audit.findings, audit.demonstrations[:DRAWN], strict=False)
+    ]
     explanation = (
-        "These tests are on the classifier itself, strongest for their size first, each with a typical case. "
-        "A region that is not part of the object, yet flips other images to the class, is a shortcut."
+        "Each region was carried into images of other classes, and the classifier asked again. The control carries "
+        "the same shape from an image that lacks it. Shown is the middle case of those whose answer changed."
     )
-    body = grid(panels, 2, 26) if panels else text("No attribute fires on these images.")
-    return page("What the attributes do to the classifier", explanation, [body])
+    return page(verdict, explanation, [grid(panels, 2, 26)] if panels else [])
+
+
+def _panel(audit: Audit, finding: Finding, case: Demonstration) -> Image.Image:
+    donor = tile(case.donor) if finding.look else map_tile(case.donor, case.mask.float())
+    tiles = [column([donor, text(f"a {SPLIT_WORDS[finding.split]} image with it", 12, MUTED, width=TILE)], 3)]
+    steps = (("another image", case.host), ("with it", case.changed), ("with the control", case.control))
+    for (words, pixels), c, chance in zip(steps, case.classes.tolist(), case.probabilities.tolist(), strict=True):
+        name = audit.run.classes[c]
+        colour = ALERT if finding.is_shortcut and name == finding.class_name else INK
+        captions = [text(f"{words}:", 12, MUTED), text(f"predicted, {chance:.0%} sure", 12, MUTED)]
+        tiles.append(column([tile(pixels), *captions, text(name, 12, colour, bold=True, width=TILE)], 1))
+    title = finding_title(audit.run, finding)
+    if finding.is_shortcut:
+        heading = paragraph(f"Shortcut: {title}", WIDTH, 16, ALERT, bold=True)
+    else:
+        heading = paragraph(f"As it should be: {title}", WIDTH, 16, INK, bold=True)
+    return column([heading, paragraph(finding_proof(finding), WIDTH, 13), row(tiles, 6)], 5)

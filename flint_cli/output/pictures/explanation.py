@@ -7,6 +7,7 @@ from flint_cli.engine.illustrations import Sample
 from flint_cli.output.pictures.attributes import AMPI, WHERE, ampi_tile, attribute_heading, example_strip
 from flint_cli.output.pictures.drawing import ALERT, FOR, INK, MUTED, captioned, column, framed, paragraph, row, text
 from flint_cli.output.pictures.tiles import map_tile
+from flint_cli.output.sentences import label_sentence, why_not
 from flint_cli.run.run import Run
 
 WIDTH = 780
@@ -38,9 +39,12 @@ def _verdict(result: Explanation, illustration: Illustration) -> Image.Image:
     lines = [
         text(f"Classifier: {result.predicted} ({result.probability:.0%})", 22, INK, True, VERDICT_WIDTH),
         text(interpreter, 16, MUTED if result.agree else ALERT, width=VERDICT_WIDTH),
-        paragraph(f"{reading} {AMPI}", VERDICT_WIDTH, 13),
     ]
-    return column(lines, 8)
+    if result.label:
+        colour = MUTED if result.label == result.predicted else ALERT
+        lines.append(text(label_sentence(result), 16, colour, width=VERDICT_WIDTH))
+    lines += [paragraph(line, VERDICT_WIDTH, 14, INK) for line in why_not(result)]
+    return column([*lines, paragraph(f"{reading} {AMPI}", VERDICT_WIDTH, 13)], 8)
 
 
 def _photo(result: Explanation, photo: Image.Image) -> Image.Image:

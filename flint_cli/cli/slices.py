@@ -1,0 +1,61 @@
+from typing import TYPE_CHECKING
+
+from flint_cli.cli import options
+from flint_cli.cli.console import Console
+from flint_cli.cli.session import open_run, session
+
+if TYPE_CHECKING:
+    from flint_cli.output.slices import SlicesOutput
+
+SHOWN = 10
+
+
+def slices(
+    run: options.RunDir = None,
+    data: options.Data = None,
+    split: options.Split = None,
+    skip_bad: options.SkipBad = False,
+    out: options.Out = None,
+    model: options.ModelCode = None,
+    trust_code: options.Trust = False,
+    device: options.Device = "auto",
+    as_json: options.Json = False,
+    quiet: options.Quiet = False,
+) -> None:
+    """Find the groups of images on which the classifier fails, and list every mistake.
+
+    Example: `flint slices --run runs/new --data photos/from-the-field`
+    """
+    with session(quiet, as_json) as console:
+        opened = open_run(run, device, model, trust_code)
+        from flint_cli.engine import slices as engine
+        from flint_cli.output.slices import SlicesOutput
+        from flint_cli.run.images import DataChoice, open_images
+
+        images = open_images(opened, DataChoice(data, split, skip_bad), "test")
+        result = SlicesOutput.of(engine.slices(opened, images, engine.SlicesOptions()))
+        folder = out or opened.path / "slices"
+        saved = result.save(folder)
+        if as_json:
+            console.json(saved)
+            return
+        _show(console, result)
+        console.line(f"Wrote each slice's members, every mistake and the confusion matrix to {folder}")
+
+
+def _show(console: Console, result: "SlicesOutput") -> None:
+    from flint_cli.output.sentences import slice_sentence
+    from flint_cli.output.summary import percents
+
+    console.line(result.verdict())
+    for found in result.slices[:SHOWN]:
+        console.line(f"  {found.slice}. {slice_sentence(result.run, found)}")
+        console.line(
+            f"     95%: {percents(found.interval)}, from the {found.measured:,} that had no part in choosing it"
+        )
+    if result.shifts:
+        console.line("These attributes go with a class in training, but less so here:")
+        for shift in result.shifts[:SHOWN]:
+            console.line(f"  {shift.sentence(result.run.label(shift.attribute))}")
+    elif result.shifts is not None:
+        console.line("No attribute was found to have left the class that it went with in training.")

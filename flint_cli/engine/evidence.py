@@ -1,0 +1,38 @@
+"""How much of each class's evidence comes from context and from marks."""
+
+from flint_cli.engine.concepts import Concepts
+from flint_cli.engine.pool import Pool
+from flint_cli.engine.transplants import FEWEST_IMAGES
+from flint_cli.run.run import Run
+from flint_cli.support.records import Record
+
+
+class Evidence(Record):
+    """Shares of what lifts a class above the others in g, over the `images` that f gives it; None for too few."""
+
+    class_name: str
+    context: float | None
+    mark: float | None
+    images: int
+
+
+def evidence_shares(run: Run, pool: Pool, known: Concepts) -> list[Evidence]:
+    head = run.model.head.detach().cpu()
+    # A weight that every class shares is evidence for none.
+    lift = (head - head.mean(1, keepdim=True)).clamp_min(0)
+    context = known.of_kind("context")
+    marks = known.of_kind("mark")
+    rows = []
+    for c, name in enumerate(run.classes):
+        activations = pool.readout.activations[pool.readout.predicted == c]
+        votes = activations.sum(0) * lift[:, c]
+        measured = len(activations) >= FEWEST_IMAGES and votes.sum() > 0
+        rows.append(
+            Evidence(
+                class_name=name,
+                context=float(votes[context].sum() / votes.sum()) if measured else None,
+                mark=float(votes[marks].sum() / votes.sum()) if measured else None,
+                images=len(activations),
+            )
+        )
+    return rows

@@ -1,0 +1,103 @@
+"""A requirement as it is written, and its verdict on a value."""
+
+import math
+import operator
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from flint_cli.support.errors import InputError, suggestion
+from flint_cli.support.records import Record
+from flint_cli.support.statistics import wilson_interval
+
+OPERATORS = {">=": operator.ge, "<=": operator.le, "==": operator.eq, ">": operator.gt, "<": operator.lt}
+PATTERN = re.compile(r"\s*(\w+)\s*(?:\[(.+)\])?\s*(>=|<=|==|>|<)\s*([-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)(%?)\s*")
+# The measures that cannot pass 1.
+SHARES = re.compile(
+    r".*(accuracy|fidelity).*|deletion(?!_images).*|drop.*|flip.*|effect.*|share|area|relevance|overlap"
+)
+FEWEST_IMAGES = 10
+MOST_NEEDED = 100
+
+
+class GateResult(Record):
+    """`value` rests on `images` images. `needs` is set where that is too few."""
+
+    require: str
+    value: float | None
+    met: bool
+    note: str
+    interval: list[float] | None = None
+    images: int | None = None
+    needs: int | None = None
+
+
+@dataclass(frozen=True)
+class Gate:
+    text: str
+    measure: str
+    subject: str | None
+    comparison: str
+    limit: float
+
+    @classmethod
+    def parse(cls, text: str) -> "Gate":
+        match = PATTERN.fullmatch(text)
+        if not match:
+            raise InputError(f"--require {text}: write it like 'fidelity>=0.98', in quotes so that the shell keeps it.")
+        gate = cls(text.strip(), match[1], match[2], match[3], float(match[4]) / (100 if match[5] else 1))
+        if gate.is_share and abs(gate.limit) > 1:
+            meant = "" if match[5] else f" Did you mean {match[4]}%?"
+            raise InputError(f"--require {text}: {gate.measure} is never over 1, so this decides nothing.{meant}")
+        return gate
+
+    @property
+    def is_share(self) -> bool:
+        return bool(SHARES.fullmatch(self.measure))
+
+    @property
+    def is_upper_limit(self) -> bool:
+        return self.comparison.startswith("<") or (self.comparison == "==" and self.limit == 0)
+
+    @property
+    def needs(self) -> int:
+        """Enough images that a single bad one need not decide it: 20 for at most 5%, and 50 for at least 98%."""
+        if not self.is_share:
+            return FEWEST_IMAGES
+        margin = abs(self.limit) if self.is_upper_limit or self.limit < 0 else 1 - self.limit
+        return min(max(math.ceil(round(1 / max(margin, 1e-6), 6)), FEWEST_IMAGES), MOST_NEEDED)
+
+    def holds(self, value: float) -> bool:
+        return OPERATORS[self.comparison](value, self.limit)
+
+    def result(
+        self, value: float | None, note: str = "", images: int | None = None, interval: list[float] | None = None
+    ) -> GateResult:
+        """The verdict on a value from so many `images`. None is for a value that needs none."""
+        if value is None:
+            return self.unmet(note or "no value", images)
+        found = GateResult(
+            require=self.text, value=value, met=self.holds(value), note=note, interval=interval, images=images
+        )
+        if images is None or images >= self.needs:
+            return found
+        note = "; ".join(filter(None, [note, f"too few images: it needs {self.needs}"]))
+        return found.model_copy(update={"met": False, "note": note, "needs": self.needs})
+
+    def share_result(self, value: float | None, images: int, note: str = "") -> GateResult:
+        """The verdict on a share of `images`."""
+        interval = wilson_interval(round(value * images), images) if value is not None and images else None
+        return self.result(value, note, images, interval)
+
+    def unmet(self, note: str, images: int | None = None) -> GateResult:
+        """The verdict where nothing was measured."""
+        needs = self.needs if images is not None and images < self.needs else None
+        note = f"{note}; it needs {needs} images" if needs else note
+        return GateResult(require=self.text, value=None, met=False, note=note, images=images, needs=needs)
+
+    def worst(self, results: Sequence[GateResult]) -> GateResult:
+        direction = 1 if self.comparison.startswith(">") else -1
+        return min(results, key=lambda result: (result.met, direction * (result.value or 0)))
+
+    def unknown(self, what: str, name: str, known: Sequence[str]) -> InputError:
+        return InputError(f"--require {self.text}: there is no {what} '{name}'. {suggestion(name, known)}")

@@ -1,0 +1,109 @@
+"""A mark repeats itself: the same pixels lie on images that are otherwise unlike.
+
+Edges are compared by direction alone, so that a half-transparent logo is the same over any background
+(after Dekel et al. 2017, on visible watermarks).
+"""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from flint_cli.interpreter.regions import enlarge
+
+IMAGES = 16
+LONGEST_SIDE = 112
+# As shares of the image's side: half the window that is compared, and how far it may slide to fit.
+WINDOW = 0.125
+SLIDE = 0.125
+# Differences between pixels far under this are noise, and have no direction.
+FAINT_EDGE = 0.03
+
+
+def repetition(pixels: Tensor, cells: Tensor) -> float:
+    """How exactly images (N, C, H, W) repeat each other where `cells` (N, h, w) are strong, from 0 to 1.
+
+    It is the agreement of edges there, beyond their agreement in the rest of the image: shoes photographed side-on
+    all look alike, and no part of them is a mark.
+    """
+    edges = _edges(_shrunk(pixels.cpu()))
+    size = edges.shape[2:]
+    heat = enlarge(cells, size)
+    half = max(round(WINDOW * max(size)), 3)
+    slide = max(round(SLIDE * max(size)), 2)
+    peaks = _peaks(heat, half)
+    areas = _crops(edges, peaks, half + slide)
+    best = 0.0
+    # The first image may be an odd one, so several take turns as the pattern.
+    for pattern in _crops(edges, peaks, half)[:3]:
+        places = peaks + _align(areas, pattern, half) - slide
+        agreement = _agreement(_crops(edges, places, half))
+        firing = _crops((heat > 0).float(), places, half).mean(0)[0]
+        inside = _strongest(agreement * (2 * firing).clamp_max(1))
+        around = _elsewhere(_crops(edges, places, max(size) // 2 + half), half + slide)
+        best = max(best, (inside - around) / max(1 - around, 0.05))
+    return best
+
+
+def _shrunk(pixels: Tensor) -> Tensor:
+    scale = LONGEST_SIDE / max(pixels.shape[2:])
+    return F.interpolate(pixels, scale_factor=scale, mode="bilinear", antialias=True) if scale < 1 else pixels
+
+
+def _edges(pixels: Tensor) -> Tensor:
+    """The direction (N, 2C, H, W) in which colour changes at each pixel: across, then down. Its length is at most 1."""
+    across = F.pad(pixels.diff(dim=3), (0, 1))
+    down = F.pad(pixels.diff(dim=2), (0, 0, 0, 1))
+    change = torch.cat([across, down], 1)
+    return change / (change.square().sum(1, keepdim=True) + FAINT_EDGE**2 * pixels.shape[1]).sqrt()
+
+
+def _peaks(heat: Tensor, half: int) -> Tensor:
+    """The row and column (N, 2) around which `heat` (N, 1, H, W) is greatest."""
+    for window in ((2 * half + 1, 1), (1, 2 * half + 1)):
+        heat = heat + 4 * F.avg_pool2d(heat, window, 1, (window[0] // 2, window[1] // 2))
+    return torch.stack(torch.unravel_index(heat.flatten(1).argmax(1), heat.shape[2:]), 1)
+
+
+def _crops(planes: Tensor, centres: Tensor, half: int) -> Tensor:
+    """Squares (N, C, 2 half + 1, 2 half + 1) of `planes` (N, C, H, W) around `centres` (N, 2), and 0 beyond them."""
+    crops = []
+    for plane, (row, column) in zip(planes, centres.tolist(), strict=True):
+        height, width = plane.shape[1:]
+        crops.append(F.pad(plane, (half - column, column + half + 1 - width, half - row, row + half + 1 - height)))
+    return torch.stack(crops)
+
+
+def _align(areas: Tensor, pattern: Tensor, half: int) -> Tensor:
+    """The offset (N, 2) in each of `areas` at which it best fits `pattern`, and then the mean of the others."""
+    spectra = torch.fft.rfft2(areas)
+    steps = areas.shape[2] - 2 * half
+    patterns = pattern[None]
+    for _ in range(3):
+        products = spectra * torch.fft.rfft2(patterns, areas.shape[2:]).conj()
+        fits = torch.fft.irfft2(products.sum(1), areas.shape[2:])[:, :steps, :steps]
+        offsets = torch.stack(torch.unravel_index(fits.flatten(1).argmax(1), (steps, steps)), 1)
+        found = _crops(areas, offsets + half, half)
+        patterns = found.sum(0) - found
+    return offsets
+
+
+def _agreement(edges: Tensor) -> Tensor:
+    """The mean product (2, H, W) of two images' edges (N, 2C, H, W) at each pixel: across, and down."""
+    count = len(edges)
+    products = (edges.sum(0).square() - edges.square().sum(0)) / (count * (count - 1))
+    return products.unflatten(0, (2, -1)).sum(1)
+
+
+def _strongest(agreement: Tensor) -> float:
+    """The best few pixels' `agreement` (2, H, W) in its weaker direction, since horizons all agree in one."""
+    count = max(agreement[0].numel() // 40, 4)
+    return float(agreement.flatten(1).topk(count).values.mean(1).min())
+
+
+def _elsewhere(edges: Tensor, reach: int) -> float:
+    """How far `edges` (N, 2C, S, S) agree, for their strength, beyond `reach` of the middle."""
+    middle = edges.shape[2] // 2
+    outside = torch.ones(edges.shape[2:])
+    outside[middle - reach : middle + reach + 1, middle - reach : middle + reach + 1] = 0
+    strength = edges.square().sum(1).mean(0)
+    return max(float((_agreement(edges).sum(0) * outside).sum() / (strength * outside).sum().clamp_min(1e-6)), 0)

@@ -1,0 +1,71 @@
+"""Findings and slices in words, the same in the terminal, in pictures and on the page."""
+
+from flint_cli.engine.explain import Explanation
+from flint_cli.engine.findings import Finding
+from flint_cli.engine.slices import Slice
+from flint_cli.output.summary import percents
+from flint_cli.run.run import Run
+
+KIND_WORDS = {"mark": "a mark", "context": "its surroundings", "object": "the subject itself"}
+LOOK_WORDS = {"tint": "a tint", "blur": "blur"}
+SPLIT_WORDS = {"train": "training", "test": "test", "data": "given"}
+
+
+def attribute_words(run: Run, attributes: list[int], most: int = 3) -> str:
+    """The first few attributes' labels, and how many more there are."""
+    words = ", ".join(run.label(attribute) for attribute in attributes[:most])
+    return f"{words} and {len(attributes) - most} more" if len(attributes) > most else words
+
+
+def finding_title(run: Run, finding: Finding) -> str:
+    thing = LOOK_WORDS[finding.look] if finding.look else KIND_WORDS[finding.kind]
+    return f"{finding.class_name} relies on {thing}: {attribute_words(run, finding.attributes)}"
+
+
+def finding_proof(finding: Finding) -> str:
+    if finding.effect is None or finding.control is None:
+        return f"Not measured: there are only {finding.images} images to try it with."
+    action = "Applied to" if finding.look else "Carried into"
+    return (
+        f"{action} {finding.images:,} {SPLIT_WORDS[finding.hosts]} images of other classes, it turns "
+        f"{finding.effect:.0%} of them into {finding.class_name} (95%: {percents(finding.interval)}; "
+        f"control: {finding.control:.0%})."
+    )
+
+
+def slice_title(run: Run, found: Slice) -> str:
+    terms = [
+        f"{'with' if term.present else 'without'} {attribute_words(run, term.attributes)}" for term in found.conditions
+    ]
+    return f"{found.class_name} {', and '.join(terms)}"
+
+
+def slice_sentence(run: Run, found: Slice) -> str:
+    rest = "in the rest of the class"
+    if len(found.conditions) == 1:
+        rest = "without" if found.conditions[0].present else "with"
+    figures = f"{found.accuracy:.0%} of {found.images:,} images, against {found.rest_accuracy:.0%} {rest}"
+    return f"{slice_title(run, found)}: {figures}"
+
+
+def label_sentence(result: Explanation) -> str:
+    return (
+        f"True label: {result.label}, so the classifier is {'right' if result.label == result.predicted else 'wrong'}."
+    )
+
+
+def why_not(result: Explanation) -> list[str]:
+    """The answer to `--against`, if it was asked."""
+    against = result.against
+    if against is None:
+        return []
+    if against.class_name == result.interpreter_predicted:
+        return [f"The interpreter does say {against.class_name}, so there is no lead over it to explain."]
+    lines = [f"Why not {against.class_name}? The classifier gives it {against.probability:.0%}."]
+    for words, pushes in (
+        (f"For {result.interpreter_predicted} instead", against.present),
+        ("Missing", against.missing),
+    ):
+        if pushes:
+            lines.append(f"{words}: {', '.join(f'{result.run.label(p.attribute)} ({p.push:.1f})' for p in pushes)}")
+    return lines
