@@ -11,9 +11,11 @@ import transformers
 from timm.models import GlobalContextVit, MlpMixer, MultiScaleVit, MultiScaleVitCfg
 from timm.models.hiera import Hiera
 from torch import nn
+from torch.utils.data import TensorDataset
 
 import flint_cli
 from flint_cli.classifiers.layers import choose_taps, survey_layers
+from flint_cli.classifiers.taps import Tap
 from flint_cli.config.training import Interpreter
 from flint_cli.data.images import Preprocessing
 from flint_cli.support.errors import InputError
@@ -156,19 +158,43 @@ def test_a_run_stores_the_order_and_reads_by_it(shapes):
     torch.testing.assert_close(predictor.tapped(pixels)[0], expected)
 
 
+class SequenceFirst(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.embed = nn.Linear(48, 16)
+        self.places = nn.Parameter(torch.zeros(65, 1, 16))
+        layer = nn.TransformerEncoderLayer(16, 2, 32, dropout=0)
+        self.encoder = nn.TransformerEncoder(layer, 2, enable_nested_tensor=False)
+        self.head = nn.Linear(16, 3)
+
+    def forward(self, x):
+        cells = self.embed(F.unfold(x, 4, stride=4).permute(2, 0, 1))
+        return self.head(self.encoder(F.pad(cells, (0, 0, 0, 0, 1, 0)) + self.places)[0])
+
+
 def test_a_sequence_first_encoder_is_tapped():
-    class Net(nn.Module):
-        def __init__(self):
-            super().__init__()
-            self.embed = nn.Linear(48, 24)
-            self.encoder = nn.TransformerEncoder(nn.TransformerEncoderLayer(24, 2, 48), 2, enable_nested_tensor=False)
+    chosen = choose_taps(surveyed(SequenceFirst())[1], Interpreter(), 0)
+    assert chosen == [Tap(name, "tokens", 16, (8, 8), batch_axis=1) for name in ("embed", "encoder")]
 
-        def forward(self, x):
-            cells = self.embed(F.unfold(x, 4, stride=4).permute(2, 0, 1))
-            return self.encoder(torch.cat([torch.ones_like(cells[:1]), cells]))[0]
 
-    chosen = choose_taps(surveyed(Net())[1], Interpreter(), 0)
-    assert [(tap.grid, tap.batch_axis, tap.order) for tap in chosen] == [((8, 8), 1, None)] * 2
+@pytest.mark.parametrize("build", [SequenceFirst, lambda: small_hiera(img_size=(32, 32))], ids=["sequence", "hiera"])
+def test_a_transformers_peaks_lie_on_the_object(build):
+    labels = torch.arange(120) % 3
+    centres = torch.randint(4, 29, (120, 2))
+    pixels = torch.zeros(120, 3, 32, 32)
+    for image, label, (x, y) in zip(pixels, labels, centres, strict=True):
+        image[label, y - 4 : y + 4, x - 4 : x + 4] = 1
+    net = build()
+    optimiser = torch.optim.Adam(net.parameters(), 3e-3)
+    for batch in torch.randint(120, (50, 12)):
+        optimiser.zero_grad()
+        F.cross_entropy(net(pixels[batch]), labels[batch]).backward()
+        optimiser.step()
+    settings = {"train.min_steps": 120, "train.min_images": 0, "data.mean": 0, "data.std": 1}
+    run = flint_cli.fit(net, TensorDataset(pixels, labels), settings=settings)
+    records = flint_cli.explain(run, pixels[:12], top=1, pictures=False)
+    peaks = torch.tensor([record["attributes"][0]["peak"] for record in records])
+    assert (peaks - centres[:12]).abs().max() <= 5
 
 
 @pytest.mark.parametrize(

@@ -106,15 +106,27 @@ def _automatic(taps: list[Tap]) -> list[str]:
         same = [tap for tap in finer if tap.grid == finer[-1].grid]
         chosen.append(min(reversed(same), key=_depth))
     if len(chosen) == 1:
-        # One grid throughout, as in a ViT: add the block about three quarters of the way up.
-        blocks = [tap for tap in spatial[:-1] if tap.grid == chosen[0].grid and tap.name[-1].isdigit()]
-        blocks = [tap for tap in blocks if _depth(tap) == min(map(_depth, blocks))]
-        chosen += blocks[max(len(blocks) * 3 // 4 - 1, 0) :][:1]
+        chosen += _earlier_block([tap for tap in spatial[:-1] if tap.grid == chosen[0].grid])
     last = chosen[0]
     after = [tap for tap in hidden if taps.index(tap) > taps.index(last)]
     if after and after[-1].channels not in (last.channels, last.channels * last.cells):
         chosen.append(after[-1])
     return [tap.name for tap in chosen]
+
+
+def _earlier_block(taps: list[Tap]) -> list[Tap]:
+    """Where one grid runs throughout, as in a ViT: the block about three quarters of the way up `taps`, if any."""
+    numbered = [tap for tap in taps if tap.name[-1].isdigit()]
+    if not numbered:
+        return []
+    outermost = min(map(_depth, numbered))
+    blocks = [tap for tap in numbered if _depth(tap) == outermost]
+    block = blocks[max(len(blocks) * 3 // 4 - 1, 0)]
+    before = [tap for tap in taps[: taps.index(block)] if not tap.name.startswith(f"{block.name}.")]
+    # So shallow a transformer's first block already writes the class into every token. Its input knows where.
+    if block == blocks[0] and block.layout == "tokens" and before:
+        return before[-1:]
+    return [block]
 
 
 def _depth(tap: Tap) -> int:

@@ -32,6 +32,7 @@ def continuing(job: Job, folder: Path) -> Job:
         return job
     recipe = job.recipe.model_copy(deep=True)
     recipe.data.legacy = begun.data.legacy
+    recipe.interpreter.kind = recipe.interpreter.kind or begun.interpreter.kind
     if recipe.interpreter.start != begun.interpreter.start:
         log.info(f"{folder} keeps the interpreter.start that it began with: {begun.interpreter.start}.")
         recipe.interpreter.start = begun.interpreter.start

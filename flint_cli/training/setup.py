@@ -32,6 +32,7 @@ from flint_cli.training.earlier_run import EarlierClassifier
 PROBE_IMAGES = 13
 REGRESSION_IMAGES = 100
 SMALL_SET = 800
+TRANSFORMER_LAYOUTS = ("tokens", "channels-last")
 
 
 @dataclass(frozen=True)
@@ -73,12 +74,12 @@ def set_up(job: Job, device: torch.device) -> Setup:
     images = _list_images(job, classifier, device)
     predictor, outputs = _make_predictor(job, classifier, images)
     images = replace(images, classes=fitting_classes(images.classes, outputs))
-    counted = _knows_its_attributes(job)
+    is_count_given = job.recipe.interpreter.attributes is not None
     _tap(job, predictor, len(images.classes))
     images = _read_images(images)
     _choose_kind(job, predictor, images)
     model = build_model(job.recipe, predictor, images.train, len(images.classes))
-    _announce(job, predictor, images, counted)
+    _announce(job, predictor, images, is_count_given)
     return Setup(job.recipe, _manifest(job, classifier, predictor, images), model, images.train, images.test)
 
 
@@ -158,12 +159,6 @@ def _check_not_regression(predictor: Predictor, outputs: int, images: ImageSet) 
         check_not_regression(torch.cat([predictor.logits(pixels)[:, 1] for pixels in batches]))
 
 
-def _knows_its_attributes(job: Job) -> bool:
-    """Whether their number is settled here, and not later by clustering the taps."""
-    settings = job.recipe.interpreter
-    return bool(settings.attributes) or not job.posthoc or settings.start != "clusters"
-
-
 def _tap(job: Job, predictor: Predictor, classes: int) -> None:
     settings = job.recipe.interpreter
     predictor.taps = choose_taps(survey_layers(predictor, settings.layouts), settings, job.recipe.seed)
@@ -182,19 +177,31 @@ def _read_images(images: _Images) -> _Images:
 
 
 def _choose_kind(job: Job, predictor: Predictor, images: _Images) -> None:
-    if job.recipe.interpreter.kind is None:
-        small = job.posthoc and len(images.train) < SMALL_SET
-        by_class = small and _suits_class_maps(job.recipe, predictor, len(images.classes))
-        job.recipe.interpreter.kind = "class-maps" if by_class else "maps"
+    settings = job.recipe.interpreter
+    if settings.kind is not None:
+        return
+    settings.kind = "maps"
+    if not job.posthoc or len(images.train) >= SMALL_SET:
+        return
+    if any(tap.layout in TRANSFORMER_LAYOUTS for tap in predictor.taps):
+        # Attention writes the class into every token. A class's evidence map then covers the image, clusters of
+        # empty background stand for classes, and either puts the peaks beside the object.
+        if settings.start == "clusters":
+            log.info("With a transformer and few images, attributes are dealt out, unless interpreter.kind is set.")
+        settings.start = "dealt"
+    elif _suits_class_maps(job.recipe, predictor, len(images.classes)):
+        settings.kind = "class-maps"
 
 
 def _suits_class_maps(recipe: Recipe, predictor: Predictor, classes: int) -> bool:
     return predictor.taps[-1].cells > 1 and (recipe.interpreter.attributes or 0) >= classes
 
 
-def _announce(job: Job, predictor: Predictor, images: _Images, counted: bool) -> None:
+def _announce(job: Job, predictor: Predictor, images: _Images, is_count_given: bool) -> None:
     log.info(f"Taps: {'; '.join(tap.describe() for tap in predictor.taps)}")
-    attributes = f"{job.recipe.interpreter.attributes:,} attributes, " if counted else ""
+    settings = job.recipe.interpreter
+    is_found_later = job.posthoc and settings.start == "clusters" and not is_count_given
+    attributes = "" if is_found_later else f"{settings.attributes:,} attributes, "
     log.info(
         f"{len(images.train):,} training and {len(images.test):,} {'held-out' if images.held_out else 'test'} images, "
         f"{len(images.classes):,} classes, {attributes}on {images.train.device}"
