@@ -92,6 +92,13 @@ def test_plain_data_beside_the_weights_are_passed_over(extra, zipped):
     assert read_weights(Path("best.pt")) == {"a": torch.ones(1)}
 
 
+def test_omegaconf_settings_beside_the_weights_are_passed_over():
+    omegaconf = pytest.importorskip("omegaconf")
+    settings = omegaconf.OmegaConf.create({"lr": 0.1, "sizes": [1, 2], "data": {"root": Path("data"), "a": "${lr}"}})
+    torch.save({"state_dict": {"a": torch.ones(1)}, "hyper_parameters": settings}, "best.ckpt")
+    assert read_weights(Path("best.ckpt")) == {"a": torch.ones(1)}
+
+
 def test_nothing_beside_the_weights_is_ever_called():
     class Saving:
         def __reduce__(self):
