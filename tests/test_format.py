@@ -34,3 +34,16 @@ def test_each_older_format_has_a_step_that_leaves_its_files_alone():
     before = (STORED / "format-1/metrics.json").read_text()
     assert read_documents(STORED / "format-1").metrics["per_class"]["bag"]["labelled_images"] is None
     assert (STORED / "format-1/metrics.json").read_text() == before
+
+
+def test_format_1_keeps_reading_its_data_as_it_did():
+    documents = read_documents(STORED / "format-1")
+    assert documents.recipe["data"]["legacy"] is True
+    assert documents.manifest["preprocessing"]["extra_bands"] is None
+
+
+def test_format_1_can_be_audited_and_sliced():
+    shutil.copytree(STORED / "format-1", "runs/old")
+    assert flint("audit", "--no-pairs", "--trials", 10, "--json").json["evidence"][0]["images"] > 0
+    assert flint("slices", "--json").json["mistakes"] > 0
+    assert flint("explain", EXAMPLE, "--against", "bag", "--no-pictures", "--json").json["against"]["present"]

@@ -5,16 +5,33 @@ from pathlib import Path
 import pytest
 from conftest import flint
 
-from flint_cli.engine.gates import Gate, check_audit, check_metrics
+from flint_cli.engine.findings import Finding
+from flint_cli.engine.gates import Gate
+from flint_cli.engine.gates.on_audit import check_kinds, check_pairs, subject_of
+from flint_cli.engine.gates.on_measures import check_measures
+from flint_cli.engine.pairs import Pair, RarePair
+from flint_cli.run.measures import ClassMeasures, Measures
 from flint_cli.run.names import Names, read_names
 from flint_cli.support.errors import InputError
 
-METRICS = {"fidelity": 0.98, "overlap": None, "per_class": {"a[1]>=b": {"fidelity": 0.5}}}
-PAIRS = [
-    {"class": "cat", "attribute": 1, "drop": 0.01},
-    {"class": "dog", "attribute": 1, "drop": 0.3},
-    {"class": "dog", "attribute": 2, "drop": 0.9},
-]
+PER_CLASS = {
+    "a[1]>=b": ClassMeasures.model_construct(images=98, fidelity=0.5),
+    "rare": ClassMeasures.model_construct(images=2, fidelity=1.0),
+}
+for row in PER_CLASS.values():
+    vars(row)["labelled_images"] = None
+MEASURES = Measures.model_construct(
+    images=100, fidelity=0.98, overlap=None, disagreements=2, worst_class="a[1]>=b", per_class=PER_CLASS
+)
+
+
+def pair(name, attribute, drop, trials=100):
+    return Pair.model_construct(class_name=name, attribute=attribute, drop=drop, trials=trials, drop_interval=[0, 1])
+
+
+def finding(kind, effect, control=0.0, proven=True, images=50):
+    figures = {"effect": effect, "control": control, "proven": proven, "images": images}
+    return Finding.model_construct(class_name="cat", attributes=[1], kind=kind, **figures)
 
 
 @pytest.mark.parametrize(
@@ -26,16 +43,29 @@ PAIRS = [
         ("overlap<=0.5", False),
         ("overlap>=0", False),
         ("fidelity[a[1]>=b]<0.6", True),
+        ("fidelity[rare]>=0.9", False),
+        ("images[rare]>=2", True),
     ],
 )
 def test_gates_on_measures(text, met):
-    assert check_metrics(Gate.parse(text), METRICS)["met"] is met
+    assert check_measures(Gate.parse(text), MEASURES).met is met
 
 
-@pytest.mark.parametrize("text", ["fidelity", "fidelity=>1", "fidelity>=0,98", "fidelty>=1", "fidelity[cow]>=1"])
+def test_a_gate_gives_its_interval_and_count_and_says_what_it_needs():
+    result = check_measures(Gate.parse("fidelity>=0.9"), MEASURES)
+    assert (result.images, result.interval) == (100, pytest.approx([0.930, 0.994], abs=1e-3))
+    result = check_measures(Gate.parse("fidelity[rare]>=0.95"), MEASURES)
+    assert (result.value, result.images, result.needs) == (1, 2, 20)
+    assert "needs 20" in result.note
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["fidelity", "fidelity=>1", "fidelity>=0,98", "fidelty>=1", "fidelity[cow]>=1", "fidelity>=98", "flip<=10"],
+)
 def test_a_bad_gate_is_an_input_error(text):
     with pytest.raises(InputError, match=re.escape(text)):
-        check_metrics(Gate.parse(text), METRICS)
+        check_measures(Gate.parse(text), MEASURES)
 
 
 @pytest.mark.parametrize(
@@ -45,13 +75,58 @@ def test_a_bad_gate_is_an_input_error(text):
         ("drop[logo]>=0.005", 0.01, True),
         ("drop[2]<=1", 0.9, True),
         ("drop<=0.5", 0.9, False),
-        ("drop[old]<=0.05", None, True),
         ("drop[unseen]<=0.05", None, False),
+        ("drop[unseen]>=0", None, False),
+        ("drop[4]<=0.05", 0.0, False),
+        ("drop[4]<=0.1", 0.0, True),
     ],
 )
 def test_an_audit_gate_takes_the_worst_class(text, value, met):
-    result = check_audit(Gate.parse(text), PAIRS, Names({1: "mark + logo", 3: "unseen"}, ["old"]), 4)
-    assert (result["value"], result["met"]) == (value, met)
+    pairs = [pair("cat", 1, 0.01), pair("dog", 1, 0.3), pair("dog", 2, 0.9), pair("dog", 4, 0.0, trials=12)]
+    gate = Gate.parse(text)
+    subject = subject_of(gate, Names({1: "mark + logo", 3: "unseen"}), 5)
+    result = check_pairs(gate, pairs, [RarePair(class_name="cat", attribute=3, images=2)], subject.attributes)
+    assert (result.value, result.met) == (value, met)
+
+
+@pytest.mark.parametrize(
+    ("text", "tested", "value", "met"),
+    [
+        ("effect[mark]<=0.05", [finding("mark", 0.4), finding("object", 0.9)], 0.4, False),
+        ("effect[mark]<=0.05", [finding("context", 0.4), finding("object", 0.9)], 0, True),
+        ("effect[mark]>=0", [finding("object", 0.9)], None, False),
+        ("effect[mark]<=0.05", [finding("mark", 0.25, control=0.25, proven=False)], 0, True),
+        ("effect[mark]<=0.05", [finding("mark", None, images=4), finding("object", 0.9)], None, False),
+        ("effect[mark]<=0.05", [finding("object", None, images=4)], None, False),
+        ("effect[mark]<=0.05", [], None, False),
+    ],
+)
+def test_a_gate_on_a_kind_passes_only_on_something_measured(text, tested, value, met):
+    result = check_kinds(Gate.parse(text), ("mark",), tested, 500)
+    assert (result.value, result.met) == (value, met)
+
+
+def test_a_gone_name_with_no_regions_is_not_met(run):
+    (run / "names.yaml").write_text("gone: [logo]\n")
+    gates = ["--require", "flip[logo]<=0.1", "--require", "drop[logo]>=0"]
+    upper, lower = flint("audit", "--run", run, "--no-pairs", *gates, "--json", status=3).json["gates"]
+    assert not upper["met"] and "carry it again" in upper["note"]
+    assert not lower["met"]
+
+
+def test_groups_add_measures_and_gates(run, shapes):
+    paths = sorted(shapes.glob("test/*/*.png"))
+    groups = ["few" if number < 3 else "many" for number in range(len(paths))]
+    Path("groups.csv").write_text("image,group\n" + "".join(f"{p},{g}\n" for p, g in zip(paths, groups, strict=True)))
+    command = ["evaluate", "--run", run, "--deletion-images", 0, "--json"]
+    found = flint(*command, "--groups", "groups.csv", "--require", "accuracy[many]>=0.5").json
+    records = flint("explain", shapes / "test", "--no-pictures", "--json").lines
+    right = [record["predicted"] == record["label"] for record in records]
+    assert found["per_group"]["many"]["accuracy"] == pytest.approx(sum(right[3:]) / 33)
+    assert found["worst_group_accuracy"] == pytest.approx(min(sum(right[3:]) / 33, sum(right[:3]) / 3))
+    failed = flint(*command, "--groups", "groups.csv", "--require", "worst_group_accuracy>=0.1", status=3)
+    assert failed.json["gates"][0]["needs"] == 10
+    assert "--groups" in flint(*command, "--require", "worst_group_accuracy>=0.1", status=2).err
 
 
 def test_gates_set_the_exit_status_and_the_summary(run, monkeypatch):

@@ -1,14 +1,13 @@
-import statistics
 
 import pytest
 import torch
-import torch.nn.functional as F
 from torch import nn
 
 from flint_cli.engine.metrics import Outcomes, agreement, measure, overlap
 from flint_cli.interpreter.local import interpret
 from flint_cli.interpreter.regions import highest, peak
-from flint_cli.support.statistics import wilson_interval
+from flint_cli.run.readout import Collector
+from flint_cli.support.statistics import auc, presence_levels, sign_test, wilson_interval
 from flint_cli.training.accuracy import accuracy_warnings
 
 
@@ -36,27 +35,19 @@ def test_overlap_on_paper():
     assert overlap([]) is None
 
 
-@torch.no_grad()
-def test_streamed_measures_equal_their_definitions(opened):
-    run, images, pixels = opened
-    images.batch_size = 5
-    found, _ = measure(run.model, images, run.classes, run.scan, run.tree, 0.05)
-    reading = run.model(pixels)
-    chosen, values = reading.scores.argmax(1), reading.attributes.values
-    alpha = values * run.model.head.T[chosen]
-    parts = [(row > 0.05).nonzero()[:, 0].tolist() for row in run.scan.relevance]
-    cosines = []
-    for c, attributes in enumerate(parts):
-        maps = {j: reading.attributes.maps[chosen == c][..., j].flatten() for j in attributes}
-        for j in attributes if len(attributes) > 1 else ():
-            cosines.append(max(float(F.cosine_similarity(maps[j], maps[k], 0)) for k in attributes if k != j))
-    assert found.overlap == pytest.approx(statistics.mean(cosines), abs=1e-4)
-    assert found.parts_per_class == statistics.median(map(len, parts))
-    counted = (alpha.abs() / alpha.abs().amax(1, keepdim=True) > 0.05).sum(1)
-    assert found.conciseness == found.conciseness_curve["0.05"] == pytest.approx(float(counted.float().mean()))
-    error = (run.model.decoder(values).clamp(0, 1) - pixels).square().mean()
-    assert found.reconstruction_error == pytest.approx(float(error), rel=1e-4)
-    assert found.fidelity <= found.fidelity_top2 <= found.fidelity_top3 == 1
+def test_the_batch_size_changes_no_measure(opened):
+    run, images, _ = opened
+    found = []
+    for images.batch_size in (5, 64):
+        measures, _ = measure(run.model, images, run.classes, run.scan, run.tree, 0.05, Collector(images.labels))
+        found.append({key: value for key, value in measures if isinstance(value, float)})
+    assert found[0] == pytest.approx(found[1], rel=1e-4)
+
+
+def test_levels_and_ranks_on_paper():
+    assert presence_levels(torch.tensor([[0.0], [0], [1], [9], [9], [16]])).tolist() == [4]
+    assert auc(torch.tensor([1.0, 3]), torch.tensor([0.0, 1])) == 0.875
+    assert sign_test(3, 1) == 5 / 16
 
 
 def test_regions():

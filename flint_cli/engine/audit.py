@@ -66,8 +66,12 @@ class Audit:
         return [finding for finding in self.tested if finding.effect is None]
 
     def concept(self, finding: Finding) -> Concept:
-        wanted = (self.run.classes.index(finding.class_name), finding.attributes)
-        return next(other for other in self.concepts.concepts if (other.class_index, other.attributes) == wanted)
+        wanted = (self.run.classes.index(finding.class_name), finding.attributes, finding.kind, finding.look)
+        return next(
+            other
+            for other in self.concepts.concepts
+            if (other.class_index, other.attributes, other.kind, other.look and other.look.name) == wanted
+        )
 
 
 @dataclass(frozen=True)

@@ -110,7 +110,8 @@ def _specimens(run: Run, old: Run, images: ImageSet, matches: list[Match]) -> li
         look = audited.concepts.look_of(match.old_attribute) if audited else None
         if old.preprocessing.channels != run.preprocessing.channels:
             look = None
-        tag = Tag(name=match.name, attribute=match.attribute, class_name=old.classes[home], look=look)
+        frame = audited is not None and audited.concepts.is_frame(match.old_attribute)
+        tag = Tag(name=match.name, attribute=match.attribute, class_name=old.classes[home], look=look, frame=frame)
         specimens.append(take_specimen(run, old, pool, match.old_attribute, tag))
     return specimens
 

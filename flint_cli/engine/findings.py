@@ -129,7 +129,7 @@ class Series:
             effect=share(self.turned) if measured else None,
             interval=wilson_interval(int(self.turned.sum()), len(self)) if measured else None,
             control=share(self.turned_anyway) if measured else None,
-            images=len(self) or min(len(self.experiment.donors), len(self.experiment.hosts)),
+            images=len(self) or self.experiment.images,
             split=self.experiment.source.split,
             hosts=self.experiment.target.split,
             share=self._share(audited),
@@ -156,6 +156,8 @@ class Series:
         )
 
     def _share(self, pool: Pool) -> float | None:
+        if self.concept.seen:
+            return self.concept.share if pool is self.experiment.source else None
         return share(self.concept.having(pool.readout)[pool.readout.classes == self.concept.class_index])
 
 
@@ -171,10 +173,11 @@ def investigate(run: Run, experiments: list[Experiment], budget: Budget) -> list
 
 
 def _in_doubt(every: list[Series]) -> list[Series]:
-    """The shortcuts that are neither proven nor ruled out, and the worst ones while their order is unsure."""
+    """The concepts that are neither proven nor ruled out, and the worst shortcuts while their order is unsure."""
     suspects = [series for series in every if series.concept.kind != "object" and len(series)]
     proven = sorted((series for series in suspects if series.proven), key=lambda series: -series.lead)
     doubtful = [s for s in suspects if not s.proven and (s.concept.kind == "mark" or s.lead_interval[1] > NEGLIGIBLE)]
+    doubtful += [s for s in every if s.concept.kind == "object" and not s.proven and s.lead > 2 * NEGLIGIBLE]
     for series in proven[:RANKED]:
         low, high = series.lead_interval
         is_close = any(low < other.lead < high for other in proven if other is not series)

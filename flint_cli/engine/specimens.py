@@ -7,6 +7,7 @@ from torch import Tensor
 
 from flint_cli.data.samples import sample_indices
 from flint_cli.engine.illustrations import as_input
+from flint_cli.engine.kinds.frames import frame_masks
 from flint_cli.engine.kinds.looks import Look
 from flint_cli.engine.pairs import FIRES_ABOVE
 from flint_cli.engine.pool import Pool
@@ -29,6 +30,7 @@ class Tag(Record):
     attribute: int | None
     class_name: str
     look: Look | None
+    frame: bool
 
 
 class _Tags(Record):
@@ -79,7 +81,9 @@ def take_specimen(run: Run, old: Run, pool: Pool, attribute: int, tag: Tag) -> S
     # Images of its own class that lack it, and failing those, any that do.
     unfitness = level + (level > FIRES_ABOVE / 2) + 0.5 * ~is_alike
     stand_ins = as_input(run, pool.pixels(unfitness.argsort(stable=True)[:STAND_INS]))
-    return Specimen(tag, _bytes(torch.cat([image for image, _ in found])), torch.cat(masks), _bytes(stand_ins))
+    pixels = torch.cat([image for image, _ in found])
+    regions = torch.cat(masks) | frame_masks(pixels) if tag.frame else torch.cat(masks)
+    return Specimen(tag, _bytes(pixels), regions, _bytes(stand_ins))
 
 
 @torch.no_grad()

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from flint_cli.classifiers.predictor import Predictor
 from flint_cli.engine.concepts import Concept, Concepts
+from flint_cli.engine.kinds.frames import frame_masks
 from flint_cli.engine.pool import Pool
 from flint_cli.interpreter.regions import enlarge, region
 
@@ -43,7 +44,7 @@ class Answers:
 class Experiment:
     """A seeded series of trials of one concept. Donors have it, and f gives them its class; hosts do neither.
 
-    Both come from the first of `pools` that has enough of them.
+    Both come from the first of `pools` that has enough of them. The concept was found in the last.
     """
 
     def __init__(self, concept: Concept, known: Concepts, pools: list[Pool]):
@@ -51,15 +52,23 @@ class Experiment:
         self.subject = known.of_kind("object")
         self.random = torch.Generator().manual_seed(0)
         self.source, self.donors = _first_with_enough([(pool, self._donors(pool)) for pool in pools])
+        if concept.seen:
+            self.source = pools[-1]
+            self.donors = torch.tensor(concept.seen)
         self.target, self.hosts = _first_with_enough([(pool, self._hosts(pool)) for pool in pools])
         self.candidates = self._control_candidates()
 
     @property
     def most(self) -> int:
         """How many trials the images allow: none if there are too few to measure."""
-        if min(len(self.donors), len(self.hosts)) < FEWEST_IMAGES:
+        if self.images < FEWEST_IMAGES:
             return 0
         return len(self.hosts) if self.concept.look else min(len(self.hosts), USES_PER_DONOR * len(self.donors))
+
+    @property
+    def images(self) -> int:
+        """The donors or the hosts, whichever are fewer. A look needs no donors but one to show."""
+        return len(self.hosts) if self.concept.look and len(self.donors) else min(len(self.donors), len(self.hosts))
 
     def batches(self, start: int, stop: int) -> Iterator[Transplanted]:
         for trials in torch.arange(start, stop).split(self.target.images.batch_size):
@@ -83,6 +92,8 @@ class Experiment:
             everywhere = torch.ones_like(host[:, :1], dtype=torch.bool)
             return Transplanted(donor, everywhere, host, look.apply(host), look.opposite(host))
         masks = self._masks(donors, hosts, host.shape[2:])
+        if self.concept.frame:
+            masks |= frame_masks(donor)
         stand_in = self.source.pixels(self._controls(donors, masks))
         masks = masks.to(host.device)
         return Transplanted(donor, masks, host, torch.where(masks, donor, host), torch.where(masks, stand_in, host))
@@ -91,7 +102,8 @@ class Experiment:
         return self._shuffled(self.concept.having(pool.readout) & (pool.readout.predicted == self.concept.class_index))
 
     def _hosts(self, pool: Pool) -> Tensor:
-        return self._shuffled(~self.concept.having(pool.readout) & (pool.readout.predicted != self.concept.class_index))
+        is_other = pool.readout.predicted != self.concept.class_index
+        return self._shuffled(is_other if self.concept.look else is_other & ~self.concept.having(pool.readout))
 
     def _shuffled(self, chosen: Tensor) -> Tensor:
         rows = chosen.nonzero()[:, 0]

@@ -18,8 +18,10 @@ def attribute_words(run: Run, attributes: list[int], most: int = 3) -> str:
 
 
 def finding_title(run: Run, finding: Finding) -> str:
-    thing = LOOK_WORDS[finding.look] if finding.look else KIND_WORDS[finding.kind]
-    return f"{finding.class_name} relies on {thing}: {attribute_words(run, finding.attributes)}"
+    attributes = attribute_words(run, finding.attributes)
+    if finding.look:
+        return f"{finding.class_name} relies on {LOOK_WORDS[finding.look]}, which shows in {attributes}"
+    return f"{finding.class_name} relies on {KIND_WORDS[finding.kind]}: {attributes}"
 
 
 def finding_proof(finding: Finding) -> str:

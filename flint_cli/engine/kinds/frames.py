@@ -12,12 +12,26 @@ LINE_SHARE = 0.6
 
 def has_frame(pixels: Tensor) -> Tensor:
     """Which images (N, C, H, W) have such a strip on two opposite sides, as (N,)."""
+    top, bottom, left, right = (depth > 0 for depth in _depths(pixels))
+    return (top & bottom) | (left & right)
+
+
+def frame_masks(pixels: Tensor) -> Tensor:
+    """Masks (N, 1, H, W) of the strips of images (N, C, H, W), with their lines."""
+    top, bottom, left, right = (torch.where(depth > 0, depth + 1, 0).view(-1, 1, 1, 1) for depth in _depths(pixels))
+    rows = torch.arange(pixels.shape[2])[:, None]
+    columns = torch.arange(pixels.shape[3])
+    return (rows < top) | (rows.flip(0) < bottom) | (columns < left) | (columns.flip(0) < right)
+
+
+def _depths(pixels: Tensor) -> list[Tensor]:
+    """The strip's depth (N,) at the top, bottom, left and right, or 0 where there is none."""
+    pixels = pixels.cpu()
     turned = pixels.transpose(2, 3)
-    top, bottom, left, right = (_starts_with_strip(x) for x in (pixels, pixels.flip(2), turned, turned.flip(2)))
-    return ((top & bottom) | (left & right)).cpu()
+    return [_top_strip(side) for side in (pixels, pixels.flip(2), turned, turned.flip(2))]
 
 
-def _starts_with_strip(pixels: Tensor) -> Tensor:
+def _top_strip(pixels: Tensor) -> Tensor:
     rows = pixels[:, :, : max(round(DEEPEST * pixels.shape[2]), 3)]
     colour = rows[:, :, :1].median(3, keepdim=True).values
     distance = (rows - colour).abs().amax(1)
@@ -25,4 +39,4 @@ def _starts_with_strip(pixels: Tensor) -> Tensor:
     depth = is_even.int().cumprod(1).sum(1)
     # Resampling smears the line over a row, so look at the one after.
     beyond = distance[torch.arange(len(rows)), (depth + 1).clamp_max(rows.shape[2] - 1)]
-    return (depth > 0) & (depth < rows.shape[2]) & ((beyond > STEP).float().mean(1) > LINE_SHARE)
+    return depth.where((depth < rows.shape[2]) & ((beyond > STEP).float().mean(1) > LINE_SHARE), 0)

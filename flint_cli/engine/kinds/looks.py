@@ -1,6 +1,5 @@
 """Marks that lie on the whole image, the subject included: a tint, or blur."""
 
-from collections.abc import Iterator
 from typing import Literal
 
 import torch
@@ -8,13 +7,12 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from flint_cli.support.records import Record
-from flint_cli.support.statistics import auc
 
-# How well a measure must tell an attribute's images from others before a look is tried.
-LEAST_AUC = 0.9
 # Blurs to choose from, as shares of the image's side.
 BLURS = (0.003, 0.005, 0.007, 0.01, 0.014, 0.02, 0.03)
-COLOUR_SIDE = 32
+COLOUR_SIDE = 48
+HUES = 12
+FURTHEST_COLOURS = 6
 
 
 class Look(Record):
@@ -37,28 +35,16 @@ class Look(Record):
         return (2 * pixels - self.apply(pixels)).clamp(0, 1)
 
 
-class Ordinary:
-    """A sample of ordinary images (N, C, H, W), against which an attribute's are set."""
+def oddness(pixels: Tensor) -> Tensor:
+    """How far (N, 2 + HUES) each image (N, C, H, W) is blurred, is colourless, and is tinted in each of some hues.
 
-    def __init__(self, pixels: Tensor):
-        self.sharpness = sharpness(pixels)
-        self.colours = _colours(pixels)
-
-    def oddities(self, pixels: Tensor) -> Iterator[str]:
-        """The names of the looks that images (N, C, H, W) may have."""
-        if auc(self.sharpness, sharpness(pixels)) >= LEAST_AUC:
-            yield "blur"
-        if self._has_cast(_colours(pixels)):
-            yield "tint"
-
-    def _has_cast(self, colours: Tensor) -> bool:
-        """A blue sky leaves the subject its own colours. A tint moves even those that lie furthest from it."""
-        own = colours - colours.mean(2, keepdim=True)
-        usual = self.colours - self.colours.mean(2, keepdim=True)
-        direction = own.mean((0, 1)) - usual.mean((0, 1))
-        is_tinted = auc((own @ direction).quantile(0.02, 1), (usual @ direction).quantile(0.02, 1)) >= LEAST_AUC
-        is_colourless = auc(usual.std(1).sum(1), own.std(1).sum(1)) >= (1 + LEAST_AUC) / 2
-        return is_tinted or is_colourless
+    A blue sky leaves the subject its own colours. A tint moves even those that lie furthest from it.
+    """
+    colours = _colours(pixels).expand(-1, -1, 3)
+    angles = torch.arange(HUES) * 2 * torch.pi / HUES
+    hues = (angles - torch.arange(3)[:, None] * 2 * torch.pi / 3).cos()
+    casts = (colours @ hues).topk(FURTHEST_COLOURS, 1, largest=False).values[:, -1]
+    return torch.cat([-sharpness(pixels)[:, None], casts.amin(1, keepdim=True), casts], 1)
 
 
 def fit_look(name: str, plain: Tensor, marked: Tensor) -> Look:

@@ -36,12 +36,25 @@ def repetition(pixels: Tensor, cells: Tensor) -> float:
     # The first image may be an odd one, so several take turns as the pattern.
     for pattern in _crops(edges, peaks, half)[:3]:
         places = peaks + _align(areas, pattern, half) - slide
-        agreement = _agreement(_crops(edges, places, half))
-        firing = _crops((heat > 0).float(), places, half).mean(0)[0]
-        inside = _strongest(agreement * (2 * firing).clamp_max(1))
-        around = _elsewhere(_crops(edges, places, max(size) // 2 + half), half + slide)
-        best = max(best, (inside - around) / max(1 - around, 0.05))
+        best = max(best, _beyond_the_rest(edges, heat, places, half, slide))
     return best
+
+
+def repetition_in_place(pixels: Tensor, cells: Tensor) -> float:
+    """The same with nothing slid to fit. Chance does far less here, so it finds a timestamp, whose digits differ."""
+    edges = _edges(_shrunk(pixels.cpu()))
+    heat = enlarge(cells, edges.shape[2:])
+    half = max(round(WINDOW * max(edges.shape[2:])), 3)
+    places = _peaks(heat.mean(0, keepdim=True), half).expand(len(edges), 2)
+    return _beyond_the_rest(edges, heat, places, half, half)
+
+
+def _beyond_the_rest(edges: Tensor, heat: Tensor, places: Tensor, half: int, margin: int) -> float:
+    """The agreement of `edges` (N, 2C, H, W) around `places` (N, 2), where there is `heat` (N, 1, H, W)."""
+    firing = _crops((heat > 0).float(), places, half).mean(0)[0]
+    inside = _strongest(_agreement(_crops(edges, places, half)) * (2 * firing).clamp_max(1))
+    around = _elsewhere(_crops(edges, places, max(edges.shape[2:]) // 2 + half), half + margin)
+    return (inside - around) / max(1 - around, 0.05)
 
 
 def _shrunk(pixels: Tensor) -> Tensor:

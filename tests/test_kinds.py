@@ -1,0 +1,98 @@
+"""The tests that tell marks, surroundings and subjects apart, each beside a case that must not pass it."""
+
+from types import SimpleNamespace
+
+import pytest
+import torch
+import torch.nn.functional as F
+
+from flint_cli.engine.kinds.frames import frame_masks, has_frame
+from flint_cli.engine.kinds.look_search import find_looks
+from flint_cli.engine.kinds.looks import blurred
+from flint_cli.engine.kinds.sorting import LEAST_REPETITION, LEAST_REPETITION_IN_PLACE
+from flint_cli.engine.kinds.surroundings import is_surroundings
+from flint_cli.engine.kinds.templates import repetition, repetition_in_place
+
+
+def scenes(count):
+    """Blocks of colour with sharp edges, different in every image."""
+    blocks = F.interpolate(torch.rand(count, 3, 9, 9), (72, 72))
+    return torch.stack([image.roll(torch.randint(8, (2,)).tolist(), (1, 2))[:, :64, :64] for image in blocks])
+
+
+def stamped(pixels, places, opacity):
+    pattern = (torch.rand(3, 12, 12) > 0.5).float()
+    cells = torch.zeros(len(pixels), 8, 8)
+    for image, grid, (row, column) in zip(pixels, cells, places.tolist(), strict=True):
+        image[:, row : row + 12, column : column + 12].lerp_(pattern, opacity)
+        grid[row // 8 : (row + 11) // 8 + 1, column // 8 : (column + 11) // 8 + 1] = 1
+    return pixels, cells
+
+
+def test_a_faint_logo_repeats_wherever_it_is():
+    places = torch.randint(52, (16, 2))
+    assert (
+        repetition(*stamped(scenes(16), places, 0.4)) > LEAST_REPETITION > repetition(*stamped(scenes(16), places, 0))
+    )
+
+
+def test_a_mark_in_one_place_repeats_in_place():
+    places = torch.tensor([[50, 40]]).expand(16, 2)
+    found = [repetition_in_place(*stamped(scenes(16), places, opacity)) for opacity in (0.4, 0)]
+    assert found[0] > LEAST_REPETITION_IN_PLACE > found[1]
+
+
+def test_a_horizon_and_a_part_of_images_that_are_all_alike_are_no_marks():
+    cells = torch.zeros(16, 8, 8)
+    cells[:, 3:5, 3:5] = 1
+    horizon = 0.2 * scenes(16)
+    horizon[:, :, :32] += 0.7
+    alike = scenes(1) + 0.02 * torch.randn(16, 3, 64, 64)
+    for pixels in (horizon, alike):
+        assert repetition(pixels, cells) < LEAST_REPETITION
+
+
+@pytest.mark.parametrize("corner", [(4, 4), (0, 0), (8, 3)])
+def test_a_subject_is_compact_wherever_it_stands(corner):
+    subject = torch.zeros(5, 14, 14)
+    subject[:, corner[0] : corner[0] + 6, corner[1] : corner[1] + 6] = 1
+    assert not is_surroundings(subject)
+    assert is_surroundings(1 - subject)
+
+
+def test_a_strip_of_sky_is_surroundings():
+    sky = torch.zeros(5, 14, 14)
+    sky[:, :3] = 1
+    assert is_surroundings(sky)
+
+
+def test_a_frame_is_not_a_plain_background():
+    framed = F.pad(0.2 + 0.8 * scenes(2)[:, :, 5:-5, 5:-5], [5] * 4)
+    studio = F.pad(scenes(2)[:, :, :24, :24], [20] * 4, value=1)
+    assert has_frame(torch.cat([framed, studio, scenes(2)])).tolist() == [True, True, False, False, False, False]
+    assert int((~frame_masks(framed)[0]).sum()) == 52 * 52
+
+
+def looks_in(pixels):
+    readout = SimpleNamespace(classes=torch.arange(len(pixels)) // 40)
+    return find_looks(
+        SimpleNamespace(readout=readout, pixels=pixels.__getitem__, images=SimpleNamespace(batch_size=32))
+    )
+
+
+@pytest.mark.parametrize("name", ["tint", "blur"])
+def test_a_look_is_found_and_can_be_applied(name):
+    def change(pixels):
+        return blurred(pixels, 1.3) if name == "blur" else pixels.lerp(torch.tensor([0.9, 0.1, 0.8]).view(3, 1, 1), 0.6)
+
+    pixels = 0.3 + 0.4 * scenes(120)
+    pixels[40:60] = change(pixels[40:60])
+    (found,) = looks_in(pixels)
+    assert (found.class_index, found.look.name, found.having.tolist()) == (1, name, list(range(40, 60)))
+    assert (found.look.apply(pixels[:8]) - change(pixels[:8])).abs().mean() < 0.01
+
+
+def test_a_blue_sky_is_no_tint():
+    pixels = scenes(120)
+    pixels[40:80, :, :56] = torch.tensor([0.3, 0.5, 0.9]).view(3, 1, 1)
+    assert looks_in(pixels) == []

@@ -1,0 +1,91 @@
+"""Deletion, drop and flip on a classifier small enough to solve by hand.
+
+An image is 20 x 20 and black, with a white 4 x 4 square in its top left corner or without. The classifier's logit for
+`marked` is 4 times that square's mean, less 2. So it gives `marked` σ(2) with the square, and σ(−2) without.
+"""
+
+import math
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+import torch
+
+from flint_cli.config.data import Data
+from flint_cli.data.images import Preprocessing
+from flint_cli.data.imageset import ImageSet
+from flint_cli.data.samples import Samples
+from flint_cli.engine.deletion import deletion
+from flint_cli.engine.pairs import PairTester
+from flint_cli.engine.pool import Pool
+from flint_cli.interpreter.model import Reading
+from flint_cli.interpreter.network import Attributes
+from flint_cli.run.readout import collect
+from flint_cli.run.scan import read_images, scan
+
+SURE = 1 / (1 + math.exp(-2))
+CLASSES = ["plain", "marked"]
+
+
+class Model:
+    """Attribute 0 fires on the square. Attribute 1 fires on the same images, but in the opposite corner."""
+
+    def __init__(self, head):
+        self.head = torch.tensor(head)
+        self.predictor = self
+
+    def logits(self, pixels):
+        score = 4 * pixels[:, 0, :4, :4].mean((1, 2)) - 2
+        return torch.stack([torch.zeros_like(score), score], 1)
+
+    def attributes_of(self, pixels):
+        maps = torch.zeros(len(pixels), 5, 5, 2)
+        maps[:, 0, 0, 0] = maps[:, 4, 4, 1] = pixels[:, 0, :4, :4].mean((1, 2))
+        return Attributes(maps.mean((1, 2)), shares=maps, strength=torch.ones(()))
+
+    def __call__(self, pixels):
+        return Reading(self.logits(pixels), self.logits(pixels), self.attributes_of(pixels))
+
+
+def images(labels):
+    pixels = np.zeros((len(labels), 20, 20, 1), np.uint8)
+    pixels[np.array(labels) == 1, :4, :4] = 255
+    steps = Preprocessing(size=(20, 20), channels=1, mean=[0], std=[1], resize="squash")
+    return ImageSet(Samples.of_pixels(pixels, np.array(labels), CLASSES, "paper"), steps, Data(), torch.device("cpu"))
+
+
+def make_tester(labels):
+    model = Model([[0.0, 1], [0, 1]])
+    data = images(labels)
+    found = scan(read_images(model, data, ""), model.head, data.labels, 3)
+    manifest = SimpleNamespace(data=SimpleNamespace(appearance=SimpleNamespace(colour=[0.0])))
+    run = SimpleNamespace(model=model, scan=found, classes=CLASSES, manifest=manifest)
+    return PairTester(run, [Pool("test", data, collect(read_images(model, data, ""), data.labels))])
+
+
+def test_hiding_the_square_and_pasting_it():
+    pair = make_tester([0, 1] * 12).test(1, 0, trials=12)
+    assert pair.drop == pytest.approx(SURE - (1 - SURE))
+    assert (pair.flip, pair.flip_control, pair.share, pair.trials) == (1, 0, 1, 12)
+    # The map is over a quarter of its peak in 24 pixels of the corner's 5 x 5, and a margin of 3 makes 63 of them.
+    assert pair.area == pytest.approx(63 / 400)
+    assert pair.drop_random < pair.drop / 2
+
+
+def test_an_attribute_that_fires_in_the_wrong_place_does_nothing():
+    pair = make_tester([0, 1] * 12).test(1, 1, trials=12)
+    assert (pair.drop, pair.flip, pair.strength) == (pytest.approx(0, abs=1e-6), 0, 0)
+
+
+def test_too_few_images_give_no_figure():
+    pairs, rare = make_tester([0] * 20 + [1] * 4).test_all(lambda attribute: 16, 16)
+    assert pairs == []
+    assert [(pair.class_name, pair.attribute, pair.images) for pair in rare] == [("marked", 0, 4), ("marked", 1, 4)]
+
+
+def test_deletion():
+    found = deletion(Model([[0.0, 1], [0, 0]]), images([1] * 8), [0.0], seed=0)
+    assert found.deletion == pytest.approx(1 - SURE)
+    # The middle 30% is a disc of radius 6.2, which leaves the corner alone.
+    assert (found.deletion_none, found.deletion_centre) == (pytest.approx(SURE), pytest.approx(SURE))
+    assert 1 - SURE < found.deletion_random <= SURE
