@@ -26,7 +26,8 @@ FOCUS = 0.8
 SMALLEST_CROP = 0.7
 NOISE = 0.02
 # Maximised alone, φ draws whatever makes a location salient: eyes and snouts, for any attribute.
-VALUE_WEIGHT = 0.06
+BLANK_VALUE_WEIGHT = 0.06
+PHOTO_VALUE_WEIGHT = 0.25
 # The dictionary's atoms start below this root mean square, and stay there if the recipe did not train them.
 TRAINED_ATOM = 0.08
 DIM = 0.3
@@ -68,7 +69,7 @@ def _redraw(model: Flint, pixels: Tensor, attributes: Tensor, steps: int, struct
     for _ in range(steps):
         current = picture()
         with torch.autocast(pixels.device.type, torch.bfloat16) if in_bf16 else nullcontext():
-            likeness = _likeness(model, _random_view(current, chance), attributes, FOCUS * structure)
+            likeness = _likeness(model, _random_view(current, chance), attributes, structure)
         by_spectrum, by_pixel = torch.autograd.grad(likeness.sum(), (spectrum, current))
         spectrum.grad = _unit_mean(by_spectrum)
         optimiser.step()
@@ -76,15 +77,17 @@ def _redraw(model: Flint, pixels: Tensor, attributes: Tensor, steps: int, struct
     return picture().detach(), pull
 
 
-def _likeness(model: Flint, pixels: Tensor, attributes: Tensor, focus: Tensor) -> Tensor:
+def _likeness(model: Flint, pixels: Tensor, attributes: Tensor, structure: Tensor) -> Tensor:
     """(N,): a little of log φ, and for each tap the cosine of the attribute's atom with the features where it fires."""
     taps = model.predictor.tapped(pixels)
     found = model.attributes(taps)
     rows = torch.arange(len(pixels))
-    total = VALUE_WEIGHT * (found.values[rows, attributes].float().clamp_min(0) + 1e-9).log()
+    value_weight = BLANK_VALUE_WEIGHT + (PHOTO_VALUE_WEIGHT - BLANK_VALUE_WEIGHT) * structure.flatten()
+    total = value_weight * (found.values[rows, attributes].float().clamp_min(0) + 1e-9).log()
     if not isinstance(model.attributes, MapAttributes):
         return total
     own = _unit_mean(found.maps[rows, :, :, attributes].detach())
+    focus = FOCUS * structure
     weights = 1 - focus + focus * own[..., None]
     for reader, tap in zip(model.attributes.readers, taps, strict=True):
         atoms = reader.atoms()[attributes]

@@ -36,7 +36,7 @@ class Sample:
 def make_samples(run: Run, pixels: Tensor, attributes: list[int], ampi: Ampi | None) -> list[Sample]:
     """For each image of `pixels` (N, C, H, W), its attribute's map and value, and AM+PI if `ampi` is given."""
     samples = []
-    size = inference_batch(run.preprocessing, run.device)
+    size = inference_batch(run.preprocessing, run.device, run.recipe.data.inference_batch)
     for start in range(0, len(attributes), size):
         batch = pixels[start : start + size].to(run.device)
         chosen = attributes[start : start + size]

@@ -13,8 +13,9 @@ from torch import Tensor
 from flint_cli.config.naming import DEFAULT_NAMER
 from flint_cli.data.imageset import ImageSet
 from flint_cli.engine.relevance import scan_of
+from flint_cli.engine.words.blur import BLUR, LEAST_BLUR_SCORE
 from flint_cli.engine.words.cells import Cells, choose_images, read_cells
-from flint_cli.engine.words.contrast import Evidence, gather_evidence
+from flint_cli.engine.words.contrast import Evidence, check_blur, gather_evidence
 from flint_cli.engine.words.loading import load_namer
 from flint_cli.engine.words.namer import Namer
 from flint_cli.engine.words.vocabulary import embed_cached, prompt, read_vocabulary
@@ -23,7 +24,7 @@ from flint_cli.run.suggestions import Suggestion, Suggestions, store_suggestions
 from flint_cli.support.errors import InputError
 from flint_cli.support.progress import log
 
-LEAST_SCORE = 0.72
+LEAST_SCORE = 0.74
 # Two attributes are the same thing if their cells differ from the rest in directions this much alike.
 SAME_THING = 0.6
 ALTERNATIVES = 4
@@ -91,7 +92,8 @@ def search(run: Run, images: ImageSet, phrase: str, options: NamerOptions) -> Se
     for cells in read_blocks(run, images, namer):
         for attribute in cells.attributes:
             if evidence := gather_evidence(cells, attribute):
-                scores[attribute] = max(map(evidence.check, vectors))
+                blur_score = check_blur(cells, attribute) if BLUR in phrase.casefold() else 0
+                scores[attribute] = max(blur_score, *map(evidence.check, vectors))
     order = sorted(range(run.attribute_count), key=lambda j: -scores.get(j, -1))
     return Search(run, phrase, {j: scores.get(j) for j in order})
 
@@ -130,9 +132,9 @@ class Chooser:
         rare = [Suggestion(j, None, None, [], TOO_FEW) for j, evidence in gathered.items() if not evidence]
         usable = {j: evidence for j, evidence in gathered.items() if evidence}
         order = sorted(usable, key=lambda j: -usable[j].check_choice(self.vectors))
-        return [self._choose(j, usable[j]) for j in order] + rare
+        return [self._choose(j, usable[j], check_blur(cells, j)) for j in order] + rare
 
-    def _choose(self, attribute: int, evidence: Evidence) -> Suggestion:
+    def _choose(self, attribute: int, evidence: Evidence, blur_score: float) -> Suggestion:
         lead = evidence.lead
         others = {i for i, held in self.taken.items() if F.cosine_similarity(lead, held, dim=0) < SAME_THING}
         free = torch.tensor([i for i in range(len(self.phrases)) if i not in others])
@@ -140,6 +142,8 @@ class Chooser:
         best = free[evidence.ranked(vectors)[: 1 + ALTERNATIVES]].tolist()
         listed = [self.phrases[i] for i in best]
         score = evidence.check_choice(vectors)
+        if blur_score >= max(score, LEAST_BLUR_SCORE) and BLUR in self.phrases:
+            return Suggestion(attribute, BLUR, blur_score, [name for name in listed[:ALTERNATIVES] if name != BLUR])
         if score < LEAST_SCORE:
             return Suggestion(attribute, None, score, listed[:ALTERNATIVES], MIXED)
         self.taken.setdefault(best[0], lead)

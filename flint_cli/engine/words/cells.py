@@ -8,6 +8,7 @@ from torch import Tensor
 
 from flint_cli.data.imageset import ImageSet
 from flint_cli.data.samples import sample_indices
+from flint_cli.engine.words.blur import blurriness
 from flint_cli.engine.words.namer import Namer
 from flint_cli.interpreter.model import Flint
 from flint_cli.interpreter.network import Attributes
@@ -23,15 +24,16 @@ BATCH = 8
 
 @dataclass(frozen=True)
 class Cells:
-    """N images of P cells each, with their embeddings `vectors` (N, P, D) and each image's class `group` (N,).
+    """N images of P cells each, with their embeddings `vectors` (N, P, D).
 
-    `maps` (N, A, P) are those of the `attributes` being named.
+    `maps` (N, A, P) are those of the `attributes` being named. Each image has a class `group` and a `blurriness` (N,).
     """
 
     attributes: list[int]
     vectors: Tensor
     maps: Tensor
     group: Tensor
+    blurriness: Tensor
 
 
 def choose_images(scan: Scan, attributes: list[int], total: int) -> np.ndarray:
@@ -50,14 +52,16 @@ def read_cells(model: Flint, namer: Namer, images: ImageSet, attributes: list[in
     vectors = []
     maps = []
     predicted = []
+    blurred = []
     for indices, pixels in images.batches("Looking at the attributes"):
         reading = model(pixels)
         maps.append(_cell_maps(reading.attributes, attributes, namer.grid))
         predicted.append(reading.logits.argmax(1))
         shown = pixels if sharper is None else sharper.pixels(indices)
+        blurred.append(blurriness(shown))
         vectors += [namer.embed_cells(namer.read_patches(part)) for part in shown.split(BATCH)]
     group = torch.where(images.labels >= 0, images.labels, torch.cat(predicted))
-    return Cells(attributes, torch.cat(vectors), torch.cat(maps), group.cpu())
+    return Cells(attributes, torch.cat(vectors), torch.cat(maps), group.cpu(), torch.cat(blurred))
 
 
 def _for_namer(images: ImageSet, side: int) -> ImageSet | None:

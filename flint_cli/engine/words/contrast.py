@@ -1,6 +1,6 @@
 """Choosing a phrase for an attribute by contrast with where it is absent, and checking it on other images."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 import torch.nn.functional as F
@@ -15,7 +15,7 @@ MOST_IMAGES = 24
 # It is absent from a cell below this share of that strength.
 ABSENT_BELOW = 0.1
 # The rest of the weight goes to the attribute's own classes. Else a tint on one class gets that class's subject.
-ALL_CLASSES = 0.5
+ALL_CLASSES = 0.7
 # A phrase's similarity to the cells without the attribute counts this much against it. At 1, odd words win that fit
 # neither side.
 CONTRAST = 0.7
@@ -84,6 +84,13 @@ def gather_evidence(cells: Cells, attribute: int) -> Evidence | None:
     sums = (firing[images, None] @ cells.vectors[images])[:, 0]
     outside = absent.flatten() @ cells.vectors.flatten(0, 1)
     return Evidence(cells.vectors, images, firing[images], sums, absent, outside)
+
+
+def check_blur(cells: Cells, attribute: int) -> float:
+    """The chance that an image where the attribute fires is more blurred than one where it is absent."""
+    whole = replace(cells, vectors=cells.blurriness[:, None, None], maps=cells.maps.mean(2, keepdim=True))
+    evidence = gather_evidence(whole, attribute)
+    return evidence.check(torch.ones(1)) if evidence else 0.5
 
 
 def share_below(scores: Tensor, weights: Tensor) -> Tensor:
