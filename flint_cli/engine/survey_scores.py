@@ -11,6 +11,7 @@ from pydantic import ValidationError
 
 from flint_cli.support.errors import InputError
 from flint_cli.support.files import read_text
+from flint_cli.support.progress import log
 from flint_cli.support.records import Record
 
 M = TypeVar("M", bound=Record)
@@ -65,8 +66,11 @@ def score_answers(files: Sequence[Path], key_path: Path) -> SurveyScores:
         key = keys.get(response.survey)
         if key is None or len(key.questions) != len(response.answers):
             raise InputError(f"{path} answers a survey whose key is not at {key_path}. Pass its key with --key.")
+        if not any(response.answers):
+            log.warning(f"{path} answers no question, so it does not count as a reader.")
+            continue
         if (reader := (response.survey, response.reader)) in readers:
-            raise InputError(f"{readers[reader]} and {path} are from the same reader. Keep one.")
+            raise InputError(f"{readers[reader]} and {path} are from the same reader. Keep the newer one.")
         readers[reader] = path
         counts.update((question.right, a) for question, a in zip(key.questions, response.answers, strict=True))
     unanswered = counts[True, None] + counts[False, None]
