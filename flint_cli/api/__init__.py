@@ -1,6 +1,7 @@
 """The Python API, for notebooks: a function for each command. The package root re-exports it."""
 
 from flint_cli.api.analyses import ampi, audit, evaluate, explain, mas, relevance, slices, tree
+from flint_cli.api.check import check
 from flint_cli.api.layers import layers
 from flint_cli.api.names import carry_names, name
 from flint_cli.api.pages import report, survey_make, survey_score
@@ -12,6 +13,7 @@ __all__ = [
     "ampi",
     "audit",
     "carry_names",
+    "check",
     "evaluate",
     "explain",
     "fit",

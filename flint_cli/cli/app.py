@@ -8,6 +8,7 @@ import flint_cli
 from flint_cli.cli import (
     ampi,
     audit,
+    check,
     evaluate,
     explain,
     layers,
@@ -25,6 +26,7 @@ from flint_cli.cli import (
 from flint_cli.cli.console import forgive_closed_pipes
 
 GROUPS = {
+    "Start here": (check.check,),
     "Train": (train.train, posthoc.posthoc, recipes.recipes, layers.layers),
     "Look": (explain.explain, report.report, relevance.relevance, mas.mas, ampi.ampi, tree.tree),
     "Check": (evaluate.evaluate, audit.audit, slices.slices, name.name),
@@ -60,7 +62,7 @@ def _root(
 ) -> None:
     """Show which visual concepts an image classifier relies on, with no concept labels.
 
-    Example: `flint train --recipe demo && flint report`
+    Example: `flint check --model torchvision:resnet50 --weights finetuned.pt --data photos/`
     """
 
 

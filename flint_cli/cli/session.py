@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 import typer
 
 from flint_cli.cli.console import Console
+from flint_cli.output.commands import run_flags as run_flags
 from flint_cli.run.folders import find_run
 from flint_cli.support.errors import InputError, WorkError
 from flint_cli.support.files import Json
@@ -75,15 +76,6 @@ def open_run(
     run = Run(folder, choose_device(device), model, trusted)
     log.info(f"Run: {folder}")
     return run
-
-
-def run_flags(run: "Run") -> list[object]:
-    """The flags that a suggested command needs to open `run`."""
-    if isinstance(run.source, str):
-        return ["--run", run.path, "--model", run.source]
-    if run.manifest.model.runs_code:
-        return ["--run", run.path, "--trust-code"]
-    return ["--run", run.path]
 
 
 def finish_gated(console: Console, saved: Json, gates: "list[GateResult]", markdown: str, page: Path | None) -> None:

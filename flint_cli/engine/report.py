@@ -1,55 +1,81 @@
 """Everything that a run's report shows."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from pathlib import Path
 
 import torch
 from torch import Tensor
 
 from flint_cli.data.imageset import ImageSet
-from flint_cli.engine.audit import Audit, AuditOptions, audit
-from flint_cli.engine.evaluate import EvaluateOptions, Evaluation, evaluate
-from flint_cli.engine.illustrations import Sample, example_samples
+from flint_cli.engine.audit import Audit
+from flint_cli.engine.evaluate import Evaluation
+from flint_cli.engine.gates import GateResult
+from flint_cli.engine.kept import current_audit, current_evaluation, current_redrawn
+from flint_cli.engine.slices import Slices, SlicesOptions, slices
 from flint_cli.interpreter.local import Interpretation, interpret
 from flint_cli.run.images import DataChoice, open_images
+from flint_cli.run.measures import Measures
+from flint_cli.run.readout import Readout
+from flint_cli.run.repair import RepairRecord, read_repair
+from flint_cli.run.results import readout_of, stored_readout
 from flint_cli.run.run import Run
 from flint_cli.support.errors import InputError
 from flint_cli.support.progress import log
 
-# Beyond this many attributes, pictures and trials are fewer and smaller, to keep the file and the wait small.
-MANY_ATTRIBUTES = 100
 MAX_EXPLANATIONS = 12
+# AM+PI takes a fraction of a second for a small image, and several seconds for a photo.
+REDRAWN_SMALL = 32
+REDRAWN_PHOTOS = 6
 
 
 @dataclass(frozen=True)
 class ReportOptions:
-    """Results that are at hand already, so that they are not computed again."""
+    """An audit that is at hand already, and any gates to show."""
 
-    evaluation: Evaluation | None = None
     audit: Audit | None = None
+    gates: list[GateResult] = field(default_factory=list)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Report:
-    """Without images there is no `evaluation` or `audit`. `explanations` pairs test pixels (C, H, W) with theirs."""
+    """Without images there is no `evaluation`, `readout` or `slices`, and an `audit` only if one was stored.
+
+    `earlier` is what the model made of the same images before its `repair`. `explanations` has test pixels
+    (C, H, W) with their label and interpretation. `redrawn` has the foremost attributes' AM+PI pictures (C, H, W).
+    """
 
     run: Run
     evaluation: Evaluation | None
+    readout: Readout | None
     audit: Audit | None
-    explanations: list[tuple[Tensor, Interpretation]]
-    examples: dict[int, list[Sample]]
+    slices: Slices | None
+    repair: RepairRecord | None
+    earlier: Readout | None
+    explanations: list[tuple[Tensor, int, Interpretation]]
+    redrawn: dict[int, Tensor]
+    gates: list[GateResult]
+
+    @property
+    def measures(self) -> Measures:
+        return self.evaluation.measures if self.evaluation else self.run.measures
 
 
 def report(run: Run, images: ImageSet | None, options: ReportOptions) -> Report:
-    many = run.attribute_count > MANY_ATTRIBUTES
-    evaluation = options.evaluation
-    audited = options.audit
-    if images is not None and evaluation is None:
-        evaluation = evaluate(run, images, EvaluateOptions())
-    if images is not None and audited is None and run.model.has_maps:
-        audited = audit(run, images, AuditOptions(trials=8 if many else None))
-    explanations = _explanations(evaluation) if evaluation and run.recipe.thumbnails else []
-    examples = example_samples(run, list(range(run.attribute_count)), amplified=1 if many else 3)
-    return Report(run, evaluation, audited, explanations, examples)
+    evaluation = current_evaluation(run, images) if images else None
+    audited = options.audit or current_audit(run, images)
+    repair = read_repair(run.path)
+    return Report(
+        run=run,
+        evaluation=evaluation,
+        readout=readout_of(run, images) if images else None,
+        audit=audited,
+        slices=slices(run, images, SlicesOptions(audited.concepts if audited else None)) if images else None,
+        repair=repair,
+        earlier=_before_repair(run, repair, images) if repair and images else None,
+        explanations=_explanations(evaluation) if evaluation and run.recipe.thumbnails else [],
+        redrawn=current_redrawn(run, _foremost(run, audited)) if run.recipe.thumbnails else {},
+        gates=options.gates,
+    )
 
 
 def images_if_at_hand(run: Run, choice: DataChoice) -> ImageSet | None:
@@ -59,16 +85,36 @@ def images_if_at_hand(run: Run, choice: DataChoice) -> ImageSet | None:
     except InputError as error:
         if choice.data:
             raise
-        log.warning(f"{error} The report goes without the audit and test images.")
+        log.warning(f"{error} The report goes without test images, and shows only what the run has stored.")
         return None
 
 
-def _explanations(evaluation: Evaluation) -> list[tuple[Tensor, Interpretation]]:
+def _foremost(run: Run, audited: Audit | None) -> list[int]:
+    """Each shortcut's leading attribute, then the most relevant ones."""
+    leading = [finding.attributes[0] for finding in audited.shortcuts] if audited else []
+    relevant = run.scan.relevance.nan_to_num(0).amax(0).argsort(descending=True, stable=True).tolist()
+    most = REDRAWN_SMALL if run.manifest.has_small_images else REDRAWN_PHOTOS
+    return list(dict.fromkeys(leading + relevant))[:most]
+
+
+def _before_repair(run: Run, repair: RepairRecord, images: ImageSet) -> Readout | None:
+    """None if the original run has moved, or kept nothing of these images."""
+    try:
+        original = Run(Path(repair.original), run.device)
+        return stored_readout(original, images.fingerprint) if original.classes == run.classes else None
+    except (InputError, OSError):
+        return None
+
+
+def _explanations(evaluation: Evaluation) -> list[tuple[Tensor, int, Interpretation]]:
     """A seeded image of each class, or of a seeded dozen of them."""
     images = evaluation.images
+    outcomes = evaluation.outcomes
     first: dict[int, int] = {}
     for index in torch.randperm(len(images), generator=torch.Generator().manual_seed(0)).tolist()[:5000]:
-        first.setdefault(int(evaluation.outcomes.predicted[index]), index)
+        if outcomes.probability[index].isfinite():
+            first.setdefault(int(outcomes.predicted[index]), index)
     chosen = sorted(list(first.items())[:MAX_EXPLANATIONS])
     pixels = images.pixels(torch.tensor([index for _, index in chosen]))
-    return list(zip(pixels, interpret(evaluation.run.model, pixels), strict=True))
+    labels = [int(outcomes.labels[index]) for _, index in chosen]
+    return list(zip(pixels, labels, interpret(evaluation.run.model, pixels), strict=True))

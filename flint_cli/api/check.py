@@ -1,0 +1,69 @@
+"""Everything in one call."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from torch import nn
+
+from flint_cli.api.arguments import Data, images_of, listed
+from flint_cli.api.runs import Settings, fit, make_job
+from flint_cli.config.naming import DEFAULT_NAMER
+from flint_cli.config.recipe_files import POSTHOC
+from flint_cli.engine import check as engine
+from flint_cli.engine.suggest import NamerOptions
+from flint_cli.output.check import CheckOutput
+from flint_cli.run.check_folder import check_folder
+from flint_cli.run.run import Run
+from flint_cli.support.errors import InputError
+
+
+def check(
+    model: nn.Module | str | Path | Run,
+    data: Data | None = None,
+    *,
+    weights: str | Path | None = None,
+    classes: Sequence[str] | None = None,
+    layers: Sequence[str] | None = None,
+    recipe: str | Path | None = None,
+    settings: Settings | None = None,
+    require: str | Sequence[str] = (),
+    namer: str | None = DEFAULT_NAMER,
+    vocabulary: str | Path | None = None,
+    out: str | Path | None = None,
+    device: str = "auto",
+    trust_code: bool = False,
+) -> CheckOutput:
+    """Fit, name, audit, slice and report, as `flint check` does. The page's path is the result's `["report"]`.
+
+    The arguments are those of `fit`; a `Run` is checked as it is. With `namer=None`, no names are suggested.
+    A model or data in memory resume only where `out` is given.
+    """
+    naming = NamerOptions(namer, Path(vocabulary) if vocabulary else None) if namer else None
+    options = engine.CheckOptions(listed(require), naming)
+    engine.refuse_slips(options)
+    if isinstance(model, Run):
+        if any((weights, classes, layers, recipe, settings)):
+            raise InputError("A Run is fitted already. Drop `weights`, `classes`, `layers`, `recipe` and `settings`.")
+        result = CheckOutput.of(engine.check(model, images_of(model, data, None, False, "test"), options))
+        result.save(out or model.path)
+        return result
+    if data is None:
+        raise InputError("Give the images to fit on as `data`.")
+    if not out and isinstance(model, str | Path) and isinstance(data, str | Path):
+        given = {"data.classes": classes, "interpreter.layers": layers}
+        job = make_job([POSTHOC, str(recipe or POSTHOC)], model, weights, data, given, settings, trust_code)
+        out = check_folder(job.recipe)
+    run = fit(
+        model,
+        data,
+        weights=weights,
+        classes=classes,
+        layers=layers,
+        recipe=recipe,
+        settings=settings,
+        out=out,
+        resume=bool(out),
+        device=device,
+        trust_code=trust_code,
+    )
+    return check(run, require=require, namer=namer, vocabulary=vocabulary)

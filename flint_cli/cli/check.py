@@ -1,0 +1,106 @@
+import shutil
+import textwrap
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Option
+
+from flint_cli.cli import options
+from flint_cli.cli.console import Console
+from flint_cli.cli.name import Namer, Vocabulary
+from flint_cli.cli.session import finish_gated, open_run, session
+from flint_cli.cli.training import fit_job, is_trusted, recipe_from_flags
+from flint_cli.config.naming import DEFAULT_NAMER
+from flint_cli.support.errors import InputError
+
+if TYPE_CHECKING:
+    from flint_cli.output.check import CheckOutput
+
+WIDEST = 100
+
+
+def check(
+    model: options.ModelSpec = None,
+    weights: options.Weights = None,
+    data: options.Data = None,
+    require: options.Require = None,
+    summary: options.Summary = None,
+    classes: Annotated[str | None, Option("--classes", help="Class names in output order: A,B, or a file.")] = None,
+    layers: options.Layers = None,
+    recipe: Annotated[str | None, Option("--recipe", help="A recipe, laid over the bundled `posthoc`.")] = None,
+    assignments: options.Set = None,
+    no_names: Annotated[bool, Option("--no-names", help="Suggest no names, and so download nothing.")] = False,
+    namer: Namer = None,
+    vocabulary: Vocabulary = None,
+    run: Annotated[Path | None, Option("--run", help="Check this finished run, and fit nothing.")] = None,
+    out: Annotated[Path | None, Option("--out", help="The run folder. Default: one under ./runs.")] = None,
+    resume: Annotated[bool, Option("--resume", help="Not needed: a check always goes on where it stopped.")] = False,
+    skip_bad: options.SkipBad = False,
+    trust_code: options.Trust = False,
+    device: options.Device = "auto",
+    as_json: options.Json = False,
+    quiet: options.Quiet = False,
+) -> None:
+    """Say what is wrong with a classifier and what to do: fit, name, audit, slices and report in one go.
+
+    Example: `flint check --model torchvision:resnet50 --weights finetuned.pt --data photos/`
+    """
+    with session(quiet, as_json) as console:
+        if run and any((weights, classes, layers, recipe, assignments)):
+            raise InputError("--run is fitted already. Drop it, or --weights, --classes, --layers, --recipe and --set.")
+        if not (run or model or recipe):
+            raise InputError("Give --model, --weights and --data, or a finished run with --run.")
+        from flint_cli.config.class_files import class_list
+        from flint_cli.config.recipe_files import POSTHOC
+        from flint_cli.engine import check as engine
+        from flint_cli.engine.suggest import NamerOptions
+        from flint_cli.output.check import CheckOutput
+        from flint_cli.run.check_folder import check_folder
+        from flint_cli.run.images import DataChoice, open_images
+        from flint_cli.training.setup import Job
+
+        naming = None if no_names else NamerOptions(namer or DEFAULT_NAMER, vocabulary)
+        wanted = engine.CheckOptions(require or [], naming)
+        engine.refuse_slips(wanted)
+        if run:
+            opened = open_run(run, device, model, trust_code)
+        else:
+            flags = {
+                "model.name": model,
+                "model.weights": weights,
+                "interpreter.layers": layers,
+                "data.path": data,
+                "data.classes": class_list(classes),
+                "data.skip_bad": skip_bad,
+            }
+            settings = recipe_from_flags([POSTHOC, recipe or POSTHOC], assignments, flags)
+            job = Job(settings, True, is_trusted(trust_code, model, settings), fixed_classes=classes is not None)
+            fitted = fit_job(job, "check", out or check_folder(settings), device, resume=True)
+            if fitted is None:
+                return
+            opened = fitted
+        try:
+            images = open_images(opened, DataChoice(data, None, skip_bad), "test")
+            result = CheckOutput.of(engine.check(opened, images, wanted))
+            saved = result.save(out if run and out else opened.path)
+        except KeyboardInterrupt:
+            raise KeyboardInterrupt("Repeat the same command to go on from here.") from None
+        if not as_json:
+            _show(console, result)
+        try:
+            finish_gated(console, saved, result.report.gates, result.markdown(), summary)
+        finally:
+            if not as_json:
+                console.line(f"Report: {saved['report']}")
+
+
+def _show(console: Console, result: "CheckOutput") -> None:
+    width = min(shutil.get_terminal_size().columns, WIDEST)
+    for paragraph in result.paragraphs():
+        console.line("")
+        for line in textwrap.wrap(paragraph, width, break_long_words=False, break_on_hyphens=False):
+            console.line(line)
+    if result["next"]:
+        console.line("")
+        console.line(f"  {result['next']}")
+    console.line("")

@@ -1,0 +1,100 @@
+"""The slow parts of a report. Each is read from the run if it is current, and else computed and kept there."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import asdict, fields
+
+import torch
+from torch import Tensor
+
+from flint_cli.data.imageset import ImageSet
+from flint_cli.engine.audit import Audit, AuditOptions, audit
+from flint_cli.engine.evaluate import Disagreement, EvaluateOptions, Evaluation, evaluate, stored_evaluation
+from flint_cli.engine.illustrations import example_samples
+from flint_cli.engine.metrics import Outcomes
+from flint_cli.engine.stored_audit import store_audit, stored_audit
+from flint_cli.run.format import AUDIT
+from flint_cli.run.measures import Measures
+from flint_cli.run.readout import Readout
+from flint_cli.run.results import as_tensor, from_tensor, provenance, read_kept, write_kept
+from flint_cli.run.run import Run
+from flint_cli.support.progress import log
+from flint_cli.support.records import Record
+
+EVALUATION = "report/evaluation.safetensors"
+REDRAWN = "report/redrawn.safetensors"
+# Testing each attribute by itself takes minutes, unless they are few and the images small.
+MOST_PAIRED_ATTRIBUTES = 32
+
+
+class _Figures(Record):
+    measures: Measures
+    disagreements: list[Disagreement]
+
+
+def current_evaluation(run: Run, images: ImageSet) -> Evaluation:
+    if stored := stored_evaluation(run, images) or _kept_evaluation(run, images):
+        return stored
+    found = evaluate(run, images, EvaluateOptions())
+    tensors = {"figures": as_tensor(_Figures(measures=found.measures, disagreements=found.disagreements))}
+    for part in (found.outcomes, run.readouts[images.fingerprint]):
+        tensors |= {f"{type(part).__name__}.{name}": tensor for name, tensor in asdict(part).items()}
+    with _if_writable():
+        write_kept(run.path / EVALUATION, found.provenance, tensors)
+    return found
+
+
+def _kept_evaluation(run: Run, images: ImageSet) -> Evaluation | None:
+    source = provenance(run, images)
+    tensors = read_kept(run.path / EVALUATION, source)
+    if not tensors:
+        return None
+
+    def columns(kind: type[Outcomes | Readout]) -> list[Tensor]:
+        return [tensors[f"{kind.__name__}.{field.name}"] for field in fields(kind)]
+
+    run.readouts.setdefault(images.fingerprint, Readout(*columns(Readout)))
+    figures = from_tensor(_Figures, tensors["figures"])
+    outcomes = Outcomes(*columns(Outcomes))
+    return Evaluation(run, source, images, figures.measures, outcomes, figures.disagreements, None, [])
+
+
+def current_audit(run: Run, images: ImageSet | None) -> Audit | None:
+    """With no `images`, only a stored audit will do. A run without maps can have none."""
+    stored = stored_audit(run, images)
+    # One that measured nothing may only have been given too few --trials.
+    if images is None or (stored and stored.unmeasured != stored.tested):
+        return stored
+    return fresh_audit(run, images) if run.model.has_maps else None
+
+
+def fresh_audit(run: Run, images: ImageSet, require: Sequence[str] = ()) -> Audit:
+    is_quick = run.manifest.has_small_images and run.attribute_count <= MOST_PAIRED_ATTRIBUTES
+    found = audit(run, images, AuditOptions(require, pairs=is_quick))
+    with _if_writable():
+        store_audit(found, (run.path / AUDIT).parent)
+    return found
+
+
+def current_redrawn(run: Run, attributes: list[int]) -> dict[int, Tensor]:
+    """The AM+PI picture (C, H, W) of each attribute's first example, where it shows something."""
+    source = provenance(run, None)
+    kept = read_kept(run.path / REDRAWN, source) or {}
+    if missing := [attribute for attribute in attributes if str(attribute) not in kept]:
+        for attribute, samples in example_samples(run, missing, amplified=1).items():
+            result = samples[0].amplified if samples else None
+            # A failure is kept as an empty picture, so that it is not tried again.
+            pixels = result.pixels if result and not result.failed else torch.empty(0)
+            kept[str(attribute)] = (pixels * 255).round().to(torch.uint8)
+        with _if_writable():
+            write_kept(run.path / REDRAWN, source, kept)
+    return {attribute: kept[str(attribute)] / 255 for attribute in attributes if kept[str(attribute)].numel()}
+
+
+@contextmanager
+def _if_writable() -> Iterator[None]:
+    """A run that cannot be written to still gets its report."""
+    try:
+        yield
+    except OSError as error:
+        log.warning(f"A result could not be kept in the run ({error.strerror}), so it will be computed again.")

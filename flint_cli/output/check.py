@@ -1,0 +1,84 @@
+"""A check as lines for the terminal, JSON, Markdown, and its files."""
+
+import shlex
+from dataclasses import asdict
+from pathlib import Path
+
+from flint_cli.engine.check import Check
+from flint_cli.engine.findings import Finding
+from flint_cli.output.audit import AuditOutput
+from flint_cli.output.base import DictOutput, names_of
+from flint_cli.output.plain_words import proof, quoted, thing
+from flint_cli.output.report import ReportOutput
+from flint_cli.output.sentences import attribute_words
+from flint_cli.output.slices import SlicesOutput
+from flint_cli.output.summary import escape, markdown_summary
+from flint_cli.output.verdict import verdict
+from flint_cli.support.files import Json, write_json
+
+TOLD = 3
+
+
+class CheckOutput(Check, DictOutput):
+    def to_dict(self) -> Json:
+        report = self.report
+        found = verdict(report)
+        outcome = found.outcome
+        return {
+            "run": str(report.run.path),
+            "status": outcome.status,
+            "verdict": f"{outcome.headline}.",
+            "advice": outcome.advice,
+            "next": shlex.join(outcome.command) if outcome.command else None,
+            "facts": [asdict(fact) for fact in found.facts],
+            "images": report.measures.images,
+            "accuracy": report.measures.accuracy,
+            "fidelity": report.measures.fidelity,
+            "findings": self.rows(),
+            "slices": SlicesOutput.of(report.slices).rows() if report.slices else [],
+            "mistakes": len(report.slices.mistakes) if report.slices and report.slices.labelled else None,
+            "unnamed": self.unnamed,
+            "warnings": found.warnings,
+            "gates": [gate.to_dict() for gate in report.gates],
+        }
+
+    def rows(self) -> list[Json]:
+        """The audit's findings, shortcuts first."""
+        findings = self.report.audit.findings if self.report.audit else []
+        return [finding.to_dict() | names_of(self.report.run, finding.attributes) for finding in findings]
+
+    def paragraphs(self) -> list[str]:
+        """The page's first screen, but for the command."""
+        report = self.report
+        found = verdict(report)
+        outcome = found.outcome
+        shortcuts = report.audit.shortcuts if report.audit else []
+        lines = [f"{outcome.label}. {outcome.headline}."]
+        lines += [self._told(finding) for finding in shortcuts[:TOLD]]
+        lines += [f"{fact.question} {fact.answer}. {fact.detail}" for fact in found.facts]
+        if self.unnamed:
+            lines.append(f"No names were suggested: {self.unnamed}.")
+        return [*lines, outcome.advice]
+
+    def markdown(self) -> str:
+        report = self.report
+        body = [escape(paragraph) for paragraph in self.paragraphs()]
+        if self["next"]:
+            body.append("\n".join(f"    {line}" for line in self["next"].splitlines()))
+        return markdown_summary("flint check", report.run.path, report.gates, self["warnings"], body)
+
+    def write(self, folder: Path) -> Json:
+        report = self.report
+        if report.audit:
+            AuditOutput.of(report.audit).write(folder / "audit")
+        if report.slices:
+            SlicesOutput.of(report.slices).write(folder / "slices")
+        files = ReportOutput.of(report).write(folder)
+        write_json(folder / "check.json", self.to_dict() | files)
+        return files
+
+    def _told(self, finding: Finding) -> str:
+        run = self.report.run
+        cue = thing(run, finding)
+        attributes = attribute_words(run, finding.attributes)
+        return f"For {quoted(finding.class_name)}, {cue}: attribute {attributes}. {proof(finding)}"

@@ -1,0 +1,95 @@
+"""Findings and slices as the report words them, for a reader who does not yet know what an attribute is."""
+
+from flint_cli.engine.audit import Audit
+from flint_cli.engine.findings import Finding
+from flint_cli.engine.slice_search import Condition
+from flint_cli.engine.slices import Slice
+from flint_cli.output.sentences import LOOK_WORDS, SPLIT_WORDS
+from flint_cli.run.run import Run
+from flint_cli.support.text import attribute_label
+
+KIND_WORDS = {"mark": "a mark", "context": "the surroundings", "object": "the subject"}
+MOST_NAMES = 2
+
+
+def rounded(share: float | None) -> str:
+    """Whole per cents, but never 0% or 100% for what only comes close."""
+    if share is None:
+        return "n/a"
+    if 0 < share < 0.005 or 0.995 <= share < 1:
+        return f"{min(max(share, 0.001), 0.999):.1%}"
+    return f"{share:.0%}"
+
+
+def between(interval: list[float]) -> str:
+    return f"between {rounded(interval[0])} and {rounded(interval[1])}"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"
+
+
+def quoted(name: str) -> str:
+    return f"“{name}”"
+
+
+def known_as(run: Run, attributes: list[int]) -> str | None:
+    """The names that people gave the attributes, or else the first suggestions."""
+    if given := list(dict.fromkeys(filter(None, map(run.names.get, attributes)))):
+        return ", ".join(given[:MOST_NAMES])
+    suggested = list(dict.fromkeys(filter(None, map(run.suggestions.get, attributes))))
+    return f"perhaps {' or '.join(suggested[:MOST_NAMES])}" if suggested else None
+
+
+def thing(run: Run, finding: Finding) -> str:
+    """Such as `a mark (watermark)`."""
+    kind = LOOK_WORDS[finding.look] if finding.look else KIND_WORDS[finding.kind]
+    name = None if finding.look else known_as(run, finding.attributes)
+    return f"{kind} ({name})" if name else kind
+
+
+def proof(finding: Finding) -> str:
+    """For a finding that was measured."""
+    images = f"{finding.images:,} {SPLIT_WORDS[finding.hosts]} images of other classes"
+    action = "Applied to" if finding.look else "Pasted into"
+    control = "The control, a change without it," if finding.look else "The same region from images without it"
+    return (
+        f"{action} {images}, it makes the classifier call {rounded(finding.effect)} of them "
+        f"{quoted(finding.class_name)} ({between(finding.interval or [0, 1])}, allowing for chance). "
+        f"{control} does so for {rounded(finding.control)}."
+    )
+
+
+def slice_name(run: Run, found: Slice, audit: Audit | None) -> str:
+    """Such as `shirt without the mark (watermark)`."""
+    terms = [_term(run, found, condition, audit) for condition in found.conditions]
+    return f"{found.class_name} {' and '.join(terms)}"
+
+
+def _term(run: Run, found: Slice, condition: Condition, audit: Audit | None) -> str:
+    attributes = condition.attributes
+    name = known_as(run, attributes)
+    words = f"pattern {attribute_label(attributes[0], None)}"
+    if len(attributes) > 1:
+        words += " and its like"
+    for finding in reversed(audit.shortcuts) if audit else []:
+        if attributes == finding.attributes or (finding.kind == "mark" and attributes[0] in finding.attributes):
+            words = _shortcut_words(finding, finding.class_name == found.class_name)
+    if name:
+        words += f" ({name})"
+    return f"with {words}" if condition.present else f"without {words}"
+
+
+def _shortcut_words(finding: Finding, is_own: bool) -> str:
+    if finding.look:
+        return LOOK_WORDS[finding.look]
+    if finding.kind == "mark":
+        return "the mark" if is_own else f"the mark of {finding.class_name}"
+    return "its usual surroundings" if is_own else f"the surroundings of {finding.class_name}"
+
+
+def slice_figures(found: Slice) -> str:
+    return (
+        f"It is right on {rounded(found.accuracy)} of such images ({found.measured:,} measured), "
+        f"against {rounded(found.rest_accuracy)} in the rest of the class."
+    )

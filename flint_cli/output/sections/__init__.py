@@ -1,0 +1,1 @@
+"""The sections of the report page, as its templates and scripts take them."""

@@ -1,0 +1,31 @@
+const byId = (id) => document.getElementById(id);
+const all = (selector, root = document) => [...root.querySelectorAll(selector)];
+const data = JSON.parse(byId("data").textContent);
+const counted = (count, one, many = `${one}s`) => `${count.toLocaleString("en")} ${count === 1 ? one : many}`;
+
+// Text goes in as children, never as markup.
+function make(tag, properties, ...children) {
+  const element = Object.assign(document.createElement(tag), properties);
+  element.append(...children);
+  return element;
+}
+
+function chip(attribute) {
+  const link = make("a", { className: "chip", href: `#attribute-${attribute}` }, label(attribute));
+  link.dataset.name = attribute;
+  return link;
+}
+
+async function copyCommand(button) {
+  const code = button.previousElementSibling;
+  getSelection().selectAllChildren(code);
+  try {
+    await navigator.clipboard.writeText(code.textContent);
+    button.textContent = "Copied";
+  } catch {
+    button.textContent = "Selected";
+  }
+  setTimeout(() => (button.textContent = "Copy"), 2000);
+}
+
+document.addEventListener("click", ({ target }) => target.matches("[data-copy]") && copyCommand(target));
