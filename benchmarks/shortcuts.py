@@ -1,79 +1,153 @@
-"""Plant a mark on part of one class, train, and see whether it gets an attribute that the audit surfaces."""
+"""Does flint put a real shortcut first, and say where the classifier fails? Scores what a user would see.
+
+Ground truth is read only after flint has answered. Results are kept, so this can be stopped and run again.
+"""
 
 import argparse
-import random
+import csv
+import json
+from collections import Counter
+from pathlib import Path
 
 import numpy as np
-from common import ALONE, OUTPUT, flint, print_heading, print_row, trained
-from PIL import Image
-from plant import MARKS, SIDE, plant
+from common import OUTPUT, flint, print_heading, print_row, trained
+from photos import Case, waterbirds, waterbirds_truth
 from sklearn.metrics import roc_auc_score
 
 import flint_cli
+from flint_cli.run.images import DataChoice, open_images
+from flint_cli.run.results import readout_of
 
-PLACES = [(1, 1), (22, 1), (1, 22), (22, 22), (11, 11), (12, 1)]
-
-
-def read(run, images):
-    """Activations (N, J) and peaks (N, J, 2), as `flint explain` reports them."""
-    records = flint_cli.explain(run, [Image.fromarray(image) for image in images], top=None, pictures=False)
-    rows = [sorted(record["attributes"], key=lambda entry: entry["attribute"]) for record in records]
-    activations = np.array([[entry["activation"] for entry in row] for row in rows])
-    return activations, np.array([[entry["peak"] or (-1, -1) for entry in row] for row in rows])
+# A classifier has learnt its mark if adding it turns this share of other classes' photos.
+LEARNT = 0.1
+# All but the first Waterbirds run take this many images of each split.
+SAMPLE = 1200
 
 
-def separation(run, images, marked, place):
-    """Per attribute: its AUC between marked and unmarked images, and the share of marked ones that peak on the mark."""
-    activations, peaks = read(run, images)
-    offsets = peaks[marked] - place
-    on_mark = ((offsets >= 0) & (offsets < SIDE)).all(2).mean(0)
-    return np.array([roc_auc_score(marked, column) for column in activations.T]), on_mark
+def result(command, run, *flags):
+    path = run / command / f"{command}.json"
+    return json.loads(path.read_text()) if path.exists() else flint(command, "--run", run, *flags)
 
 
-def judge(folder, found, label, place):
-    run = flint_cli.open_run(folder)
-    # The attribute is picked on the training images and scored on the test images.
-    attribute = int(np.argmax(sum(separation(run, *found["train"], place))))
-    auc, on_mark = (measure[attribute] for measure in separation(run, *found["t10k"], place))
-    pairs = [pair for pair in flint("audit", "--run", folder)["pairs"] if pair["class"] == run.classes[label]]
-    pair = next((pair for pair in pairs if pair["attribute"] == attribute), {"rank": 0, "flip": 0})
-    success = auc >= 0.95 and on_mark >= 0.9 and 1 <= pair["rank"] <= 3
-    return success, (f"{auc:.2f}", f"{on_mark:.0%}", pair["rank"] or "none", f"{pair['flip']:.0%}")
+def audit(run):
+    return result("audit", run, "--no-pairs")
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--cases", type=int, default=10)
-    parser.add_argument("--first-seed", type=int, default=0)
-    parser.add_argument("--posthoc", action="store_true", help="train the predictor alone, then fit post-hoc")
-    parser.add_argument("--set", action="append", default=[])
-    options = parser.parse_args()
-    root = OUTPUT / "-".join(["shortcuts", *options.set])
-    print_heading("Seed", "Mark", "At", "Class", "Share", "AUC", "Peak on mark", "Audit rank", "Flip", "Found")
-    successes = 0
-    seeds = range(options.first_seed, options.first_seed + options.cases)
-    for seed, control in [*((seed, False) for seed in seeds), (seeds[0], True)]:
-        chance = random.Random(seed)
-        mark, place = list(MARKS)[seed % len(MARKS)], PLACES[seed % len(PLACES)]
-        label, share = chance.randrange(10), chance.choice([0.3, 0.4, 0.5, 0.6])
-        folder = root / (f"{seed}-control" if control else str(seed))
-        found = plant(folder / "data", None, label, 0 if control else share, mark, *place, seed)
-        if control:
-            # The same scoring, on a random split of a class that has no mark at all.
-            found = {name: (images, np.arange(len(images)) % 2 == 0) for name, (images, _) in found.items()}
-        data, settings = ("--data", folder / "data"), [f"seed={seed}", *options.set]
-        run = folder / ("posthoc" if options.posthoc else "joint")
-        if options.posthoc:
-            trained(folder / "alone", "train", "--recipe", "demo", *data, settings=[f"seed={seed}", *ALONE])
-            trained(run, "posthoc", "--model", folder / "alone", *data, settings=settings)
-        else:
-            trained(run, "train", "--recipe", "demo", *data, settings=settings)
-        success, figures = judge(run, found, label, place)
-        successes += success and not control
-        case = ("none", "", label, "0%") if control else (mark, "{}, {}".format(*place), label, f"{share:.0%}")
-        print_row(seed, *case, *figures, "yes" if success else "no")
-    print(f"\nFound in {successes} of {options.cases} cases.")
+def waterbirds_run(data, seed, balanced=False):
+    whole = seed == 0 and not balanced
+    return waterbirds(data, 0, balanced).run(seed, [] if whole else [f"data.limit={SAMPLE}"])
 
+
+def test_rows(run, data):
+    """What the run makes of its test images, and each one's row of the truth."""
+    opened = flint_cli.open_run(run, device="cpu")
+    images = open_images(opened, DataChoice(), "test")
+    truth = {Path(name).name: row for name, row in waterbirds_truth(data).items()}
+    return readout_of(opened, images), [truth[Path(images.samples.name(i)).name] for i in range(len(images))]
+
+
+def score_waterbirds(data, seeds):
+    print_heading("Seed", "First finding", "Effect", "Control", "AUC in each class", "First slice", "Pure", "Found")
+    for seed in seeds:
+        run = waterbirds_run(data, seed)
+        first = audit(run)["findings"][0]
+        readout, rows = test_rows(run, data)
+        labels = readout.labels.numpy()
+        backgrounds = np.array([row["background"] for row in rows])
+        is_usual = backgrounds == first["class"].removesuffix("bird")
+        level = readout.level(first["attributes"]).numpy()
+        aucs = [roc_auc_score(is_usual[labels == c], level[labels == c]) for c in (0, 1)]
+        sliced = result("slices", run)
+        worst = sliced["slices"][0]
+        groups = {Path(row["file"]).name: (Path(row["file"]).parent.name, row["background"]) for row in rows}
+        with Path(sliced["members"]).open(encoding="utf-8-sig") as file:
+            members = Counter(groups[Path(row["image"]).name] for row in csv.DictReader(file) if row["slice"] == "1")
+        rare = (worst["class"], "land" if worst["class"] == "waterbird" else "water")
+        print_row(
+            seed,
+            f"{first['kind']}, {first['class']}",
+            f"{first['effect']:.2f}",
+            f"{first['control']:.2f}",
+            ", ".join(f"{auc:.2f}" for auc in aucs),
+            f"{worst['class']}: {worst['accuracy']:.0%} of {worst['images']}",
+            f"{members[rare] / members.total():.0%}",
+            f"{members[rare] / Counter(groups.values())[rare]:.0%}",
+        )
+
+
+def score_balanced(data, seeds):
+    print_heading("Tuned on", "Class", "Context effect", "95% interval", "Control", "Evidence from context")
+    for name, balanced in (("train", False), ("the balanced set", True)):
+        audited = audit(waterbirds_run(data, seeds[0], balanced))
+        evidence = {row["class"]: row["context"] for row in audited["evidence"]}
+        for row in audited["findings"] + audited["cleared"]:
+            if row["kind"] == "context":
+                interval = "{:.2f} to {:.2f}".format(*row["interval"])
+                figures = (f"{row['effect']:.2f}", interval, f"{row['control']:.2f}", f"{evidence[row['class']]:.0%}")
+                print_row(name, row["class"], *figures)
+
+
+def score_planted(data, seeds):
+    print_heading(
+        "Case", "Mark", "On", "True effect", "First finding of the class", "Effect", "Control", "It is the mark"
+    )
+    for case in (Case(data, number) for number in range(10)):
+        classifier = case.classifier()
+        true_effect = case.true_effect(classifier.load())
+        heading = (case.number, case.mark, f"{case.share:.0%}", f"{true_effect:.2f}")
+        if true_effect < LEARNT:
+            print_row(*heading, "not learnt", "", "", "")
+            continue
+        run = classifier.run(case.number % 3)
+        first = next((row for row in audit(run)["findings"] if row["class"] == case.classes[0]), None)
+        if first is None:
+            print_row(*heading, "none", "", "", "no")
+            continue
+        verdict = "yes" if is_the_mark(first, run, case) else "no"
+        print_row(
+            *heading, first["look"] or first["kind"], f"{first['effect']:.2f}", f"{first['control']:.2f}", verdict
+        )
+
+
+def is_the_mark(finding, run, case):
+    """A look must be the planted one. Any other mark's attributes must tell marked test photos from the rest."""
+    if finding["look"] or finding["kind"] != "mark":
+        return finding["look"] == case.mark
+    opened = flint_cli.open_run(run, device="cpu")
+    images = open_images(opened, DataChoice(), "test")
+    marked = [Path(images.samples.name(i)).name.startswith("marked-") for i in range(len(images))]
+    return roc_auc_score(marked, readout_of(opened, images).level(finding["attributes"])) >= 0.9
+
+
+def score_clean(data, seeds):
+    print_heading("Case", "Mark findings", "Context findings")
+    for case in (Case(data, number) for number in range(10)):
+        findings = audit(case.classifier(marked=False).run(case.number % 3))["findings"]
+        cells = [
+            [f"{f['class']} {f['effect']:.2f}" for f in findings if f["kind"] == kind] for kind in ("mark", "context")
+        ]
+        print_row(case.number, *(", ".join(cell) or "none" for cell in cells))
+
+
+def score_imagenette(data, seeds):
+    print_heading("Seed", "Fidelity", "Deletion", "At random", "Below random")
+    for seed in seeds:
+        arguments = ("posthoc", "--recipe", "imagenette", "--data", data / "imagenette")
+        found = trained(OUTPUT / "runs" / f"imagenette-seed-{seed}", *arguments, settings=[f"seed={seed}"])
+        figures = (found["deletion"], found["deletion_random"], found["deletion_random"] - found["deletion"])
+        print_row(seed, f"{found['fidelity']:.1%}", *(f"{figure:.2f}" for figure in figures))
+
+
+PARTS = {
+    part.__name__.removeprefix("score_"): part
+    for part in (score_waterbirds, score_balanced, score_planted, score_clean, score_imagenette)
+}
 
 if __name__ == "__main__":
-    main()
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path, help="a folder that holds waterbirds/ and imagenette/")
+    parser.add_argument("--part", action="append", choices=PARTS)
+    parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
+    options = parser.parse_args()
+    for name in options.part or PARTS:
+        PARTS[name](options.data, options.seeds)

@@ -79,7 +79,7 @@ def fitted(tmp_path_factory):
     settings = sets("interpreter.kind=maps", "interpreter.attributes=6", "train.min_steps=200", "train.min_images=0")
     settings += sets("data.mean=[0,0,0]", "data.std=[1,1,1]")
     done = flint("posthoc", *model, "--data", root / "data", *settings, "--out", root / "run", "--device", "cpu")
-    assert done.err.count("black.png") == 2
+    assert all(f"{split}/red/black.png" in done.err for split in ("train", "test"))
     return root
 
 

@@ -46,4 +46,4 @@ def test_format_1_can_be_audited_and_sliced():
     shutil.copytree(STORED / "format-1", "runs/old")
     assert flint("audit", "--no-pairs", "--trials", 10, "--json").json["evidence"][0]["images"] > 0
     assert flint("slices", "--json").json["mistakes"] > 0
-    assert flint("explain", EXAMPLE, "--against", "bag", "--no-pictures", "--json").json["against"]["present"]
+    assert flint("explain", EXAMPLE, "--against", "sandal", "--no-pictures", "--json").json["against"]["present"]

@@ -7,6 +7,7 @@ import torch
 import torch.nn.functional as F
 
 from flint_cli.engine.kinds.frames import frame_masks, has_frame
+from flint_cli.engine.kinds.ground import is_empty, is_plain, shared_ground
 from flint_cli.engine.kinds.look_search import find_looks
 from flint_cli.engine.kinds.looks import blurred
 from flint_cli.engine.kinds.sorting import LEAST_REPETITION, LEAST_REPETITION_IN_PLACE
@@ -96,3 +97,12 @@ def test_a_blue_sky_is_no_tint():
     pixels = scenes(120)
     pixels[40:80, :, :56] = torch.tensor([0.3, 0.5, 0.9]).view(3, 1, 1)
     assert looks_in(pixels) == []
+
+
+def test_a_ground_that_all_images_share_is_empty_and_a_coloured_one_is_not():
+    drawings = F.pad(scenes(8)[:, :, :24, :24], [20] * 4)
+    outside = F.pad(torch.zeros(8, 4, 4), [2] * 4, value=1)
+    assert is_empty(drawings, outside, shared_ground(drawings))
+    assert not is_empty(drawings, F.pad(torch.ones(8, 2, 2), [3] * 4), shared_ground(drawings))
+    assert shared_ground(drawings.where(drawings > 0, torch.rand(8, 3, 1, 1))) is None
+    assert not is_plain(scenes(8) + 0.02 * torch.randn(8, 3, 64, 64))

@@ -67,8 +67,8 @@ def test_hiding_the_square_and_pasting_it():
     pair = make_tester([0, 1] * 12).test(1, 0, trials=12)
     assert pair.drop == pytest.approx(SURE - (1 - SURE))
     assert (pair.flip, pair.flip_control, pair.share, pair.trials) == (1, 0, 1, 12)
-    # The map is over a quarter of its peak in 24 pixels of the corner's 5 x 5, and a margin of 3 makes 63 of them.
-    assert pair.area == pytest.approx(63 / 400)
+    # The map is over a quarter of its peak in the corner's 5 x 5 pixels but for 3, and the margin adds 3 to each side.
+    assert pair.area == pytest.approx((8 * 8 - 3) / 400)
     assert pair.drop_random < pair.drop / 2
 
 

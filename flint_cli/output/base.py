@@ -71,11 +71,17 @@ class DictOutput(dict[str, Any], Output):
         return dict, (dict(self),)
 
 
-def named(run: Run, attribute: int) -> Json:
+def name_keys(run: Run, attribute: int) -> Json:
     """The keys that say which attribute is meant."""
     keys: Json = {"attribute": attribute, "name": run.names.get(attribute)}
     if run.suggestions:
         keys["suggested"] = run.suggestions.get(attribute)
+    return keys
+
+
+def named(run: Run, attribute: int) -> Json:
+    """Those, and in a run that has counterweights, whether it is one."""
+    keys = name_keys(run, attribute)
     if run.counterweights:
         keys["counterweight"] = attribute in run.counterweights
     return keys

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from flint_cli.engine.names import NameList, list_names
 from flint_cli.engine.suggest import Search, Suggested
-from flint_cli.output.base import Output, named, named_columns, write_rows
+from flint_cli.output.base import Output, name_keys, named, named_columns, write_rows
 from flint_cli.support.files import Json
 
 
@@ -16,10 +16,10 @@ class NamesOutput(NameList, Output):
         return listed | {key: numbers for key, numbers in changes.items() if numbers is not None}
 
     def rows(self) -> list[Json]:
-        return [named(self.run, attribute) for attribute in self.names]
+        return [name_keys(self.run, attribute) for attribute in self.names]
 
     def write(self, folder: Path) -> Json:
-        return {"csv": write_rows(folder / "names.csv", named_columns(self.run, ("attribute", "name")), self.rows())}
+        return {"csv": write_rows(folder / "names.csv", list(name_keys(self.run, 0)), self.rows())}
 
 
 class SuggestedOutput(Suggested, Output):

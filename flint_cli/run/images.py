@@ -12,7 +12,7 @@ from flint_cli.data.sources import label_source, read_source, split_source
 from flint_cli.run.format import SEEN
 from flint_cli.run.run import Run
 from flint_cli.support.errors import InputError
-from flint_cli.support.progress import log
+from flint_cli.support.progress import hushed, log
 from flint_cli.support.tensor_files import read_tensors
 
 
@@ -70,7 +70,8 @@ def training_images(run: Run, choice: DataChoice) -> ImageSet | None:
     for data in [None] if choice.data is None else [None, choice.data]:
         try:
             settings = run.recipe.data.model_copy(update={"memory_mb": 0})
-            source = label_source(_source(run, DataChoice(data), settings), run.classes, run.recipe)
+            with hushed():
+                source = label_source(_source(run, DataChoice(data), settings), run.classes, run.recipe)
             samples = split_source(source, settings, run.recipe.seed).train
             images = ImageSet(samples, run.preprocessing, settings, run.device)
             images = images.checked("Reading images") if settings.skip_bad else images

@@ -1,7 +1,8 @@
 """Progress and messages from library code, silent until the command line listens."""
 
 import logging
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from typing import Any, TypeVar
 
 T = TypeVar("T")
@@ -19,3 +20,14 @@ def set_tracker(tracker: Tracker | None) -> None:
 def track(steps: Iterable[T], description: str, total: int) -> Iterable[T]:
     """Pass `steps` through, showing progress if anyone listens."""
     return _tracker(steps, description, total) if _tracker else steps
+
+
+@contextmanager
+def hushed() -> Iterator[None]:
+    """Say nothing of work that the user has heard about already."""
+    level = log.level
+    log.setLevel(logging.ERROR)
+    try:
+        yield
+    finally:
+        log.setLevel(level)

@@ -8,6 +8,7 @@ from torch import Tensor
 from flint_cli.data.samples import sample_indices
 from flint_cli.engine.kinds import templates
 from flint_cli.engine.kinds.frames import has_frame
+from flint_cli.engine.kinds.ground import is_empty, is_plain, shared_ground
 from flint_cli.engine.kinds.surroundings import edge_density, is_surroundings
 from flint_cli.engine.pool import Pool
 from flint_cli.run.run import Run
@@ -22,6 +23,8 @@ FEWEST_IMAGES = 6
 # Parts of real things repeat by up to about 0.45 once aligned, and 0.15 in place.
 LEAST_REPETITION = 0.55
 LEAST_REPETITION_IN_PLACE = 0.28
+# Outlines against a plain ground agree far more, and so does a mark there.
+PLAIN_GROUND_ADDS = 0.22
 
 
 class Sorter:
@@ -32,6 +35,8 @@ class Sorter:
         self.present = pool.readout.activations > presence_levels(pool.readout.activations)
         pixels = pool.pixels(torch.from_numpy(sample_indices(len(pool), ORDINARY_IMAGES, 0)))
         self.frames_are_usual = bool(has_frame(pixels).float().mean() > 0.6)
+        self.margin = PLAIN_GROUND_ADDS if is_plain(pixels) else 0
+        self.ground = shared_ground(pixels)
         # The marks found so far that are part of a frame.
         self.frames: list[int] = []
 
@@ -48,8 +53,10 @@ class Sorter:
         cells = self.readout.cells([attribute], strongest)
         if self._is_frame(pixels, cells):
             self.frames.append(attribute)
-        if attribute in self.frames or _repeats(pixels, cells):
+        if attribute in self.frames or self._repeats(pixels, cells):
             return "mark"
+        if self.ground is not None and is_empty(pixels, cells, self.ground):
+            return "object"
         return "context" if is_surroundings(self.readout.cells([attribute], having[:SHAPE_IMAGES])) else "object"
 
     def _having(self, attribute: int) -> Tensor:
@@ -60,8 +67,7 @@ class Sorter:
     def _is_frame(self, pixels: Tensor, cells: Tensor) -> bool:
         return not self.frames_are_usual and edge_density(cells) > 1 and bool(has_frame(pixels).float().mean() >= 0.75)
 
-
-def _repeats(pixels: Tensor, cells: Tensor) -> bool:
-    if templates.repetition_in_place(pixels, cells) >= LEAST_REPETITION_IN_PLACE:
-        return True
-    return templates.repetition(pixels, cells) >= LEAST_REPETITION
+    def _repeats(self, pixels: Tensor, cells: Tensor) -> bool:
+        if templates.repetition_in_place(pixels, cells) >= LEAST_REPETITION_IN_PLACE + self.margin:
+            return True
+        return templates.repetition(pixels, cells) >= LEAST_REPETITION + self.margin

@@ -54,7 +54,7 @@ def _beyond_the_rest(edges: Tensor, heat: Tensor, places: Tensor, half: int, mar
     firing = _crops((heat > 0).float(), places, half).mean(0)[0]
     inside = _strongest(_agreement(_crops(edges, places, half)) * (2 * firing).clamp_max(1))
     around = _elsewhere(_crops(edges, places, max(edges.shape[2:]) // 2 + half), half + margin)
-    return (inside - around) / max(1 - around, 0.05)
+    return (inside - around) / max(1 - around, 0.15)
 
 
 def _shrunk(pixels: Tensor) -> Tensor:
@@ -119,4 +119,6 @@ def _elsewhere(edges: Tensor, reach: int) -> float:
     outside = torch.ones(edges.shape[2:])
     outside[middle - reach : middle + reach + 1, middle - reach : middle + reach + 1] = 0
     strength = edges.square().sum(1).mean(0)
-    return max(float((_agreement(edges).sum(0) * outside).sum() / (strength * outside).sum().clamp_min(1e-6)), 0)
+    # Firm edges count most, or noise in flat parts would hide that the images are copies of each other.
+    weights = outside * strength**4
+    return max(float((_agreement(edges).sum(0) * weights).sum() / (strength * weights).sum().clamp_min(1e-6)), 0)
