@@ -12,7 +12,7 @@ from flint_cli.engine.kinds.look_search import find_looks
 from flint_cli.engine.kinds.looks import blurred
 from flint_cli.engine.kinds.sorting import LEAST_REPETITION, LEAST_REPETITION_IN_PLACE
 from flint_cli.engine.kinds.surroundings import is_surroundings
-from flint_cli.engine.kinds.templates import repetition, repetition_in_place
+from flint_cli.engine.kinds.templates import originals, repetition, repetition_in_place
 
 
 def scenes(count):
@@ -43,14 +43,14 @@ def test_a_mark_in_one_place_repeats_in_place():
     assert found[0] > LEAST_REPETITION_IN_PLACE > found[1]
 
 
-def test_a_horizon_and_a_part_of_images_that_are_all_alike_are_no_marks():
+def test_a_horizon_is_no_mark_and_copies_of_an_image_count_once():
     cells = torch.zeros(16, 8, 8)
     cells[:, 3:5, 3:5] = 1
     horizon = 0.2 * scenes(16)
     horizon[:, :, :32] += 0.7
-    alike = scenes(1) + 0.02 * torch.randn(16, 3, 64, 64)
-    for pixels in (horizon, alike):
-        assert repetition(pixels, cells) < LEAST_REPETITION
+    assert repetition(horizon, cells) < LEAST_REPETITION
+    copies = scenes(2).repeat(2, 1, 1, 1) + 0.02 * torch.randn(4, 3, 64, 64)
+    assert originals(copies).tolist() == [True, True, False, False]
 
 
 @pytest.mark.parametrize("corner", [(4, 4), (0, 0), (8, 3)])

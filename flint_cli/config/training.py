@@ -9,7 +9,7 @@ from flint_cli.config.fields import MAX_ATTRIBUTES, Count, Index, Layout, NameLi
 
 class Interpreter(Section):
     kind: Literal["maps", "class-maps", "dense"] | None = None
-    """The attribute network; `dense` is the paper's. Default: `maps`, or `class-maps` for post-hoc with a CNN and few images."""
+    """The attribute network; `dense` is the paper's. Default: `maps`, or `class-maps` post-hoc on a small set."""
     attributes: Annotated[int, Field(ge=2, le=MAX_ATTRIBUTES)] | None = None
     """J. Default: what `start: clusters` finds; else 3 per class (2 beyond 50 classes), and at least 12."""
     start: Literal["dealt", "clusters"] = "dealt"

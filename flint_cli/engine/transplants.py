@@ -11,6 +11,7 @@ from flint_cli.engine.concepts import Concept, Concepts
 from flint_cli.engine.kinds.frames import frame_masks
 from flint_cli.engine.pool import Pool
 from flint_cli.interpreter.regions import enlarge, region
+from flint_cli.support.pooling import average_pool
 
 # No figure is given from fewer images than this.
 FEWEST_IMAGES = 10
@@ -129,7 +130,7 @@ class Experiment:
     def _controls(self, donors: Tensor, masks: Tensor) -> Tensor:
         """For each mask, the image that has least of the concept under it, and about as much subject as the donor."""
         readout = self.source.readout
-        under = torch.nn.functional.interpolate(masks.float(), readout.winners.shape[1:], mode="area").flatten(1)
+        under = average_pool(masks.float(), (readout.winners.shape[1], readout.winners.shape[2])).flatten(1)
         under = under / under.sum(1, keepdim=True).clamp_min(1e-6)
 
         def covered(attributes: list[int], rows: Tensor) -> Tensor:

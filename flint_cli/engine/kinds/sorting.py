@@ -68,6 +68,11 @@ class Sorter:
         return not self.frames_are_usual and edge_density(cells) > 1 and bool(has_frame(pixels).float().mean() >= 0.75)
 
     def _repeats(self, pixels: Tensor, cells: Tensor) -> bool:
+        kept = templates.originals(pixels)
+        if int(kept.sum()) < FEWEST_IMAGES:
+            return False
+        pixels = pixels[kept]
+        cells = cells[kept]
         if templates.repetition_in_place(pixels, cells) >= LEAST_REPETITION_IN_PLACE + self.margin:
             return True
         return templates.repetition(pixels, cells) >= LEAST_REPETITION + self.margin

@@ -17,6 +17,14 @@ WINDOW = 0.125
 SLIDE = 0.125
 # Differences between pixels far under this are noise, and have no direction.
 FAINT_EDGE = 0.03
+# Images whose pixels differ by less on average are copies, such as a video's frames.
+COPY_WITHIN = 0.03
+
+
+def originals(pixels: Tensor) -> Tensor:
+    """Which images (N, C, H, W) are no copy of an earlier one, as (N,). Everything in a copy repeats."""
+    flat = _shrunk(pixels.cpu()).flatten(1)
+    return ~(torch.cdist(flat, flat, p=1) < COPY_WITHIN * flat.shape[1]).tril(-1).any(1)
 
 
 def repetition(pixels: Tensor, cells: Tensor) -> float:
@@ -119,6 +127,6 @@ def _elsewhere(edges: Tensor, reach: int) -> float:
     outside = torch.ones(edges.shape[2:])
     outside[middle - reach : middle + reach + 1, middle - reach : middle + reach + 1] = 0
     strength = edges.square().sum(1).mean(0)
-    # Firm edges count most, or noise in flat parts would hide that the images are copies of each other.
+    # Firm edges count most, or noise in flat parts would hide how alike the images are.
     weights = outside * strength**4
     return max(float((_agreement(edges).sum(0) * weights).sum() / (strength * weights).sum().clamp_min(1e-6)), 0)
