@@ -129,7 +129,7 @@ def main():
     tune_process()
     torch.manual_seed(0)
     run = flint_cli.open_run(RUN, device="cpu")
-    train, test = (open_images(run, DataChoice(), split)[0] for split in ("train", "test"))
+    train, test = (open_images(run, DataChoice(), split) for split in ("train", "test"))
     methods = {"flint": flint_map, "Grad-CAM": grad_cam}
     saliency(run, test.subset(sample_indices(len(test), options.images, 0)), methods)
     few = test.subset(sample_indices(len(test), options.lime_images, 0))

@@ -22,6 +22,8 @@ PLANTED_CLASSES = 4
 # A pretrained net tells Imagenette's classes apart at once, and then has no need of a mark. So the marked photos come
 # from a careless source: for every five that show the class, one shows another.
 STRAYS = 0.2
+# These cases train for four epochs, and the others for two.
+LONGER = (16, 19)
 FROZEN = ("conv1", "bn1", "layer1", "layer2")
 # A mark, and the share of one class that has it.
 PLANTED = [
@@ -191,7 +193,7 @@ class Case:
         name = folder.name + ("-retrained" if retrained else "")
         classifier = Classifier(name, ROOT / f"{name}.pt", folder, PLANTED_SIDE)
         seed = self.number % 3 + (100 if retrained else 0)
-        return fine_tune(classifier, folder / "train", seed, 2, FROZEN, rate=3e-3)
+        return fine_tune(classifier, folder / "train", seed, 4 if self.number in LONGER else 2, FROZEN, rate=3e-3)
 
     def true_effect(self, net):
         """How many more of the other classes' test photos `net` gives the marked class once they have the mark."""

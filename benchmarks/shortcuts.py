@@ -59,7 +59,7 @@ def score_waterbirds(data, seeds):
         aucs = [roc_auc_score(is_usual[labels == c], level[labels == c]) for c in (0, 1)]
         sliced = result("slices", run)
         worst = sliced["slices"][0]
-        groups = {Path(row["file"]).name: (Path(row["file"]).parent.name, row["background"]) for row in rows}
+        groups = {Path(row["file"]).name: (row["class"], row["background"]) for row in rows}
         with Path(sliced["members"]).open(encoding="utf-8-sig") as file:
             members = Counter(groups[Path(row["image"]).name] for row in csv.DictReader(file) if row["slice"] == "1")
         rare = (worst["class"], "land" if worst["class"] == "waterbird" else "water")

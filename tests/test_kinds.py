@@ -7,7 +7,7 @@ import torch
 import torch.nn.functional as F
 
 from flint_cli.engine.kinds.frames import frame_masks, has_frame
-from flint_cli.engine.kinds.ground import is_empty, is_plain, shared_ground
+from flint_cli.engine.kinds.ground import has_one_ground, is_plain
 from flint_cli.engine.kinds.look_search import find_looks
 from flint_cli.engine.kinds.looks import blurred
 from flint_cli.engine.kinds.sorting import LEAST_REPETITION, LEAST_REPETITION_IN_PLACE
@@ -99,10 +99,8 @@ def test_a_blue_sky_is_no_tint():
     assert looks_in(pixels) == []
 
 
-def test_a_ground_that_all_images_share_is_empty_and_a_coloured_one_is_not():
+def test_a_ground_that_all_images_share_is_told_from_a_coloured_one():
     drawings = F.pad(scenes(8)[:, :, :24, :24], [20] * 4)
-    outside = F.pad(torch.zeros(8, 4, 4), [2] * 4, value=1)
-    assert is_empty(drawings, outside, shared_ground(drawings))
-    assert not is_empty(drawings, F.pad(torch.ones(8, 2, 2), [3] * 4), shared_ground(drawings))
-    assert shared_ground(drawings.where(drawings > 0, torch.rand(8, 3, 1, 1))) is None
+    assert has_one_ground(drawings)
+    assert not has_one_ground(drawings.where(drawings > 0, torch.rand(8, 3, 1, 1)))
     assert not is_plain(scenes(8) + 0.02 * torch.randn(8, 3, 64, 64))

@@ -3,8 +3,6 @@
 import torch
 from torch import Tensor
 
-from flint_cli.interpreter.regions import enlarge
-
 # Photos have about a tenth of their pixels as flat as this, and a plain ground over PLAIN_SHARE.
 FLAT_WITHIN = 0.004
 PLAIN_SHARE = 0.3
@@ -18,19 +16,10 @@ def is_plain(pixels: Tensor) -> bool:
     return bool((torch.maximum(across, down) < FLAT_WITHIN).float().mean() > PLAIN_SHARE)
 
 
-def shared_ground(pixels: Tensor) -> Tensor | None:
-    """The colour (C, 1, 1) of the ground of images (N, C, H, W), if nearly all have the same one."""
+def has_one_ground(pixels: Tensor) -> bool:
+    """Whether nearly all images (N, C, H, W) have a plain ground of the same colour. They have no surroundings."""
     corners = pixels[:, :, [0, 0, -1, -1], [0, -1, 0, -1]]
     colour = corners.transpose(0, 1).flatten(1).median(1).values.view(-1, 1, 1)
-    has_it = _is_colour(pixels, colour).flatten(1).float().mean(1) > 0.1
-    return colour if is_plain(pixels) and has_it.float().mean() > 0.9 else None
-
-
-def is_empty(pixels: Tensor, cells: Tensor, ground: Tensor) -> bool:
-    """Whether `cells` (N, h, w) lie mostly on that `ground` of images (N, C, H, W). It shows only an outline."""
-    weights = enlarge(cells, pixels.shape[2:]).to(pixels.device)
-    return bool((weights * _is_colour(pixels, ground)).sum() > 0.4 * weights.sum())
-
-
-def _is_colour(pixels: Tensor, colour: Tensor) -> Tensor:
-    return (pixels - colour).abs().amax(1, keepdim=True) < SAME_COLOUR
+    is_ground = (pixels - colour).abs().amax(1) < SAME_COLOUR
+    has_it = is_ground.flatten(1).float().mean(1) > 0.1
+    return is_plain(pixels) and bool(has_it.float().mean() > 0.9)

@@ -8,7 +8,7 @@ from torch import Tensor
 from flint_cli.data.samples import sample_indices
 from flint_cli.engine.kinds import templates
 from flint_cli.engine.kinds.frames import has_frame
-from flint_cli.engine.kinds.ground import is_empty, is_plain, shared_ground
+from flint_cli.engine.kinds.ground import has_one_ground, is_plain
 from flint_cli.engine.kinds.surroundings import edge_density, is_surroundings
 from flint_cli.engine.pool import Pool
 from flint_cli.run.run import Run
@@ -36,7 +36,7 @@ class Sorter:
         pixels = pool.pixels(torch.from_numpy(sample_indices(len(pool), ORDINARY_IMAGES, 0)))
         self.frames_are_usual = bool(has_frame(pixels).float().mean() > 0.6)
         self.margin = PLAIN_GROUND_ADDS if is_plain(pixels) else 0
-        self.ground = shared_ground(pixels)
+        self.has_one_ground = has_one_ground(pixels)
         # The marks found so far that are part of a frame.
         self.frames: list[int] = []
 
@@ -55,7 +55,7 @@ class Sorter:
             self.frames.append(attribute)
         if attribute in self.frames or self._repeats(pixels, cells):
             return "mark"
-        if self.ground is not None and is_empty(pixels, cells, self.ground):
+        if self.has_one_ground:
             return "object"
         return "context" if is_surroundings(self.readout.cells([attribute], having[:SHAPE_IMAGES])) else "object"
 
