@@ -4,11 +4,12 @@ import math
 
 from torch import Tensor
 
-from flint_cli.run.repair import Change, Figure, SliceChange, SliceFigure
+from flint_cli.engine.pool import Pool
+from flint_cli.run.repair import Change, ChangedImage, Figure, SliceChange, SliceFigure
 from flint_cli.support.statistics import Z_95, wilson_interval
 
 # A smaller slice is shown, but its accuracy is too unsure to be called the worst.
-LEAST_IMAGES = 10
+LEAST_IMAGES = 20
 
 
 def figure(hits: Tensor) -> Figure:
@@ -58,3 +59,20 @@ def worst_slices(changes: list[SliceChange]) -> tuple[SliceFigure, SliceFigure] 
     before = min(sure, key=lambda change: change.before.value)
     after = min(sure, key=lambda change: change.after.value)
     return SliceFigure(slice=before.slice, **dict(before.before)), SliceFigure(slice=after.slice, **dict(after.after))
+
+
+def changed_images(before: Pool, after: Tensor, classes: list[str]) -> list[ChangedImage]:
+    """The pool's images that are right either in it or by the classes `after` (N,), but not in both."""
+    readout = before.readout
+    is_right = after == readout.labels
+    return [
+        ChangedImage(
+            image=before.name(row),
+            index=int(readout.indices[row]),
+            class_name=classes[readout.labels[row]],
+            before=classes[readout.predicted[row]],
+            after=classes[after[row]],
+            mended=bool(is_right[row]),
+        )
+        for row in (is_right != (readout.predicted == readout.labels)).nonzero()[:, 0].tolist()
+    ]

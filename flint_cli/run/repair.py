@@ -54,15 +54,20 @@ class Shortcut(Record):
 
 
 class EffectChange(Shortcut):
-    """The share of other classes' images that the shortcut wins for the class. None is not measured."""
+    """The share of other classes' images that the shortcut wins for the class. None is not measured.
+
+    `interval` is that of the change, and `control` the same for regions that lack the shortcut.
+    """
 
     class_name: str
-    before: Figure | None
-    after: Figure | None
+    before: Figure | None = None
+    after: Figure | None = None
+    interval: list[float] | None = None
+    control: Change | None = None
 
     @property
     def fell(self) -> bool:
-        return self.before is not None and self.after is not None and self.after.interval[1] < self.before.interval[0]
+        return self.interval is not None and self.interval[1] < 0
 
 
 class Remaining(Shortcut):
@@ -70,6 +75,17 @@ class Remaining(Shortcut):
 
     class_name: str
     effect: Figure
+
+
+class ChangedImage(Record):
+    """An image, at `index` in its set, that was `mended` or else broken. `before` and `after` are the answers."""
+
+    image: str
+    index: int
+    class_name: str
+    before: str
+    after: str
+    mended: bool
 
 
 class Standing(Record):
@@ -84,6 +100,7 @@ class RepairRecord(Record):
     """`original` is the folder of the run that was repaired, whose attributes `removed` and `effects` name.
 
     `verdict` says in a sentence or two whether it `helped`. `slices` are worst first, as they were before.
+    `moved` says that one of the `remaining` is as strong as what was removed. `changed` are of the run's test images.
     """
 
     helped: bool
@@ -97,8 +114,10 @@ class RepairRecord(Record):
     broken: int
     slices: list[SliceChange]
     effects: list[EffectChange]
+    moved: bool = False
     remaining: list[Remaining]
     notes: list[str]
+    changed: list[ChangedImage] = []
 
 
 def read_repair(folder: Path) -> RepairRecord | None:

@@ -1,0 +1,86 @@
+"""Repairing a classifier, and comparing two."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from flint_cli.api.arguments import Data, data_choice, images_of, listed
+from flint_cli.config.repair import tuning_from
+from flint_cli.engine import compare as compare_engine
+from flint_cli.engine.repair import export as export_engine
+from flint_cli.engine.repair import repair as repair_engine
+from flint_cli.engine.repair.request import RepairOptions
+from flint_cli.output.compare import ComparisonOutput
+from flint_cli.output.repair import ExportOutput, RepairOutput
+from flint_cli.run.folders import folder_for_training
+from flint_cli.run.run import Run
+
+Attributes = str | int | Sequence[str | int]
+
+
+def repair(
+    run: Run,
+    data: Data | None = None,
+    *,
+    attributes: Attributes = (),
+    auto: bool = False,
+    out: str | Path | None = None,
+    method: str = "tune",
+    groups: str | Path | None = None,
+    validation: Data | None = None,
+    layer: str | None = None,
+    steps: int | None = None,
+    rate: float | None = None,
+    seed: int = 0,
+    settings: Mapping[str, object] | None = None,
+    resume: bool = False,
+    skip_bad: bool = False,
+) -> RepairOutput:
+    """Remove `attributes`, or with `auto` the audit's shortcuts, from a copy of the classifier.
+
+    The result's `run` is the repaired model's, and `record.helped` the verdict. Both are None if nothing was found.
+    """
+    options = RepairOptions(
+        attributes=listed(attributes),
+        auto=auto,
+        data=data_choice(run, data, None, skip_bad),
+        validation=None if validation is None else data_choice(run, validation, None, skip_bad),
+        groups=Path(groups) if groups else None,
+        tuning=tuning_from(method=method, layer=layer, steps=steps, rate=rate, seed=seed),
+        settings=settings or {},
+        resume=resume,
+    )
+    folder = folder_for_training(Path(out) if out else None, "repaired", resume)
+    result = RepairOutput.of(repair_engine.repair(run, folder, options))
+    result.save(folder)
+    return result
+
+
+def repair_export(
+    run: Run,
+    data: Data | None = None,
+    *,
+    attributes: Attributes = (),
+    auto: bool = False,
+    groups: str | Path | None = None,
+    skip_bad: bool = False,
+) -> ExportOutput:
+    """Each training image's group, sample weight and mask, as `flint repair --export` finds them."""
+    choice = data_choice(run, data, None, skip_bad)
+    options = RepairOptions(listed(attributes), auto, choice, groups=Path(groups) if groups else None)
+    return ExportOutput.of(export_engine.export(run, options))
+
+
+def compare(
+    old: Run,
+    new: Run,
+    data: Data | None = None,
+    *,
+    split: str | None = None,
+    require: str | Sequence[str] = (),
+    groups: str | Path | None = None,
+    findings: bool = True,
+    skip_bad: bool = False,
+) -> ComparisonOutput:
+    """What changed from `old` to `new`, on the same images: `data`, or else the test images of `new`."""
+    options = compare_engine.CompareOptions(old, listed(require), Path(groups) if groups else None, findings)
+    return ComparisonOutput.of(compare_engine.compare(new, images_of(new, data, split, skip_bad, "test"), options))

@@ -1,0 +1,50 @@
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from flint_cli.cli import options
+from flint_cli.cli.session import finish_gated, open_run, session
+from flint_cli.support.progress import log
+
+
+def compare(
+    old: Annotated[Path, Argument(help="The earlier run.")],
+    new: Annotated[Path, Argument(help="The later run, whose test images are used unless --data gives others.")],
+    require: options.Require = None,
+    summary: options.Summary = None,
+    groups: Annotated[Path | None, Option("--groups", help="A table of image and group, to compare by.")] = None,
+    no_findings: Annotated[bool, Option("--no-findings", help="Audit neither run; faster.")] = False,
+    data: options.Data = None,
+    split: options.Split = None,
+    skip_bad: options.SkipBad = False,
+    out: options.Out = None,
+    model: options.ModelCode = None,
+    trust_code: options.Trust = False,
+    device: options.Device = "auto",
+    as_json: options.Json = False,
+    quiet: options.Quiet = False,
+) -> None:
+    """Show what changed between two runs' classifiers, on the same images, and gate on it.
+
+    Example: `flint compare runs/old runs/repaired --require 'accuracy_change>=-0.01'`
+    """
+    with session(quiet, as_json) as console:
+        earlier, later = (open_run(path, device, model, trust_code) for path in (old, new))
+        from flint_cli.engine import compare as engine
+        from flint_cli.output.changes import CHANGE_HEADINGS
+        from flint_cli.output.compare import ComparisonOutput
+        from flint_cli.run.images import DataChoice, open_images
+
+        images = open_images(later, DataChoice(data, split, skip_bad), "test")
+        chosen = engine.CompareOptions(earlier, require or [], groups, not no_findings)
+        result = ComparisonOutput.of(engine.compare(later, images, chosen))
+        saved = result.save(out or later.path / "compare")
+        for warning in result.warnings:
+            log.warning(warning)
+        if not as_json:
+            console.table(CHANGE_HEADINGS, result.change_rows())
+            for line in result.lines():
+                console.line(line)
+            console.line(f"Wrote the mended and broken images to {saved['csv']}")
+        finish_gated(console, saved, result.gates, result.markdown(), summary)

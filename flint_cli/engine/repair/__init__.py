@@ -1,0 +1,1 @@
+"""Taking shortcuts out of a classifier: a module for each stage."""

@@ -1,0 +1,98 @@
+"""Finding a plan's shortcuts in any images, from the run's maps, and sorting the images into groups by them."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from flint_cli.data.groups import read_groups
+from flint_cli.data.imageset import ImageSet
+from flint_cli.data.samples import Samples
+from flint_cli.engine.pool import Pool
+from flint_cli.engine.repair.plan import Plan, Target
+from flint_cli.interpreter.regions import region
+from flint_cli.run.readout import Readout
+from flint_cli.run.run import Run
+from flint_cli.support.statistics import presence_levels
+from flint_cli.training.repair.located import Context, Located, Mark, group_shares
+from flint_cli.training.repair.logistic import fit_classes
+
+
+class Locator:
+    """It learns from the `training` images what counts as having a mark, and which surroundings go with each class.
+
+    `given` has the user's groups by image name. They take the place of inferred ones.
+    """
+
+    def __init__(self, run: Run, plan: Plan, training: Readout, given: Mapping[str, str]):
+        self.classes = run.classes
+        self.given = given
+        self.marks = [target for target in plan.targets if target.kind != "context"]
+        self.levels = [presence_levels(training.level(mark.attributes)[:, None]) for mark in self.marks]
+        self.unwanted = [j for target in plan.targets if target.kind == "context" for j in target.attributes]
+        self.surroundings = plan.concepts.of_kind("context")
+        if self.unwanted:
+            self.place_of = fit_classes(self._scenery(training), training.labels, len(run.classes))
+
+    def locate(self, pool: Pool) -> Located:
+        readout = pool.readout
+        marks = [_mark(readout, target, level) for target, level in zip(self.marks, self.levels, strict=True)]
+        context = self._context(readout) if self.unwanted else None
+        names = self._group_names(pool, context, marks)
+        numbers = {name: number for number, name in enumerate(sorted(set(names)))}
+        groups = torch.tensor([numbers[name] for name in names])
+        # Without its surroundings an image is harder, and the largest class would inherit every doubtful one.
+        shares = group_shares(groups, readout.labels, even_classes=context is not None)
+        return Located(pool.images.subset(readout.indices.numpy()), context, marks, groups, list(numbers), shares)
+
+    def _context(self, readout: Readout) -> Context:
+        return Context(
+            surroundings=_won_by(readout, self.surroundings),
+            unwanted=_won_by(readout, self.unwanted),
+            places=self.place_of(self._scenery(readout)),
+        )
+
+    def _scenery(self, readout: Readout) -> Tensor:
+        """What each image's surroundings are made of (N, attributes). Their size would give away the subject's."""
+        areas = torch.stack([(readout.winners == j).sum((1, 2)) for j in self.surroundings], 1)
+        return F.normalize(areas.float(), p=1).sqrt()
+
+    def _group_names(self, pool: Pool, context: Context | None, marks: list[Mark]) -> list[str]:
+        labels = pool.readout.labels
+        columns = []
+        if context:
+            is_usual = (context.places == labels).tolist()
+            columns.append([f"in {'its usual' if usual else 'other'} surroundings" for usual in is_usual])
+        for target, mark in zip(self.marks, marks, strict=True):
+            columns.append([f"{'with' if present else 'without'} {target.name}" for present in mark.present.tolist()])
+        names = []
+        for row, label in enumerate(labels.tolist()):
+            given = self.given.get(pool.name(row))
+            words = f"in group {given}" if given else "; ".join(column[row] for column in columns)
+            names.append(f"{self.classes[label]} {words}")
+        return names
+
+
+def given_groups(table: Path | None, sets: list[ImageSet]) -> dict[str, str]:
+    """The table's group for each image that it lists, by name. One table may cover any of the `sets`."""
+    if table is None:
+        return {}
+    names = [images.samples.name(index) for images in sets for index in range(len(images))]
+    joined = Samples.of_files([Path(name) for name in names], None, Path(sets[0].samples.origin))
+    return {name: group for name, group in zip(names, read_groups(table, joined), strict=True) if group}
+
+
+def _mark(readout: Readout, target: Target, level: Tensor) -> Mark:
+    present = readout.level(target.attributes) > level
+    if target.look:
+        return Mark(present, look=target.look.apply)
+    strengths = readout.cells(target.attributes, torch.arange(len(readout)))
+    cells = region(strengths, strengths.shape[1:])[:, 0] & present.view(-1, 1, 1)
+    return Mark(cells.flatten(1).any(1), cells)
+
+
+def _won_by(readout: Readout, attributes: list[int]) -> Tensor:
+    """The cells (N, h, w) in which one of `attributes` is the strongest."""
+    return torch.isin(readout.winners.long(), torch.tensor(attributes))

@@ -1,0 +1,22 @@
+"""The repaired classifier's weights, as the user's own code takes them."""
+
+from flint_cli.classifiers.checkpoints import State
+from flint_cli.classifiers.predictor import Predictor
+from flint_cli.run.format import WEIGHTS
+from flint_cli.run.predictor import rebuild_classifier, rebuild_predictor
+from flint_cli.run.run import Run
+from flint_cli.support.tensor_files import read_tensors
+
+
+def copy_predictor(run: Run) -> Predictor:
+    """The run's classifier, built afresh, so that changing it leaves the run as it is."""
+    state = read_tensors(run.path / WEIGHTS)
+    return rebuild_predictor(run.path, run.manifest, state, run.source, run.trusted).to(run.device)
+
+
+def own_state(run: Run, predictor: Predictor) -> State:
+    """The weights of `predictor` in the types of the run's model as its source builds it. flint works in float32."""
+    net = rebuild_classifier(run.path, run.manifest, read_tensors(run.path / WEIGHTS), run.source, run.trusted).net
+    assert net is not None
+    tuned = predictor.net.state_dict()
+    return {key: tuned[key].to(own.dtype) for key, own in net.state_dict().items()}

@@ -1,0 +1,116 @@
+"""Batches in which the shortcuts say nothing about the class, and the classifier's answers on them."""
+
+from collections.abc import Iterator
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from flint_cli.training.repair.cut import Cut
+from flint_cli.training.repair.located import Context, Located, Mark, evening_weights
+from flint_cli.training.repair.swaps import fill_places, on_grid, pixel_masks, swap_cells, swap_pixels
+
+# A look cannot be taken off, so other classes get it as often as the one that has it most, within these bounds.
+LOOK_SHARES = (0.5, 0.9)
+
+
+class Swapper:
+    """It edits the images of `located` with parts of those of `source`, which is `located` unless that is held out.
+
+    Marks are moved as pixels. Surroundings are moved as cells of the cut layer, where the cut allows.
+    """
+
+    def __init__(self, cut: Cut, located: Located, source: Located):
+        self.cut = cut
+        self.located = located
+        self.source = source
+        self.labels = located.labels
+        self.weights = located.weights()
+        self.as_cells = cut.is_clean and cut.is_local
+
+    def draw(self, count: int, random: torch.Generator) -> Tensor:
+        return torch.multinomial(self.weights, count, replacement=True, generator=random)
+
+    def logits(self, indices: Tensor, random: torch.Generator) -> Tensor:
+        """Logits (N, C) for the images `indices` (N,), edited."""
+        cut = self.cut
+        if self.located.context is None or not self.as_cells:
+            return cut.predictor.logits(self.pixels(indices, random))
+        marked = self.located.marks
+        outputs = cut.front(self.pixels(indices, random)) if marked else cut.kept_front(self.located.images, indices)
+        masks, donors, places = self._new_surroundings(indices, random, cut.tap.grid)
+        donor_cells = cut.cells(cut.kept_front(self.source.images, donors))
+        return cut.rest(cut.with_cells(outputs, swap_cells(cut.cells(outputs), masks, donor_cells, places)))
+
+    def pixels(self, indices: Tensor, random: torch.Generator) -> Tensor:
+        """The images `indices` (N,) as (N, channels, H, W), with every edit that is made to pixels."""
+        pixels = self.located.images.pixels(indices)
+        if self.located.context and not self.as_cells:
+            masks, donors, places = self._new_surroundings(indices, random, self.located.context.unwanted.shape[1:])
+            pixels = swap_pixels(pixels, masks, self.source.images.pixels(donors), places)
+        for own, given in zip(self.located.marks, self.source.marks, strict=True):
+            if given.look:
+                pixels = self._spread_look(pixels, indices, own, given, random)
+            else:
+                pixels = self._toss_mark(pixels, own.subset(indices), given, random)
+        return pixels
+
+    @torch.no_grad()
+    def trials(self) -> Iterator[tuple[Tensor, Tensor]]:
+        """Indices (n,) and logits (n, C) of every image as it is, and then edited, the same way each time."""
+        random = torch.Generator().manual_seed(0)
+        chunks = self.located.images.chunks()
+        for indices in chunks:
+            yield indices, self.cut.logits(self.located.images, indices)
+        for indices in chunks:
+            yield indices, self.logits(indices, random)
+
+    def group_loss(self, indices: Tensor, logits: Tensor) -> float:
+        """The cross-entropy of `logits` (n, C) for the images `indices` (n,), with each group at its share."""
+        losses = F.cross_entropy(logits.cpu().double(), self.labels[indices], reduction="none")
+        return float((losses * self.weights[indices]).mean())
+
+    def _new_surroundings(
+        self, indices: Tensor, random: torch.Generator, grid: tuple[int, ...]
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        """The cells to replace (N, *grid), a donor (N,) for each image, and which of its cells to copy."""
+        own = self.located.context
+        given = self.source.context
+        assert own and given
+        donors = _draw(_donor_weights(given), len(indices), random)
+        places = fill_places(on_grid(given.surroundings[donors], grid), random)
+        return on_grid(own.unwanted[indices], grid), donors, places
+
+    def _toss_mark(self, pixels: Tensor, own: Mark, given: Mark, random: torch.Generator) -> Tensor:
+        """Give the mark to half of `pixels` (N, channels, H, W), whatever their class, and cover it in the rest.
+
+        Every image gets a patch, with the mark or without, so that a patch's edges say nothing either.
+        """
+        assert own.cells is not None and given.cells is not None
+        count = len(pixels)
+        bearers = _draw(given.present, count, random)
+        others = _draw(~given.present, count, random)
+        size = pixels.shape[2:]
+        carried = given.cells[bearers]
+        covered = torch.where(own.present.view(-1, 1, 1), own.cells, carried)
+        pixels = torch.where(pixel_masks(covered, size).to(pixels.device), self.source.images.pixels(others), pixels)
+        carried[torch.rand(count, generator=random) < 0.5] = False
+        return torch.where(pixel_masks(carried, size).to(pixels.device), self.source.images.pixels(bearers), pixels)
+
+    def _spread_look(self, pixels: Tensor, indices: Tensor, own: Mark, given: Mark, random: torch.Generator) -> Tensor:
+        """Give the look to those of `pixels` (N, channels, H, W) that bring every class to the same share of it."""
+        assert given.look
+        shares = self.labels.bincount(self.weights * own.present) / self.labels.bincount(self.weights).clamp_min(1e-12)
+        chances = (shares.max().clamp(*LOOK_SHARES) - shares) / (1 - shares).clamp_min(1e-12)
+        chosen = (torch.rand(len(pixels), generator=random) < chances[self.labels[indices]]) & ~own.present[indices]
+        return torch.where(chosen.view(-1, 1, 1, 1).to(pixels.device), given.look(pixels), pixels)
+
+
+def _draw(weights: Tensor, count: int, random: torch.Generator) -> Tensor:
+    """`count` indices by their `weights` (N,), or any if all are 0."""
+    return torch.multinomial(weights.double() + 1e-12, count, replacement=True, generator=random)
+
+
+def _donor_weights(context: Context) -> Tensor:
+    """Weights (N,) that show each class's surroundings about equally often, and favour images with much of them."""
+    return context.surroundings.double().mean((1, 2)) * evening_weights(context.places, context.places * 0)
