@@ -5,6 +5,7 @@ from flint_cli.api.check import check
 from flint_cli.api.layers import layers
 from flint_cli.api.names import carry_names, name
 from flint_cli.api.pages import report, survey_make, survey_score
+from flint_cli.api.repairs import compare, repair, repair_export
 from flint_cli.api.runs import fit, open_run, posthoc, recipes, train
 from flint_cli.run.run import Run
 
@@ -14,6 +15,7 @@ __all__ = [
     "audit",
     "carry_names",
     "check",
+    "compare",
     "evaluate",
     "explain",
     "fit",
@@ -24,6 +26,8 @@ __all__ = [
     "posthoc",
     "recipes",
     "relevance",
+    "repair",
+    "repair_export",
     "report",
     "slices",
     "survey_make",

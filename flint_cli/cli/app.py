@@ -9,6 +9,7 @@ from flint_cli.cli import (
     ampi,
     audit,
     check,
+    compare,
     evaluate,
     explain,
     layers,
@@ -17,6 +18,7 @@ from flint_cli.cli import (
     posthoc,
     recipes,
     relevance,
+    repair,
     report,
     slices,
     survey,
@@ -30,6 +32,7 @@ GROUPS = {
     "Train": (train.train, posthoc.posthoc, recipes.recipes, layers.layers),
     "Look": (explain.explain, report.report, relevance.relevance, mas.mas, ampi.ampi, tree.tree),
     "Check": (evaluate.evaluate, audit.audit, slices.slices, name.name),
+    "Repair": (repair.repair, compare.compare),
 }
 
 app = typer.Typer(

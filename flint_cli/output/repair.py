@@ -58,7 +58,12 @@ class ExportOutput(Export, Output):
 
     def to_dict(self) -> Json:
         removed = [target.model_dump(include={"name", "kind", "attributes"}) for target in self.targets]
-        return {"original": str(self.run.path), "verdict": self.verdict, "removed": removed, "images": len(self.samples)}
+        return {
+            "original": str(self.run.path),
+            "verdict": self.verdict,
+            "removed": removed,
+            "images": len(self.samples),
+        }
 
     def rows(self) -> list[Json]:
         return [sample.to_dict() for sample in self.samples]

@@ -69,7 +69,9 @@ def find_attributes(run: Run, given: Sequence[str | int]) -> list[int]:
         for attribute in found:
             run.check_attribute(attribute)
             if run.scan.dead[attribute]:
-                raise InputError(f"--attribute {text}: {run.label(attribute)} never fires, so there is nothing to remove.")
+                raise InputError(
+                    f"--attribute {text}: {run.label(attribute)} never fires, so there is nothing to remove."
+                )
         attributes += found
     return list(dict.fromkeys(attributes))
 

@@ -77,7 +77,7 @@ class Cut:
 
     @torch.no_grad()
     def _halves_agree(self, pixels: Tensor) -> bool:
-        """Whether the halves give the whole's logits for `pixels` (N, channels, H, W). A path round the cut spoils it."""
+        """Whether they give the whole's logits for `pixels` (N, channels, H, W). A path round the cut spoils it."""
         expected = self.predictor.logits(pixels)
         try:
             found = self.rest(self.front(pixels))

@@ -31,7 +31,7 @@ class Mark:
 
 @dataclass(frozen=True)
 class Context:
-    """Each image's `surroundings` (N, h, w), the `unwanted` cells among them, and the class that they speak for (N,)."""
+    """Each image's `surroundings` (N, h, w), the `unwanted` cells among them, and the class (N,) they speak for."""
 
     surroundings: Tensor
     unwanted: Tensor

@@ -1,0 +1,294 @@
+"""Repairs of Waterbirds' and the planted cases' classifiers, beside other methods on the same weights.
+
+It calls the stages of `flint repair` that make the weights, so that every row shares the frozen layers' outputs.
+Each row is measured once and kept. Times are CPU seconds.
+"""
+
+import argparse
+import json
+import time
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from common import OUTPUT, print_heading, print_row
+from photos import PLANTED_SIDE, Case, predict, read_folder, waterbirds, waterbirds_truth
+
+import flint_cli
+from flint_cli.config.repair import Tuning
+from flint_cli.engine.pool import open_pool
+from flint_cli.engine.repair.locating import Locator
+from flint_cli.engine.repair.plan import Plan
+from flint_cli.engine.repair.request import RepairOptions, Request
+from flint_cli.engine.repair.tuning import cut_at, mend, settled, swappers
+from flint_cli.engine.repair.weights import copy_predictor
+from flint_cli.run.images import DataChoice, open_images
+from flint_cli.support.devices import tune_process
+from flint_cli.training.repair.logistic import minimise
+
+FOLDER = OUTPUT / "repair"
+
+
+def kept(name, measure):
+    """What `measure()` gave the first time."""
+    path = FOLDER / f"{name}.json"
+    if not path.exists():
+        result = measure()
+        FOLDER.mkdir(parents=True, exist_ok=True)
+        path.write_text(json.dumps(result))
+    return json.loads(path.read_text())
+
+
+class Bench:
+    """A classifier's run, and a copy of the classifier to repair again and again."""
+
+    def __init__(self, classifier, attributes=()):
+        self.name = "-".join([classifier.name, *map(str, attributes)])
+        self.run = flint_cli.open_run(classifier.run(), device="cpu")
+        self.request = Request.of(self.run, RepairOptions(attributes, auto=not attributes))
+        self.training = open_pool(self.run, self.request.train)
+        self.cut = cut_at(settled(Tuning(), self.run).layer, self.run, copy_predictor(self.run), self.request.train)
+        self.net = self.cut.predictor.net
+
+    @cached_property
+    def plan(self):
+        return Plan.model_validate(kept(f"{self.name}-plan", lambda: self.request.plan(self.training).to_dict()))
+
+    @cached_property
+    def located(self):
+        return Locator(self.run, self.plan, self.training.readout, {}).locate(self.training)
+
+    def restore(self):
+        self.net.load_state_dict(self.run.model.predictor.net.state_dict())
+
+    def repair(self, located, **settings):
+        """Repair `net`, and return the seconds that it took."""
+        self.restore()
+        tuning = settled(Tuning(**settings), self.run)
+        started = time.process_time()
+        mend(*swappers(self.cut, located, None, tuning), tuning)
+        return time.process_time() - started
+
+
+class Waterbirds(Bench):
+    """Scored on `split`: `tuning` to choose settings, and `test` at the end."""
+
+    def __init__(self, data, split):
+        self.classifier = waterbirds(data, 0)
+        super().__init__(self.classifier)
+        self.split = split
+        self.truth = waterbirds_truth(data)
+        self.tuning = open_images(self.run, DataChoice(data / "waterbirds/tuning"), "test")
+        self.scored = self.tuning if split == "tuning" else self.request.test
+
+    def share_outputs(self, images):
+        """Have the cut hold its outputs for all of `images`, from a file after the first time."""
+        path = FOLDER / f"{self.name}-{images.fingerprint}.pt"
+        if not path.exists():
+            FOLDER.mkdir(parents=True, exist_ok=True)
+            torch.save(torch.cat([self.cut.kept_front(images, batch).half() for batch in images.chunks()]), path)
+        if any(name not in self.cut.kept for name in names(images)):
+            self.cut.kept |= dict(zip(names(images), torch.load(path).float(), strict=True))
+
+    def true_groups(self, images):
+        backgrounds = [self.truth[Path(name).name]["background"] for name in names(images)]
+        return 2 * images.labels + torch.tensor([background == "water" for background in backgrounds])
+
+    def score(self, predicted):
+        right = (predicted == self.scored.labels).double()
+        groups = self.true_groups(self.scored)
+        return {"accuracy": float(right.mean()), "groups": (groups.bincount(right) / groups.bincount()).tolist()}
+
+    @torch.no_grad()
+    def predictions(self):
+        self.share_outputs(self.scored)
+        return torch.cat([self.cut.logits(self.scored, batch).argmax(1) for batch in self.scored.chunks()])
+
+    def tuned(self, located, **settings):
+        seconds = self.repair(located, **settings)
+        return self.score(self.predictions()) | {"seconds": seconds}
+
+    @torch.no_grad()
+    def features(self, images):
+        """The original classifier's input (N, D) to its last layer."""
+        path = FOLDER / f"{self.name}-{images.fingerprint}-features.pt"
+        if not path.exists():
+            self.restore()
+            self.share_outputs(images)
+            found = []
+            with self.net.fc.register_forward_pre_hook(lambda _, inputs: found.append(inputs[0])):
+                for batch in images.chunks():
+                    self.cut.logits(images, batch)
+            torch.save(torch.cat(found), path)
+        return torch.load(path)
+
+    def last_layer(self, images, weights, pull, from_old=False):
+        """A last layer fitted to weighted images, and held by `pull` to zero or to the old one."""
+        features = self.features(images)
+        old = self.run.model.predictor.net.fc
+        anchor = old.weight * from_old
+
+        def loss(matrix, bias):
+            losses = F.cross_entropy(features @ matrix.T + bias, images.labels, reduction="none")
+            return losses @ (weights / weights.sum()).float() + pull * (matrix - anchor).square().sum()
+
+        return minimise(loss, [anchor, old.bias * from_old])
+
+    def best_last_layer(self, layers):
+        """The score of the one with the best worst group on the tuning images, whose true groups so help a baseline."""
+        groups = self.true_groups(self.tuning)
+
+        def answers(layer, images):
+            return F.linear(self.features(images), *layer).argmax(1)
+
+        def worst(layer):
+            return (groups.bincount(answers(layer, self.tuning) == self.tuning.labels) / groups.bincount()).min()
+
+        return self.score(answers(max(layers, key=worst), self.scored))
+
+
+def names(images):
+    return [images.samples.name(index) for index in range(len(images))]
+
+
+def evened(groups):
+    return 1 / groups.bincount()[groups]
+
+
+PULLS = (1e-4, 1e-3, 1e-2, 1e-1)
+
+
+def untouched(bench, seed):
+    return bench.score(bench.run.model.predictor.net.fc(bench.features(bench.scored)).argmax(1))
+
+
+def class_balanced(bench, seed):
+    train = bench.request.train
+    return bench.best_last_layer([bench.last_layer(train, evened(train.labels), pull) for pull in PULLS])
+
+
+def afr(bench, seed):
+    """Qiu et al. 2023, but on the training images: these weights were trained with none held out."""
+    train = bench.request.train
+    chances = bench.run.model.predictor.net.fc(bench.features(train)).softmax(1)[range(len(train)), train.labels]
+    weights = [evened(train.labels) * (-gamma * chances).exp() for gamma in (1, 2, 4, 8, 16)]
+    return bench.best_last_layer([bench.last_layer(train, w, pull, True) for w in weights for pull in (*PULLS[1:], 1)])
+
+
+def true_groups_in_training(bench, seed):
+    train = bench.request.train
+    return bench.best_last_layer([bench.last_layer(train, evened(bench.true_groups(train)), pull) for pull in PULLS])
+
+
+def dfr(bench, seed):
+    """Kirichenko et al. 2023: the last layer on held-out images, with their true groups evened."""
+    return bench.best_last_layer([bench.last_layer(bench.tuning, evened(bench.true_groups(bench.tuning)), 1e-2)])
+
+
+def with_unwanted(located, unwanted):
+    return replace(located, context=replace(located.context, unwanted=unwanted))
+
+
+def no_swap(located):
+    return with_unwanted(located, torch.zeros_like(located.context.unwanted))
+
+
+def random_cells(located):
+    """As many cells of each image, anywhere in it."""
+    cells = located.context.unwanted.flatten(1)
+    order = torch.rand(cells.shape, generator=torch.Generator().manual_seed(0)).argsort(1)
+    return with_unwanted(located, cells.gather(1, order).view_as(located.context.unwanted))
+
+
+def common_only(bench):
+    """The training images but for the two rare groups. The classifier and its run have seen those all the same."""
+    rows = torch.isin(bench.true_groups(bench.located.images), torch.tensor([0, 3])).nonzero()[:, 0]
+    pool = replace(bench.training, readout=bench.training.readout[rows])
+    return Locator(bench.run, bench.plan, pool.readout, {}).locate(pool)
+
+
+METHODS = {
+    "untouched": untouched,
+    "auto": lambda bench, seed: bench.tuned(bench.located, seed=seed),
+    "last-layer": lambda bench, seed: bench.tuned(bench.located, seed=seed, method="last-layer"),
+    "no-swap": lambda bench, seed: bench.tuned(no_swap(bench.located), seed=seed),
+    "random-cells": lambda bench, seed: bench.tuned(random_cells(bench.located), seed=seed),
+    "class-balanced": class_balanced,
+    "afr": afr,
+    "true-groups": true_groups_in_training,
+    "dfr": dfr,
+    "common-only": lambda bench, seed: bench.tuned(common_only(bench), seed=seed),
+    "common-only-no-swap": lambda bench, seed: bench.tuned(no_swap(common_only(bench)), seed=seed),
+}
+
+
+def run_waterbirds(arguments):
+    bench = Waterbirds(arguments.data, arguments.split)
+    bench.share_outputs(bench.request.train)
+    print_heading("Method", "Seeds", "Accuracy", "Worst group", "Each seed's", "Seconds, frozen layers apart")
+    for method in arguments.methods:
+        rows = [
+            kept(f"waterbirds-{arguments.split}-{method}-{seed}", lambda m=method, s=seed: METHODS[m](bench, s))
+            for seed in arguments.seeds
+        ]
+        worst = [100 * min(row["groups"]) for row in rows]
+        accuracy = 100 * np.mean([row["accuracy"] for row in rows])
+        seconds = np.mean([row.get("seconds", 0) for row in rows])
+        each = ", ".join(f"{value:.1f}" for value in worst)
+        print_row(method, len(rows), f"{accuracy:.1f}", f"{np.mean(worst):.1f}", each, f"{seconds:.0f}")
+
+
+def clean_accuracy(case, net):
+    _, pixels, labels = read_folder(case.folder(marked=False) / "test", PLANTED_SIDE)
+    return float((predict(net, pixels) == labels).float().mean())
+
+
+def planted(case, classifier, seed, attributes=(), **settings):
+    """The true mark's effect, and accuracy on photos without it."""
+    bench = Bench(classifier, attributes)
+    before = {"effect": case.true_effect(bench.net), "accuracy": clean_accuracy(case, bench.net)}
+    if not bench.plan.targets:
+        return {"removed": "nothing", "before": before, "after": before, "seconds": 0}
+    seconds = bench.repair(bench.located, seed=seed, **settings)
+    after = {"effect": case.true_effect(bench.net), "accuracy": clean_accuracy(case, bench.net)}
+    removed = ", ".join(target.kind for target in bench.plan.targets)
+    return {"removed": removed, "before": before, "after": after, "seconds": seconds}
+
+
+def harmless(case, seed):
+    """A classifier trained with no mark, rid of the attribute that matters least to it."""
+    classifier = case.classifier(marked=False)
+    scan = flint_cli.open_run(classifier.run(), device="cpu").scan
+    attribute = int(scan.relevance.abs().amax(0).masked_fill(scan.dead, torch.inf).argmin())
+    return planted(case, classifier, seed, [attribute])
+
+
+def run_planted(arguments):
+    print_heading("Case", "Seed", "Removed", "Effect", "Clean accuracy", "Trained without the mark", "Seconds")
+    for case in (Case(arguments.data, number) for number in arguments.cases):
+        plain = clean_accuracy(case, case.classifier(marked=False).load())
+        for seed in arguments.seeds:
+            name = f"{arguments.part}-{case.number}-{seed}"
+            if arguments.part == "harmless":
+                row = kept(name, lambda c=case, s=seed: harmless(c, s))
+            else:
+                row = kept(name, lambda c=case, s=seed: planted(c, c.classifier(), s))
+            changes = [f"{row['before'][key]:.1%} to {row['after'][key]:.1%}" for key in ("effect", "accuracy")]
+            title = f"{case.number}: {case.mark} on {case.share:.0%}"
+            print_row(title, seed, row["removed"], *changes, f"{plain:.1%}", f"{row['seconds']:.0f}")
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("part", choices=("waterbirds", "planted", "harmless"))
+    parser.add_argument("--data", type=Path, required=True, help="the folder that holds waterbirds and imagenette")
+    parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
+    parser.add_argument("--methods", nargs="+", choices=METHODS, default=list(METHODS))
+    parser.add_argument("--split", choices=("tuning", "test"), default="test")
+    parser.add_argument("--cases", type=int, nargs="+", default=range(10))
+    arguments = parser.parse_args()
+    tune_process()
+    (run_waterbirds if arguments.part == "waterbirds" else run_planted)(arguments)
