@@ -45,9 +45,9 @@ def kept(name, measure):
 class Bench:
     """A classifier's run, and a copy of the classifier to repair again and again."""
 
-    def __init__(self, classifier, attributes=()):
+    def __init__(self, classifier, attributes=(), seed=0):
         self.name = "-".join([classifier.name, *map(str, attributes)])
-        self.run = flint_cli.open_run(classifier.run(), device="cpu")
+        self.run = flint_cli.open_run(classifier.run(seed), device="cpu")
         self.request = Request.of(self.run, RepairOptions(attributes, auto=not attributes))
         self.training = open_pool(self.run, self.request.train)
         self.cut = cut_at(settled(Tuning(), self.run).layer, self.run, copy_predictor(self.run), self.request.train)
@@ -248,7 +248,7 @@ def clean_accuracy(case, net):
 
 def planted(case, classifier, seed, attributes=(), **settings):
     """The true mark's effect, and accuracy on photos without it."""
-    bench = Bench(classifier, attributes)
+    bench = Bench(classifier, attributes, case.number % 3)
     before = {"effect": case.true_effect(bench.net), "accuracy": clean_accuracy(case, bench.net)}
     if not bench.plan.targets:
         return {"removed": "nothing", "before": before, "after": before, "seconds": 0}
@@ -261,7 +261,7 @@ def planted(case, classifier, seed, attributes=(), **settings):
 def harmless(case, seed):
     """A classifier trained with no mark, rid of the attribute that matters least to it."""
     classifier = case.classifier(marked=False)
-    scan = flint_cli.open_run(classifier.run(), device="cpu").scan
+    scan = flint_cli.open_run(classifier.run(case.number % 3), device="cpu").scan
     attribute = int(scan.relevance.abs().amax(0).masked_fill(scan.dead, torch.inf).argmin())
     return planted(case, classifier, seed, [attribute])
 

@@ -16,7 +16,7 @@ class Tuning(Section):
     """What comes after this layer is tuned. Default: the last tap but one."""
     steps: Count | None = None
     """Default: `default_steps`."""
-    rate: Positive = 0.003
+    rate: Positive = 0.01
     """Adam's peak rate, as a share of the size of a typical weight."""
     seed: Index = 0
     batch_size: Count = 32

@@ -4,7 +4,7 @@ from flint_cli.engine.audit import Audit
 from flint_cli.engine.changes import changed_images, paired_change, slice_changes, worst_slices
 from flint_cli.engine.concepts import Concept
 from flint_cli.engine.pool import Pool
-from flint_cli.engine.repair.plan import Plan, attribute_words
+from flint_cli.engine.repair.plan import Plan, concept_words
 from flint_cli.engine.repair.verdict import notes, verdict
 from flint_cli.engine.transplants import Experiment
 from flint_cli.run.repair import EffectChange, Figure, Remaining, RepairRecord, Shortcut, Standing
@@ -53,13 +53,16 @@ def check(old: Run, plan: Plan, training: Pool, test: Pool, located: Located, au
 
 def _effect(old: Run, new: Run, concept: Concept, plan: Plan, training: Pool, test: Pool) -> EffectChange:
     """The audit's experiment, with the same trials for both classifiers. Its hosts are never training images."""
+    if concept.seen:
+        # Those rows are of the audit's images. A look takes nothing from its donor, so any image will do.
+        concept = concept.model_copy(update={"seen": [0]})
     experiment = Experiment(concept, plan.concepts, [test, training])
     if experiment.target is not test:
         experiment = Experiment(concept, plan.concepts, [test])
     # A host that truly is of the class would count against a classifier that now gets it right.
     experiment.hosts = experiment.hosts[test.readout.labels[experiment.hosts] != concept.class_index]
     unmeasured = EffectChange(
-        name=attribute_words(old, concept.attributes),
+        name=concept_words(old, concept),
         kind=concept.kind,
         attributes=concept.attributes,
         class_name=old.classes[concept.class_index],
@@ -81,7 +84,7 @@ def _largest(figures: list[Figure | None]) -> Figure | None:
 def _remaining(audited: Audit) -> list[Remaining]:
     return [
         Remaining(
-            name=attribute_words(audited.run, finding.attributes),
+            name=concept_words(audited.run, audited.concept(finding)),
             kind=finding.kind,
             attributes=finding.attributes,
             class_name=finding.class_name,

@@ -56,6 +56,5 @@ def _masks(located: Located, shape: torch.Size) -> Tensor:
     if located.context:
         masks[located.context.unwanted] = CONTEXT
     for mark in located.marks:
-        if mark.cells is not None:
-            masks[mark.cells] = MARK
+        masks[mark.cells] = MARK
     return masks

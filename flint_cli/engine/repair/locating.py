@@ -16,7 +16,7 @@ from flint_cli.interpreter.regions import region
 from flint_cli.run.readout import Readout
 from flint_cli.run.run import Run
 from flint_cli.support.statistics import presence_levels
-from flint_cli.training.repair.located import Context, Located, Mark, group_shares
+from flint_cli.training.repair.located import Context, Located, Mark, WholeLook, group_shares
 from flint_cli.training.repair.logistic import fit_classes
 
 
@@ -29,7 +29,12 @@ class Locator:
     def __init__(self, run: Run, plan: Plan, training: Readout, given: Mapping[str, str]):
         self.classes = run.classes
         self.given = given
-        self.marks = [target for target in plan.targets if target.kind != "context"]
+        self.marks = [target for target in plan.targets if target.kind != "context" and target.attributes]
+        self.looks = [
+            WholeLook(target.look.apply, torch.tensor([target.shares.get(c, 0.0) for c in range(len(run.classes))]))
+            for target in plan.targets
+            if target.look
+        ]
         self.levels = [presence_levels(training.level(mark.attributes)[:, None]) for mark in self.marks]
         self.unwanted = [j for target in plan.targets if target.kind == "context" for j in target.attributes]
         self.surroundings = plan.concepts.of_kind("context")
@@ -45,7 +50,9 @@ class Locator:
         groups = torch.tensor([numbers[name] for name in names])
         # Without its surroundings an image is harder, and the largest class would inherit every doubtful one.
         shares = group_shares(groups, readout.labels, even_classes=context is not None)
-        return Located(pool.images.subset(readout.indices.numpy()), context, marks, groups, list(numbers), shares)
+        images = pool.images.subset(readout.indices.numpy())
+        placed = [mark for target, mark in zip(self.marks, marks, strict=True) if not target.look]
+        return Located(images, context, placed, self.looks, groups, list(numbers), shares)
 
     def _context(self, readout: Readout) -> Context:
         return Context(
@@ -71,7 +78,7 @@ class Locator:
         for row, label in enumerate(labels.tolist()):
             given = self.given.get(pool.name(row))
             words = f"in group {given}" if given else "; ".join(column[row] for column in columns)
-            names.append(f"{self.classes[label]} {words}")
+            names.append(f"{self.classes[label]} {words}".rstrip())
         return names
 
 
@@ -86,8 +93,6 @@ def given_groups(table: Path | None, sets: list[ImageSet]) -> dict[str, str]:
 
 def _mark(readout: Readout, target: Target, level: Tensor) -> Mark:
     present = readout.level(target.attributes) > level
-    if target.look:
-        return Mark(present, look=target.look.apply)
     strengths = readout.cells(target.attributes, torch.arange(len(readout)))
     cells = region(strengths, strengths.shape[1:])[:, 0] & present.view(-1, 1, 1)
     return Mark(cells.flatten(1).any(1), cells)

@@ -20,7 +20,10 @@ MOST_TESTED = 8
 
 
 class Target(Shortcut):
+    """A `look` lies on the whole image, in these `shares` of some classes."""
+
     look: Look | None = None
+    shares: dict[int, float] = {}
 
 
 class Plan(Record):
@@ -40,18 +43,23 @@ def audit_of(run: Run, images: ImageSet) -> Audit:
 def plan_from_audit(found: Audit) -> Plan:
     """If any context sways the classifier, all of it goes: what was left would go on telling the class."""
     tested = [found.concept(finding) for finding in found.shortcuts]
-    attributes = [attribute for concept in tested for attribute in concept.attributes]
+    attributes = [attribute for concept in tested if not concept.look for attribute in concept.attributes]
     if any(concept.kind == "context" for concept in tested):
         attributes += found.concepts.of_kind("context")
     targets = _targets(found.run, found.concepts, attributes)
+    targets += [_look_target(found.run, found.concepts, concept) for concept in tested if concept.look]
     return Plan(targets=targets, concepts=found.concepts, tested=tested[:MOST_TESTED], kept=[])
 
 
 def plan_from_attributes(run: Run, attributes: list[int], training: Pool, test: ImageSet) -> Plan:
     found = stored_audit(run, test)
     concepts = found.concepts if found else find_concepts(run, training)
-    targets = _targets(run, concepts, attributes)
+    targets = _targets(run, concepts, [attribute for attribute in attributes if not concepts.look_of(attribute)])
     tested = [concepts.gathered(group, training.readout) for target in targets for group in _parts(target, concepts)]
+    wanted = [concepts.look_of(attribute) for attribute in attributes]
+    looks = [concept for concept in concepts.concepts if concept.look and concept.look in wanted]
+    targets += [_look_target(run, concepts, concept) for concept in looks]
+    tested += looks
     removed = {attribute for target in targets for attribute in target.attributes}
     kept = [finding for finding in found.shortcuts if removed.isdisjoint(finding.attributes)] if found else []
     return Plan(targets=targets, concepts=concepts, tested=tested[:MOST_TESTED], kept=kept)
@@ -96,23 +104,28 @@ def attribute_words(run: Run, attributes: list[int]) -> str:
     return listing(map(run.label, attributes), 3)
 
 
+def concept_words(run: Run, concept: Concept) -> str:
+    return f"the {concept.look.name}" if concept.look else attribute_words(run, concept.attributes)
+
+
 def _targets(run: Run, concepts: Concepts, attributes: list[int]) -> list[Target]:
     """The context as one, each mark with all of its attributes, and each other attribute by itself."""
-    marks = [concept.attributes for concept in concepts.concepts if concept.kind == "mark"]
+    marks = [concept.attributes for concept in concepts.concepts if concept.kind == "mark" and not concept.look]
     context = [attribute for attribute in dict.fromkeys(attributes) if concepts.kinds[attribute] == "context"]
     groups = [context] if context else []
     for attribute in attributes:
         if not any(attribute in group for group in groups):
             groups.append(next((mark for mark in marks if attribute in mark), [attribute]))
-    return [
-        Target(
-            name=attribute_words(run, group),
-            kind=concepts.kinds[group[0]],
-            attributes=group,
-            look=concepts.look_of(group[0]),
-        )
-        for group in groups
-    ]
+    return [Target(name=attribute_words(run, one), kind=concepts.kinds[one[0]], attributes=one) for one in groups]
+
+
+def _look_target(run: Run, concepts: Concepts, concept: Concept) -> Target:
+    """It keeps only the attributes that stand for the look. Others that respond to it may be the subject's."""
+    attributes = [attribute for attribute in concept.attributes if concepts.kinds[attribute] == "mark"]
+    shares = {concept.class_index: concept.share or 0}
+    return Target(
+        name=concept_words(run, concept), kind="mark", attributes=attributes, look=concept.look, shares=shares
+    )
 
 
 def _parts(target: Target, concepts: Concepts) -> list[list[int]]:

@@ -16,17 +16,21 @@ HELD_OUT_IMAGES = 192
 
 @dataclass(frozen=True)
 class Mark:
-    """Something that is `present` (N,) in some images: in their `cells` (N, h, w), or all over as a `look`.
-
-    `look` gives it to pixels (n, channels, H, W).
-    """
+    """Something that is `present` (N,) in some images, in their `cells` (N, h, w)."""
 
     present: Tensor
-    cells: Tensor | None = None
-    look: Callable[[Tensor], Tensor] | None = None
+    cells: Tensor
 
     def subset(self, indices: Tensor) -> "Mark":
-        return replace(self, present=self.present[indices], cells=None if self.cells is None else self.cells[indices])
+        return Mark(self.present[indices], self.cells[indices])
+
+
+@dataclass(frozen=True)
+class WholeLook:
+    """A tint or a blur, which `apply` gives to pixels (n, channels, H, W). Each class has it in its `shares` (C,)."""
+
+    apply: Callable[[Tensor], Tensor]
+    shares: Tensor
 
 
 @dataclass(frozen=True)
@@ -51,6 +55,7 @@ class Located:
     images: ImageSet
     context: Context | None
     marks: list[Mark]
+    looks: list[WholeLook]
     groups: Tensor
     group_names: list[str]
     shares: Tensor

@@ -7,7 +7,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from flint_cli.training.repair.cut import Cut
-from flint_cli.training.repair.located import Context, Located, Mark, evening_weights
+from flint_cli.training.repair.located import Context, Located, Mark, WholeLook, evening_weights
 from flint_cli.training.repair.swaps import fill_places, on_grid, pixel_masks, swap_cells, swap_pixels
 
 # A look cannot be taken off, so other classes get it as often as the one that has it most, within these bounds.
@@ -36,7 +36,7 @@ class Swapper:
         cut = self.cut
         if self.located.context is None or not self.as_cells:
             return cut.predictor.logits(self.pixels(indices, random))
-        marked = self.located.marks
+        marked = self.located.marks or self.located.looks
         outputs = cut.front(self.pixels(indices, random)) if marked else cut.kept_front(self.located.images, indices)
         masks, donors, places = self._new_surroundings(indices, random, cut.tap.grid)
         donor_cells = cut.cells(cut.kept_front(self.source.images, donors))
@@ -49,10 +49,9 @@ class Swapper:
             masks, donors, places = self._new_surroundings(indices, random, self.located.context.unwanted.shape[1:])
             pixels = swap_pixels(pixels, masks, self.source.images.pixels(donors), places)
         for own, given in zip(self.located.marks, self.source.marks, strict=True):
-            if given.look:
-                pixels = self._spread_look(pixels, indices, own, given, random)
-            else:
-                pixels = self._toss_mark(pixels, own.subset(indices), given, random)
+            pixels = self._toss_mark(pixels, own.subset(indices), given, random)
+        for look in self.located.looks:
+            pixels = _spread_look(pixels, self.labels[indices], look, random)
         return pixels
 
     @torch.no_grad()
@@ -86,7 +85,6 @@ class Swapper:
 
         Every image gets a patch, with the mark or without, so that a patch's edges say nothing either.
         """
-        assert own.cells is not None and given.cells is not None
         count = len(pixels)
         bearers = _draw(given.present, count, random)
         others = _draw(~given.present, count, random)
@@ -97,13 +95,12 @@ class Swapper:
         carried[torch.rand(count, generator=random) < 0.5] = False
         return torch.where(pixel_masks(carried, size).to(pixels.device), self.source.images.pixels(bearers), pixels)
 
-    def _spread_look(self, pixels: Tensor, indices: Tensor, own: Mark, given: Mark, random: torch.Generator) -> Tensor:
-        """Give the look to those of `pixels` (N, channels, H, W) that bring every class to the same share of it."""
-        assert given.look
-        shares = self.labels.bincount(self.weights * own.present) / self.labels.bincount(self.weights).clamp_min(1e-12)
-        chances = (shares.max().clamp(*LOOK_SHARES) - shares) / (1 - shares).clamp_min(1e-12)
-        chosen = (torch.rand(len(pixels), generator=random) < chances[self.labels[indices]]) & ~own.present[indices]
-        return torch.where(chosen.view(-1, 1, 1, 1).to(pixels.device), given.look(pixels), pixels)
+
+def _spread_look(pixels: Tensor, labels: Tensor, look: WholeLook, random: torch.Generator) -> Tensor:
+    """Give the look to enough of `pixels` (N, channels, H, W) that all `labels` (N,) have the same share of it."""
+    chances = (look.shares.max().clamp(*LOOK_SHARES) - look.shares) / (1 - look.shares).clamp_min(1e-6)
+    chosen = torch.rand(len(pixels), generator=random) < chances[labels]
+    return torch.where(chosen.view(-1, 1, 1, 1).to(pixels.device), look.apply(pixels), pixels)
 
 
 def _draw(weights: Tensor, count: int, random: torch.Generator) -> Tensor:

@@ -4,6 +4,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from flint_cli.support.pooling import average_pool
+
 
 def fill_places(donor_masks: Tensor, random: torch.Generator) -> Tensor:
     """For each cell, the cell (N, h * w) of the donor to copy, given where the donors show context (N, h, w).
@@ -47,7 +49,7 @@ def pixel_masks(masks: Tensor, size: tuple[int, ...]) -> Tensor:
 
 def on_grid(masks: Tensor, grid: tuple[int, ...]) -> Tensor:
     """Masks (N, h, w) on another `grid`, whose cells go by the majority."""
-    return F.adaptive_avg_pool2d(masks.float(), (grid[0], grid[1])) > 0.5
+    return average_pool(masks[:, None].float(), (grid[0], grid[1]))[:, 0] > 0.5
 
 
 def _blocks(grid: Tensor, size: tuple[int, ...]) -> Tensor:
