@@ -12,6 +12,8 @@ FLINT = (sys.executable, "-m", "flint_cli")
 # interpreter is made as small as it can be.
 ALONE = [f"loss.{term}.weight=0" for term in ("fidelity", "input", "entropy", "l1", "head", "dictionary", "anchor")]
 ALONE += ["interpreter.attributes=2", "interpreter.layers=stage3"]
+# The post-hoc start of the tables in docs/results.md.
+DEALT = "interpreter.start=dealt"
 
 
 def flint(*arguments):

@@ -22,7 +22,7 @@ def pictures(recipe):
     for name in sheets:
         yield name, flint("ampi", "--run", folder, "--class", name)["pairs"][0]["picture"]
     run = flint_cli.open_run(folder)
-    images, _ = open_images(run, DataChoice(), "test")
+    images = open_images(run, DataChoice(), "test")
     for name in explained:
         pixels = images.pixels((images.labels == run.classes.index(name)).nonzero()[0].cpu())[0]
         path = folder / f"{name}.png"

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import torch
 from captum.attr import LayerGradCam, Lime
-from common import OUTPUT, print_heading, print_row, trained
+from common import DEALT, OUTPUT, print_heading, print_row, trained
 from overcomplete.optimization import NMF
 from skimage.segmentation import slic
 from sklearn.linear_model import LogisticRegression
@@ -125,7 +125,7 @@ def main():
     parser.add_argument("--images", type=int, default=200, help="test photos for deletion")
     parser.add_argument("--lime-images", type=int, default=50)
     options = parser.parse_args()
-    trained(RUN, "posthoc", "--recipe", "imagenette", "--data", options.data / "imagenette")
+    trained(RUN, "posthoc", "--recipe", "imagenette", "--data", options.data / "imagenette", settings=[DEALT])
     tune_process()
     torch.manual_seed(0)
     run = flint_cli.open_run(RUN, device="cpu")

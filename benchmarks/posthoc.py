@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import timm
 import torch
-from common import OUTPUT, flint, print_heading, print_row, trained
+from common import DEALT, OUTPUT, flint, print_heading, print_row, trained
 from PIL import Image
 from safetensors.torch import load_file
 from sklearn.linear_model import LogisticRegression
@@ -97,7 +97,7 @@ def main():
     for name in options.cases:
         arguments, original = CASES[name](options.data)
         started = time.perf_counter()
-        found = trained(ROOT / name, "posthoc", *arguments)
+        found = trained(ROOT / name, "posthoc", *arguments, settings=[DEALT])
         seconds = time.perf_counter() - started
         if name == "resnet18":
             found = flint("evaluate", "--run", ROOT / name, "--deletion-images", found["images"])

@@ -4,7 +4,7 @@ import argparse
 import statistics
 from pathlib import Path
 
-from common import ALONE, OUTPUT, data_flags, print_heading, print_row, trained
+from common import ALONE, DEALT, OUTPUT, data_flags, print_heading, print_row, trained
 
 SEEDS = {"mnist": 3, "fashion-mnist": 3, "quickdraw": 3, "cifar10": 1}
 POSTHOC_IMAGES = 15_000
@@ -36,7 +36,7 @@ def measures(kind, recipe, seed, data):
     if kind == "posthoc":
         measures("alone", recipe, seed, data)
         settings += [f"data.limit={POSTHOC_IMAGES}"] + ([] if data else [f"data.dataset={recipe}"])
-        return trained(folder / kind, "posthoc", "--model", folder / "alone", *source, settings=settings)
+        return trained(folder / kind, "posthoc", "--model", folder / "alone", *source, settings=[*settings, DEALT])
     return trained(folder / kind, "train", "--recipe", recipe, *source, settings=settings + ALONE * (kind == "alone"))
 
 

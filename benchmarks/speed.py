@@ -11,7 +11,7 @@ from pathlib import Path
 
 import torch
 import torch.nn.functional as F
-from common import FLINT, OUTPUT, flint, print_heading, print_row, trained
+from common import DEALT, FLINT, OUTPUT, flint, print_heading, print_row, trained
 from torch.utils.flop_counter import FlopCounterMode
 
 import flint_cli
@@ -115,7 +115,7 @@ def plain_ampi(model, image, attribute):
 
 def ampi(options):
     run = flint_cli.open_run(DEMO)
-    images, _ = open_images(run, DataChoice(), "train")
+    images = open_images(run, DataChoice(), "train")
     pairs = [(c, j) for c, js in enumerate(relevant_attributes(run.scan.relevance, 0.2)) for j in js]
     indices, attributes = torch.tensor([(i, j) for c, j in pairs for i in run.scan.mas(c, j, 3)]).T
     pixels, paper, results = images.pixels(indices), Ampi(objective="paper"), []
@@ -144,7 +144,7 @@ def start_up(options):
 
 def photos(options):
     run, folder = OUTPUT / "posthoc" / "resnet18", options.data / "imagenette"
-    trained(run, "posthoc", "--recipe", "imagenette", "--data", folder)
+    trained(run, "posthoc", "--recipe", "imagenette", "--data", folder, settings=[DEALT])
     ours = process(*FLINT, "explain", folder, "--run", run, "--no-pictures", "--json")
     ours, theirs = side_by_side([ours, process(sys.executable, "-c", BARE, run, folder)], 1)
     report(f"`flint explain` of {len(list(image_files(folder))):,} photos", ours, "Decoding and f alone", theirs)

@@ -46,7 +46,7 @@ def write_set(root, marked):
 
 @pytest.fixture(scope="module")
 def world(tmp_path_factory, recipe):
-    """Marked and clean data, a run on the marked data, and the audit's pair for the mark in that run."""
+    """Marked and clean data, a run on the marked data, and the audit's first finding in that run."""
     root = tmp_path_factory.mktemp("watermark")
     for name, marked in (("marked", True), ("clean", False)):
         write_set(root / name, marked)
@@ -57,18 +57,16 @@ def world(tmp_path_factory, recipe):
             "model.stages=[[8],[16],[24]]", "interpreter.attributes=12", f"train.min_steps={steps}", f"seed={seed}"
         )
         flint("train", "--recipe", recipe, "--data", root / data, *settings, "--out", root / name, "--device", "cpu")
-    pairs = [p for p in flint("audit", "--run", root / "reference", "--json").json["pairs"] if p["class"] == "pullover"]
-    mark = max((pair for pair in pairs if pair["share"] < 0.6), key=lambda pair: pair["strength"])
-    flint("name", mark["attribute"], "watermark", "--run", root / "reference")
+    mark = flint("audit", "--run", root / "reference", "--no-pairs", "--json").json["findings"][0]
+    flint("name", mark["attributes"][0], "watermark", "--run", root / "reference")
     return root, mark
 
 
 def test_the_mark_gets_an_attribute_that_the_audit_surfaces(world):
     root, mark = world
-    assert mark["rank"] <= 3
+    assert (mark["class"], mark["kind"]) == ("pullover", "mark")
     assert mark["share"] == pytest.approx(0.5, abs=0.1)
-    assert mark["drop"] > mark["drop_random"] + 0.05
-    assert mark["flip"] > 0.3
+    assert mark["effect"] > mark["control"] + 0.3
     record = flint(
         "explain", root / "marked/test/pullover/000.png", "--run", root / "reference", "--all", "--json"
     ).json
@@ -99,3 +97,13 @@ def test_the_ci_example_fails_only_when_the_mark_is_learnt_again(world):
         assert "## flint evaluate: passed" in page
         assert verdict in page
         assert Path(model, "runs/new/report.html").exists()
+
+
+def test_a_name_that_matches_nothing_is_still_tested_on_the_classifier(world):
+    root, _ = world
+    for model, status in (("again", 3), ("mended", 0)):
+        run = shutil.copytree(root / model, model)
+        assert flint("name", "--from", root / "reference", "--min-similarity", 1, "--run", run, "--json").json["gone"]
+        gates = ["--require", "flip[watermark]<=0.1", "--require", "effect[mark]<=0.05"]
+        found = flint("audit", "--run", run, "--no-pairs", *gates, "--json", status=status).json["gates"]
+        assert [gate["met"] for gate in found] == [not status] * 2

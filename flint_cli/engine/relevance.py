@@ -8,6 +8,7 @@ from flint_cli.data.imageset import ImageSet
 from flint_cli.interpreter.relevance import contributions, local_relevance, relevant_attributes
 from flint_cli.run.images import own_split
 from flint_cli.run.readout import Readout, collect
+from flint_cli.run.results import Provenance
 from flint_cli.run.run import Run
 from flint_cli.run.scan import Scan, read_images, scan
 from flint_cli.support.errors import InputError
@@ -45,6 +46,7 @@ class Relevance:
     """`relevance` (C, J) is NaN for a class that g never predicts; `samples` (C,) counts its predictions."""
 
     run: Run
+    provenance: Provenance
     threshold: float
     relevance: Tensor
     samples: Tensor
@@ -67,7 +69,9 @@ def relevance(run: Run, images: ImageSet | None, options: RelevanceOptions) -> R
     ]
     never_predicted = [name for name, count in zip(run.classes, counts, strict=True) if not count]
     per_sample = _per_sample(run, images) if images is not None and options.per_sample else None
-    return Relevance(run, threshold, found.relevance, found.samples, pairs, never_predicted, per_sample)
+    data = run.manifest.data.fingerprints["train"] if images is None else images.fingerprint
+    source = Provenance(data=data, weights=run.weights_digest)
+    return Relevance(run, source, threshold, found.relevance, found.samples, pairs, never_predicted, per_sample)
 
 
 def scan_of(run: Run, images: ImageSet, top: int) -> Scan:

@@ -11,7 +11,7 @@ from flint_cli.output.base import Output, named_columns, names_of, with_name, wr
 from flint_cli.output.pictures.audit import audit_picture
 from flint_cli.output.pictures.drawing import save_picture
 from flint_cli.output.sentences import attribute_words, finding_proof, finding_title
-from flint_cli.output.summary import Rows, escape, markdown_summary, markdown_table, percent, percents
+from flint_cli.output.summary import Rows, escape, markdown_summary, markdown_table, percent, percents, source_line
 from flint_cli.support.files import Json, write_csv, write_json, write_text
 
 SHOWN = 20
@@ -105,6 +105,7 @@ class AuditOutput(Audit, Output):
         body = [escape(line) for line in self.verdict()]
         if self.tested:
             body += [markdown_table(FINDING_HEADINGS, self.finding_rows()), HOW_TO_READ]
+        body.append(source_line(self.provenance))
         return markdown_summary("flint audit", self.run.path, self.gates, [], body)
 
     def write(self, folder: Path) -> Json:

@@ -19,6 +19,7 @@ from flint_cli.output.summary import (
     metric_rows,
     percent,
     percents,
+    source_line,
 )
 from flint_cli.support.files import Json, write_json, write_text
 
@@ -49,7 +50,9 @@ class EvaluationOutput(Evaluation, DictOutput):
         tables = [markdown_table(METRIC_HEADINGS, metric_rows(self.measures))]
         if self.groups:
             tables.append(markdown_table(GROUP_HEADINGS, self.group_rows()))
-        return markdown_summary("flint evaluate", self.run.path, self.gates, self.measures.warnings, tables)
+        return markdown_summary(
+            "flint evaluate", self.run.path, self.gates, self.measures.warnings, [*tables, source_line(self.provenance)]
+        )
 
     def write(self, folder: Path) -> Json:
         write_rows(folder / "disagreements.csv", COLUMNS, (case.to_dict() for case in self.disagreements))

@@ -10,6 +10,7 @@ from flint_cli.engine.mas import ActivatingImage, Mas, SampledPair
 from flint_cli.output.base import Output, named, named_columns, write_rows
 from flint_cli.output.pictures.attributes import class_sheet
 from flint_cli.output.pictures.drawing import column, save_picture
+from flint_cli.run.results import provenance
 from flint_cli.support.files import Json, file_stem
 from flint_cli.support.progress import track
 
@@ -20,7 +21,8 @@ INLINE_SHEETS = 4
 
 class MasOutput(Mas, Output):
     def to_dict(self) -> Json:
-        return {"run": str(self.run.path), "pairs": [self._pair(pair) for pair in self.pairs]}
+        pairs = [self._pair(pair) for pair in self.pairs]
+        return {"run": str(self.run.path), "pairs": pairs, "provenance": provenance(self.run, self.images).to_dict()}
 
     def rows(self) -> list[Json]:
         """Each sample of each pair."""

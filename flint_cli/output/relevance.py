@@ -27,6 +27,7 @@ class RelevanceOutput(Relevance, Output):
             "pairs": [with_name(self.run, pair) for pair in self.pairs],
             "never_predicted": self.never_predicted,
             "dead": self.run.scan.dead.nonzero()[:, 0].tolist(),
+            "provenance": self.provenance.to_dict(),
         }
 
     def rows(self) -> list[Json]:

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from flint_cli.engine.gates import GateResult
 from flint_cli.run.measures import Measures
+from flint_cli.run.results import Provenance
 from flint_cli.support.text import printable
 
 Rows = list[tuple[str, ...]]
@@ -79,6 +80,10 @@ def markdown_summary(title: str, run: Path, gates: list[GateResult], warnings: l
         blocks.append(markdown_table(GATE_HEADINGS, gate_rows(gates)))
     blocks += [f"> **Warning:** {escape(warning)}" for warning in warnings]
     return "\n\n".join(blocks + body) + "\n\n"
+
+
+def source_line(source: Provenance) -> str:
+    return f"From data `{source.data}` and weights `{source.weights}`."
 
 
 def markdown_table(headings: Sequence[str], rows: Rows) -> str:
