@@ -1,4 +1,4 @@
-"""How well `flint name --auto` names attributes, and whether AM+PI shows them: python benchmarks/naming.py DATA [PART...]"""
+"""How well attributes are named, and whether AM+PI shows them: python benchmarks/naming.py DATA [PART...]"""
 
 import argparse
 import copy
@@ -24,6 +24,7 @@ from flint_cli.config.ampi import Ampi
 from flint_cli.config.naming import DEFAULT_NAMER
 from flint_cli.data.samples import sample_indices
 from flint_cli.engine.maximisation import maximise
+from flint_cli.engine.stored_audit import stored_audit
 from flint_cli.engine.suggest import LEAST_SCORE, Chooser, read_blocks, without_classes
 from flint_cli.engine.words.cells import choose_images, read_cells
 from flint_cli.engine.words.contrast import gather_evidence
@@ -33,6 +34,8 @@ from flint_cli.output.pictures.tiles import crop_tile
 from flint_cli.run.images import DataChoice, open_images
 from flint_cli.run.scan import read_images, scan
 
+# In the other scored cases, the classifier did not learn the mark.
+LEARNT = range(4, 10)
 RIGHT_WORDS = {
     "timestamp": {"timestamp", "date stamp"},
     "logo": {"logo", "watermark", "channel logo"},
@@ -120,13 +123,13 @@ def waterbirds(data, namer):
         )
 
 
-def marked_attributes(case, run):
-    """The attributes of the audit's mark in the marked class, or else the one that the true mark raises most."""
-    audit = flint_cli.audit(run).to_dict()
-    for finding in audit["findings"]:
-        if finding["kind"] == "mark" and finding["class"] == case.classes[0]:
-            return finding["attributes"], "audit"
-    return [raised_by_mark(case, run)], "truth"
+def marked_attribute(case, run):
+    """The first attribute of the audit's mark in the marked class, or else the one that the true mark raises most."""
+    audit = stored_audit(run) or flint_cli.audit(run, pairs=False)
+    for finding in audit.findings:
+        if finding.kind == "mark" and finding.class_name == case.classes[0]:
+            return finding.attributes[0], "audit"
+    return raised_by_mark(case, run), "truth"
 
 
 def raised_by_mark(case, run):
@@ -139,16 +142,16 @@ def raised_by_mark(case, run):
     return int((after - before).mean(0).argmax())
 
 
-def planted(data, namer, numbers=range(10)):
+def planted(data, namer, numbers=LEARNT):
     print_heading(
         "Case", "Mark", "Share", "Attribute", "Chosen by", "First three", "Score", "Right", "Shuffled, unnamed"
     )
     for number in numbers:
         case = photos.Case(data, number)
-        run, images = opened(case.classifier().run())
+        run, images = opened(case.classifier().run(number % 3))
         blocks = list(read_blocks(run, images, namer))
-        attributes, source = marked_attributes(case, run)
-        entry = suggestions(run, namer, blocks)[attributes[0]]
+        attribute, source = marked_attribute(case, run)
+        entry = suggestions(run, namer, blocks)[attribute]
         first = [entry.name or "unclear", *entry.alternatives[:2]]
         is_right = entry.name is not None and not RIGHT_WORDS[case.mark].isdisjoint(first)
         control = unnamed(suggestions(run, namer, map(shuffled, blocks)))
@@ -173,7 +176,6 @@ def random_directions(run, images, namer):
         weight = reader.read.weight[1:]
         weight.copy_(F.normalize(torch.randn(weight.shape, generator=chance)) * weight.norm(dim=1, keepdim=True))
         reader.read.bias[1:] = 0
-    images = images.subset(sample_indices(len(images), 800, 0))
     found = scan(read_images(model, images, ""), model.head, images.labels, 10)
     live = (~found.dead).nonzero()[:, 0].tolist()
     return read_cells(model, namer, images.subset(choose_images(found, live, len(images))), live)
@@ -240,7 +242,9 @@ def controls(data, namer):
 
 
 def imagenette_run(data):
-    return photos.imagenette(data).run()
+    folder = OUTPUT / "runs" / "naming-imagenette"
+    trained(folder, "posthoc", "--recipe", "imagenette", "--data", data / "imagenette", settings=["data.limit=1000"])
+    return folder
 
 
 def ampi(data, namer):

@@ -6,8 +6,11 @@ import torch
 import torch.nn.functional as F
 
 from flint_cli.config.ampi import Ampi
+from flint_cli.engine.illustrations import Amplified, Sample
 from flint_cli.engine.maximisation import maximise, paper_objective
 from flint_cli.interpreter.local import interpret
+from flint_cli.output.pictures.attributes import ampi_tile
+from flint_cli.output.pictures.tiles import refined
 
 
 @pytest.mark.parametrize("objective", ["readable", "paper"])
@@ -50,3 +53,45 @@ def test_the_papers_objective_on_paper(opened):
     value = float(run.model(x).attributes.values[0, 1])
     expected = 2 * value - 6 * (6 / 240 + 6 / 240) - 10 * 3 / 256
     assert float(paper_objective(run.model, x, torch.tensor([1]), Ampi())) == pytest.approx(expected, abs=1e-5)
+
+
+def test_a_photo_is_redrawn_where_its_attribute_fires_and_dimmed_elsewhere():
+    def attributes(taps):
+        """Attribute 0 fires on red in the left half, and 1 on blue in the right half."""
+        (pixels,) = taps
+        red, green, blue = F.avg_pool2d(pixels, 8).unbind(1)
+        is_left = torch.arange(10) < 5
+        maps = torch.stack([(red - green).exp() * is_left, (blue - green).exp() * ~is_left], 3)
+        return SimpleNamespace(values=maps.mean((1, 2)), maps=maps)
+
+    predictor = SimpleNamespace(passes_gradients=lambda _: True, tapped=lambda pixels: [pixels])
+    model = SimpleNamespace(attributes=attributes, attributes_of=lambda x: attributes([x]), predictor=predictor)
+    photo = (0.3 + 0.4 * torch.rand(1, 1, 80, 80)).expand(2, 3, -1, -1)
+    result = maximise(model, photo, torch.tensor([0, 1]), Ampi(steps=8))
+    assert not result.failed.any()
+    assert int(result.pixels[0, :, :, :30].mean((1, 2)).argmax()) == 0
+    assert int(result.pixels[1, :, :, 50:].mean((1, 2)).argmax()) == 2
+    assert torch.allclose(result.pixels[0, :, :, 60:], 0.3 * photo[0, :, :, 60:])
+    alone = maximise(model, photo[1:], torch.tensor([1]), Ampi(steps=8))
+    assert (alone.pixels[0] - result.pixels[1]).abs().mean() < 2e-3
+
+
+def test_a_coarse_map_is_refined_to_the_outline():
+    part = torch.zeros(1, 96, 96)
+    part[:, 22:58, 38:74] = 1
+    coarse = F.avg_pool2d(part, 16)
+
+    def overlap(heat):
+        inside = heat > 0.25 * heat.max()
+        return float((inside * part).sum() / (inside | part.bool()).sum())
+
+    plain = F.interpolate(coarse[None], 96, mode="bilinear")[0]
+    assert overlap(refined(coarse[0], part.expand(3, -1, -1))) > overlap(plain) + 0.1
+
+
+def test_a_failed_picture_gives_way_to_a_crop():
+    pixels = torch.zeros(3, 32, 32)
+    pixels[0, :16, 16:] = 1
+    where = torch.tensor([[0.0, 1.0], [0.0, 0.0]])
+    sample = Sample(pixels, where, 1.0, Amplified(torch.ones(3, 32, 32), 1.0, 0.5, failed=True))
+    assert ampi_tile(sample).getpixel((60, 60))[:3] == (255, 0, 0)

@@ -67,7 +67,7 @@ class Evidence:
             tested = which == number
             beaten = share_below(fit, self.absent)[self.images[tested]]
             won += float((beaten * self.firing[tested]).sum())
-        return won / float(self.firing.sum())
+        return min(won / float(self.firing.sum()), 1.0)
 
 
 def gather_evidence(cells: Cells, attribute: int) -> Evidence | None:
