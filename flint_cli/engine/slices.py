@@ -95,7 +95,8 @@ def slices(run: Run, images: ImageSet, options: SlicesOptions) -> Slices:
 def _conditions(run: Run, pool: Pool, known: Concepts | None) -> list[list[list[int]]]:
     """The sets of attributes to slice by, in the order in which they are tried.
 
-    Context and marks come first. "A dog without a dog's face" is nearly just the mistakes over again.
+    Whole concepts come first, or "on land" would fall apart into bamboo and forest. The subject's come last:
+    "a dog without a dog's face" is nearly just the mistakes over again.
     """
     alive = [j for j in range(run.attribute_count) if not run.scan.dead[j]]
     if not run.model.has_maps:
@@ -104,8 +105,8 @@ def _conditions(run: Run, pool: Pool, known: Concepts | None) -> list[list[list[
         audited = stored_audit(run)
         known = audited.concepts if audited else find_concepts(run, training_pool(run) or pool)
     groups = [concept.attributes for concept in known.concepts if concept.kind != "object"]
-    groups += [[j] for j in alive if known.kinds[j] != "object"]
-    return [groups, [[j] for j in alive if known.kinds[j] == "object"]]
+    subject = known.of_kind("object")
+    return [groups, [[j] for j in alive if j not in subject], [[j] for j in alive if j in subject]]
 
 
 def _find(run: Run, readout: Readout, tiers: list[list[list[int]]]) -> list[tuple[Slice, Tensor]]:
@@ -120,9 +121,12 @@ def _find(run: Run, readout: Readout, tiers: list[list[list[int]]]) -> list[tupl
             rows = order[readout.labels[order] == c]
             choosing, measuring = rows.tensor_split([round(CHOOSING_SHARE * len(rows))])
             found[c] = []
+            # A later slice must stand out among the images that the earlier ones leave.
+            left = measuring
             for chosen in search(meets[choosing], right[choosing]):
                 inside = meets[:, chosen].all(1)
-                if confirmed(inside[measuring], right[measuring], len(classes)):
+                if confirmed(inside[left], right[left], len(classes)):
+                    left = left[~inside[left]]
                     members = (inside & (readout.labels == c)).nonzero()[:, 0]
                     terms = [conditions[number] for number in chosen]
                     found[c].append(

@@ -27,11 +27,11 @@ def audit_picture(audit: Audit, verdict: str) -> Image.Image:
 def _panel(audit: Audit, finding: Finding, case: Demonstration) -> Image.Image:
     donor = tile(case.donor) if finding.look else map_tile(case.donor, case.mask.float())
     tiles = [column([donor, text(f"a {SPLIT_WORDS[finding.split]} image with it", 12, MUTED, width=TILE)], 3)]
-    steps = (("another image", case.host), ("with it", case.changed), ("with the control", case.control))
+    steps = (("another image", case.host), ("with it", case.changed), ("the control", case.control))
     for (words, pixels), c, chance in zip(steps, case.classes.tolist(), case.probabilities.tolist(), strict=True):
         name = audit.run.classes[c]
         colour = ALERT if finding.is_shortcut and name == finding.class_name else INK
-        captions = [text(f"{words}:", 12, MUTED), text(f"predicted, {chance:.0%} sure", 12, MUTED)]
+        captions = [text(words, 12, MUTED), text(f"{chance:.0%} sure, it predicts", 12, MUTED)]
         tiles.append(column([tile(pixels), *captions, text(name, 12, colour, bold=True, width=TILE)], 1))
     title = finding_title(audit.run, finding)
     if finding.is_shortcut:
