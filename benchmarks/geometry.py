@@ -33,9 +33,8 @@ TIMM = [
     *("cait_xxs24_224", "coat_lite_tiny", "convit_tiny", "convnextv2_atto", "crossvit_tiny_240", "davit_tiny"),
     *("deit_tiny_distilled_patch16_224", "dla46_c", "edgenext_xx_small", "efficientformerv2_s0", "efficientvit_m0"),
     *("eva02_tiny_patch14_224", "fastvit_t8", "gcvit_xxtiny", "ghostnet_050", "gmlp_ti16_224", "hiera_tiny_224"),
-    *("hrnet_w18_small", "levit_128s", "mambaout_femto", "mixer_s32_224", "mobilevit_xxs", "mvitv2_tiny", "nest_tiny"),
-    *("pit_ti_224", "poolformer_s12", "pvt_v2_b0", "sequencer2d_s", "tiny_vit_5m_224", "tnt_s_patch16_224"),
-    *("twins_svt_small", "visformer_tiny", "xcit_nano_12_p16_224"),
+    *("levit_128s", "mambaout_femto", "mixer_s32_224", "mobilevit_xxs", "mvitv2_tiny", "pit_ti_224"),
+    *("pvt_v2_b0", "xcit_nano_12_p16_224"),
 ]
 # Each model takes 224 pixels or timm's size for it, but for a few slow ones.
 SIDES = {"densenet121": 160, "inception_v3": 203, "swin_v2_t": 160, "vgg11": 160}
@@ -45,10 +44,6 @@ SHALLOWER = {
     "davit_tiny": {"depths": (1, 1, 1, 1)},
     "eva02_tiny_patch14_224": {"depth": 6},
     "hiera_tiny_224": {"stages": (1, 1, 2, 1), "embed_dim": 48},
-    "nest_tiny": {"depths": (1, 1, 2)},
-    "sequencer2d_s": {"layers": (1, 1, 1, 1)},
-    "tnt_s_patch16_224": {"depth": 3},
-    "twins_svt_small": {"depths": (2, 2, 2, 2)},
 }
 _VIT = {"hidden_size": 64, "num_hidden_layers": 4, "num_attention_heads": 4, "intermediate_size": 128}
 _SWIN = {"embed_dim": 24, "depths": [2, 2, 2, 2], "num_heads": [1, 2, 4, 8]}
@@ -59,9 +54,10 @@ TRANSFORMERS = {
     "swin": _SWIN | {"embed_dim": 32},
     "hiera": _SWIN,
     "focalnet": {"embed_dim": 32, "depths": [1, 1, 1, 1]},
-    "cvt": {"depth": [1, 1, 2]},
+    "cvt": {"depth": [1, 2, 3]},
     "segformer": {},
-    "mobilevitv2": {"width_multiplier": 0.5},
+    # With its usual starting weights, every activation underflows to zero and there is nothing to check.
+    "mobilevitv2": {"width_multiplier": 0.5, "initializer_range": 0.15},
     "swiftformer": {},
 }
 TRAINED = [

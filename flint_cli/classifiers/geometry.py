@@ -20,6 +20,7 @@ from flint_cli.classifiers.taps import Tap
 # Agreements. Eight bands give a perfect grid 0.99; a wrong order or a wrong axis gives under 0.4.
 CLEAR = 0.93
 PLAUSIBLE = 0.6
+# The share of its cells that must be sharp for a layer to count as sharp.
 MOSTLY = 0.5
 # In a deep network, each cell of so small a grid sees the whole image, and its place may not show.
 FEW_CELLS = 9
@@ -73,7 +74,7 @@ class Geometry:
                 if reading.agreement >= CLEAR and shape.count(shape[axis]) == 1:
                     break
         if not readings:
-            return self._as_before(name) if len(shape) == 3 and shape[1:].numel() <= FEW_CELLS else None
+            return self._as_before(name) if len(shape) == 3 and math.prod(shape[1:]) <= FEW_CELLS else None
         # Attention weights are local along both their axes.
         if sum(reading.is_local for reading in readings) > 1:
             return None
@@ -149,7 +150,7 @@ class Geometry:
                 return replace(earlier, name=name)
             is_plain = earlier.layout == "channels-first" and earlier.order is None
             if is_plain and len(output.shape) == 3 and is_like((output.shape[1], output.shape[2]), self.image):
-                return _tap(name, output, 0, np.arange(output.shape[1:].numel()).reshape(output.shape[1:]))
+                return _tap(name, output, 0, np.arange(math.prod(output.shape[1:])).reshape(output.shape[1:]))
         return None
 
 

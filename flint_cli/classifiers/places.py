@@ -40,8 +40,8 @@ class Places:
 
     def agreement(self, grid: np.ndarray) -> float:
         """How well cell `grid[r, c]` lies at row r and column c: the lesser of two correlations, from -1 to 1."""
-        sides = zip(self.centres, np.indices(grid.shape), grid.shape, strict=True)
-        return min(_correlation(centres[grid], wanted) for centres, wanted, length in sides if length > 1)
+        wanted = np.indices(grid.shape)
+        return min(_correlation(self.centres[side][grid], wanted[side]) for side in (0, 1) if grid.shape[side] > 1)
 
     def moves_along_every_axis(self, shape: tuple[int, ...]) -> bool:
         """Whether no axis of the cells' `shape` only repeats their places, as attention heads do."""

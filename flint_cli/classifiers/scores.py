@@ -118,7 +118,12 @@ def _choose_entry(entries: dict[str, Tensor], key: str | None) -> str:
     raise InputError(f"The model returns {choices}. Say which holds the class scores with --set model.key=KEY.")
 
 
-def _entries(output: Any) -> dict[str, Any]:
+def _entries(output: object) -> dict[str, Tensor]:
+    """The tensors in what a model returns, by key or position."""
+    return {key: value for key, value in _parts(output).items() if isinstance(value, Tensor)}
+
+
+def _parts(output: object) -> dict[str, object]:
     if isinstance(output, Tensor):
         return {"": output}
     if isinstance(output, Mapping):

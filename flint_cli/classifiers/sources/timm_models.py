@@ -61,7 +61,7 @@ def _load(request: Request) -> Classifier:
 def _create(request: Request, model: str, arguments: Json) -> Any:
     import timm
 
-    tupled = {key: tuple(value) if isinstance(value, list) else value for key, value in arguments.items()}
+    tupled: Json = {key: tuple(value) if isinstance(value, list) else value for key, value in arguments.items()}
     return timm.create_model(model, pretrained=request.downloads, **tupled)
 
 
