@@ -176,6 +176,7 @@ def random_directions(run, images, namer):
         weight = reader.read.weight[1:]
         weight.copy_(F.normalize(torch.randn(weight.shape, generator=chance)) * weight.norm(dim=1, keepdim=True))
         reader.read.bias[1:] = 0
+    images = images.subset(sample_indices(len(images), 500, 0))
     found = scan(read_images(model, images, ""), model.head, images.labels, 10)
     live = (~found.dead).nonzero()[:, 0].tolist()
     return read_cells(model, namer, images.subset(choose_images(found, live, len(images))), live)
@@ -212,7 +213,7 @@ def imagenette(data, namer):
             chosen["Plain cosine"][j] = chooser.phrases[plain_cosine(column, similarity)]
             chosen["Soft-WPMI"][j] = chooser.phrases[best]
     test = open_images(run, DataChoice(), "test")
-    fresh = read_cells(run.model, namer, test.subset(sample_indices(len(test), 150, 0)), relevant(run))
+    fresh = read_cells(run.model, namer, test.subset(sample_indices(len(test), 100, 0)), relevant(run))
     evidence = {j: gather_evidence(fresh, j) for j in fresh.attributes}
     print_heading("Attribute", *chosen)
     for j in fresh.attributes:
@@ -282,7 +283,7 @@ def small_grey(data, namer):
     print_heading("Set", "Unnamed", "Names, with the class of each attribute")
     for name in ("mnist", "quickdraw"):
         folder = OUTPUT / "runs" / f"naming-{name}"
-        settings = ["data.limit=3000", "train.epochs=2", "train.min_steps=150", "interpreter.attributes=10"]
+        settings = ["data.limit=2000", "train.epochs=2", "train.min_steps=150", "interpreter.attributes=10"]
         trained(folder, "train", "--recipe", name, "--data", data / name, settings=settings)
         run, images = opened(folder)
         found = suggestions(run, namer, read_blocks(run, images, namer))

@@ -208,7 +208,7 @@ def test_suggestions_are_marked_and_cannot_be_gated_on_until_accepted(run):
     for row in result["pairs"] + rows:
         assert not row["name"]
         assert (row["suggested"] or None) == entries[int(row["attribute"])].name
-    assert "thing 0" in flint("audit", "--require", "drop[thing 0]<=1", status=2).err
+    assert "thing 0" in flint("audit", "--require", "drop[thing 0]<=1", "--run", run, status=2).err
     assert "unclear" in flint("name", 1, "--accept", status=2).err
     assert flint("name", 2, "--accept", "--json").json["accepted"] == [2]
     assert flint("name", "--accept", "--json").json["accepted"] == [0, 3, 4, 5]
