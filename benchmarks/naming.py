@@ -26,7 +26,7 @@ from flint_cli.data.samples import sample_indices
 from flint_cli.engine.maximisation import maximise
 from flint_cli.engine.stored_audit import stored_audit
 from flint_cli.engine.suggest import LEAST_SCORE, Chooser, read_blocks, without_classes
-from flint_cli.engine.words.cells import choose_images, read_cells
+from flint_cli.engine.words.cells import choose_images, for_namer, read_cells
 from flint_cli.engine.words.contrast import gather_evidence
 from flint_cli.engine.words.loading import load_namer
 from flint_cli.engine.words.vocabulary import BUILT_IN, embed_cached, read_vocabulary
@@ -176,7 +176,6 @@ def random_directions(run, images, namer):
         weight = reader.read.weight[1:]
         weight.copy_(F.normalize(torch.randn(weight.shape, generator=chance)) * weight.norm(dim=1, keepdim=True))
         reader.read.bias[1:] = 0
-    images = images.subset(sample_indices(len(images), 500, 0))
     found = scan(read_images(model, images, ""), model.head, images.labels, 10)
     live = (~found.dead).nonzero()[:, 0].tolist()
     return read_cells(model, namer, images.subset(choose_images(found, live, len(images))), live)
@@ -207,6 +206,7 @@ def imagenette(data, namer):
     chosen = {"flint": {j: entry.name for j, entry in found.items()}, "Plain cosine": {}, "Soft-WPMI": {}}
     for cells in blocks:
         probes = images.subset(choose_images(run.scan, cells.attributes, len(images)))
+        probes = for_namer(probes, namer.side) or probes
         similarity = torch.cat([embed_whole(namer, pixels) for _, pixels in probes.batches("")]) @ chooser.vectors.T
         activations = cells.maps.mean(2)
         for j, column, best in zip(cells.attributes, activations.T, soft_wpmi(activations, similarity), strict=True):
@@ -243,17 +243,14 @@ def controls(data, namer):
 
 
 def imagenette_run(data):
-    folder = OUTPUT / "runs" / "naming-imagenette"
-    trained(folder, "posthoc", "--recipe", "imagenette", "--data", data / "imagenette", settings=["data.limit=1000"])
-    return folder
+    """Four of its classes, with no mark."""
+    return photos.Case(data, 0).classifier(marked=False).run()
 
 
 def ampi(data, namer):
-    """Each class's most relevant attribute, drawn from grey. `detail` was the first release's default."""
+    """The ten most relevant attributes, drawn from grey. `detail` was the first release's default."""
     run, images = opened(imagenette_run(data))
-    attributes = []
-    for relevance in run.scan.relevance:
-        attributes.append(next(j for j in relevance.argsort(descending=True).tolist() if j not in attributes))
+    attributes = run.scan.relevance.nan_to_num().amax(0).topk(10).indices.tolist()
     crops = F.normalize(torch.stack([embed_whole(namer, crops_of(run, images, j)).mean(0) for j in attributes]))
     grey = torch.full((len(attributes), 3, *run.preprocessing.size), 0.5)
     print_heading("Objective", "Matched, of ten", "With each side's mean taken off", "CPU seconds a picture")
@@ -273,8 +270,9 @@ def ampi(data, namer):
 
 def crops_of(run, images, attribute):
     strongest = run.scan.top_values[:, attribute].flatten().topk(4).indices
-    pixels = images.pixels(run.scan.top_images[:, attribute].flatten()[strongest].long())
-    maps = run.model.attributes_of(pixels).maps[..., attribute]
+    indices = run.scan.top_images[:, attribute].flatten()[strongest].long()
+    maps = run.model.attributes_of(images.pixels(indices)).maps[..., attribute]
+    pixels = (for_namer(images, 224) or images).pixels(indices)
     return as_pixels([crop_tile(image, where, 224) for image, where in zip(pixels, maps, strict=True)], 224)
 
 

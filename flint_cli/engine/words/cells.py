@@ -48,7 +48,7 @@ def choose_images(scan: Scan, attributes: list[int], total: int) -> np.ndarray:
 @torch.no_grad()
 def read_cells(model: Flint, namer: Namer, images: ImageSet, attributes: list[int]) -> Cells:
     """One pass of each model over `images` serves all of the `attributes`."""
-    sharper = _for_namer(images, namer.side)
+    sharper = for_namer(images, namer.side)
     vectors = []
     maps = []
     predicted = []
@@ -64,7 +64,7 @@ def read_cells(model: Flint, namer: Namer, images: ImageSet, attributes: list[in
     return Cells(attributes, torch.cat(vectors), torch.cat(maps), group.cpu(), torch.cat(blurred))
 
 
-def _for_namer(images: ImageSet, side: int) -> ImageSet | None:
+def for_namer(images: ImageSet, side: int) -> ImageSet | None:
     """The same view of the images with at least `side` pixels, if their files may hold more than the model takes."""
     size = images.preprocessing.size
     if not images.samples.are_files or max(size) >= side:
