@@ -9,8 +9,7 @@ $(BIN)/.installed: pyproject.toml
 	touch $@
 
 demo: $(BIN)/.installed
-	$(BIN)/flint train --recipe demo
-	$(BIN)/flint explain flint_cli/assets/example.png
+	$(BIN)/python demo/run.py
 
 test: $(BIN)/.installed
 	$(BIN)/pytest -m 'not gpu'

@@ -14,7 +14,7 @@ from pages import HOSTILE, UNMARKED
 from playwright.sync_api import expect
 
 import flint_cli
-from flint_cli.run.repair import Change, EffectChange, Figure, RepairRecord, Standing
+from flint_cli.run.repair import Change, ChangedImage, EffectChange, Figure, RepairRecord, Standing
 from flint_cli.run.suggestions import Suggestion, Suggestions, store_suggestions
 
 pytest_plugins = ["pages"]
@@ -197,20 +197,22 @@ def test_a_repaired_run_shows_before_and_after_side_by_side(checked, visit):
         before=standing,
         after=standing,
         accuracy=Change(before=high, after=high, change=0, interval=[-0.01, 0.01]),
-        mended=2,
-        broken=UNMARKED,
+        mended=1,
+        broken=1,
         slices=[],
         effects=[EffectChange(name="stamp", kind="mark", attributes=[0], class_name="stamped", before=high, after=low)],
         remaining=[],
         notes=[],
+        changed=[
+            ChangedImage(image="bar/000.png", index=0, class_name="bar", before="dot", after="bar", mended=True),
+            ChangedImage(image="dot/000.png", index=80, class_name="dot", before="dot", after="bar", mended=False),
+        ],
     )
-    before = report.readout.labels.clone()
-    before[:2] = 1
-    repaired = replace(report, repair=repair, earlier=replace(report.readout, predicted=before))
+    repaired = replace(report, repair=repair)
     page = visit(repaired.save("after")["report"])
     expect(page.locator("#repair .meter b")).to_have_text(["90%", "10%", "90%", "90%"])
-    expect(page.locator("#mended figcaption")).to_contain_text(["before: dotnow: bar"] * 2)
-    expect(page.locator("#broken-count")).to_have_text(f"{UNMARKED} images")
+    expect(page.locator("#mended figcaption")).to_contain_text("barbefore: dotnow: bar")
+    expect(page.locator("#broken .file")).to_have_text("dot/000.png")
     assert page.locator("#mended").bounding_box()["y"] == page.locator("#broken").bounding_box()["y"]
 
 

@@ -1,7 +1,6 @@
 """Everything that a run's report shows."""
 
 from dataclasses import dataclass, field
-from pathlib import Path
 
 import torch
 from torch import Tensor
@@ -17,7 +16,7 @@ from flint_cli.run.images import DataChoice, open_images
 from flint_cli.run.measures import Measures
 from flint_cli.run.readout import Readout
 from flint_cli.run.repair import RepairRecord, read_repair
-from flint_cli.run.results import readout_of, stored_readout
+from flint_cli.run.results import readout_of
 from flint_cli.run.run import Run
 from flint_cli.support.errors import InputError
 from flint_cli.support.progress import log
@@ -40,8 +39,8 @@ class ReportOptions:
 class Report:
     """Without images there is no `evaluation`, `readout` or `slices`, and an `audit` only if one was stored.
 
-    `earlier` is what the model made of the same images before its `repair`. `explanations` has test pixels
-    (C, H, W) with their label and interpretation. `redrawn` has the foremost attributes' AM+PI pictures (C, H, W).
+    `repair` is set if the run came from one. `explanations` has test pixels (C, H, W) with their label and
+    interpretation. `redrawn` has the foremost attributes' AM+PI pictures (C, H, W).
     """
 
     run: Run
@@ -50,7 +49,6 @@ class Report:
     audit: Audit | None
     slices: Slices | None
     repair: RepairRecord | None
-    earlier: Readout | None
     explanations: list[tuple[Tensor, int, Interpretation]]
     redrawn: dict[int, Tensor]
     gates: list[GateResult]
@@ -63,15 +61,13 @@ class Report:
 def report(run: Run, images: ImageSet | None, options: ReportOptions) -> Report:
     evaluation = current_evaluation(run, images) if images else None
     audited = options.audit or current_audit(run, images)
-    repair = read_repair(run.path)
     return Report(
         run=run,
         evaluation=evaluation,
         readout=readout_of(run, images) if images else None,
         audit=audited,
         slices=slices(run, images, SlicesOptions(audited.concepts if audited else None)) if images else None,
-        repair=repair,
-        earlier=_before_repair(run, repair, images) if repair and images else None,
+        repair=read_repair(run.path),
         explanations=_explanations(evaluation) if evaluation and run.recipe.thumbnails else [],
         redrawn=current_redrawn(run, _foremost(run, audited)) if run.recipe.thumbnails else {},
         gates=options.gates,
@@ -95,15 +91,6 @@ def _foremost(run: Run, audited: Audit | None) -> list[int]:
     relevant = run.scan.relevance.nan_to_num(0).amax(0).argsort(descending=True, stable=True).tolist()
     most = REDRAWN_SMALL if run.manifest.has_small_images else REDRAWN_PHOTOS
     return list(dict.fromkeys(leading + relevant))[:most]
-
-
-def _before_repair(run: Run, repair: RepairRecord, images: ImageSet) -> Readout | None:
-    """None if the original run has moved, or kept nothing of these images."""
-    try:
-        original = Run(Path(repair.original), run.device)
-        return stored_readout(original, images.fingerprint) if original.classes == run.classes else None
-    except (InputError, OSError):
-        return None
 
 
 def _explanations(evaluation: Evaluation) -> list[tuple[Tensor, int, Interpretation]]:

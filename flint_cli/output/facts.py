@@ -66,6 +66,6 @@ def _trust(measures: Measures) -> Fact:
         return Fact(question, "Too few images to say", f"{detail}.", "doubt")
     if measures.fidelity_baseline > LOPSIDED:
         return Fact(question, "Hard to say", f"{detail}, but it gives nearly all of them one class.", "doubt")
-    if measures.fidelity < HIGH_FIDELITY:
+    if round(measures.fidelity, 2) < HIGH_FIDELITY:
         return Fact(question, "Mostly", f"{detail}.", "doubt")
     return Fact(question, "Yes", f"{detail}.", "good")

@@ -10,7 +10,7 @@ from flint_cli.engine.report import Report
 from flint_cli.output.commands import repair_command, run_command
 from flint_cli.output.facts import Fact, Tone, facts
 from flint_cli.output.plain_words import counted, quoted, rounded, thing
-from flint_cli.run.repair import RepairRecord
+from flint_cli.run.repair import REPAIRED_WEIGHTS, RepairRecord
 
 Status = Literal["shortcut", "clear", "weak", "inconclusive", "not_checked", "repaired", "not_repaired"]
 # Surroundings often say something true about a class. Under this lead over the control, they are only a doubt.
@@ -124,7 +124,7 @@ def _clear(report: Report, audit: Audit) -> Outcome:
         f"A shortcut is {SHORTCUT}, such as a watermark or a background. flint sorted the "
         f"{counted(report.run.attribute_count, 'visual pattern')} that it found in the classifier, ran "
         f"{counted(tried, 'experiment')} on them, and saw no mark or background sway it. There is nothing to repair. "
-        "To keep it so, check each retrained model:"
+        "To be told if a retrained model learns one, give flint check this requirement:"
     )
     command = run_command("check", report.run, "--require", "effect<=0.05")
     return Outcome("clear", "good", "No shortcut found", "The checks ran and found no shortcut", advice, command)
@@ -132,12 +132,12 @@ def _clear(report: Report, audit: Audit) -> Outcome:
 
 def _after_repair(report: Report, repair: RepairRecord, now: Outcome) -> Outcome:
     if not repair.helped:
-        advice = f"{repair.verdict} Keep the original weights."
-        return Outcome("not_repaired", "bad", "Repair did not help", "The repair did not help", advice)
+        advice = "Keep the original weights. The figures before and after are below."
+        return Outcome("not_repaired", "bad", "Not repaired", repair.verdict.removesuffix("."), advice)
     if now.status != "clear":
         return replace(
             now, label=f"Repaired; {now.label[0].lower()}{now.label[1:]}", advice=f"{repair.verdict} {now.advice}"
         )
-    advice = f"{repair.verdict} The new weights are {report.run.path / 'weights.safetensors'}. To gate on them:"
+    advice = f"{repair.verdict} The new weights are {report.run.path / REPAIRED_WEIGHTS}. To keep them so, require:"
     headline = "The repair worked, and no shortcut is left that flint can find"
     return Outcome("repaired", "good", "Repaired", headline, advice, now.command)

@@ -13,7 +13,7 @@ from flint_cli.run.repair import Change, Figure, RepairRecord
 from flint_cli.run.run import Run
 
 MOST_FINDINGS = 100
-MOST_SUBJECTS = 6
+MOST_SUBJECTS = 5
 MOST_CHIPS = 4
 MOST_CHANGES = 4
 
@@ -98,14 +98,15 @@ def _spread(finding: Finding) -> str:
 
 
 def _steps(run: Run, finding: Finding, case: Demonstration, album: Album) -> list[Captioned]:
-    before, after = (f"called {quoted(run.classes[c])}" for c in case.classes[:2].tolist())
+    before, after = (f"called\n{quoted(run.classes[c])}" for c in case.classes[:2].tolist())
     sure_before, sure_after = (f"{min(chance, 0.99):.0%} sure" for chance in case.probabilities[:2].tolist())
-    source = f"in a {SPLIT_WORDS[finding.split]} image called {quoted(finding.class_name)}"
+    cue = f"The cue, on\n{quoted(finding.class_name)}"
+    source = f"a {SPLIT_WORDS[finding.split]} image"
     outline = None if finding.look else case.mask.float()
     return [
-        Captioned(album.add(case.donor, outline), "The cue" if finding.look else "The cue, outlined", source),
-        Captioned(album.add(case.host), f"Before: {before}", f"another image, {sure_before}"),
-        Captioned(album.add(case.changed), f"After: {after}", f"with the cue added, {sure_after}"),
+        Captioned(album.add(case.donor, outline), cue, source),
+        Captioned(album.add(case.host), f"Before: {before}", sure_before),
+        Captioned(album.add(case.changed), f"After: {after}", f"with the cue added; {sure_after}"),
     ]
 
 

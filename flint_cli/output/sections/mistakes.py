@@ -12,7 +12,9 @@ from flint_cli.engine.slices import Slice, Slices
 from flint_cli.output.plain_words import counted, slice_figures, slice_name
 from flint_cli.output.sections.findings import MOST_CHIPS
 from flint_cli.output.sections.pictures import Album
-from flint_cli.run.readout import Readout
+from flint_cli.run.images import own_split
+from flint_cli.run.repair import ChangedImage
+from flint_cli.run.run import Run
 
 MOST_MISTAKES = 20_000
 MOST_CHANGES = 2_000
@@ -65,12 +67,14 @@ class Mistakes:
 
 def mistakes_section(report: Report) -> Mistakes:
     found = report.slices
-    if found is None or report.readout is None:
+    if found is None:
         return Mistakes("The images were not at hand, so mistakes are not shown.")
     if not found.labelled:
         return Mistakes("These images have no labels, so mistakes are not known.")
     wrong = _wrong(found)
-    mended, broken = _changed(found.images, report.earlier, report.readout) if report.earlier else ([], [])
+    changed = report.repair.changed if report.repair and own_split(report.run, found.images) == "test" else []
+    mended = _changed(report.run, changed, mended=True)
+    broken = _changed(report.run, changed, mended=False)
     wanted = _in_turns([[entry.index for entry in entries] for entries in (*_groups(wrong), mended, broken)])
     pictures = _pictures(found.images, wanted) if report.run.recipe.thumbnails else {}
     summary = f"The classifier is wrong on {len(found.mistakes):,} of {counted(found.labelled, 'labelled image')}."
@@ -78,10 +82,10 @@ def mistakes_section(report: Report) -> Mistakes:
         summary += f" The {len(wrong):,} of which it is surest are here, and flint slices lists them all."
     elif wrong:
         summary += " All are here."
+    if len(mended) + len(broken) < len(changed):
+        summary += " Only some of the images that the repair changed fit here; repair.json lists them all."
     if pictures and len(pictures) < len(wanted):
         summary += f" To keep this file small, only {len(pictures):,} have a picture."
-    if report.repair and not report.earlier:
-        summary += " The run from before the repair is not at hand, so single images are not compared."
     cards = [
         SliceCard(
             found=one,
@@ -116,17 +120,13 @@ def _wrong(found: Slices) -> list[Wrong]:
     ]
 
 
-def _changed(images: ImageSet, earlier: Readout, now: Readout) -> tuple[list[Changed], list[Changed]]:
-    """The mended images, and the broken ones."""
-    answers = dict(zip(earlier.indices.tolist(), earlier.predicted.tolist(), strict=True))
-    changed = [
-        Changed(index, _short(images.samples.name(index)), label, answers[index], predicted)
-        for index, label, predicted in torch.stack([now.indices, now.labels, now.predicted], 1).tolist()
-        if answers.get(index, predicted) != predicted
-    ]
-    mended = [entry for entry in changed if entry.predicted == entry.label]
-    broken = [entry for entry in changed if entry.before == entry.label]
-    return mended[:MOST_CHANGES], broken[:MOST_CHANGES]
+def _changed(run: Run, changed: list[ChangedImage], mended: bool) -> list[Changed]:
+    numbers = {name: c for c, name in enumerate(run.classes)}
+    return [
+        Changed(one.index, _short(one.image), numbers[one.class_name], numbers[one.before], numbers[one.after])
+        for one in changed
+        if one.mended == mended
+    ][:MOST_CHANGES]
 
 
 def _short(image: str) -> str:
