@@ -40,7 +40,7 @@ def repair(
     layer: Annotated[
         str | None, Option("--layer", help="Tune what follows this layer. Default: the last tap but one.")
     ] = None,
-    steps: Annotated[int | None, Option("--steps", help="Batches of 32. Default: 100, or 4 per class.")] = None,
+    steps: Annotated[int | None, Option("--steps", help="Batches of 32. Default: 100 or more.")] = None,
     rate: Annotated[float | None, Option("--rate", help="The learning rate, relative to the weights' size.")] = None,
     seed: Annotated[int, Option("--seed", help="Seeds the hold-out, the batches and the swaps.")] = 0,
     assignments: options.Set = None,

@@ -16,7 +16,7 @@ class Tuning(Section):
     """What comes after this layer is tuned. Default: the last tap but one."""
     steps: Count | None = None
     """Default: `default_steps`."""
-    rate: Positive = 0.01
+    rate: Positive = 0.005
     """Adam's peak rate, as a share of the size of a typical weight."""
     seed: Index = 0
     batch_size: Count = 32
@@ -31,5 +31,5 @@ def tuning_from(**flags: object) -> Tuning:
         raise InputError(f"--{problem['loc'][0]} {problem['input']}: {problem['msg']}.") from None
 
 
-def default_steps(classes: int) -> int:
-    return max(100, 4 * classes)
+def default_steps(classes: int, small_images: bool) -> int:
+    return max(200 if small_images else 100, 4 * classes)

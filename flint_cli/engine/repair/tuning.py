@@ -26,7 +26,8 @@ def settled(settings: Tuning, run: Run) -> Tuning:
     """`settings` with their defaults for this run filled in."""
     taps = [tap for tap in run.manifest.taps if tap.cells > 1] or run.manifest.taps
     layer = settings.layer or taps[max(len(taps) - 2, 0)].name
-    return settings.model_copy(update={"layer": layer, "steps": settings.steps or default_steps(len(run.classes))})
+    steps = settings.steps or default_steps(len(run.classes), run.manifest.has_small_images)
+    return settings.model_copy(update={"layer": layer, "steps": steps})
 
 
 def cut_at(layer: str | None, run: Run, predictor: Predictor, images: ImageSet) -> Cut:

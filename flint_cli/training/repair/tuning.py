@@ -16,6 +16,8 @@ from flint_cli.training.repair.swapper import Swapper
 
 ROUNDS = 4
 WARM_UP = 0.1
+# Inputs to a unit in the last stage of a ResNet-18, on which the default rate was chosen.
+WIDE = 4608
 MOMENTS = ("exp_avg", "exp_avg_sq")
 
 
@@ -40,7 +42,7 @@ class Tuner:
         self.device = self.parameters[0].device
         self.mixed = self.device.type == "cuda" and training_dtype("auto", self.device) == torch.bfloat16
         # Adam's steps have one size whatever the weights', and theirs differs tenfold between kinds of model.
-        self.peak = settings.rate * _typical_size(self.parameters)
+        self.peak = settings.rate * _typical_size(self.parameters) * _narrowness(self.parameters)
         self.optimiser = torch.optim.Adam(self.parameters, self.peak, fused=self.device.type in ("cpu", "cuda"))
         self.ends = sorted({max(self.steps * part // ROUNDS, 1) for part in range(1, ROUNDS + 1)})
         self.losses: list[float] = []
@@ -117,3 +119,10 @@ def _typical_size(parameters: list[nn.Parameter]) -> float:
     """The root mean square of all the weights."""
     total = sum(float(parameter.detach().square().sum()) for parameter in parameters)
     return (total / sum(parameter.numel() for parameter in parameters)) ** 0.5
+
+
+def _narrowness(parameters: list[nn.Parameter]) -> float:
+    """A step moves a unit's output by the root of its number of inputs, so a narrow net needs longer steps."""
+    units = sum(len(parameter) for parameter in parameters if parameter.ndim > 1)
+    weights = sum(parameter.numel() for parameter in parameters if parameter.ndim > 1)
+    return max(WIDE * units / max(weights, 1), 1) ** 0.5
