@@ -32,7 +32,8 @@ from flint_cli.engine.words.loading import load_namer
 from flint_cli.engine.words.vocabulary import BUILT_IN, embed_cached, read_vocabulary
 from flint_cli.output.pictures.tiles import crop_tile
 from flint_cli.run.images import DataChoice, open_images
-from flint_cli.run.scan import read_images, scan
+from flint_cli.run.readout import joined, read_images
+from flint_cli.run.scan import scan
 
 # In the other scored cases, the classifier did not learn the mark.
 LEARNT = range(4, 10)
@@ -106,7 +107,7 @@ def waterbirds(data, namer):
     test = test.subset(sample_indices(len(test), 400, 0))
     truth = photos.waterbirds_truth(data)
     rows = [truth[Path(test.samples.name(index)).name] for index in range(len(test))]
-    values = torch.cat([reading.attributes.values for _, reading in read_images(run.model, test, "")])
+    values = joined(read_images(run.model, test, "")).activations
     places = sorted({row["place"] for row in rows})
     print_heading("Attribute", "Background", "AUC", "Likeliest place", "Name", "Score", "Right kind")
     for entry in found:
@@ -176,7 +177,7 @@ def random_directions(run, images, namer):
         weight = reader.read.weight[1:]
         weight.copy_(F.normalize(torch.randn(weight.shape, generator=chance)) * weight.norm(dim=1, keepdim=True))
         reader.read.bias[1:] = 0
-    found = scan(read_images(model, images, ""), model.head, images.labels, 10)
+    found = scan(read_images(model, images, ""), model.head, 10)
     live = (~found.dead).nonzero()[:, 0].tolist()
     return read_cells(model, namer, images.subset(choose_images(found, live, len(images))), live)
 

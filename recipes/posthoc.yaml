@@ -13,6 +13,7 @@ loss:
 train:
   epochs: 2
   min_steps: 900
+  sample: auto
   batch_size: 32
   lr: 0.003
   balance: true

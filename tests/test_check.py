@@ -18,6 +18,7 @@ from flint_cli.output.plain_words import rounded
 from flint_cli.output.sections import attributes, mistakes
 from flint_cli.output.verdict import verdict
 from flint_cli.run.suggestions import Suggestion
+from flint_cli.support.deadline import NEVER
 
 pytest_plugins = ["pages"]
 
@@ -113,7 +114,7 @@ def test_other_images_are_measured_once_and_never_stand_in_for_the_runs_own(stam
     with monkeypatch.context() as patch:
         forbid(patch, "audit", "evaluate", "example_samples")
         assert flint_cli.report(flint_cli.open_run(stamped), other).measures == first.measures
-    assert kept.current_audit(run, None) is None
+    assert kept.current_audit(run, None, NEVER) is None
 
 
 def test_only_a_check_that_measured_something_is_called_clear(checked):

@@ -1,6 +1,7 @@
 """Other devices and several processes. Tests marked gpu run with `make test-gpu`."""
 
 import json
+import shutil
 import socket
 import subprocess
 import sys
@@ -9,12 +10,15 @@ from pathlib import Path
 import pytest
 import torch
 from conftest import flint, sets
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_leaves
 
 from flint_cli.config.recipe_files import load_recipe
 from flint_cli.training.feed import Feed
 from flint_cli.training.loop import Trainer
 from flint_cli.training.objective import Objective
 from flint_cli.training.setup import Job, set_up
+from flint_cli.training.tap_cache import TapCache
 
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
 PLAIN_NET = """
@@ -45,6 +49,16 @@ if __name__ == "__main__":
     with process_group(torch.device("cpu")):
         found = gradients(sys.argv[1], False) | gradients(sys.argv[1], True)
         torch.save(found, f"gradients-{rank()}.pt")
+"""
+COUNTED = """
+import atexit, os, pathlib, runpy
+from flint_cli.classifiers.predictor import Predictor
+
+counts = []
+normalise = Predictor.normalise
+Predictor.normalise = lambda self, pixels: counts.append(len(pixels)) or normalise(self, pixels)
+atexit.register(lambda: pathlib.Path(f"classified-{os.environ.get('RANK', 0)}").write_text(str(sum(counts))))
+runpy.run_module("flint_cli", run_name="__main__")
 """
 
 
@@ -87,6 +101,77 @@ def test_torchrun_writes_one_run_with_exact_metrics(recipe, shapes):
     again = flint("evaluate", "--json", "--device", "cpu").json
     assert (again["images"], again["fidelity"]) == (36, result["fidelity"])
     assert result["accuracy"] > 0.9
+
+
+def test_two_processes_check_as_one_does_and_each_classifies_half(own_model, shapes, monkeypatch):
+    monkeypatch.setenv("FLINT_INFERENCE_BATCH", "6")
+    Path("counted.py").write_text(COUNTED)
+    model, weights, _ = own_model
+    settings = sets(
+        "train.min_steps=20", "train.min_images=0", "train.sample=96", "ampi.steps=1", "train.precision=fp32"
+    )
+    check = ("check", "--model", model, "--weights", weights, "--data", shapes, *settings, "--no-names", "--json")
+    two = json.loads(torchrun("counted.py", *check, "--out", "two"))
+    one = flint(*check, "--out", "one").json
+    for key in ("status", "accuracy", "fidelity", "mistakes", "findings", "slices"):
+        assert two[key] == one[key]
+    measures = [json.loads(Path(run, "metrics.json").read_text()) for run in ("one", "two")]
+    assert measures[0]["deletion"] == pytest.approx(measures[1]["deletion"], abs=0.01)
+    first, second = (int(Path(f"classified-{rank}").read_text()) for rank in (0, 1))
+    assert 0.6 < second / first < 1.6
+
+
+@pytest.mark.parametrize("command", [("evaluate",), ("audit", "--trials", 12)])
+def test_two_processes_give_the_very_figures_of_one(run, command, monkeypatch):
+    monkeypatch.setenv("FLINT_INFERENCE_BATCH", "6")
+    monkeypatch.setenv("OMP_NUM_THREADS", "1")
+    Path("counted.py").write_text(COUNTED)
+    arguments = [*map(str, command), "--json", "--device", "cpu"]
+    two = torchrun("counted.py", *arguments)
+    halves = [int(Path(f"classified-{rank}").read_text()) for rank in (0, 1)]
+    one = subprocess.run([sys.executable, "counted.py", *arguments], capture_output=True, text=True, check=True).stdout
+    assert json.loads(two) == json.loads(one)
+    assert max(halves) < 0.7 * int(Path("classified-0").read_text())
+
+
+def test_a_bad_file_in_the_second_share_is_named_by_the_first_process(own_model, shapes, monkeypatch):
+    monkeypatch.setenv("FLINT_INFERENCE_BATCH", "6")
+    data = shutil.copytree(shapes, Path("data"))
+    (data / "train/bar/007.png").write_bytes(b"not an image")
+    model, weights, _ = own_model
+    with pytest.raises(AssertionError, match=r"1 of 120 images are unreadable:\s+\S+007.png"):
+        torchrun("-m", "flint_cli", "posthoc", "--model", model, "--weights", weights, "--data", data)
+
+
+def test_a_posthoc_step_takes_no_index_from_the_cpu(own_model, shapes):
+    model, weights, _ = own_model
+    settings = {"data.path": shapes, "data.flip": True, "model.name": model, "model.weights": weights}
+    setup = set_up(Job(load_recipe(["posthoc"], settings), posthoc=True, trusted=True), torch.device("cpu"))
+    cache = TapCache(setup.model, setup.train, setup.recipe, None)
+    setup.recipe.train.balance = False
+    meta = setup.train.device = torch.device("meta")
+    for name in ("held", "logits", "labels", "stand_ins"):
+        setattr(cache, name, getattr(cache, name).to(meta))
+    objective = Objective(setup.model.to(meta).train(), setup.recipe)
+    batches = Feed(setup.train, setup.recipe, cache).epoch(0)
+    next(batches)
+    with _OnlyOn(meta):
+        loss, statistics = objective(next(batches), 1.0, 0.1)
+        loss.backward()
+    assert statistics.is_meta
+
+
+class _OnlyOn(TorchDispatchMode):
+    """Fails on any operation that is given a tensor, other than a lone number, from another device."""
+
+    def __init__(self, device):
+        super().__init__()
+        self.device = device
+
+    def __torch_dispatch__(self, function, types, args=(), kwargs=None):
+        tensors = [value for value in tree_leaves((args, kwargs)) if isinstance(value, torch.Tensor) and value.ndim]
+        assert all(tensor.device == self.device for tensor in tensors), function
+        return function(*args, **(kwargs or {}))
 
 
 @pytest.mark.parametrize("kind", ["maps", "dense"])

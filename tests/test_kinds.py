@@ -6,8 +6,8 @@ import pytest
 import torch
 import torch.nn.functional as F
 
+from flint_cli.data.ground import is_plain, one_ground
 from flint_cli.engine.kinds.frames import frame_masks, has_frame
-from flint_cli.engine.kinds.ground import has_one_ground, is_plain
 from flint_cli.engine.kinds.look_search import find_looks
 from flint_cli.engine.kinds.looks import blurred
 from flint_cli.engine.kinds.sorting import LEAST_REPETITION, LEAST_REPETITION_IN_PLACE
@@ -101,6 +101,6 @@ def test_a_blue_sky_is_no_tint():
 
 def test_a_ground_that_all_images_share_is_told_from_a_coloured_one():
     drawings = F.pad(scenes(8)[:, :, :24, :24], [20] * 4)
-    assert has_one_ground(drawings)
-    assert not has_one_ground(drawings.where(drawings > 0, torch.rand(8, 3, 1, 1)))
+    assert one_ground(drawings) == [0, 0, 0]
+    assert not one_ground(drawings.where(drawings > 0, torch.rand(8, 3, 1, 1)))
     assert not is_plain(scenes(8) + 0.02 * torch.randn(8, 3, 64, 64))

@@ -38,7 +38,7 @@ def test_the_batch_size_changes_no_measure(opened):
     run, images, _ = opened
     found = []
     for images.batch_size in (5, 64):
-        measures, _ = measure(run.model, images, run.classes, run.scan, run.tree, 0.05, Collector(images.labels))
+        measures, _ = measure(run.model, images, run.classes, run.scan, run.tree, 0.05, Collector(len(images), 6, 0))
         found.append({key: value for key, value in measures if isinstance(value, float)})
     assert found[0] == pytest.approx(found[1], rel=1e-4)
 

@@ -20,31 +20,51 @@ from flint_cli.engine.pairs import PairTester
 from flint_cli.engine.pool import Pool
 from flint_cli.interpreter.model import Reading
 from flint_cli.interpreter.network import Attributes
-from flint_cli.run.readout import collect
-from flint_cli.run.scan import read_images, scan
+from flint_cli.run.readout import joined, read_images
+from flint_cli.run.scan import scan
 
 SURE = 1 / (1 + math.exp(-2))
 CLASSES = ["plain", "marked"]
 
 
-class Model:
-    """Attribute 0 fires on the square. Attribute 1 fires on the same images, but in the opposite corner."""
-
-    def __init__(self, head):
-        self.head = torch.tensor(head)
-        self.predictor = self
+class Predictor:
+    """Its only tap is the image."""
 
     def logits(self, pixels):
         score = 4 * pixels[:, 0, :4, :4].mean((1, 2)) - 2
         return torch.stack([torch.zeros_like(score), score], 1)
 
-    def attributes_of(self, pixels):
-        maps = torch.zeros(len(pixels), 5, 5, 2)
-        maps[:, 0, 0, 0] = maps[:, 4, 4, 1] = pixels[:, 0, :4, :4].mean((1, 2))
+    def __call__(self, pixels):
+        return self.logits(pixels), [pixels]
+
+
+class Network:
+    """Attribute 0 fires on the square. Attribute 1 fires on the same images, but in the opposite corner."""
+
+    grid = (5, 5)
+
+    def energy(self, taps):
+        return taps[0].permute(0, 2, 3, 1)
+
+    def __call__(self, taps):
+        maps = torch.zeros(len(taps[0]), 5, 5, 2)
+        maps[:, 0, 0, 0] = maps[:, 4, 4, 1] = taps[0][:, 0, :4, :4].mean((1, 2))
         return Attributes(maps.mean((1, 2)), shares=maps, strength=torch.ones(()))
 
+
+class Model:
+    predictor = Predictor()
+    attributes = Network()
+
+    def __init__(self, head):
+        self.head = torch.tensor(head)
+
+    def attributes_of(self, pixels):
+        return self.attributes([pixels])
+
     def __call__(self, pixels):
-        return Reading(self.logits(pixels), self.logits(pixels), self.attributes_of(pixels))
+        logits = self.predictor.logits(pixels)
+        return Reading(logits, logits, self.attributes_of(pixels))
 
 
 def images(labels):
@@ -57,10 +77,10 @@ def images(labels):
 def make_tester(labels):
     model = Model([[0.0, 1], [0, 1]])
     data = images(labels)
-    found = scan(read_images(model, data, ""), model.head, data.labels, 3)
-    manifest = SimpleNamespace(data=SimpleNamespace(appearance=SimpleNamespace(colour=[0.0])))
+    found = scan(read_images(model, data, ""), model.head, 3)
+    manifest = SimpleNamespace(data=SimpleNamespace(appearance=SimpleNamespace(fill=[0.0])))
     run = SimpleNamespace(model=model, scan=found, classes=CLASSES, manifest=manifest)
-    return PairTester(run, [Pool("test", data, collect(read_images(model, data, ""), data.labels))])
+    return PairTester(run, [Pool("test", data, joined(read_images(model, data, "")))])
 
 
 def test_hiding_the_square_and_pasting_it():
@@ -78,14 +98,14 @@ def test_an_attribute_that_fires_in_the_wrong_place_does_nothing():
 
 
 def test_too_few_images_give_no_figure():
-    pairs, rare = make_tester([0] * 20 + [1] * 4).test_all(lambda attribute: 16, 16)
+    pairs, rare = make_tester([0] * 20 + [1] * 4).test_all([0, 1], lambda *_: 16, 16)
     assert pairs == []
     assert [(pair.class_name, pair.attribute, pair.images) for pair in rare] == [("marked", 0, 4), ("marked", 1, 4)]
 
 
 def test_deletion():
     found = deletion(Model([[0.0, 1], [0, 0]]), images([1] * 8), [0.0], seed=0)
-    assert found.deletion == pytest.approx(1 - SURE)
+    assert found.deletion == found.deletion_energy == pytest.approx(1 - SURE)
     # The middle 30% is a disc of radius 6.2, which leaves the corner alone.
     assert (found.deletion_none, found.deletion_centre) == (pytest.approx(SURE), pytest.approx(SURE))
     assert 1 - SURE < found.deletion_random <= SURE

@@ -7,6 +7,7 @@ from sklearn.tree import DecisionTreeClassifier
 from flint_cli.interpreter.model import Reading
 from flint_cli.interpreter.network import Attributes
 from flint_cli.interpreter.relevance import contributions, local_relevance, relevant_attributes
+from flint_cli.run.readout import Readout
 from flint_cli.run.scan import scan
 from flint_cli.run.tree import Tree
 
@@ -17,7 +18,8 @@ VALUES = torch.tensor([[1.0, 0, 2, 0], [2.0, 1, 0, 0], [0.0, 3, 2, 0], [4.0, 0, 
 def scanned(values, head, labels, batch, top=3, logits=None):
     logits = values @ head if logits is None else logits
     chunks = torch.arange(len(values)).split(batch)
-    return scan(((i, Reading(logits[i], values[i] @ head, Attributes(values[i]))) for i in chunks), head, labels, top)
+    parts = [Readout.of(i, labels[i], Reading(logits[i], values[i] @ head, Attributes(values[i]))) for i in chunks]
+    return scan(parts, head, top)
 
 
 def test_local_relevance_on_paper():

@@ -125,10 +125,11 @@ def audit(
     require: str | Sequence[str] = (),
     trials: int | None = None,
     pairs: bool = True,
+    everything: bool = False,
     skip_bad: bool = False,
 ) -> AuditOutput:
-    """Test the attributes on the classifier itself, to find shortcuts."""
-    options = audit_engine.AuditOptions(listed(require), trials, pairs)
+    """Test the attributes on the classifier itself, to find shortcuts. `everything` is `--all`."""
+    options = audit_engine.AuditOptions(listed(require), trials, pairs, everything)
     return AuditOutput.of(audit_engine.audit(run, images_of(run, data, split, skip_bad, "test"), options))
 
 

@@ -1,12 +1,16 @@
 """Everything in one call."""
 
+import math
+import time
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from torch import nn
 
 from flint_cli.api.arguments import Data, images_of, listed
-from flint_cli.api.runs import Settings, fit, make_job
+from flint_cli.api.runs import Settings, fit_job, make_job
+from flint_cli.config.durations import parse_duration
 from flint_cli.config.naming import DEFAULT_NAMER
 from flint_cli.config.recipe_files import POSTHOC
 from flint_cli.engine import check as engine
@@ -14,6 +18,7 @@ from flint_cli.engine.suggest import NamerOptions
 from flint_cli.output.check import CheckOutput
 from flint_cli.run.check_folder import check_folder
 from flint_cli.run.run import Run
+from flint_cli.support.deadline import Deadline
 from flint_cli.support.errors import InputError
 
 
@@ -27,6 +32,7 @@ def check(
     recipe: str | Path | None = None,
     settings: Settings | None = None,
     require: str | Sequence[str] = (),
+    budget: str | None = None,
     namer: str | None = DEFAULT_NAMER,
     vocabulary: str | Path | None = None,
     out: str | Path | None = None,
@@ -39,31 +45,24 @@ def check(
     A model or data in memory resume only where `out` is given.
     """
     naming = NamerOptions(namer, Path(vocabulary) if vocabulary else None) if namer else None
-    options = engine.CheckOptions(listed(require), naming)
+    deadline = Deadline(time.monotonic() + parse_duration(budget, "The budget") if budget else math.inf)
+    options = engine.CheckOptions(listed(require), naming, deadline)
     engine.refuse_slips(options)
     if isinstance(model, Run):
         if any((weights, classes, layers, recipe, settings)):
             raise InputError("A Run is fitted already. Drop `weights`, `classes`, `layers`, `recipe` and `settings`.")
-        result = CheckOutput.of(engine.check(model, images_of(model, data, None, False, "test"), options))
-        result.save(out or model.path)
-        return result
+        return _checked(model, data, options, out)
     if data is None:
         raise InputError("Give the images to fit on as `data`.")
+    given = {"data.classes": classes, "interpreter.layers": layers}
+    job = make_job([POSTHOC, str(recipe or POSTHOC)], model, weights, data, given, settings, trust_code)
     if not out and isinstance(model, str | Path) and isinstance(data, str | Path):
-        given = {"data.classes": classes, "interpreter.layers": layers}
-        job = make_job([POSTHOC, str(recipe or POSTHOC)], model, weights, data, given, settings, trust_code)
-        out = check_folder(job.recipe)
-    run = fit(
-        model,
-        data,
-        weights=weights,
-        classes=classes,
-        layers=layers,
-        recipe=recipe,
-        settings=settings,
-        out=out,
-        resume=bool(out),
-        device=device,
-        trust_code=trust_code,
-    )
-    return check(run, require=require, namer=namer, vocabulary=vocabulary)
+        out = check_folder(job.recipe, budget)
+    job = replace(job, fixed_classes=bool(classes), deadline=deadline)
+    return _checked(fit_job(job, out, bool(out), device), None, options, None)
+
+
+def _checked(run: Run, data: Data | None, options: engine.CheckOptions, out: str | Path | None) -> CheckOutput:
+    result = CheckOutput.of(engine.check(run, images_of(run, data, None, False, "test"), options))
+    result.save(out or run.path)
+    return result

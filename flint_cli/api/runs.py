@@ -61,8 +61,7 @@ def fit(
     """
     given = {"data.classes": classes, "interpreter.layers": layers}
     job = make_job([POSTHOC, str(recipe or POSTHOC)], model, weights, data, given, settings, trust_code)
-    job = replace(job, posthoc=True, fixed_classes=bool(classes))
-    return _finished(posthoc_engine.posthoc(job, _options(out, "posthoc", resume, device)))
+    return fit_job(replace(job, fixed_classes=bool(classes)), out, resume, device)
 
 
 posthoc = fit
@@ -113,6 +112,11 @@ def make_job(
     typed_code = isinstance(model, str) and kind_of(model) == "file"
     job = Job(recipe, posthoc=False, trusted=typed_code or _trusts(trust_code), module=module)
     return _with_tensors(job, data) if isinstance(data, Dataset | DataLoader) else job
+
+
+def fit_job(job: Job, out: str | Path | None, resume: bool, device: str) -> Run:
+    """Do `job` post-hoc."""
+    return _finished(posthoc_engine.posthoc(replace(job, posthoc=True), _options(out, "posthoc", resume, device)))
 
 
 def _with_tensors(job: Job, data: TensorData) -> Job:

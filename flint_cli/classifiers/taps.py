@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import torch
@@ -46,7 +46,7 @@ class Tap:
         moved = output.movedim(self._axes, (0, -1))
         if self.order is None and moved.shape[1:-1] == self.grid:
             return moved
-        return moved.flatten(1, -2)[:, self._places].unflatten(1, self.grid)
+        return moved.flatten(1, -2)[:, self._places(output.device)].unflatten(1, self.grid)
 
     def restore(self, output: Tensor, cells: Tensor) -> Tensor:
         """The inverse of `arrange`: a copy of the raw `output` that holds `cells` (N, height, width, channels).
@@ -59,7 +59,7 @@ class Tap:
         else:
             moved = output.movedim(self._axes, (0, -1))
             tokens = moved.flatten(1, -2).clone()
-            tokens[:, self._places] = cells.flatten(1, 2).to(tokens.dtype)
+            tokens[:, self._places(output.device)] = cells.flatten(1, 2).to(tokens.dtype)
             restored = tokens.reshape(moved.shape).movedim((0, -1), self._axes)
         # The model may go on to call .view, so the copy is laid out in memory as its own output was.
         return torch.empty_like(output).copy_(restored)
@@ -73,9 +73,15 @@ class Tap:
             return self.batch_axis, self.channel_axis
         return self.batch_axis, 1 if self.layout == "channels-first" else -1
 
-    @property
-    def _places(self) -> slice | list[int]:
-        return slice(-self.cells, None) if self.order is None else list(self.order)
+    def _places(self, device: torch.device) -> slice | Tensor:
+        return slice(-self.cells, None) if self.order is None else _on_device(self.order, device)
+
+
+@cache
+@torch.inference_mode(False)
+def _on_device(order: tuple[int, ...], device: torch.device) -> Tensor:
+    """An index (cells,) that is copied once, and not in every pass."""
+    return torch.tensor(order, device=device)
 
 
 @contextmanager

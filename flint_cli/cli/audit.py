@@ -4,7 +4,7 @@ from typer import Option
 
 from flint_cli.cli import options
 from flint_cli.cli.console import Console
-from flint_cli.cli.session import finish_gated, open_run, session
+from flint_cli.cli.session import all_processes, finish_gated, open_run, session
 
 if TYPE_CHECKING:
     from flint_cli.output.audit import AuditOutput
@@ -17,6 +17,7 @@ def audit(
         int | None, Option("--trials", min=1, max=1000, help="Images per test. Default: more where there is doubt.")
     ] = None,
     no_pairs: Annotated[bool, Option("--no-pairs", help="Skip the tests of single attributes; much faster.")] = False,
+    everything: Annotated[bool, Option("--all", help="Try every concept and class, however many there are.")] = False,
     run: options.RunDir = None,
     data: options.Data = None,
     split: options.Split = None,
@@ -33,14 +34,17 @@ def audit(
     Example: `flint audit --run runs/new --require 'effect[mark]<=0.05'`
     """
     with session(quiet, as_json) as console:
-        opened = open_run(run, device, model, trust_code, gated=bool(require))
-        from flint_cli.engine import audit as engine
-        from flint_cli.output.audit import AuditOutput
-        from flint_cli.run.images import DataChoice, open_images
+        with all_processes(device) as device:
+            opened = open_run(run, device, model, trust_code, gated=bool(require))
+            from flint_cli.engine import audit as engine
+            from flint_cli.output.audit import AuditOutput
+            from flint_cli.run.images import DataChoice, open_images
 
-        images = open_images(opened, DataChoice(data, split, skip_bad), "test")
-        chosen = engine.AuditOptions(require or [], trials, not no_pairs)
-        result = AuditOutput.of(engine.audit(opened, images, chosen))
+            images = open_images(opened, DataChoice(data, split, skip_bad), "test")
+            chosen = engine.AuditOptions(require or [], trials, not no_pairs, everything)
+            result = AuditOutput.of(engine.audit(opened, images, chosen))
+        if console.silent:
+            return
         saved = result.save(out or opened.path / "audit")
         if not as_json:
             _show(console, result)

@@ -1,5 +1,9 @@
+import math
 import shutil
 import textwrap
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -8,8 +12,9 @@ from typer import Option
 from flint_cli.cli import options
 from flint_cli.cli.console import Console
 from flint_cli.cli.name import Namer, Vocabulary
-from flint_cli.cli.session import finish_gated, open_run, session
+from flint_cli.cli.session import all_processes, finish_gated, open_run, session
 from flint_cli.cli.training import fit_job, is_trusted, recipe_from_flags
+from flint_cli.config.durations import parse_duration
 from flint_cli.config.naming import DEFAULT_NAMER
 from flint_cli.support.errors import InputError
 
@@ -25,6 +30,9 @@ def check(
     data: options.Data = None,
     require: options.Require = None,
     summary: options.Summary = None,
+    budget: Annotated[
+        str | None, Option("--budget", metavar="TIME", help="Such as 5m: do the most telling work that fits in it.")
+    ] = None,
     classes: Annotated[str | None, Option("--classes", help="Class names in output order: A,B, or a file.")] = None,
     layers: options.Layers = None,
     recipe: Annotated[str | None, Option("--recipe", help="A recipe, laid over the bundled `posthoc`.")] = None,
@@ -50,6 +58,7 @@ def check(
             raise InputError("--run is fitted already. Drop it, or --weights, --classes, --layers, --recipe and --set.")
         if not (run or model or recipe):
             raise InputError("Give --model, --weights and --data, or a finished run with --run.")
+        end = time.monotonic() + parse_duration(budget, "--budget") if budget is not None else math.inf
         from flint_cli.config.class_files import class_list
         from flint_cli.config.recipe_files import POSTHOC
         from flint_cli.engine import check as engine
@@ -57,34 +66,39 @@ def check(
         from flint_cli.output.check import CheckOutput
         from flint_cli.run.check_folder import check_folder
         from flint_cli.run.images import DataChoice, open_images
+        from flint_cli.run.run import Run
+        from flint_cli.support.deadline import Deadline
+        from flint_cli.support.devices import choose_device
         from flint_cli.training.setup import Job
 
         naming = None if no_names else NamerOptions(namer or DEFAULT_NAMER, vocabulary)
-        wanted = engine.CheckOptions(require or [], naming)
+        wanted = engine.CheckOptions(require or [], naming, Deadline(end))
         engine.refuse_slips(wanted)
-        if run:
-            opened = open_run(run, device, model, trust_code)
-        else:
-            flags = {
-                "model.name": model,
-                "model.weights": weights,
-                "interpreter.layers": layers,
-                "data.path": data,
-                "data.classes": class_list(classes),
-                "data.skip_bad": skip_bad,
-            }
-            settings = recipe_from_flags([POSTHOC, recipe or POSTHOC], assignments, flags)
-            job = Job(settings, True, is_trusted(trust_code, model, settings), fixed_classes=classes is not None)
-            fitted = fit_job(job, "check", out or check_folder(settings), device, resume=True)
-            if fitted is None:
-                return
-            opened = fitted
-        try:
-            images = open_images(opened, DataChoice(data, None, skip_bad), "test")
-            result = CheckOutput.of(engine.check(opened, images, wanted))
+        with all_processes(device) as device:
+            if run:
+                opened = open_run(run, device, model, trust_code)
+            else:
+                flags = {
+                    "model.name": model,
+                    "model.weights": weights,
+                    "interpreter.layers": layers,
+                    "data.path": data,
+                    "data.classes": class_list(classes),
+                    "data.skip_bad": skip_bad,
+                }
+                settings = recipe_from_flags([POSTHOC, recipe or POSTHOC], assignments, flags)
+                trusted = is_trusted(trust_code, model, settings)
+                job = Job(settings, True, trusted, fixed_classes=classes is not None, deadline=wanted.deadline)
+                folder = out or check_folder(settings, budget)
+                fitted = fit_job(job, "check", folder, device, resume=True)
+                opened = fitted or Run(folder, choose_device(device), trusted=trusted)
+            with _resumable():
+                found = engine.check(opened, open_images(opened, DataChoice(data, None, skip_bad), "test"), wanted)
+        if console.silent:
+            return
+        with _resumable():
+            result = CheckOutput.of(found)
             saved = result.save(out if run and out else opened.path)
-        except KeyboardInterrupt:
-            raise KeyboardInterrupt("Repeat the same command to go on from here.") from None
         if not as_json:
             _show(console, result)
         try:
@@ -92,6 +106,14 @@ def check(
         finally:
             if not as_json:
                 console.line(f"Report: {saved['report']}")
+
+
+@contextmanager
+def _resumable() -> Iterator[None]:
+    try:
+        yield
+    except KeyboardInterrupt:
+        raise KeyboardInterrupt("Repeat the same command to go on from here.") from None
 
 
 def _show(console: Console, result: "CheckOutput") -> None:

@@ -5,7 +5,7 @@ from typer import Option
 
 from flint_cli.cli import options
 from flint_cli.cli.console import Console
-from flint_cli.cli.session import finish_gated, open_run, session
+from flint_cli.cli.session import all_processes, finish_gated, open_run, session
 from flint_cli.support.progress import log
 
 if TYPE_CHECKING:
@@ -37,14 +37,17 @@ def evaluate(
     Example: `flint evaluate --run runs/new --require 'fidelity>=0.98' --require 'overlap<=0.5'`
     """
     with session(quiet, as_json) as console:
-        opened = open_run(run, device, model, trust_code, gated=bool(require))
-        from flint_cli.engine import evaluate as engine
-        from flint_cli.output.evaluate import EvaluationOutput
-        from flint_cli.run.images import DataChoice, open_images
+        with all_processes(device) as device:
+            opened = open_run(run, device, model, trust_code, gated=bool(require))
+            from flint_cli.engine import evaluate as engine
+            from flint_cli.output.evaluate import EvaluationOutput
+            from flint_cli.run.images import DataChoice, open_images
 
-        images = open_images(opened, DataChoice(data, split, skip_bad), "test")
-        chosen = engine.EvaluateOptions(require or [], deletion_images, groups)
-        result = EvaluationOutput.of(engine.evaluate(opened, images, chosen))
+            images = open_images(opened, DataChoice(data, split, skip_bad), "test")
+            chosen = engine.EvaluateOptions(require or [], deletion_images, groups)
+            result = EvaluationOutput.of(engine.evaluate(opened, images, chosen))
+        if console.silent:
+            return
         saved = result.save(out or opened.path / "evaluate")
         for warning in result.measures.warnings:
             log.warning(warning)

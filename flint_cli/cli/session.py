@@ -1,6 +1,7 @@
 """The frame around every command: its streams, its run, and how failures become exit statuses."""
 
 import errno
+import os
 import signal
 import sys
 from collections.abc import Iterator
@@ -76,6 +77,21 @@ def open_run(
     run = Run(folder, choose_device(device), model, trusted)
     log.info(f"Run: {folder}")
     return run
+
+
+@contextmanager
+def all_processes(device: str) -> Iterator[str]:
+    """Share the work in here with any other processes that torchrun started. Yields this one's device."""
+    if "LOCAL_RANK" not in os.environ:
+        yield device
+        return
+    from flint_cli.support.devices import choose_device
+    from flint_cli.support.distributed import process_group, wait_for_all
+    from flint_cli.support.sharing import together
+
+    with process_group(choose_device(device)) as own, together():
+        yield str(own)
+        wait_for_all()
 
 
 def finish_gated(console: Console, saved: Json, gates: "list[GateResult]", markdown: str, page: Path | None) -> None:

@@ -54,6 +54,8 @@ class Data(Section):
     """Leave the test images alone and measure on a hold-out of the training images, to choose settings."""
     limit: Annotated[int, Field(ge=2)] | None = None
     """Use a seeded sample of at most this many images from each split."""
+    test_limit: Annotated[int, Field(ge=2)] | None = None
+    """Of the test images that remain, use at most this many."""
     skip_bad: bool = False
     """Skip unreadable images, and a table's rows that lack a label, with a warning instead of stopping."""
     flip: bool = False

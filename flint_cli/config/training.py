@@ -117,6 +117,8 @@ class Train(Section):
     """Repeat a small set within each epoch until training has this many steps."""
     min_images: Index = 2000
     """Add random crops to a smaller set until it has this many (`posthoc` only, where taps are cached)."""
+    sample: Literal["auto", "all"] | Annotated[int, Field(ge=2)] = "all"
+    """How many training images `posthoc` fits to. `auto`, its default, grows a sample until more would not help."""
     batch_size: Annotated[int, Field(ge=2)] = 128
     """Images per step, over all processes."""
     lr: Positive = 0.01
@@ -136,7 +138,7 @@ class Train(Section):
     blend: Annotated[float, Field(ge=0, le=1)] = 0.5
     """Share of images whose taps and logits are mixed with another image's (`posthoc` only)."""
     precision: Literal["auto", "fp32", "bf16", "fp16"] = "auto"
-    """`auto` is mixed precision where the hardware has it. A frozen predictor always runs in fp32."""
+    """`auto` is mixed precision where the hardware has it. A frozen predictor's answers are fp32's."""
     cache_mb: Index = 2048
     """Memory for a frozen predictor's taps, which are computed once."""
     spill: Literal["disk", "recompute"] = "disk"

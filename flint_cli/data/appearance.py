@@ -8,12 +8,14 @@ from torch import Tensor
 
 from flint_cli.config.data import Data
 from flint_cli.config.fields import MAX_SIDE
+from flint_cli.data.ground import one_ground
 from flint_cli.data.images import open_image
 from flint_cli.data.imageset import ImageSet, fastest_batch
 from flint_cli.data.samples import Samples, sample_indices
 from flint_cli.support.errors import InputError, listing
 
 BORDER_MARGIN = 0.15
+GROUND_IMAGES = 96
 
 
 def native_shapes(samples: Samples, settings: Data) -> Counter[tuple[int, int, int]]:
@@ -46,17 +48,24 @@ def common_size(shapes: Counter[tuple[int, int, int]]) -> tuple[int, int]:
 
 @dataclass(frozen=True)
 class Appearance:
-    """The training images' mean colour, and the range of brightness along their borders."""
+    """The training images' mean colour, the range of brightness along their borders, and any one plain ground."""
 
     colour: list[float]
     border: list[float]
+    ground: list[float] | None = None
+
+    @property
+    def fill(self) -> list[float]:
+        """What hides a thing. On a plain ground, any other colour would leave its shape to be seen."""
+        return self.ground or self.colour
 
     @classmethod
     def measure(cls, images: ImageSet) -> "Appearance":
         sample = images.subset(sample_indices(len(images), 16 * fastest_batch(images.preprocessing, images.device), 0))
-        parts = [(x.mean((2, 3)).cpu(), _border(x).cpu()) for _, x in sample.batches("Measuring the images")]
+        parts = sample.mapped(lambda _, x: (x.mean((2, 3)).cpu(), _border(x).cpu()), "Measuring the images")
         colours, borders = (torch.cat(column) for column in zip(*parts, strict=True))
-        return cls(colours.mean(0).tolist(), borders.quantile(torch.tensor([0.002, 0.998])).tolist())
+        ground = one_ground(sample.pixels(torch.from_numpy(sample_indices(len(sample), GROUND_IMAGES, 0))))
+        return cls(colours.mean(0).tolist(), borders.quantile(torch.tensor([0.002, 0.998])).tolist(), ground)
 
     def warnings(self, pixels: Tensor, inverted: bool, in_colour: list[bool]) -> list[str | None]:
         """For each image (N, C, H, W), why it is unlike the training images, or None."""

@@ -20,10 +20,12 @@ from flint_cli.data.images import Preprocessing
 from flint_cli.data.samples import Samples
 from flint_cli.support.errors import InputError
 from flint_cli.support.progress import log, track
+from flint_cli.support.sharing import by_first, gathered, own, shared
 
 T = TypeVar("T")
 R = TypeVar("R")
 BATCH_VARIABLE = "FLINT_INFERENCE_BATCH"
+DIGESTS_AT_ONCE = 256
 
 
 def ahead(function: Callable[[T], R], items: Iterable[T], workers: int | None = None) -> Iterator[R]:
@@ -76,7 +78,13 @@ class ImageSet:
 
     @cached_property
     def fingerprint(self) -> str:
-        return self.samples.fingerprint()
+        return by_first(self.samples.fingerprint)
+
+    @cached_property
+    def digests(self) -> np.ndarray:
+        """A number (N,) for each image that depends on its content alone."""
+        parts = np.array_split(np.arange(len(self)), len(self) // DIGESTS_AT_ONCE + 1)
+        return np.concatenate(list(shared(lambda part: self.samples.subset(part).digests(), parts)))
 
     def subset(self, indices: np.ndarray) -> "ImageSet":
         """The images at `indices` (n,), in that order."""
@@ -95,7 +103,12 @@ class ImageSet:
         good: list[int] = []
         faults: list[str] = []
         chunks = [chunk.tolist() for chunk in self.chunks()]
-        results = ahead(lambda chunk: [(i, self._try(i)) for i in chunk], chunks, self.settings.workers)
+
+        def decode(chunk: list[int]) -> list[tuple[int, np.ndarray | str | None]]:
+            tried = [(index, self._try(index)) for index in chunk]
+            return [(index, found if fits or isinstance(found, str) else None) for index, found in tried]
+
+        results = gathered(ahead(decode, own(chunks), self.settings.workers), len(chunks))
         for result in track(results, description, len(chunks)):
             for index, pixels in result:
                 if isinstance(pixels, str):
@@ -137,6 +150,13 @@ class ImageSet:
         chunks = self.chunks()
         for indices, pixels in track(zip(chunks, self.stream(chunks), strict=True), description, len(chunks)):
             yield indices, to_float(pixels)
+
+    def mapped(self, work: Callable[[Tensor, Tensor], R], description: str, start: int = 0) -> Iterable[R]:
+        """`work(indices (n,), pixels (n, C, H, W))` for each batch from `start` on. Processes share the batches."""
+        chunks = torch.arange(start, len(self)).split(self.batch_size) if start < len(self) else ()
+        mine = own(chunks)
+        results = map(work, mine, map(to_float, self.stream(mine)))
+        return track(gathered(results, len(chunks)), description, len(chunks))
 
     def pixels(self, indices: Tensor) -> Tensor:
         """Pixels (n, C, H, W) in [0, 1] of the images at `indices` (n,)."""

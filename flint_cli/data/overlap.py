@@ -14,7 +14,7 @@ def warn_of_overlap(train: ImageSet, test: ImageSet) -> None:
     if train.held is not None and test.held is not None:
         shared = np.isin(_pixel_digests(test.held.cpu().numpy()), _pixel_digests(train.held.cpu().numpy()))
     else:
-        shared = np.isin(test.samples.digests(), train.samples.digests())
+        shared = np.isin(test.digests, train.digests)
     if copies := np.flatnonzero(shared).tolist():
         log.warning(
             f"{len(copies):,} of the {len(test):,} test images are also training images, so the figures may be "

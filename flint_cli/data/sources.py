@@ -136,7 +136,8 @@ def split_source(source: Source, settings: Data, seed: int) -> Splits:
     if settings.validate_only:
         train, test = _hold_out(train, settings.holdout, seed)
     train = train.subset(sample_indices(len(train), settings.limit, seed))
-    test = test.subset(sample_indices(len(test), settings.limit, seed))
+    for limit in (settings.limit, settings.test_limit):
+        test = test.subset(sample_indices(len(test), limit, seed))
     return Splits(train, test, held_out=source.test is None or settings.validate_only)
 
 

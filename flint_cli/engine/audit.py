@@ -12,29 +12,37 @@ from flint_cli.engine.gates.on_audit import Subject, check_findings, check_kinds
 from flint_cli.engine.gates.on_specimens import check_gone, check_sways, is_direct, unexplained
 from flint_cli.engine.pairs import Pair, PairTester, RarePair
 from flint_cli.engine.pool import Pool, open_pools
+from flint_cli.engine.rationing import MOST_PAIRED_CLASSES, most_telling_first, suspected_classes
 from flint_cli.engine.specimens import Specimen, read_specimens, sways
 from flint_cli.engine.transplants import FEWEST_IMAGES, Experiment
 from flint_cli.run.results import Provenance, provenance
 from flint_cli.run.run import Run
+from flint_cli.support.deadline import NEVER, Deadline
 from flint_cli.support.errors import InputError
+from flint_cli.support.sharing import by_first
 
 DEMONSTRATED = 12
 
 
 @dataclass(frozen=True)
 class AuditOptions:
-    """`trials` fixes the images per test. Without `pairs`, single attributes are tested only for a gate."""
+    """`trials` fixes the images per test. Without `pairs`, single attributes are tested only for a gate.
+
+    `everything` lifts the caps. What a gate needs is done whatever the caps and the `deadline`.
+    """
 
     require: Sequence[str] = ()
     trials: int | None = None
     pairs: bool = True
+    everything: bool = False
+    deadline: Deadline = NEVER
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Audit:
     """`tested` has a row for every concept: the findings, worst first, then the rest.
 
-    `demonstrations` has a typical trial of each of the first findings.
+    `demonstrations` has a typical trial of each of the first findings. The cap left `unpaired_classes` out of `pairs`.
     """
 
     run: Run
@@ -46,6 +54,7 @@ class Audit:
     evidence: list[Evidence]
     pairs: list[Pair]
     rare_pairs: list[RarePair]
+    unpaired_classes: int
     gates: list[GateResult]
 
     @property
@@ -99,11 +108,16 @@ def audit(run: Run, images: ImageSet, options: AuditOptions) -> Audit:
     pools = open_pools(run, images)
     audited = pools[0]
     training = next((pool for pool in pools if pool.split == "train"), None)
-    concepts = find_concepts(run, training or audited)
-    experiments = [Experiment(concept, concepts, pools) for concept in concepts.concepts]
+    found = find_concepts(run, training or audited)
+    concepts = by_first(lambda: found)  # Devices may round differently, and all must go on with the same.
+    evidence = evidence_shares(run, audited, concepts)
+    classes = suspected_classes(evidence)
+    experiments = [Experiment(concept, concepts, pools) for concept in most_telling_first(concepts.concepts, classes)]
     needed = {kind: r.gate.needs for r in sorted(required, key=lambda r: r.gate.needs) for kind in r.subject.kinds}
     series = investigate(run, experiments, _budget(run, options, needed))
-    pairs, rare = _test_pairs(run, pools, options, required)
+    predicted = [c for c in classes if evidence[c].images]
+    paired = predicted[: None if options.everything else MOST_PAIRED_CLASSES] if options.pairs else []
+    pairs, rare = _test_pairs(run, pools, paired, options, required)
     result = Audit(
         run=run,
         provenance=provenance(run, images),
@@ -111,9 +125,10 @@ def audit(run: Run, images: ImageSet, options: AuditOptions) -> Audit:
         concepts=concepts,
         tested=[one.finding(audited, training) for one in series],
         demonstrations=[one.demonstration() for one in series[:DEMONSTRATED] if one.proven],
-        evidence=evidence_shares(run, audited, concepts),
+        evidence=evidence,
         pairs=pairs,
         rare_pairs=rare,
+        unpaired_classes=len(predicted) - len(paired) if options.pairs else 0,
         gates=[],
     )
     result.gates.extend(_check(result, requirement, pools, options) for requirement in required)
@@ -128,24 +143,30 @@ def _requirement(run: Run, text: str) -> _Requirement:
 
 
 def _budget(run: Run, options: AuditOptions, needed: dict[str, int]) -> Budget:
+    first, most = (50, 400) if run.manifest.has_small_images else (16, 128)
     if options.trials:
-        return Budget(options.trials, options.trials)
-    return Budget(50, 400, needed) if run.manifest.has_small_images else Budget(16, 128, needed)
+        first = most = options.trials
+        needed = dict.fromkeys(needed, 0)
+    return Budget(first, most, needed, not options.everything, options.deadline)
 
 
 def _test_pairs(
-    run: Run, pools: list[Pool], options: AuditOptions, required: list[_Requirement]
+    run: Run, pools: list[Pool], paired: list[int], options: AuditOptions, required: list[_Requirement]
 ) -> tuple[list[Pair], list[RarePair]]:
+    """Every attribute in the `paired` classes, and those that a gate is about in all."""
     gated = [requirement for requirement in required if requirement.needs_pairs]
-    if not options.pairs and not gated:
+    if not paired and not gated:
         return [], []
     usual = 100 if run.manifest.has_small_images else FEWEST_IMAGES
 
-    def trials(attribute: int) -> int:
+    def trials(class_index: int, attribute: int) -> int:
         needs = [r.gate.needs for r in gated if r.attributes is None or attribute in r.attributes]
+        if not needs and class_index not in paired:
+            return 0
         return options.trials or max([usual, *needs])
 
-    return PairTester(run, pools).test_all(trials, options.trials or max(usual, 2 * FEWEST_IMAGES))
+    classes = pools[0].readout.predicted.unique().tolist() if gated else sorted(paired)
+    return PairTester(run, pools).test_all(classes, trials, options.trials or max(usual, 2 * FEWEST_IMAGES))
 
 
 def _check(result: Audit, requirement: _Requirement, pools: list[Pool], options: AuditOptions) -> GateResult:

@@ -85,12 +85,11 @@ class _Means:
 
 def find_concepts(run: Run, pool: Pool) -> Concepts:
     """From the training images where possible: that is where an attribute and a class came to go together."""
-    sorter = Sorter(run, pool)
-    kinds = sorter.kinds()
+    kinds, frames = Sorter(run, pool).kinds()
     means = _means(pool.readout, len(run.classes))
     concepts = []
-    for attributes in _marks(pool.readout, kinds, sorter.frames):
-        frame = any(attribute in sorter.frames for attribute in attributes)
+    for attributes in _marks(pool.readout, kinds, frames):
+        frame = any(attribute in frames for attribute in attributes)
         concepts += [
             Concept(class_index=c, attributes=attributes, kind="mark", frame=frame) for c in _homes(means, attributes)
         ]

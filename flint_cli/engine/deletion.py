@@ -15,11 +15,12 @@ HIDDEN_SHARE = 0.3
 
 @dataclass(frozen=True)
 class Deletion:
-    """f's mean probability for its own class with the maps', a random and a central 30% hidden, and none."""
+    """f's mean probability for its own class with the maps' 30% hidden, with each control's, and with none."""
 
     deletion: float
     deletion_random: float
     deletion_centre: float
+    deletion_energy: float
     deletion_none: float
     deletion_images: int
 
@@ -27,21 +28,27 @@ class Deletion:
 @torch.no_grad()
 def deletion(model: Flint, images: ImageSet, colour: list[float], seed: int) -> Deletion:
     random = torch.Generator().manual_seed(seed)
-    sums = torch.zeros(4)
-    for _, pixels in images.batches("Hiding regions"):
-        reading = model(pixels)
-        assert reading.attributes.maps is not None
+    noise = torch.stack([torch.rand(model.attributes.grid, generator=random) for _ in range(len(images))])
+
+    def left(indices: Tensor, pixels: Tensor) -> Tensor:
+        logits, taps = model.predictor(pixels)
+        maps = model.attributes(taps).maps
+        assert maps is not None
         size = pixels.shape[2:]
-        intact, classes = reading.logits.softmax(1).max(1)
-        evidence = class_evidence(reading.attributes.maps, model.head, classes)
-        noise = torch.stack([torch.rand(evidence.shape[1:], generator=random) for _ in pixels]).to(pixels.device)
+        intact, classes = logits.softmax(1).max(1)
         rows, columns = (torch.arange(side, device=pixels.device) - (side - 1) / 2 for side in size)
-        nearness = -(rows[:, None].square() + columns.square()).expand(len(pixels), 1, *size)
-        rankings = (enlarge(evidence, size), enlarge(noise, size), nearness)
-        left = [left_after_hiding(model.predictor, pixels, ranking, classes, colour) for ranking in rankings]
-        sums += torch.stack([*left, intact]).sum(1).cpu()
-    by_maps, at_random, central, untouched = (sums / len(images)).tolist()
-    return Deletion(by_maps, at_random, central, untouched, len(images))
+        rankings = (
+            enlarge(class_evidence(maps, model.head, classes), size),
+            enlarge(noise[indices].to(pixels.device), size),
+            -(rows[:, None].square() + columns.square()).expand(len(pixels), 1, *size),
+            enlarge(model.attributes.energy(taps)[..., 0], size),
+        )
+        hidden = [left_after_hiding(model.predictor, pixels, ranking, classes, colour) for ranking in rankings]
+        return torch.stack([*hidden, intact]).sum(1).cpu()
+
+    sums = torch.stack(list(images.mapped(left, "Hiding regions"))).sum(0)
+    by_maps, at_random, central, by_energy, untouched = (sums / len(images)).tolist()
+    return Deletion(by_maps, at_random, central, by_energy, untouched, len(images))
 
 
 def class_evidence(maps: Tensor, head: Tensor, classes: Tensor) -> Tensor:

@@ -31,8 +31,8 @@ def metric_warnings(measures: Measures, shift: str | None = None) -> list[str]:
         found.append(f"Overlap is {measures.overlap:.2f}: a class's attributes are near copies of each other.")
     if measures.deletion is not None and measures.deletion >= (measures.deletion_random or 0):
         found.append(
-            "Hiding what the maps point at hurts the predictor no more than hiding at random. On a plain background "
-            "that is common, as the fill keeps the outline; `flint audit` tests each attribute by itself."
+            "Hiding what the maps point at hurts the predictor no more than hiding at random. "
+            "`flint audit` tests each attribute by itself."
         )
     return found
 

@@ -14,7 +14,7 @@ from flint_cli.engine.metrics import Outcomes, all_measures
 from flint_cli.engine.shift import shift_behind
 from flint_cli.run.images import count_trained_on, own_split
 from flint_cli.run.measures import Measures
-from flint_cli.run.readout import Collector, kept_images
+from flint_cli.run.readout import Collector
 from flint_cli.run.results import Provenance, provenance, stored_readout
 from flint_cli.run.run import Run
 from flint_cli.support.errors import InputError
@@ -92,7 +92,7 @@ def stored_evaluation(run: Run, images: ImageSet, require: Sequence[str] = ()) -
 
 
 def _measure(run: Run, images: ImageSet, options: EvaluateOptions) -> tuple[Measures, Outcomes]:
-    collector = Collector(images.labels, kept_images(len(images), run.attribute_count, run.recipe.seed))
+    collector = Collector(len(images), run.attribute_count, run.recipe.seed)
     measures, outcomes = all_measures(
         run.model, images, run.manifest, run.scan, run.tree, run.threshold, collector, options.deletion_images
     )

@@ -1,14 +1,17 @@
 """Which concepts sway the classifier, worst first. Trials go where that is still in doubt."""
 
 from dataclasses import dataclass, field
+from typing import Literal
 
 import torch
 from torch import Tensor
 
 from flint_cli.engine.kinds.sorting import Kind
 from flint_cli.engine.pool import Pool
+from flint_cli.engine.rationing import beyond_the_cap
 from flint_cli.engine.transplants import FEWEST_IMAGES, Experiment
 from flint_cli.run.run import Run
+from flint_cli.support.deadline import NEVER, Deadline
 from flint_cli.support.progress import track
 from flint_cli.support.records import Record
 from flint_cli.support.statistics import share, sign_test, wilson_interval
@@ -21,13 +24,15 @@ NEGLIGIBLE = 0.11
 # The order of this many shortcuts is worth more trials.
 RANKED = 3
 
+LeftOut = Literal["cap", "time"]
+
 
 class Finding(Record):
     """Carried into `images` images of other classes, the concept turned the share `effect` of them into its class.
 
     `control` is that share for the same regions from images that lack it. The regions came from `split`, and were
     carried into `hosts`. `share` of the class's audited images have it, and `train_share` of its training images.
-    With too few images there is no effect, interval or control.
+    With too few images, or if it was `left_out`, there is no effect, interval or control.
     """
 
     class_name: str
@@ -43,6 +48,7 @@ class Finding(Record):
     train_share: float | None
     look: str | None
     proven: bool
+    left_out: LeftOut | None = None
 
     @property
     def lead(self) -> float:
@@ -71,11 +77,16 @@ class Demonstration:
 
 @dataclass(frozen=True)
 class Budget:
-    """Every concept gets `first` trials, or what `needed` says for its kind, and one in doubt up to `most`."""
+    """Every concept gets `first` trials, or what `needed` says for its kind, and one in doubt up to `most`.
+
+    The cap and the `deadline` leave out only kinds that are not `needed`.
+    """
 
     first: int
     most: int
     needed: dict[str, int] = field(default_factory=dict)
+    is_capped: bool = False
+    deadline: Deadline = NEVER
 
 
 class Series:
@@ -87,6 +98,7 @@ class Series:
         self.concept = experiment.concept
         self.changed = torch.empty(0, len(run.classes))
         self.control = torch.empty(0, len(run.classes))
+        self.left_out: LeftOut | None = None
 
     def __len__(self) -> int:
         return len(self.changed)
@@ -121,7 +133,7 @@ class Series:
         return wilson_interval(round(max(self.lead, 0) * len(self)), len(self))
 
     def finding(self, audited: Pool, training: Pool | None) -> Finding:
-        measured = len(self) >= FEWEST_IMAGES
+        measured = len(self) >= FEWEST_IMAGES and not self.left_out
         return Finding(
             class_name=self.run.classes[self.concept.class_index],
             attributes=self.concept.attributes,
@@ -129,13 +141,14 @@ class Series:
             effect=share(self.turned) if measured else None,
             interval=wilson_interval(int(self.turned.sum()), len(self)) if measured else None,
             control=share(self.turned_anyway) if measured else None,
-            images=len(self) or self.experiment.images,
+            images=len(self) if self.left_out else len(self) or self.experiment.images,
             split=self.experiment.source.split,
             hosts=self.experiment.target.split,
             share=self._share(audited),
             train_share=self._share(training) if training else None,
             look=self.concept.look.name if self.concept.look else None,
             proven=self.proven,
+            left_out=self.left_out,
         )
 
     def demonstration(self) -> Demonstration:
@@ -162,14 +175,44 @@ class Series:
 
 
 def investigate(run: Run, experiments: list[Experiment], budget: Budget) -> list[Series]:
-    """Shortcuts first, then subjects, then what was not proven; each by its lead over its control."""
+    """`experiments` come most telling first. Returns shortcuts, then subjects, then what was not proven."""
     every = [Series(run, experiment) for experiment in experiments]
-    for series in track(every, "Carrying regions", len(every)):
-        series.extend_to(max(budget.first, budget.needed.get(series.concept.kind, 0)))
-    while doubtful := [s for s in _in_doubt(every) if len(s) < min(budget.most, s.experiment.most)]:
-        for series in track(doubtful, "Settling doubts", len(doubtful)):
-            series.extend_to(min(2 * len(series), budget.most))
+    for series, is_beyond in zip(every, beyond_the_cap([series.concept for series in every]), strict=True):
+        if budget.is_capped and is_beyond and series.concept.kind not in budget.needed:
+            series.left_out = "cap"
+    suspects = [series for series in every if series.concept.kind != "object"]
+    subjects = [series for series in every if series.concept.kind == "object"]
+    for group in (suspects, subjects):
+        _try(group, budget, every[:RANKED])
+        _settle(group, budget)
     return sorted(every, key=lambda series: (not series.proven, series.concept.kind == "object", -series.lead))
+
+
+def _try(group: list[Series], budget: Budget, foremost: list[Series]) -> None:
+    """The `foremost` are tried however late it is, so that there is a verdict."""
+    wanted = [series for series in group if not series.left_out]
+    for series in track(wanted, "Carrying regions", len(wanted)):
+        if series in foremost or _has_time(series, budget):
+            series.extend_to(max(budget.first, budget.needed.get(series.concept.kind, 0)))
+        else:
+            series.left_out = "time"
+
+
+def _settle(group: list[Series], budget: Budget) -> None:
+    """A doubt that time leaves unsettled is not a clean result, so it counts as left out."""
+    while doubtful := [s for s in _in_doubt(group) if len(s) < min(budget.most, s.experiment.most)]:
+        affordable = [series for series in doubtful if _has_time(series, budget)]
+        for series in track(affordable, "Settling doubts", len(affordable)):
+            if _has_time(series, budget):
+                series.extend_to(min(2 * len(series), budget.most))
+        if not affordable:
+            for series in doubtful:
+                series.left_out = None if series.proven else "time"
+            return
+
+
+def _has_time(series: Series, budget: Budget) -> bool:
+    return series.concept.kind in budget.needed or budget.deadline.left() > 0
 
 
 def _in_doubt(every: list[Series]) -> list[Series]:

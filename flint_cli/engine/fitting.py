@@ -4,8 +4,8 @@ A training alone of the engine's work writes as it goes, since a run is its resu
 """
 
 import time
-from collections.abc import Callable
-from contextlib import AbstractContextManager, ExitStack
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -15,12 +15,14 @@ from flint_cli.config.recipe_files import validate
 from flint_cli.engine.finishing import finish, write_history
 from flint_cli.run.folders import claimed
 from flint_cli.run.format import CHECKPOINT, MANIFEST, METRICS, RECIPE, read_documents
+from flint_cli.run.manifest import Manifest
 from flint_cli.run.measures import TrainingMeasures
+from flint_cli.run.readout import Readout
 from flint_cli.run.run import Run
-from flint_cli.run.scan import Readings
-from flint_cli.support.distributed import from_first, rank, wait_for_all
+from flint_cli.support.distributed import from_first, match_first, rank, wait_for_all
 from flint_cli.support.files import write_json, write_text
 from flint_cli.support.progress import log
+from flint_cli.support.sharing import by_first, together
 from flint_cli.support.tensor_files import read_tensors, write_tensors
 from flint_cli.support.yaml_text import dump_yaml
 from flint_cli.training.feed import Feed
@@ -39,22 +41,23 @@ class TrainOptions:
 
 @dataclass(frozen=True)
 class Prepared:
-    """What to train, its batches, a way to read all the training images afterwards, and any early warnings."""
+    """What to train, its batches, a way to read the images fitted to afterwards, and any early warnings."""
 
     setup: Setup
     feed: Feed
-    readings: Callable[[str], Readings]
+    readings: Callable[[str], Iterable[Readout]]
     warnings: list[str] = field(default_factory=list)
 
 
-Prepare = Callable[[Setup, Path | None], AbstractContextManager[Prepared]]
+# Each that it gives is trained before the next is asked for, and the last becomes the run.
+Prepare = Callable[[Setup, Path | None], Iterator[Prepared]]
 
 
 def fit(job: Job, options: TrainOptions, prepare: Prepare) -> Run | None:
     """Train and store the run. Under torchrun only the first process stores or returns one."""
     folder = options.folder
     first = rank() == 0
-    with ExitStack() as stack:
+    with together(), ExitStack() as stack:
         if first:
             stack.enter_context(claimed(folder, options.resume))
         if options.resume:
@@ -76,12 +79,27 @@ def fit(job: Job, options: TrainOptions, prepare: Prepare) -> Run | None:
 def fit_setup(setup: Setup, folder: Path, prepare: Prepare) -> None:
     """Train `setup` in a folder that the first process has claimed, going on from any checkpoint there."""
     first = rank() == 0
-    if first and not (folder / CHECKPOINT).exists():
-        describe(folder, setup)
-    with prepare(setup, folder if first else None) as prepared:
-        if first:
-            describe(folder, prepared.setup)
-        _train(folder, prepared)
+    checkpoint = folder / CHECKPOINT
+    with together():
+        setup.manifest.data.fitted = by_first(lambda: _begun_sample(folder))
+        if first and not checkpoint.exists():
+            describe(folder, setup)
+        seconds = 0.0
+        for number, prepared in enumerate(prepare(setup, folder if first else None)):
+            if first and number:
+                checkpoint.unlink()
+            if first:
+                describe(folder, prepared.setup)
+            history, seconds = _train(folder, prepared, seconds)
+        _store(folder, prepared, history, seconds)
+    wait_for_all()  # No process may exit while its last exchange is still being cleared away.
+
+
+def _begun_sample(folder: Path) -> int | None:
+    """The size of the sample that the folder's checkpoint was trained on."""
+    if not (folder / CHECKPOINT).exists():
+        return None
+    return Manifest.model_validate(read_documents(folder).manifest).data.fitted
 
 
 def _as_begun(job: Job, setup: Setup, folder: Path) -> Setup:
@@ -99,12 +117,13 @@ def describe(folder: Path, setup: Setup) -> None:
     write_text(folder / RECIPE, dump_yaml(setup.recipe.model_dump(mode="json")))
 
 
-def _train(folder: Path, prepared: Prepared) -> None:
+def _train(folder: Path, prepared: Prepared, spent: float) -> tuple[list[list[float]], float]:
+    """Returns the history, and the seconds of training with those `spent` before."""
     first = rank() == 0
     setup = prepared.setup
     trainer = Trainer(setup.model, prepared.feed, setup.recipe)
     checkpoint = folder / CHECKPOINT
-    started = time.perf_counter()
+    started = time.perf_counter() - spent
     if state := from_first(read_tensors(checkpoint) if first and checkpoint.exists() else None):
         trainer.restore(state)
         started -= float(state.get("seconds", 0))
@@ -113,11 +132,15 @@ def _train(folder: Path, prepared: Prepared) -> None:
         if first:
             write_tensors(checkpoint, trainer.state() | {"seconds": torch.tensor(time.perf_counter() - started)})
             write_history(folder, trainer.history)
-    wait_for_all()  # No process may exit while its last exchange is still being cleared away.
-    if not first:
+    if not setup.model.predictor.frozen:
+        match_first(setup.model)
+    return trainer.history, time.perf_counter() - started
+
+
+def _store(folder: Path, prepared: Prepared, history: list[list[float]], seconds: float) -> None:
+    measures = finish(folder, prepared.setup, prepared.readings("Finding relevance"), history)
+    if rank():
         return
-    seconds = time.perf_counter() - started
-    measures = finish(folder, setup, prepared.readings("Finding relevance"), trainer.history)
     for warning in measures.warnings:
         log.warning(warning)
     additions = {
@@ -127,4 +150,4 @@ def _train(folder: Path, prepared: Prepared) -> None:
     }
     stored = TrainingMeasures.model_validate(dict(measures) | additions)
     write_json(folder / METRICS, stored.to_dict())
-    checkpoint.unlink()
+    (folder / CHECKPOINT).unlink()

@@ -10,7 +10,7 @@ from flint_cli.config.ampi import Ampi
 from flint_cli.data.imageset import inference_batch
 from flint_cli.engine.maximisation import maximise
 from flint_cli.run.run import Run
-from flint_cli.support.progress import track
+from flint_cli.support.sharing import shared
 
 
 @dataclass(frozen=True)
@@ -63,14 +63,16 @@ def as_input(run: Run, thumbnails: Tensor) -> Tensor:
 
 def example_samples(run: Run, attributes: list[int], amplified: int) -> dict[int, list[Sample]]:
     """Each attribute's stored examples, the first `amplified` of them with AM+PI. Needs no data."""
-    found: dict[int, list[Sample]] = {}
-    for j in track(attributes, "Drawing attributes", len(attributes)):
-        found[j] = []
-        if run.examples and (examples := run.examples.of(j)):
-            pixels = torch.stack([image for image, _ in examples])
-            count = min(amplified, len(examples))
-            made = make_samples(run, as_input(run, pixels[:count]), [j] * count, run.recipe.ampi)
-            results = [sample.amplified for sample in made] + [None] * (len(examples) - count)
-            for (image, attribute_map), result in zip(examples, results, strict=True):
-                found[j].append(Sample(image, attribute_map, amplified=result))
-    return found
+    found = shared(lambda attribute: _examples(run, attribute, amplified), attributes, "Drawing attributes")
+    return dict(zip(attributes, found, strict=True))
+
+
+def _examples(run: Run, attribute: int, amplified: int) -> list[Sample]:
+    examples = run.examples.of(attribute) if run.examples else []
+    if not examples:
+        return []
+    pixels = torch.stack([image for image, _ in examples])
+    count = min(amplified, len(examples))
+    made = make_samples(run, as_input(run, pixels[:count]), [attribute] * count, run.recipe.ampi)
+    results = [sample.amplified for sample in made] + [None] * (len(examples) - count)
+    return [Sample(image, cells, amplified=result) for (image, cells), result in zip(examples, results, strict=True)]

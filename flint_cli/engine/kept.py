@@ -1,7 +1,6 @@
 """The slow parts of a report. Each is read from the run if it is current, and else computed and kept there."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, fields
 
 import torch
@@ -18,8 +17,10 @@ from flint_cli.run.measures import Measures
 from flint_cli.run.readout import Readout
 from flint_cli.run.results import as_tensor, from_tensor, provenance, read_kept, write_kept
 from flint_cli.run.run import Run
+from flint_cli.support.deadline import Deadline
 from flint_cli.support.progress import log
 from flint_cli.support.records import Record
+from flint_cli.support.sharing import by_first
 
 EVALUATION = "report/evaluation.safetensors"
 REDRAWN = "report/redrawn.safetensors"
@@ -39,8 +40,7 @@ def current_evaluation(run: Run, images: ImageSet) -> Evaluation:
     tensors = {"figures": as_tensor(_Figures(measures=found.measures, disagreements=found.disagreements))}
     for part in (found.outcomes, run.readouts[images.fingerprint]):
         tensors |= {f"{type(part).__name__}.{name}": tensor for name, tensor in asdict(part).items()}
-    with _if_writable():
-        write_kept(run.path / EVALUATION, found.provenance, tensors)
+    _keep(lambda: write_kept(run.path / EVALUATION, found.provenance, tensors))
     return found
 
 
@@ -59,42 +59,50 @@ def _kept_evaluation(run: Run, images: ImageSet) -> Evaluation | None:
     return Evaluation(run, source, images, figures.measures, outcomes, figures.disagreements, None, [])
 
 
-def current_audit(run: Run, images: ImageSet | None) -> Audit | None:
+def current_audit(run: Run, images: ImageSet | None, deadline: Deadline) -> Audit | None:
     """With no `images`, only a stored audit will do. A run without maps can have none."""
     stored = stored_audit(run, images)
-    # One that measured nothing may only have been given too few --trials.
-    if images is None or (stored and stored.unmeasured != stored.tested):
+    if images is None or (stored and _is_complete(stored)):
         return stored
-    return fresh_audit(run, images) if run.model.has_maps else None
+    return fresh_audit(run, images, (), deadline) if run.model.has_maps else None
 
 
-def fresh_audit(run: Run, images: ImageSet, require: Sequence[str] = ()) -> Audit:
-    is_quick = run.manifest.has_small_images and run.attribute_count <= MOST_PAIRED_ATTRIBUTES
-    found = audit(run, images, AuditOptions(require, pairs=is_quick))
-    with _if_writable():
-        store_audit(found, (run.path / AUDIT).parent)
+def _is_complete(stored: Audit) -> bool:
+    """One that measured nothing may only have been given too few --trials."""
+    return stored.unmeasured != stored.tested and all(finding.left_out != "time" for finding in stored.tested)
+
+
+def fresh_audit(run: Run, images: ImageSet, require: Sequence[str], deadline: Deadline) -> Audit:
+    is_quick = run.manifest.has_small_images and run.attribute_count <= MOST_PAIRED_ATTRIBUTES and not deadline.is_set
+    found = audit(run, images, AuditOptions(require, pairs=is_quick, deadline=deadline))
+    _keep(lambda: store_audit(found, (run.path / AUDIT).parent))
     return found
 
 
-def current_redrawn(run: Run, attributes: list[int]) -> dict[int, Tensor]:
-    """The AM+PI picture (C, H, W) of each attribute's first example, where it shows something."""
+def current_redrawn(run: Run, attributes: list[int], deadline: Deadline) -> dict[int, Tensor]:
+    """The AM+PI picture (C, H, W) of each attribute's first example that there is time for. A failure is empty."""
     source = provenance(run, None)
     kept = read_kept(run.path / REDRAWN, source) or {}
-    if missing := [attribute for attribute in attributes if str(attribute) not in kept]:
-        for attribute, samples in example_samples(run, missing, amplified=1).items():
+    missing = [attribute for attribute in attributes if str(attribute) not in kept]
+    for group in [[attribute] for attribute in missing] if deadline.is_set else [missing]:
+        if not group or deadline.left() <= 0:
+            break
+        for attribute, samples in example_samples(run, group, amplified=1).items():
             result = samples[0].amplified if samples else None
-            # A failure is kept as an empty picture, so that it is not tried again.
+            # A failure is kept too, so that it is not tried again.
             pixels = result.pixels if result and not result.failed else torch.empty(0)
             kept[str(attribute)] = (pixels * 255).round().to(torch.uint8)
-        with _if_writable():
-            write_kept(run.path / REDRAWN, source, kept)
-    return {attribute: kept[str(attribute)] / 255 for attribute in attributes if kept[str(attribute)].numel()}
+        _keep(lambda: write_kept(run.path / REDRAWN, source, kept))
+    return {attribute: kept[str(attribute)] / 255 for attribute in attributes if str(attribute) in kept}
 
 
-@contextmanager
-def _if_writable() -> Iterator[None]:
+def _keep(write: Callable[[], None]) -> None:
     """A run that cannot be written to still gets its report."""
-    try:
-        yield
-    except OSError as error:
-        log.warning(f"A result could not be kept in the run ({error.strerror}), so it will be computed again.")
+
+    def attempt() -> None:
+        try:
+            write()
+        except OSError as error:
+            log.warning(f"A result could not be kept in the run ({error.strerror}), so it will be computed again.")
+
+    by_first(attempt)

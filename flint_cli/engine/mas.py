@@ -68,12 +68,13 @@ def mas(run: Run, images: ImageSet, options: MasOptions, ampi: Ampi | None = Non
     pairs = []
     for c, attributes in track(chosen.items(), "Finding samples", len(chosen)):
         wanted = [(index, j) for j in attributes for index in found.mas(c, j, options.top)]
-        pixels = images.pixels(torch.tensor([index for index, _ in wanted])) if wanted else torch.empty(0)
-        made = make_samples(run, pixels, [j for _, j in wanted], ampi)
         samples: dict[int, list[ActivatingImage]] = {j: [] for j in attributes}
-        for (index, j), sample in zip(wanted, made, strict=True):
-            name = images.samples.name(index)
-            samples[j].append(ActivatingImage(index, name, sample.activation, sample.attribute_map, sample.amplified))
+        for start in range(0, len(wanted), images.batch_size):
+            indices, own = map(list, zip(*wanted[start : start + images.batch_size], strict=True))
+            made = make_samples(run, images.pixels(torch.tensor(indices)), own, ampi)
+            for index, j, one in zip(indices, own, made, strict=True):
+                name = images.samples.name(index)
+                samples[j].append(ActivatingImage(index, name, one.activation, one.attribute_map, one.amplified))
         pairs += [SampledPair(run.classes[c], j, found.value(c, j), samples[j]) for j in attributes]
     return Mas(run, images, options, [run.classes[c] for c in chosen], pairs, amplified=ampi is not None)
 

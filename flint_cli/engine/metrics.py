@@ -1,8 +1,8 @@
 """The measures of an interpreter, from one streaming pass over held-out images."""
 
 import statistics
-from collections.abc import Iterator
 from dataclasses import asdict, dataclass
+from functools import partial
 
 import torch
 import torch.nn.functional as F
@@ -12,11 +12,11 @@ from flint_cli.data.imageset import ImageSet
 from flint_cli.data.samples import sample_indices
 from flint_cli.engine.deletion import deletion
 from flint_cli.engine.pool import finite_or_named
-from flint_cli.interpreter.model import Flint, Reading
+from flint_cli.interpreter.model import Flint
 from flint_cli.interpreter.relevance import contributions, local_relevance, relevant_attributes
 from flint_cli.run.manifest import Manifest
 from flint_cli.run.measures import Agreement, ClassMeasures, Measures
-from flint_cli.run.readout import Collector
+from flint_cli.run.readout import Collector, Readout
 from flint_cli.run.scan import Scan
 from flint_cli.run.tree import Tree
 from flint_cli.support.statistics import share, wilson_interval
@@ -41,6 +41,21 @@ class Outcomes:
         return Outcomes(*(column[self.probability.isfinite()] for column in vars(self).values()))
 
 
+@dataclass(frozen=True)
+class _Tally:
+    """What a batch adds to the measures, over its images that gave numbers.
+
+    `places` (n,) is the rank of f's class in g, `counts` has the attributes over each threshold, and `grams` each
+    class's products (parts, parts) of maps.
+    """
+
+    readout: Readout
+    places: Tensor
+    counts: Tensor
+    error: float
+    grams: dict[int, Tensor]
+
+
 def all_measures(
     model: Flint,
     images: ImageSet,
@@ -51,15 +66,19 @@ def all_measures(
     collector: Collector,
     deletion_images: int | None = None,
 ) -> tuple[Measures, Outcomes]:
-    """Deletion costs four passes of f, so it takes a sample: by default 1,000 small images or 128 large."""
+    """Deletion costs five passes of f, so it takes a sample: by default 1,000 small images or 128 large."""
     measures, outcomes = measure(model, images, manifest.classes, scan, tree, threshold, collector)
     if deletion_images is None:
-        deletion_images = 1000 if manifest.has_small_images else 128
+        deletion_images = usual_deletion_images(manifest)
     if deletion_images and model.has_maps:
         usable = outcomes.probability.isfinite().nonzero()[:, 0].numpy()
         sample = images.subset(usable[sample_indices(len(usable), deletion_images, 0)])
-        measures = measures.model_copy(update=asdict(deletion(model, sample, manifest.data.appearance.colour, seed=0)))
+        measures = measures.model_copy(update=asdict(deletion(model, sample, manifest.data.appearance.fill, seed=0)))
     return measures, outcomes
+
+
+def usual_deletion_images(manifest: Manifest) -> int:
+    return 1000 if manifest.has_small_images else 128
 
 
 @torch.no_grad()
@@ -71,25 +90,22 @@ def measure(
     grams = {c: torch.zeros(len(js), len(js), dtype=torch.float64) for c, js in enumerate(parts) if len(js) > 1}
     columns = torch.zeros(3, len(images), dtype=torch.int64)
     probability = torch.full((len(images),), torch.nan)
-    places = torch.full((len(images),), len(classes) + 5)
+    ranks = []
     counts = torch.zeros(1 + len(CURVE), dtype=torch.int64)
     error = 0.0
-    for indices, pixels, reading in _finite_readings(model, images, collector):
-        values = reading.attributes.values
-        best, predicted = reading.logits.softmax(1).max(1)
-        chosen = reading.scores.argmax(1)
-        columns[:, indices] = torch.stack([predicted.cpu(), chosen.cpu(), tree.predict(values)])
-        probability[indices] = best.cpu()
-        ranking = reading.scores.argsort(dim=1, descending=True, stable=True)
-        places[indices] = (ranking == predicted[:, None]).int().argmax(1).cpu()
-        strength = local_relevance(contributions(values, model.head, chosen)).abs().cpu()
-        counts += (strength[..., None] > torch.tensor([threshold, *CURVE])).sum((0, 1))
-        rebuilt = F.interpolate(model.decoder(values).clamp(0, 1), pixels.shape[2:], mode="bilinear")
-        error += float(F.mse_loss(rebuilt, pixels)) * len(pixels)
-        if (maps := reading.attributes.maps) is not None:
-            for c in grams.keys() & set(chosen.tolist()):
-                cells = maps[chosen == c][..., parts[c]].flatten(0, 2).cpu().double()
-                grams[c] += cells.T @ cells
+    for tally in images.mapped(partial(_tally, model, images.labels, parts, threshold), "Evaluating"):
+        collector.add(tally.readout)
+        usable = tally.readout[tally.readout.is_finite]
+        columns[:, usable.indices] = torch.stack(
+            [usable.predicted, usable.interpreted, tree.predict(usable.activations)]
+        )
+        probability[usable.indices] = usable.probability
+        ranks.append(tally.places)
+        counts += tally.counts
+        error += tally.error
+        for c, gram in tally.grams.items():
+            grams[c] += gram
+    places = torch.cat(ranks)
     outcomes = Outcomes(images.labels.cpu(), columns[0], columns[1], columns[2], probability)
     count = int(finite_or_named(probability.isfinite(), torch.arange(len(images)), images).sum())
     conciseness, *curve = (counts.double() / count).tolist()
@@ -109,16 +125,26 @@ def measure(
     return measures, outcomes
 
 
-def _finite_readings(model: Flint, images: ImageSet, collector: Collector) -> Iterator[tuple[Tensor, Tensor, Reading]]:
-    """Indices (n,), pixels (n, C, H, W) and reading of the images for which the model gives numbers."""
-    for indices, pixels in images.batches("Evaluating"):
-        reading = model(pixels)
-        collector.add(indices, reading)
-        usable = reading.is_finite
-        if usable.all():
-            yield indices, pixels, reading
-        elif usable.any():
-            yield indices[usable.cpu()], pixels[usable], model(pixels[usable])
+def _tally(
+    model: Flint, labels: Tensor, parts: list[list[int]], threshold: float, indices: Tensor, pixels: Tensor
+) -> _Tally:
+    reading = model(pixels)
+    readout = Readout.of(indices, labels[indices], reading)
+    usable = readout.is_finite
+    values = reading.attributes.values
+    ranking = reading.scores.argsort(dim=1, descending=True, stable=True).cpu()
+    places = (ranking == readout.predicted[:, None]).int().argmax(1)[usable]
+    strength = local_relevance(contributions(values, model.head, reading.scores.argmax(1))).abs().cpu()[usable]
+    counts = (strength[..., None] > torch.tensor([threshold, *CURVE])).sum((0, 1))
+    rebuilt = F.interpolate(model.decoder(values).clamp(0, 1), pixels.shape[2:], mode="bilinear")
+    errors = F.mse_loss(rebuilt, pixels, reduction="none").mean((1, 2, 3)).cpu()
+    grams = {}
+    maps = reading.attributes.maps
+    for c in readout.interpreted[usable].unique().tolist():
+        if maps is not None and len(parts[c]) > 1:
+            cells = maps[usable & (readout.interpreted == c)][..., parts[c]].flatten(0, 2).cpu().double()
+            grams[c] = cells.T @ cells
+    return _Tally(readout, places, counts, float(errors[usable].sum()), grams)
 
 
 def agreement(outcomes: Outcomes, classes: list[str]) -> Agreement:

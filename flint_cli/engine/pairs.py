@@ -11,8 +11,8 @@ from flint_cli.engine.pool import Pool
 from flint_cli.engine.transplants import FEWEST_IMAGES
 from flint_cli.interpreter.regions import hide, region
 from flint_cli.run.run import Run
-from flint_cli.support.progress import track
 from flint_cli.support.records import Record
+from flint_cli.support.sharing import shared
 from flint_cli.support.statistics import mean_interval, share
 
 # An attribute fires on an image when its value passes this share of its largest on the training images.
@@ -56,37 +56,41 @@ class PairTester:
     def __init__(self, run: Run, pools: list[Pool]):
         self.run = run
         self.pools = pools
-        self.colour = run.manifest.data.appearance.colour
+        self.colour = run.manifest.data.appearance.fill
         self.firing = {
             pool: (pool.readout.activations > FIRES_ABOVE * run.scan.peaks) & ~run.scan.dead for pool in pools
         }
         # The pairs of one class share images.
         self.maps: dict[tuple[Pool, int], Tensor] = {}
 
-    def test_all(self, trials: Callable[[int], int], leading: int) -> tuple[list[Pair], list[RarePair]]:
-        """Every class with every attribute that fires on it, strongest first in a class.
+    def test_all(
+        self, classes: list[int], trials: Callable[[int, int], int], leading: int
+    ) -> tuple[list[Pair], list[RarePair]]:
+        """Each of `classes` with every attribute that fires on it, strongest first in a class.
 
-        An attribute gets its number of `trials`, and a leading one at least `leading`.
+        A class and attribute get their number of `trials`, which may be 0, and a leading pair at least `leading`.
         """
-        pairs: list[Pair] = []
+        found = list(shared(lambda c: self._test_class(c, trials, leading), classes, "Testing single attributes"))
+        return [pair for pairs, _ in found for pair in pairs], [pair for _, rare in found for pair in rare]
+
+    def _test_class(self, c: int, trials: Callable[[int, int], int], leading: int) -> tuple[list[Pair], list[RarePair]]:
+        found = []
         rare = []
-        classes = self.pools[0].readout.predicted.unique().tolist()
-        for c in track(classes, "Testing single attributes", len(classes)):
-            found = []
-            for j in (self._shares(c) >= LEAST_SHARE).nonzero()[:, 0].tolist():
-                count = len(self._members(c, j, FEWEST_IMAGES)[1])
-                if min(count, trials(j)) < min(FEWEST_IMAGES, trials(j)):
-                    rare.append(RarePair(class_name=self.run.classes[c], attribute=j, images=count))
-                else:
-                    found.append(self.test(c, j, trials(j)))
-            found.sort(key=_weakest_last)
-            found[:LEADING] = [
-                self.test(c, p.attribute, leading) if trials(p.attribute) < leading else p for p in found[:LEADING]
-            ]
-            found.sort(key=_weakest_last)
-            pairs += [pair.model_copy(update={"rank": rank}) for rank, pair in enumerate(found, 1)]
-            self.maps.clear()
-        return pairs, rare
+        for j in (self._shares(c) >= LEAST_SHARE).nonzero()[:, 0].tolist():
+            if not (wanted := trials(c, j)):
+                continue
+            count = len(self._members(c, j, FEWEST_IMAGES)[1])
+            if count < min(FEWEST_IMAGES, wanted):
+                rare.append(RarePair(class_name=self.run.classes[c], attribute=j, images=count))
+            else:
+                found.append(self.test(c, j, wanted))
+        found.sort(key=_weakest_last)
+        found[:LEADING] = [
+            self.test(c, p.attribute, leading) if trials(c, p.attribute) < leading else p for p in found[:LEADING]
+        ]
+        found.sort(key=_weakest_last)
+        self.maps.clear()
+        return [pair.model_copy(update={"rank": rank}) for rank, pair in enumerate(found, 1)], rare
 
     @torch.no_grad()
     def test(self, c: int, j: int, trials: int) -> Pair:

@@ -64,4 +64,5 @@ def training_pool(run: Run) -> Pool | None:
     images = training_images(run, DataChoice())
     if images is None:
         return None
-    return open_pool(run, images, MOST_IMAGES if run.manifest.has_small_images else LARGE_TRAINING_SAMPLE)
+    most = MOST_IMAGES if run.manifest.has_small_images else LARGE_TRAINING_SAMPLE
+    return open_pool(run, images, min(most, run.manifest.data.fitted or most))

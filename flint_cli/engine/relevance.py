@@ -7,10 +7,10 @@ from torch import Tensor
 from flint_cli.data.imageset import ImageSet
 from flint_cli.interpreter.relevance import contributions, local_relevance, relevant_attributes
 from flint_cli.run.images import own_split
-from flint_cli.run.readout import Readout, collect
+from flint_cli.run.readout import Readout, joined, read_images
 from flint_cli.run.results import Provenance
 from flint_cli.run.run import Run
-from flint_cli.run.scan import Scan, read_images, scan
+from flint_cli.run.scan import Scan, scan
 from flint_cli.support.errors import InputError
 from flint_cli.support.records import Record
 
@@ -78,11 +78,11 @@ def scan_of(run: Run, images: ImageSet, top: int) -> Scan:
     """A scan of `images` with `top` samples per pair: the stored one if that will do."""
     if own_split(run, images) == "train" and top <= run.scan.top_images.shape[2]:
         return run.scan
-    return scan(read_images(run.model, images, "Finding relevance"), run.model.head, images.labels, top)
+    return scan(read_images(run.model, images, "Finding relevance"), run.model.head, top)
 
 
 def _per_sample(run: Run, images: ImageSet) -> SampleRelevance:
-    readout = collect(read_images(run.model, images, "Reading each image"), images.labels)
+    readout = joined(read_images(run.model, images, "Reading each image"))
     alpha = contributions(readout.activations, run.model.head.cpu(), readout.interpreted)
     return SampleRelevance(
         [images.samples.name(index) for index in range(len(images))], readout, local_relevance(alpha)

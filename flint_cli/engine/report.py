@@ -18,6 +18,7 @@ from flint_cli.run.readout import Readout
 from flint_cli.run.repair import RepairRecord, read_repair
 from flint_cli.run.results import readout_of
 from flint_cli.run.run import Run
+from flint_cli.support.deadline import NEVER, Deadline
 from flint_cli.support.errors import InputError
 from flint_cli.support.progress import log
 
@@ -33,6 +34,7 @@ class ReportOptions:
 
     audit: Audit | None = None
     gates: list[GateResult] = field(default_factory=list)
+    deadline: Deadline = NEVER
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -40,7 +42,7 @@ class Report:
     """Without images there is no `evaluation`, `readout` or `slices`, and an `audit` only if one was stored.
 
     `repair` is set if the run came from one. `explanations` has test pixels (C, H, W) with their label and
-    interpretation. `redrawn` has the foremost attributes' AM+PI pictures (C, H, W).
+    interpretation. `redrawn` has the foremost attributes' AM+PI pictures (C, H, W), but for the `undrawn`.
     """
 
     run: Run
@@ -51,6 +53,7 @@ class Report:
     repair: RepairRecord | None
     explanations: list[tuple[Tensor, int, Interpretation]]
     redrawn: dict[int, Tensor]
+    undrawn: int
     gates: list[GateResult]
 
     @property
@@ -60,16 +63,20 @@ class Report:
 
 def report(run: Run, images: ImageSet | None, options: ReportOptions) -> Report:
     evaluation = current_evaluation(run, images) if images else None
-    audited = options.audit or current_audit(run, images)
+    audited = options.audit or current_audit(run, images, options.deadline)
+    sliced = slices(run, images, SlicesOptions(audited.concepts if audited else None)) if images else None
+    foremost = _foremost(run, audited) if run.recipe.thumbnails else []
+    redrawn = current_redrawn(run, foremost, options.deadline)
     return Report(
         run=run,
         evaluation=evaluation,
         readout=readout_of(run, images) if images else None,
         audit=audited,
-        slices=slices(run, images, SlicesOptions(audited.concepts if audited else None)) if images else None,
+        slices=sliced,
         repair=read_repair(run.path),
         explanations=_explanations(evaluation) if evaluation and run.recipe.thumbnails else [],
-        redrawn=current_redrawn(run, _foremost(run, audited)) if run.recipe.thumbnails else {},
+        redrawn={attribute: pixels for attribute, pixels in redrawn.items() if pixels.numel()},
+        undrawn=len(foremost) - len(redrawn),
         gates=options.gates,
     )
 

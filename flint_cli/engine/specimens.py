@@ -17,6 +17,7 @@ from flint_cli.run.names import JOIN
 from flint_cli.run.results import as_tensor, from_tensor, provenance, read_kept, write_kept
 from flint_cli.run.run import Run
 from flint_cli.support.records import Record
+from flint_cli.support.sharing import shared
 from flint_cli.support.statistics import mean_interval
 
 REGIONS = 12
@@ -90,11 +91,9 @@ def take_specimen(run: Run, old: Run, pool: Pool, attribute: int, tag: Tag) -> S
 def sways(run: Run, specimen: Specimen, pool: Pool, trials: int) -> list[Sway]:
     """What the specimen does to `run`'s classifier, for each class that it turns images into, and its old class."""
     hosts = torch.from_numpy(sample_indices(len(pool), trials, 0))
-    found = [
-        _answers(run, specimen, pool.pixels(hosts[part]), part)
-        for part in torch.arange(len(hosts)).split(pool.images.batch_size)
-    ]
-    changed, control = (torch.cat(column).cpu() for column in zip(*found, strict=True))
+    parts = torch.arange(len(hosts)).split(pool.images.batch_size)
+    found = shared(lambda part: _answers(run, specimen, pool.pixels(hosts[part]), part), parts)
+    changed, control = (torch.cat(column) for column in zip(*found, strict=True))
     classes = set(changed.argmax(1).tolist()) | {
         c for c, name in enumerate(run.classes) if name == specimen.tag.class_name
     }
@@ -141,7 +140,8 @@ def _answers(run: Run, specimen: Specimen, hosts: Tensor, numbers: Tensor) -> tu
         masks = specimen.masks[numbers % len(specimen.masks)].to(hosts.device)
         changed = torch.where(masks, specimen.pixels[numbers % len(specimen.masks)].to(hosts) / 255, hosts)
         control = torch.where(masks, specimen.stand_ins[numbers // 2 % len(specimen.stand_ins)].to(hosts) / 255, hosts)
-    return run.model.predictor.logits(changed).softmax(1), run.model.predictor.logits(control).softmax(1)
+    predictor = run.model.predictor
+    return predictor.logits(changed).softmax(1).cpu(), predictor.logits(control).softmax(1).cpu()
 
 
 def _bytes(pixels: Tensor) -> Tensor:

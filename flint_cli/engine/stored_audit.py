@@ -26,6 +26,7 @@ class _Figures(Record):
     evidence: list[Evidence]
     pairs: list[Pair]
     rare_pairs: list[RarePair]
+    unpaired_classes: int = 0
 
 
 def store_audit(audit: Audit, folder: Path) -> None:
@@ -45,7 +46,7 @@ def stored_audit(run: Run, images: ImageSet | None = None) -> Audit | None:
     tensors = read_kept(run.path / AUDIT, source)
     if not tensors:
         return None
-    cases = []
+    cases: list[Demonstration] = []
     while f"{len(cases)}.mask" in tensors:
         parts = {field.name: tensors[f"{len(cases)}.{field.name}"] for field in fields(Demonstration)}
         cases.append(Demonstration(**(parts | {name: parts[name] / 255 for name in IMAGES})))

@@ -1,6 +1,5 @@
 """Carrying a concept's pixels into images of other classes, beside a control that carries all but the concept."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 import torch
@@ -12,6 +11,7 @@ from flint_cli.engine.kinds.frames import frame_masks
 from flint_cli.engine.pool import Pool
 from flint_cli.interpreter.regions import enlarge, region
 from flint_cli.support.pooling import average_pool
+from flint_cli.support.sharing import shared
 
 # No figure is given from fewer images than this.
 FEWEST_IMAGES = 10
@@ -71,17 +71,16 @@ class Experiment:
         """The donors or the hosts, whichever are fewer. A look needs no donors but one to show."""
         return len(self.hosts) if self.concept.look and len(self.donors) else min(len(self.donors), len(self.hosts))
 
-    def batches(self, start: int, stop: int) -> Iterator[Transplanted]:
-        for trials in torch.arange(start, stop).split(self.target.images.batch_size):
-            yield self.transplant(trials)
-
     @torch.no_grad()
     def answers(self, predictor: Predictor, start: int, stop: int) -> Answers:
         """What any classifier of the same input makes of trials `start` to `stop`."""
-        found = [
-            (predictor.logits(batch.changed), predictor.logits(batch.control)) for batch in self.batches(start, stop)
-        ]
-        return Answers(*(torch.cat(logits).softmax(1).cpu() for logits in zip(*found, strict=True)))
+
+        def answer(trials: Tensor) -> tuple[Tensor, Tensor]:
+            batch = self.transplant(trials)
+            return predictor.logits(batch.changed).cpu(), predictor.logits(batch.control).cpu()
+
+        found = shared(answer, torch.arange(start, stop).split(self.target.images.batch_size))
+        return Answers(*(torch.cat(logits).softmax(1) for logits in zip(*found, strict=True)))
 
     def transplant(self, trials: Tensor) -> Transplanted:
         """The images of the trials with these numbers (n,)."""

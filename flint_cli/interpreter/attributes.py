@@ -72,10 +72,12 @@ class MapAttributes(AttributeNetwork):
         for reader, tap in zip(self.readers, taps, strict=True):
             reader.follow(tap, rate)
 
+    def energy(self, taps: list[Tensor]) -> Tensor:
+        return self.readers[self.finest].energy(taps[self.finest].detach())
+
     def loss_terms(self, found: Attributes, step: Step) -> dict[str, Tensor]:
         assert found.salience is not None
-        energy = self.readers[self.finest].energy(step.taps[self.finest].detach())
-        terms = {"anchor": anchor(found.salience, energy)}
+        terms = {"anchor": anchor(found.salience, self.energy(step.taps))}
         if step.settings.dictionary.weight and self.grid != (1, 1):
             terms["dictionary"] = self._dictionary(found, step)
         return terms

@@ -54,6 +54,10 @@ class AttributeNetwork(nn.Module):
     def follow(self, taps: list[Tensor], rate: float) -> None:
         """Move any running statistics towards those of `taps`, by `rate`."""
 
+    def energy(self, taps: list[Tensor]) -> Tensor:
+        """How unusual each location (N, h, w, 1) of `taps` is, whatever the class. Only a Ψ with maps knows."""
+        raise NotImplementedError
+
     def loss_terms(self, found: Attributes, step: Step) -> dict[str, Tensor]:
         """The terms that only this kind has, by their names under `loss` in a recipe."""
         return {}

@@ -8,6 +8,7 @@ from flint_cli.engine.audit import Audit
 from flint_cli.engine.findings import Finding
 from flint_cli.engine.stored_audit import store_audit
 from flint_cli.output.base import Output, named_columns, names_of, with_name, write_rows
+from flint_cli.output.left_out import left_out_of_audit
 from flint_cli.output.pictures.audit import audit_picture
 from flint_cli.output.pictures.drawing import save_picture
 from flint_cli.output.sentences import attribute_words, finding_proof, finding_title
@@ -53,6 +54,7 @@ class AuditOutput(Audit, Output):
             "kinds": list(self.concepts.kinds),
             "pairs": [with_name(self.run, pair) for pair in self.pairs],
             "pairs_not_measured": [with_name(self.run, pair) for pair in self.rare_pairs],
+            "left_out": left_out_of_audit(self),
             "gates": [gate.to_dict() for gate in self.gates],
             "provenance": self.provenance.to_dict(),
         }
@@ -76,9 +78,9 @@ class AuditOutput(Audit, Output):
             else f"No shortcut found among {tried} concepts tried."
         ]
         lines += [f"{finding_title(self.run, one)}. {finding_proof(one)}" for one in self.shortcuts[:TOLD]]
-        if open_cases := sum(finding.kind != "object" for finding in self.unmeasured):
+        if open_cases := sum(finding.kind != "object" and not finding.left_out for finding in self.unmeasured):
             lines.append(f"Too few images to measure: {open_cases} of the marks and contexts.")
-        return lines
+        return lines + left_out_of_audit(self)
 
     def finding_rows(self) -> Rows:
         return [
@@ -131,7 +133,7 @@ class AuditOutput(Audit, Output):
 
 def _verdict(finding: Finding) -> str:
     if finding.effect is None:
-        return "not measured"
+        return "left out" if finding.left_out else "not measured"
     if not finding.proven:
         return "not shown"
     return "shortcut" if finding.is_shortcut else "as it should"

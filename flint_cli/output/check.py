@@ -8,6 +8,7 @@ from flint_cli.engine.check import Check
 from flint_cli.engine.findings import Finding
 from flint_cli.output.audit import AuditOutput
 from flint_cli.output.base import DictOutput, names_of
+from flint_cli.output.left_out import left_out
 from flint_cli.output.plain_words import proof, quoted, thing
 from flint_cli.output.report import ReportOutput
 from flint_cli.output.sentences import attribute_words
@@ -38,6 +39,7 @@ class CheckOutput(Check, DictOutput):
             "slices": SlicesOutput.of(report.slices).rows() if report.slices else [],
             "mistakes": len(report.slices.mistakes) if report.slices and report.slices.labelled else None,
             "unnamed": self.unnamed,
+            "left_out": left_out(report),
             "warnings": found.warnings,
             "gates": [gate.to_dict() for gate in report.gates],
         }
@@ -56,6 +58,8 @@ class CheckOutput(Check, DictOutput):
         lines = [f"{outcome.label}. {outcome.headline}."]
         lines += [self._told(finding) for finding in shortcuts[:TOLD]]
         lines += [f"{fact.question} {fact.answer}. {fact.detail}" for fact in found.facts]
+        if omissions := left_out(report):
+            lines.append(f"Left out: {' '.join(omissions)}")
         if self.unnamed:
             lines.append(f"No names were suggested: {self.unnamed}.")
         return [*lines, outcome.advice]

@@ -1,5 +1,6 @@
 """Maximum activating samples, with or without AM+PI, as a CSV and one sheet per class."""
 
+from collections.abc import Iterator
 from pathlib import Path
 
 import torch
@@ -39,7 +40,7 @@ class MasOutput(Mas, Output):
     def sheet(self, class_name: str) -> Image.Image:
         pairs = [pair for pair in self.pairs if pair.class_name == class_name]
         rows = [(self.run.label(pair.attribute), pair.relevance, self._samples(pair)) for pair in pairs]
-        return class_sheet(class_name, rows)
+        return class_sheet(class_name, rows, self.run.model.has_maps, self.amplified)
 
     def write(self, folder: Path) -> Json:
         command = "ampi" if self.amplified else "mas"
@@ -62,11 +63,11 @@ class MasOutput(Mas, Output):
         attribute = named(self.run, pair.attribute)
         return {"class": pair.class_name, **attribute, "relevance": pair.relevance, "samples": samples}
 
-    def _samples(self, pair: SampledPair) -> list[Sample]:
-        return [
-            Sample(self.images.pixels(torch.tensor([s.index]))[0].cpu(), s.attribute_map, s.activation, s.amplified)
-            for s in pair.samples
-        ]
+    def _samples(self, pair: SampledPair) -> Iterator[Sample]:
+        """One at a time, since a hundred photos of each attribute would fill the memory."""
+        for one in pair.samples:
+            pixels = self.images.pixels(torch.tensor([one.index]))[0].cpu()
+            yield Sample(pixels, one.attribute_map, one.activation, one.amplified)
 
 
 def _sample(sample: ActivatingImage) -> Json:

@@ -25,7 +25,7 @@ class RepairOutput(Repair, Output):
 
     def to_dict(self) -> Json:
         if not self.record or not self.run:
-            nothing = {"helped": None, "verdict": self.verdict, "removed": [], "run": None, "weights": None}
+            nothing: Json = {"helped": None, "verdict": self.verdict, "removed": [], "run": None, "weights": None}
             return nothing | {"original": str(self.original.path.resolve())}
         figures = {key: value for key, value in self.record.to_dict().items() if key != "changed"}
         return figures | {"run": str(self.run.path), "weights": str(self.run.path / REPAIRED_WEIGHTS)}

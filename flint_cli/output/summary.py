@@ -63,7 +63,7 @@ def gate_rows(gates: list[GateResult]) -> Rows:
         (
             gate.require,
             "n/a" if gate.value is None else f"{gate.value:z.6g}",
-            "n/a" if gate.interval is None else "{:z.3f} to {:z.3f}".format(*gate.interval),
+            "n/a" if gate.interval is None else " to ".join(f"{end:z.3f}" for end in gate.interval),
             "n/a" if gate.images is None else f"{gate.images:,}",
             ("met" if gate.met else "NOT MET") + (f" ({gate.note})" if gate.note else ""),
         )

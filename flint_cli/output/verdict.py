@@ -9,6 +9,7 @@ from flint_cli.engine.findings import Finding
 from flint_cli.engine.report import Report
 from flint_cli.output.commands import repair_command, run_command
 from flint_cli.output.facts import Fact, Tone, facts
+from flint_cli.output.left_out import left_out
 from flint_cli.output.plain_words import counted, quoted, rounded, thing
 from flint_cli.run.repair import REPAIRED_WEIGHTS, RepairRecord
 
@@ -44,7 +45,7 @@ def verdict(report: Report) -> Verdict:
         outcome = _after_repair(report, report.repair, outcome)
     if failed := sum(not gate.met for gate in report.gates):
         outcome = replace(outcome, tone="bad", label=f"{outcome.label}; {counted(failed, 'requirement')} not met")
-    warnings = [*report.run.measures.classifier_warnings, *report.measures.warnings]
+    warnings = [*report.run.measures.classifier_warnings, *report.measures.warnings, *left_out(report)]
     return Verdict(outcome, facts(report), list(dict.fromkeys(warnings)))
 
 
@@ -100,6 +101,10 @@ def _inconclusive(report: Report, audit: Audit) -> Outcome | None:
         headline = "No shortcut showed, but the explanations fit too poorly to rule one out"
         advice = "Fit them again for longer, or on more images: add --set train.min_steps=3000 and a new --out."
         return Outcome("inconclusive", "doubt", "Inconclusive", headline, advice)
+    if skipped := sum(finding.kind != "object" for finding in audit.tested if finding.left_out):
+        headline = f"No shortcut showed, but the audit left out {counted(skipped, 'possible one')}"
+        command = run_command("audit", report.run, "--all", "--no-pairs")
+        return Outcome("inconclusive", "doubt", "Inconclusive", headline, "Try them all, and report again.", command)
     if untried := sum(finding.kind != "object" for finding in audit.unmeasured):
         headline = f"No shortcut showed, but {counted(untried, 'possible one')} had too few images to test"
         command = run_command("report", report.run, "--data", "MORE_IMAGES")

@@ -9,11 +9,11 @@ from flint_cli.config.recipe import Recipe
 from flint_cli.run.folders import RUNS
 
 
-def check_folder(recipe: Recipe) -> Path:
+def check_folder(recipe: Recipe, budget: str | None = None) -> Path:
     """The same while the settings and files are, so that the same command resumes, and a new model starts afresh."""
     name = recipe.model.name or ""
     model = {"file": name.rpartition(":")[0], "folder": name}.get(kind_of(name))
-    digest = hashlib.sha256(repr(recipe.model_dump()).encode(errors="backslashreplace"))
+    digest = hashlib.sha256(repr((recipe.model_dump(), budget)).encode(errors="backslashreplace"))
     for path in filter(None, (model, recipe.model.weights, recipe.data.path)):
         for file in sorted(_files(Path(path))):
             status = file.stat()

@@ -45,10 +45,16 @@ def collect_examples(model: Flint, images: ImageSet, scan: Scan) -> Examples:
     grid = model.attributes.grid if model.has_maps else (0, 0)
     maps = torch.zeros(count, PER_ATTRIBUTE, *grid, dtype=torch.float16)
     slots = firing.nonzero()
-    for indices, batch in images.subset(chosen[firing].long().numpy()).batches("Collecting examples"):
-        attributes, ranks = slots[indices].T
-        small = F.interpolate(batch, size, mode="bilinear", antialias=True).cpu()
-        pixels[attributes, ranks] = (small * 255).round().byte().permute(0, 2, 3, 1)
-        if (found := model(batch).attributes.maps) is not None:
-            maps[attributes, ranks] = found.cpu()[torch.arange(len(batch)), :, :, attributes].half()
+
+    def take(indices: Tensor, batch: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        small = (F.interpolate(batch, size, mode="bilinear", antialias=True).cpu() * 255).round().byte()
+        found = model.attributes_of(batch).maps
+        rows = torch.arange(len(batch))
+        own = torch.empty(len(batch), 0, 0) if found is None else found.cpu()[rows, :, :, slots[indices, 0]]
+        return slots[indices], small.permute(0, 2, 3, 1), own.half()
+
+    for taken, thumbnails, cells in images.subset(chosen[firing].long().numpy()).mapped(take, "Collecting examples"):
+        attributes, ranks = taken.T
+        pixels[attributes, ranks] = thumbnails
+        maps[attributes, ranks] = cells
     return Examples(pixels, maps, firing.sum(1))

@@ -87,10 +87,10 @@ def count_trained_on(run: Run, images: ImageSet) -> int | None:
     if (run.path / SEEN).exists():
         seen = read_tensors(run.path / SEEN)["digests"].numpy()
     elif training := training_images(run, DataChoice()):  # Format 1 stored no digests.
-        seen = training.samples.digests()
+        seen = training.digests
     else:
         return None
-    return int(np.isin(images.samples.digests(), seen).sum())
+    return int(np.isin(images.digests, seen).sum())
 
 
 def _source(run: Run, choice: DataChoice, settings: Data) -> Source:

@@ -40,11 +40,15 @@ class ModelRecord(BaseModel):
 
 
 class DataRecord(BaseModel):
+    """Of the training `images`, the interpreter was `fitted` to so many. A budget chose from those `listed`."""
+
     source: str
     fingerprints: dict[str, str]
     images: dict[str, int]
     held_out: bool
     appearance: Appearance
+    fitted: int | None = None
+    listed: dict[str, int] | None = None
 
 
 class Manifest(BaseModel):

@@ -45,6 +45,7 @@ class Measures(Agreement):
     deletion: float | None = None
     deletion_random: float | None = None
     deletion_centre: float | None = None
+    deletion_energy: float | None = None
     deletion_none: float | None = None
     deletion_images: int = 0
     warnings: list[str] = []

@@ -1,19 +1,20 @@
 """What f and g make of each image of a set, small enough to keep."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, fields
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 
 import torch
 from torch import Tensor
 
+from flint_cli.data.imageset import ImageSet
 from flint_cli.data.samples import sample_indices
-from flint_cli.interpreter.model import Reading
+from flint_cli.interpreter.model import Flint, Reading
 from flint_cli.interpreter.regions import resize_grid
-from flint_cli.run.scan import Readings
 
 MOST_IMAGES = 20_000
-MOST_VALUES = 10_000_000
+# Enough for 50,000 images and 2,000 attributes.
+MOST_VALUES = 120_000_000
 MOST_CELLS_A_SIDE = 16
 
 
@@ -35,11 +36,22 @@ class Readout:
     winners: Tensor
     strengths: Tensor
 
+    @classmethod
+    def of(cls, indices: Tensor, labels: Tensor, reading: Reading) -> "Readout":
+        """Of a batch, whose `indices` and `labels` are (n,)."""
+        probability, predicted = reading.logits.softmax(1).max(1)
+        columns = [indices, labels, predicted, probability, reading.scores.argmax(1)]
+        columns += [reading.attributes.values, *_strongest(reading)]
+        return cls(*(column.to("cpu", copy=True) for column in columns))
+
     def __len__(self) -> int:
         return len(self.indices)
 
     def __getitem__(self, rows: Tensor) -> "Readout":
         return Readout(*(getattr(self, field.name)[rows] for field in fields(self)))
+
+    def in_order(self) -> "Readout":
+        return self[self.indices.argsort()]
 
     @cached_property
     def classes(self) -> Tensor:
@@ -62,41 +74,46 @@ class Readout:
 
 
 class Collector:
-    """Builds the Readout of the `wanted` (N,) images while readings pass through on their way elsewhere."""
+    """Keeps a seeded sample of the `count` images whose readouts pass through: `most`, or as many as memory allows."""
 
-    def __init__(self, labels: Tensor, wanted: Tensor | None = None):
-        self.labels = labels.cpu()
-        self.wanted = torch.ones(len(labels), dtype=torch.bool) if wanted is None else wanted
-        self.rows: list[list[Tensor]] = []
+    def __init__(self, count: int, attributes: int, seed: int, most: int | None = None):
+        fitting = MOST_VALUES // (attributes + MOST_CELLS_A_SIDE**2)
+        self.wanted = torch.zeros(count, dtype=torch.bool)
+        self.wanted[sample_indices(count, min(most or count, fitting), seed)] = True
+        self.passed = 0
+        self.parts: list[Readout] = []
 
-    def add(self, indices: Tensor, reading: Reading) -> None:
-        probability, predicted = reading.logits.softmax(1).max(1)
-        columns = [indices, self.labels[indices], predicted, probability, reading.scores.argmax(1)]
-        columns += [reading.attributes.values, *_strongest(reading)]
-        self.rows.append([column.cpu()[self.wanted[indices]] for column in columns])
+    def add(self, part: Readout) -> None:
+        self.parts.append(part[self.wanted[self.passed : self.passed + len(part)]])
+        self.passed += len(part)
 
-    def watching(self, readings: Readings) -> Iterator[tuple[Tensor, Reading]]:
-        for indices, reading in readings:
-            self.add(indices, reading)
-            yield indices, reading
+    def watching(self, parts: Iterable[Readout]) -> Iterator[Readout]:
+        for part in parts:
+            self.add(part)
+            yield part
 
     def readout(self) -> Readout:
-        return Readout(*(torch.cat(column) for column in zip(*self.rows, strict=True)))
+        return joined(self.parts).in_order()
 
 
-def collect(readings: Readings, labels: Tensor) -> Readout:
-    """The Readout of a whole set, whose `labels` are (N,)."""
-    collector = Collector(labels)
-    for indices, reading in readings:
-        collector.add(indices, reading)
-    return collector.readout()
+def read_images(model: Flint, images: ImageSet, description: str) -> Iterable[Readout]:
+    """A Readout for each batch."""
+
+    @torch.no_grad()
+    def read(indices: Tensor, pixels: Tensor) -> Readout:
+        return Readout.of(indices, images.labels[indices], model(pixels))
+
+    return images.mapped(read, description)
 
 
-def kept_images(count: int, attributes: int, seed: int) -> Tensor:
-    """Which of `count` images (count,) a run keeps the Readout of."""
-    kept = torch.zeros(count, dtype=torch.bool)
-    kept[sample_indices(count, min(MOST_IMAGES, MOST_VALUES // attributes), seed)] = True
-    return kept
+def joined(parts: Iterable[Readout]) -> Readout:
+    rows = [[getattr(part, field.name) for field in fields(Readout)] for part in parts]
+    return Readout(*(torch.cat(column) for column in zip(*rows, strict=True)))
+
+
+def renumbered(part: Readout, indices: Tensor) -> Readout:
+    """`part`, read from the subset of a set at `indices` (N,), with the whole set's numbers."""
+    return replace(part, indices=indices[part.indices])
 
 
 def _strongest(reading: Reading) -> tuple[Tensor, Tensor]:

@@ -11,9 +11,8 @@ from torch import Tensor
 from flint_cli.data.imageset import ImageSet
 from flint_cli.data.samples import sample_indices
 from flint_cli.run.format import READOUT, WEIGHTS
-from flint_cli.run.readout import Readout, collect
+from flint_cli.run.readout import Readout, joined, read_images, renumbered
 from flint_cli.run.run import Run
-from flint_cli.run.scan import read_images
 from flint_cli.support.files import digest
 from flint_cli.support.records import Record
 from flint_cli.support.tensor_files import read_tensors, write_tensors
@@ -48,14 +47,15 @@ def stored_readout(run: Run, fingerprint: str) -> Readout | None:
 
 
 def readout_of(run: Run, images: ImageSet, most: int | None = None) -> Readout:
-    """The Readout of all `images`, or of a sample of `most` or more. They are read only if the run has not kept it."""
+    """The Readout of all `images`, or of a sample of `most` or more. Only those that the run has not kept are read."""
     needed = min(len(images), most or len(images))
     known = run.readouts.get(images.fingerprint) or stored_readout(run, images.fingerprint)
     if known is None or len(known) < needed:
-        chosen = sample_indices(len(images), needed, 0)
-        sample = images.subset(chosen)
-        known = collect(read_images(run.model, sample, "Reading"), sample.labels)
-        known.indices.copy_(torch.from_numpy(chosen))
+        parts = [known] if known else []
+        wanted = torch.from_numpy(sample_indices(len(images), needed, 0))
+        missing = wanted[~torch.isin(wanted, known.indices)] if known else wanted
+        read = read_images(run.model, images.subset(missing.numpy()), "Reading")
+        known = joined(parts + [renumbered(part, missing) for part in read]).in_order()
     run.readouts[images.fingerprint] = known
     return known
 

@@ -1,17 +1,15 @@
 """One streaming pass that finds global relevance and the maximum activating samples."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
 import torch
 from torch import Tensor
 
-from flint_cli.data.imageset import ImageSet
-from flint_cli.interpreter.model import Flint, Reading
 from flint_cli.interpreter.relevance import contributions, local_relevance
+from flint_cli.run.readout import Readout
 
-Readings = Iterable[tuple[Tensor, Reading]]
 # An attribute whose largest value is below this share of the largest attribute's never fires.
 DEAD_BELOW = 1e-3
 # An attribute is a counterweight if, in the class that it votes for, it has under this share of its mean elsewhere.
@@ -70,31 +68,24 @@ class Scan:
         return self.top_images[class_index, attribute, :top][firing].tolist()
 
 
-@torch.no_grad()
-def read_images(model: Flint, images: ImageSet, description: str) -> Iterator[tuple[Tensor, Reading]]:
-    for indices, pixels in images.batches(description):
-        yield indices, model(pixels)
-
-
-def scan(readings: Readings, head: Tensor, labels: Tensor, top: int) -> Scan:
-    """`labels` (N,) give each image's class for the MAS; where one is negative, f's prediction does."""
+def scan(parts: Iterable[Readout], head: Tensor, top: int) -> Scan:
+    """`head` is (J, C). An image's class for the MAS is its label or, with none, f's prediction."""
     count, classes = head.shape
     head = head.detach().cpu()
-    labels = labels.cpu()
     sums = torch.zeros(classes, count, dtype=torch.float64)
     samples = torch.zeros(classes, dtype=torch.int64)
     totals = torch.zeros(classes, count, dtype=torch.float64)
     sizes = torch.zeros(classes, dtype=torch.int64)
     top_values = torch.full((classes, count, top), -1.0)
     top_images = torch.full((classes, count, top), -1, dtype=torch.int32)
-    for indices, reading in readings:
-        usable = reading.is_finite.cpu()
-        indices = indices[usable]
-        values = reading.attributes.values.cpu()[usable]
-        chosen = reading.scores.argmax(1).cpu()[usable]
+    for part in parts:
+        usable = part[part.is_finite]
+        indices = usable.indices
+        values = usable.activations
+        chosen = usable.interpreted
         sums.index_add_(0, chosen, local_relevance(contributions(values, head, chosen)).double())
         samples += chosen.bincount(minlength=classes)
-        groups = torch.where(labels[indices] >= 0, labels[indices], reading.logits.argmax(1).cpu()[usable])
+        groups = usable.classes
         totals.index_add_(0, groups, values.double())
         sizes += groups.bincount(minlength=classes)
         for group in groups.unique().tolist():

@@ -5,6 +5,7 @@ import inspect
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from datetime import timedelta
 from typing import TypeVar
 
 import torch
@@ -15,6 +16,8 @@ from torch.nn.parallel import DistributedDataParallel
 from flint_cli.support.errors import InputError
 
 T = TypeVar("T")
+# The others wait while the first process downloads a model, or repairs one.
+PATIENCE = timedelta(hours=6)
 
 
 def rank() -> int:
@@ -27,12 +30,12 @@ def world_size() -> int:
 
 @contextmanager
 def process_group(device: torch.device) -> Iterator[torch.device]:
-    """Join the other processes, if torchrun started any, and yield this one's device."""
-    if int(os.environ.get("WORLD_SIZE", "1")) == 1 or "LOCAL_RANK" not in os.environ:
+    """Join the other processes, if torchrun started any and they are not joined yet, and yield this one's device."""
+    if int(os.environ.get("WORLD_SIZE", "1")) == 1 or "LOCAL_RANK" not in os.environ or world_size() > 1:
         yield device
         return
     if device.type == "mps":
-        raise InputError("torch cannot train in several processes on mps. Drop torchrun, or pass --device cpu.")
+        raise InputError("torch cannot work in several processes on mps. Drop torchrun, or pass --device cpu.")
     if device.type == "cuda":
         index = int(os.environ["LOCAL_RANK"])
         found = torch.cuda.device_count()
@@ -42,9 +45,9 @@ def process_group(device: torch.device) -> Iterator[torch.device]:
             )
         device = torch.device("cuda", index)
         torch.cuda.set_device(device)
-        dist.init_process_group("nccl", device_id=device)
+        dist.init_process_group("nccl", device_id=device, timeout=PATIENCE)
     else:
-        dist.init_process_group("gloo")
+        dist.init_process_group("gloo", timeout=PATIENCE)
     try:
         yield device
     finally:
@@ -64,6 +67,14 @@ def replicated(module: nn.Module) -> nn.Module:
     return DistributedDataParallel(module, static_graph=True, **{option: False})  # type: ignore[arg-type]
 
 
+def match_first(module: nn.Module) -> None:
+    """Give `module` the first process's buffers, such as batch norm's statistics."""
+    for buffer in module.buffers() if world_size() > 1 else ():
+        value = buffer.contiguous()
+        dist.broadcast(value, 0)
+        buffer.copy_(value)
+
+
 def wait_for_all() -> None:
     if world_size() > 1:
         dist.barrier()
@@ -80,6 +91,14 @@ def global_mean(value: Tensor) -> Tensor:
     total = value.detach().clone()
     dist.all_reduce(total)
     return total / world_size() + (value - value.detach())
+
+
+def all_agree(choice: bool) -> bool:
+    """Whether `choice` is true in every process."""
+    choices = [choice] * world_size()
+    if world_size() > 1:
+        dist.all_gather_object(choices, choice)
+    return all(choices)
 
 
 def from_first(value: T) -> T:

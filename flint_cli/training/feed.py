@@ -57,13 +57,14 @@ class Feed:
         share = self.recipe.train.blend
         # An image whose chance falls below the share gets between none and half of its partner.
         blends = ((share - chances).clamp_min(0) / (2 * share)).to(device) if self.cache and share else None
+        # One transfer an epoch, so that no step waits for the device.
+        flips = flips.to(device)
         if self.cache and self.cache.keeps_taps:
+            order = order.to(device)
             for step in range(self.steps):
                 yield self.cache.batch(order[step], flips[step], labels[step], None if blends is None else blends[step])
             return
-        # One transfer an epoch, so that no step waits for the device.
         order = order if self.images.held is None else order.to(device)
-        flips = flips.to(device)
         shifts = shifts.to(device)
         for step, pixels in enumerate(self.images.stream(order)):
             moved = flip_and_shift(pixels, flips[step], shifts[step]) if data.flip or reach else pixels

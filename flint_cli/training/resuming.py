@@ -11,6 +11,7 @@ from flint_cli.run.manifest import Manifest
 from flint_cli.support.distributed import from_first, rank
 from flint_cli.support.errors import InputError, listing
 from flint_cli.support.progress import log
+from flint_cli.training.budget import BUDGETED
 from flint_cli.training.setup import Job, Setup
 
 # These say where things are or how they are fetched. The data and weights are compared by their digests.
@@ -36,7 +37,12 @@ def continuing(job: Job, folder: Path) -> Job:
     if recipe.interpreter.start != begun.interpreter.start:
         log.info(f"{folder} keeps the interpreter.start that it began with: {begun.interpreter.start}.")
         recipe.interpreter.start = begun.interpreter.start
-    return replace(job, recipe=recipe)
+    if recipe.train.sample == "auto":
+        recipe.train.sample = begun.train.sample
+    if job.deadline.is_set:
+        for section, name in (key.split(".") for key in BUDGETED):
+            setattr(getattr(recipe, section), name, getattr(getattr(begun, section), name))
+    return replace(job, recipe=recipe, is_begun=True)
 
 
 def check_unchanged(folder: Path, setup: Setup) -> None:

@@ -22,9 +22,12 @@ from flint_cli.data.samples import Source
 from flint_cli.data.sources import label_source, read_source, split_source
 from flint_cli.interpreter.model import Flint
 from flint_cli.run.manifest import DataRecord, Manifest, ModelRecord
+from flint_cli.support.deadline import NEVER, Deadline
 from flint_cli.support.devices import halving
+from flint_cli.support.distributed import from_first
 from flint_cli.support.errors import InputError, listing
 from flint_cli.support.progress import log
+from flint_cli.training.budget import fit_within, measure_pace
 from flint_cli.training.class_names import class_names, fitting_classes
 from flint_cli.training.classifier import build_for_data, first_pass, load_classifier, resolve_preprocessing
 from flint_cli.training.earlier_run import EarlierClassifier
@@ -37,7 +40,10 @@ TRANSFORMER_LAYOUTS = ("tokens", "channels-last")
 
 @dataclass(frozen=True)
 class Job:
-    """What to train. `module` and `images` come from memory; `fixed_classes` means that the user typed them."""
+    """What to train. `module` and `images` come from memory; `fixed_classes` means that the user typed them.
+
+    A post-hoc fit with a `deadline` takes as many images as that allows, unless it `is_begun` and has chosen them.
+    """
 
     recipe: Recipe
     posthoc: bool
@@ -45,6 +51,8 @@ class Job:
     module: nn.Module | None = None
     fixed_classes: bool = False
     images: Source | None = None
+    deadline: Deadline = NEVER
+    is_begun: bool = False
 
 
 @dataclass(frozen=True)
@@ -58,12 +66,17 @@ class Setup:
 
 @dataclass(frozen=True)
 class _Images:
-    """The two splits. `classes` is empty while only the model's width can tell them."""
+    """The two splits. `classes` is empty while only the model's width can tell them.
+
+    `listed` has their sizes before a budget cut them down.
+    """
 
     train: ImageSet
     test: ImageSet
     classes: list[str]
     held_out: bool
+    source: Source
+    listed: dict[str, int] | None = None
 
 
 def set_up(job: Job, device: torch.device) -> Setup:
@@ -76,6 +89,8 @@ def set_up(job: Job, device: torch.device) -> Setup:
     images = replace(images, classes=fitting_classes(images.classes, outputs))
     is_count_given = job.recipe.interpreter.attributes is not None
     _tap(job, predictor, len(images.classes))
+    if job.deadline.is_set:
+        images = _within_budget(job, predictor, images)
     images = _read_images(images)
     _choose_kind(job, predictor, images)
     model = build_model(job.recipe, predictor, images.train, len(images.classes))
@@ -122,7 +137,7 @@ def _list_images(job: Job, classifier: Classifier, device: torch.device) -> _Ima
         raise InputError("There are too few images to hold any out for testing. Add more to each class.")
     train = ImageSet(splits.train, preprocessing, recipe.data, device)
     test = ImageSet(splits.test, preprocessing, recipe.data, device)
-    return _Images(train, test, classes, splits.held_out)
+    return _Images(train, test, classes, splits.held_out, source)
 
 
 def _make_predictor(job: Job, classifier: Classifier, images: _Images) -> tuple[Predictor, int]:
@@ -169,6 +184,20 @@ def _tap(job: Job, predictor: Predictor, classes: int) -> None:
         raise InputError("interpreter.kind class-maps needs an attribute per class, and a last tap with a grid.")
 
 
+def _within_budget(job: Job, predictor: Predictor, images: _Images) -> _Images:
+    recipe = job.recipe
+    if not job.is_begun:
+        pace = from_first(measure_pace(predictor, images.train))
+        fit_within(recipe, job.deadline.left(), pace, (len(images.train), len(images.test)), len(images.classes))
+    whole = split_source(images.source, recipe.data.model_copy(update={"limit": None, "test_limit": None}), recipe.seed)
+    splits = split_source(images.source, recipe.data, recipe.seed)
+    train, test = (
+        ImageSet(samples, images.train.preprocessing, recipe.data, images.train.device)
+        for samples in (splits.train, splits.test)
+    )
+    return replace(images, train=train, test=test, listed={"train": len(whole.train), "test": len(whole.test)})
+
+
 def _read_images(images: _Images) -> _Images:
     train = images.train.checked("Reading training images")
     test = images.test.checked("Reading test images")
@@ -181,7 +210,9 @@ def _choose_kind(job: Job, predictor: Predictor, images: _Images) -> None:
     if settings.kind is not None:
         return
     settings.kind = "maps"
-    if not job.posthoc or len(images.train) >= SMALL_SET:
+    sample = job.recipe.train.sample
+    fitted = min(len(images.train), sample) if isinstance(sample, int) else len(images.train)
+    if not job.posthoc or fitted >= SMALL_SET:
         return
     if any(tap.layout in TRANSFORMER_LAYOUTS for tap in predictor.taps):
         # Attention writes the class into every token. A class's evidence map then covers the image, clusters of
@@ -229,10 +260,11 @@ def _manifest(job: Job, classifier: Classifier, predictor: Predictor, images: _I
         taps=predictor.taps,
         data=DataRecord(
             source=job.recipe.data.path or job.recipe.data.dataset or "",
-            fingerprints={name: split.samples.fingerprint() for name, split in splits.items()},
+            fingerprints={name: split.fingerprint for name, split in splits.items()},
             images={name: len(split) for name, split in splits.items()},
             held_out=images.held_out,
             appearance=Appearance.measure(images.train),
+            listed=images.listed,
         ),
         versions=versions(),
     )

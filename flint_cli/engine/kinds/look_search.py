@@ -8,7 +8,7 @@ from torch import Tensor
 from flint_cli.data.samples import sample_indices
 from flint_cli.engine.kinds.looks import Look, fit_look, oddness
 from flint_cli.engine.pool import Pool
-from flint_cli.support.progress import track
+from flint_cli.support.sharing import shared
 
 MOST_IMAGES = 1200
 FITTED_TO = 48
@@ -36,9 +36,7 @@ class Sighting:
 def find_looks(pool: Pool) -> list[Sighting]:
     rows = _sample(pool)
     batches = rows.split(pool.images.batch_size)
-    measures = torch.cat(
-        [oddness(pool.pixels(batch)) for batch in track(batches, "Looking for tints and blur", len(batches))]
-    )
+    measures = torch.cat(list(shared(lambda batch: oddness(pool.pixels(batch)), batches, "Looking for tints and blur")))
     classes = pool.readout.classes[rows]
     found = []
     for c in classes.unique().tolist():

@@ -5,14 +5,14 @@ from typing import Literal
 import torch
 from torch import Tensor
 
+from flint_cli.data.ground import is_plain, one_ground
 from flint_cli.data.samples import sample_indices
 from flint_cli.engine.kinds import templates
 from flint_cli.engine.kinds.frames import has_frame
-from flint_cli.engine.kinds.ground import has_one_ground, is_plain
 from flint_cli.engine.kinds.surroundings import edge_density, is_surroundings
 from flint_cli.engine.pool import Pool
 from flint_cli.run.run import Run
-from flint_cli.support.progress import track
+from flint_cli.support.sharing import shared
 from flint_cli.support.statistics import presence_levels
 
 Kind = Literal["mark", "context", "object"]
@@ -36,15 +36,15 @@ class Sorter:
         pixels = pool.pixels(torch.from_numpy(sample_indices(len(pool), ORDINARY_IMAGES, 0)))
         self.frames_are_usual = bool(has_frame(pixels).float().mean() > 0.6)
         self.margin = PLAIN_GROUND_ADDS if is_plain(pixels) else 0
-        self.has_one_ground = has_one_ground(pixels)
-        # The marks found so far that are part of a frame.
-        self.frames: list[int] = []
+        self.has_one_ground = one_ground(pixels) is not None
 
-    def kinds(self) -> list[Kind]:
-        attributes = range(self.run.attribute_count)
-        return [self.kind(j) for j in track(attributes, "Sorting attributes", len(attributes))]
+    def kinds(self) -> tuple[list[Kind], list[int]]:
+        """Each attribute's, and the marks that are part of a frame."""
+        found = list(shared(self._judge, range(self.run.attribute_count), "Sorting attributes"))
+        frames = [j for j, kind in enumerate(found) if kind == "frame"]
+        return ["mark" if kind == "frame" else kind for kind in found], frames
 
-    def kind(self, attribute: int) -> Kind:
+    def _judge(self, attribute: int) -> Kind | Literal["frame"]:
         having = self._having(attribute)
         if self.run.scan.dead[attribute] or len(having) < FEWEST_IMAGES:
             return "object"
@@ -52,8 +52,8 @@ class Sorter:
         pixels = self.pool.pixels(strongest)
         cells = self.readout.cells([attribute], strongest)
         if self._is_frame(pixels, cells):
-            self.frames.append(attribute)
-        if attribute in self.frames or self._repeats(pixels, cells):
+            return "frame"
+        if self._repeats(pixels, cells):
             return "mark"
         if self.has_one_ground:
             return "object"

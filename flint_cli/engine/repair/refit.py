@@ -58,4 +58,5 @@ def _manifest(run: Run, recipe: Recipe, predictor: Predictor, train: ImageSet, t
     manifest.data.source = recipe.data.path or recipe.data.dataset or ""
     manifest.data.fingerprints = {"train": train.fingerprint, "test": test.fingerprint}
     manifest.data.images = {"train": len(train), "test": len(test)}
+    manifest.data.listed = None
     return manifest

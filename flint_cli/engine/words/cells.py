@@ -69,7 +69,7 @@ def for_namer(images: ImageSet, side: int) -> ImageSet | None:
     size = images.preprocessing.size
     if not images.samples.are_files or max(size) >= side:
         return None
-    larger = tuple(round(length * side / max(size)) for length in size)
+    larger = (round(size[0] * side / max(size)), round(size[1] * side / max(size)))
     return ImageSet(images.samples, replace(images.preprocessing, size=larger), images.settings, images.device)
 
 

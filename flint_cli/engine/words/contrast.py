@@ -113,7 +113,7 @@ def _like_classes(absent: Tensor, firing: Tensor, group: Tensor) -> Tensor:
     found = group.bincount(absent.sum(1)) / absent.sum()
     # The floor keeps a few cells of a class from standing for all.
     matched = absent * (wanted / found.clamp_min(0.02))[group, None]
-    return F.normalize(matched.lerp(absent, ALL_CLASSES), p=1, dim=(0, 1))
+    return F.normalize(matched.lerp(absent, ALL_CLASSES).flatten(), p=1, dim=0).view_as(absent)
 
 
 def _effective_count(weights: Tensor) -> float:

@@ -43,6 +43,11 @@ def _read(path: Path) -> list[tuple[str, str]]:
     return entries
 
 
+def has_cached_phrases() -> bool:
+    """Whether names have been suggested here before, so that there is no download to wait for."""
+    return any((cache_folder() / "phrases").glob("*.safetensors"))
+
+
 def embed_cached(namer: Namer, texts: Sequence[str]) -> Tensor:
     """Embeddings (len(texts), D). A model embeds each text once, and the user's cache keeps it."""
     path = cache_folder() / "phrases" / f"{namer.digest()}.safetensors"

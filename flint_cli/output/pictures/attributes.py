@@ -1,5 +1,7 @@
 """Pictures of attributes: their strongest images, with or without AM+PI."""
 
+from collections.abc import Iterable, Sequence
+
 from PIL import Image
 from torch import Tensor
 
@@ -26,10 +28,11 @@ def attribute_heading(label: str, relevance: float | None) -> Image.Image:
     return row([text(f"Attribute {label}", 16, bold=True, width=460), *measure], 12, middle=True)
 
 
-def class_sheet(name: str, attributes: list[tuple[str, float | None, list[Sample]]]) -> Image.Image:
+def class_sheet(
+    name: str, attributes: Sequence[tuple[str, float | None, Iterable[Sample]]], has_maps: bool, amplified: bool
+) -> Image.Image:
     """One row for each of a class's attributes: its label, relevance and samples."""
     rows = []
-    shown = [sample for _, _, samples in attributes for sample in samples]
     for label, relevance, samples in attributes:
         groups = []
         for sample in samples:
@@ -40,9 +43,9 @@ def class_sheet(name: str, attributes: list[tuple[str, float | None, list[Sample
         body = grid(groups, 3, 18) if groups else text("It fires on no image of this class.", 14, MUTED)
         rows.append(column([attribute_heading(label, relevance), body], 6))
     explanation = "Each row is one attribute, on the images of this class that activate it most."
-    if any(sample.attribute_map is not None for sample in shown):
+    if has_maps:
         explanation += f" {WHERE}"
-    if any(sample.amplified is not None for sample in shown):
+    if amplified:
         explanation += f" {AMPI}"
     return page(f"What the model looks for in: {name}", explanation, rows)
 

@@ -60,7 +60,7 @@ def refined(attribute_map: Tensor, image: Tensor) -> Tensor:
     """
     size = image.shape[1:]
     # Half cells are more often of one colour.
-    grid = [2 * side for side in attribute_map.shape]
+    grid = (2 * attribute_map.shape[0], 2 * attribute_map.shape[1])
     values = F.interpolate(attribute_map[None, None], grid, mode="bilinear")[0, 0]
     colours = F.adaptive_avg_pool2d(image, grid)
     smooth = F.avg_pool2d(image, 3, 1, 1, count_include_pad=False)

@@ -82,10 +82,12 @@ def what_was_checked(report: Report) -> list[tuple[str, str]]:
         ("Weights", f"digest {run.weights_digest[:12]}"),
         ("Images", f"{report.measures.images:,}, {SPLITS[split]}; digest {digest[:12]}"),
     ]
+    if (data := run.manifest.data).fitted:
+        rows.append(("Interpreter", f"Fitted to {data.fitted:,} of the {data.images['train']:,} training images"))
     if audit := report.audit:
         outcomes = (
             f"{len(audit.shortcuts):,} showed a shortcut, {len(audit.findings) - len(audit.shortcuts):,} showed the "
-            f"subject at work, {len(audit.cleared):,} showed no effect, and {len(audit.unmeasured):,} lacked images"
+            f"subject at work, {len(audit.cleared):,} showed no effect, and {len(audit.unmeasured):,} were not measured"
         )
         rows.append(("Audit", f"Of {counted(len(audit.tested), 'experiment')}, {outcomes}. flint audit lists them."))
     return [*rows, ("Version", f"flint {flint_cli.__version__}")]

@@ -75,7 +75,8 @@ def mistakes_section(report: Report) -> Mistakes:
     changed = report.repair.changed if report.repair and own_split(report.run, found.images) == "test" else []
     mended = _changed(report.run, changed, mended=True)
     broken = _changed(report.run, changed, mended=False)
-    wanted = _in_turns([[entry.index for entry in entries] for entries in (*_groups(wrong), mended, broken)])
+    indices = [[entry.index for entry in entries] for entries in _groups(wrong)]
+    wanted = _in_turns(indices + [[entry.index for entry in entries] for entries in (mended, broken)])
     pictures = _pictures(found.images, wanted) if report.run.recipe.thumbnails else {}
     summary = f"The classifier is wrong on {len(found.mistakes):,} of {counted(found.labelled, 'labelled image')}."
     if len(wrong) < len(found.mistakes):

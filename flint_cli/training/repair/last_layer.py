@@ -70,9 +70,9 @@ def refit_last_layer(swapper: Swapper, held_out: Swapper, settings: Tuning) -> N
         return held_out.group_loss(held_indices, outputs(layer(held_features), held_features, *fit))
 
     move, shift = min(map(fitted, PULLS), key=held_out_loss)
-    layer.weight += move / scale
+    layer.weight.add_(move / scale)
     if layer.bias is not None:
-        layer.bias += shift - move @ centre / scale
+        layer.bias.add_(shift - move @ centre / scale)
 
 
 def _logits(predictor: Predictor, outputs: Tensor) -> Tensor:

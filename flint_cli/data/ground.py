@@ -16,10 +16,10 @@ def is_plain(pixels: Tensor) -> bool:
     return bool((torch.maximum(across, down) < FLAT_WITHIN).float().mean() > PLAIN_SHARE)
 
 
-def has_one_ground(pixels: Tensor) -> bool:
-    """Whether nearly all images (N, C, H, W) have a plain ground of the same colour. They have no surroundings."""
+def one_ground(pixels: Tensor) -> list[float] | None:
+    """The colour of the plain ground that nearly all images (N, C, H, W) share, if they do."""
     corners = pixels[:, :, [0, 0, -1, -1], [0, -1, 0, -1]]
-    colour = corners.transpose(0, 1).flatten(1).median(1).values.view(-1, 1, 1)
-    is_ground = (pixels - colour).abs().amax(1) < SAME_COLOUR
+    colour = corners.transpose(0, 1).flatten(1).median(1).values
+    is_ground = (pixels - colour.view(-1, 1, 1)).abs().amax(1) < SAME_COLOUR
     has_it = is_ground.flatten(1).float().mean(1) > 0.1
-    return is_plain(pixels) and bool(has_it.float().mean() > 0.9)
+    return colour.tolist() if is_plain(pixels) and has_it.float().mean() > 0.9 else None
