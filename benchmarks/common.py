@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 OUTPUT = Path(os.environ.get("FLINT_BENCHMARK_OUTPUT", "benchmark-output"))
@@ -14,6 +15,32 @@ ALONE = [f"loss.{term}.weight=0" for term in ("fidelity", "input", "entropy", "l
 ALONE += ["interpreter.attributes=2", "interpreter.layers=stage3"]
 # The post-hoc start of the tables in docs/results.md.
 DEALT = "interpreter.start=dealt"
+# A child's peak memory starts at its parent's, so a small process in between starts the command and reads it.
+PEAK = """
+import resource, subprocess, sys
+subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True)
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+"""
+
+
+def measured_process(*words):
+    """The seconds and peak resident memory of a command, on Linux."""
+    started = time.perf_counter()
+    kilobytes = int(subprocess.check_output([sys.executable, "-c", PEAK, *map(str, words)]))
+    return {"seconds": time.perf_counter() - started, "megabytes": kilobytes / 1024}
+
+
+def measured(*arguments, launcher=FLINT):
+    return measured_process(*launcher, *arguments, "--quiet", "--json")
+
+
+def kept(path, measure):
+    """What `measure()` gave the first time, so that a benchmark can be stopped and run again."""
+    if not path.exists():
+        result = measure()
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(json.dumps(result))
+    return json.loads(path.read_text())
 
 
 def flint(*arguments):

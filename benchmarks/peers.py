@@ -1,140 +1,194 @@
-"""Other methods, from their own packages, on the same frozen ResNet-18 and Imagenette photos as flint."""
+"""flint beside other packages, on the same Waterbirds classifier and photos, and beside its own controls.
+
+python -m venv peers && peers/bin/pip install -r benchmarks/peers-requirements.txt
+python benchmarks/peers.py DATA --python peers/bin/python
+"""
 
 import argparse
-import time
+import copy
+import json
+import subprocess
 from pathlib import Path
 
 import torch
-from captum.attr import LayerGradCam, Lime
-from common import DEALT, OUTPUT, print_heading, print_row, trained
-from overcomplete.optimization import NMF
-from skimage.segmentation import slic
+from common import OUTPUT, kept, measured, print_heading, print_row
+from photos import waterbirds, waterbirds_truth
+from scipy.stats import spearmanr
 from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import roc_auc_score
 
 import flint_cli
+from flint_cli.config.naming import DEFAULT_NAMER
 from flint_cli.data.samples import sample_indices
-from flint_cli.engine.deletion import class_evidence, left_after_hiding
-from flint_cli.engine.metrics import overlap
-from flint_cli.interpreter.regions import enlarge
-from flint_cli.interpreter.relevance import contributions, local_relevance, relevant_attributes
+from flint_cli.engine.deletion import HIDDEN_SHARE, class_evidence
+from flint_cli.interpreter.regions import enlarge, hide, highest
 from flint_cli.run.images import DataChoice, open_images
+from flint_cli.run.results import stored_readout
 from flint_cli.support.devices import tune_process
+from flint_cli.training.sample import stratified_order
 
-RUN = OUTPUT / "posthoc" / "resnet18"
-NMF_ITERATIONS, LIME_SEGMENTS, LIME_SAMPLES = 60, 40, 200
-
-
-@torch.no_grad()
-def last_stage(run, images):
-    """f's classes (N,) and the output of its last stage (N, h, w, channels)."""
-    found = [run.model.predictor(pixels) for _, pixels in images.batches("")]
-    return torch.cat([logits.argmax(1) for logits, _ in found]), torch.cat([taps[-1] for _, taps in found])
-
-
-def concept_measures(run, head, bias, train_maps, maps, predicted):
-    """Fidelity, parts per class and overlap of concept maps (N, h, w, J) under a linear head, as flint's are."""
-    values = train_maps.mean((1, 2))
-    chosen = (values @ head + bias).argmax(1)
-    local = local_relevance(contributions(values, head, chosen))
-    relevance = torch.stack([local[chosen == c].mean(0) for c in range(len(run.classes))])
-    parts, chosen = relevant_attributes(relevance, run.threshold), (maps.mean((1, 2)) @ head + bias).argmax(1)
-    cells = [maps[chosen == c][..., js].flatten(0, 2) for c, js in enumerate(parts) if len(js) > 1]
-    parts_per_class = torch.tensor([float(len(js)) for js in parts]).quantile(0.5)
-    return float((chosen == predicted).float().mean()), float(parts_per_class), overlap([c.T @ c for c in cells])
+FOLDER = OUTPUT / "peers"
+TRAINING_PHOTOS = 2000
+TEST_PHOTOS = 600
+SALIENT_PHOTOS = 120
+PEERS = {
+    "autoencoder": "`overcomplete`, top-k autoencoder",
+    "nmf": "`overcomplete`, NMF",
+    "craft": "`craft-xai`",
+    "crp": "`zennit-crp`",
+    "semanticlens": "`semanticlens`",
+    "grad-cam": "`grad-cam`, Grad-CAM",
+    "layer-cam": "`grad-cam`, LayerCAM",
+}
 
 
-def concepts(run, train, test):
-    """NMF of the last stage with as many concepts as flint has attributes, read by f's own head and by a fitted one."""
-    started = time.perf_counter()
-    train_predicted, features = last_stage(run, train)
-    passing, started = time.perf_counter() - started, time.perf_counter()
-    nmf = NMF(run.attribute_count)
-    codes, dictionary = nmf.fit(features.flatten(0, 2), max_iter=NMF_ITERATIONS)
-    fitting = time.perf_counter() - started
-    predicted, held_out = last_stage(run, test)
-    train_maps = codes.view(*features.shape[:3], -1)
-    maps = nmf.encode(held_out.flatten(0, 2)).view(*held_out.shape[:3], -1)
-    layer, outputs = run.model.predictor.net.fc, list(run.recipe.model.class_map.values())
-    means = train_maps.mean((1, 2))
-    fitted = LogisticRegression(C=10, fit_intercept=False, max_iter=2000).fit(means / means.std(), train_predicted)
-    heads = {
-        "f's own last layer": (dictionary @ layer.weight[outputs].T, layer.bias[outputs]),
-        "a head fitted to f": (torch.tensor(fitted.coef_.T).float(), 0),
-    }
-    print_heading("Method", "Fidelity", "Parts", "Overlap", "Fitting")
-    ours = run.metrics
-    rows = {"flint": (ours["fidelity"], ours["parts_per_class"], ours["overlap"], ours["training_seconds"])}
-    for name, head in heads.items():
-        rows[f"NMF, {name}"] = (*concept_measures(run, *head, train_maps, maps, predicted), fitting)
-    for name, (fidelity, parts, cosine, seconds) in rows.items():
-        shown = "n/a" if cosine is None else f"{cosine:.2f}"
-        print_row(name, f"{fidelity:.1%}", f"{parts:g}", shown, f"{seconds:.0f} s")
-    print(f"\nBoth first need a pass of f over the training photos: {passing:.0f} s.")
+def fit(classifier, name, *settings):
+    """A run with next to nothing done after its fit, and what that cost."""
+    settings = [f"train.sample={TRAINING_PHOTOS}", "data.test_limit=2", "thumbnails=false", *settings]
+    flags = [word for setting in settings for word in ("--set", setting)]
+    cost = kept(FOLDER / f"{name}.json", lambda: measured("posthoc", *classifier.flags, *flags, "--out", FOLDER / name))
+    return flint_cli.open_run(FOLDER / name, device="cpu"), cost
 
 
-@torch.no_grad()
-def flint_map(run, pixels, classes):
-    return enlarge(class_evidence(run.model(pixels).attributes.maps, run.model.head, classes), pixels.shape[2:])
+class Judge:
+    """The test photos, f's answers, and the true backgrounds."""
+
+    def __init__(self, run, data):
+        self.run = run
+        self.predictor = run.model.predictor
+        self.colour = run.manifest.data.appearance.fill
+        train = open_images(run, DataChoice(), "train")
+        self.train = train.subset(stratified_order(train.samples.labels, 0)[:TRAINING_PHOTOS])
+        test = open_images(run, DataChoice(data / "waterbirds/images/test"), "test")
+        chosen = torch.from_numpy(sample_indices(len(test), TEST_PHOTOS, 0))
+        self.test = test.subset(chosen[torch.randperm(len(chosen), generator=torch.Generator().manual_seed(0))].numpy())
+        outputs = [self.predictor(pixels) for _, pixels in self.test.batches("")]
+        self.predicted = torch.cat([logits.argmax(1) for logits, _ in outputs])
+        self.taps = [torch.cat(tap) for tap in zip(*(taps for _, taps in outputs), strict=True)]
+        self.pixels = self.test.pixels(torch.arange(SALIENT_PHOTOS))
+        truth = {Path(name).name: row for name, row in waterbirds_truth(data).items()}
+        self.on_water = torch.tensor([truth[Path(name).name]["background"] == "water" for name in names(self.test)])
+        readout = stored_readout(run, train.fingerprint)
+        answers = dict(zip(map(train.samples.name, readout.indices.tolist()), readout.predicted.tolist(), strict=True))
+        self.train_predicted = [answers[name] for name in names(self.train)]
+
+    def fidelity(self, values, head, bias=0):
+        return float(((values @ head + bias).argmax(1) == self.predicted).float().mean())
+
+    def background(self, values):
+        """How well the best of some concepts (M, K) tells land from water, in the class where it does worse."""
+        labels = self.test.labels
+        aucs = torch.tensor(
+            [[roc_auc_score(self.on_water[labels == c], v[labels == c]) for c in (0, 1)] for v in values.T]
+        )
+        return float(torch.maximum(aucs.amin(1), (1 - aucs).amin(1)).max())
+
+    def hiding(self, saliency):
+        """Deletion and insertion of the pixels that `saliency` (m, h, w) ranks highest."""
+        mask = highest(enlarge(saliency[:SALIENT_PHOTOS].float(), self.pixels.shape[2:]), HIDDEN_SHARE)
+        cells = []
+        for hidden in (mask, ~mask):
+            logits = torch.cat(
+                [self.predictor.logits(part) for part in hide(self.pixels, hidden, self.colour).split(8)]
+            )
+            left = logits.softmax(1)[range(SALIENT_PHOTOS), self.predicted[:SALIENT_PHOTOS]]
+            cells.append(f"{left.mean():.2f} ± {left.std() / len(left) ** 0.5:.2f}")
+        return cells
+
+    def evidence(self, maps, head):
+        """A concept counts by how far it favours the class over the other."""
+        return class_evidence(maps, head - head.mean(1, keepdim=True), self.predicted)
 
 
-def grad_cam(run, pixels, classes):
-    predictor = run.model.predictor
-    # With no ReLU, cells that speak against the class are still ranked. Only the last stage needs a gradient.
-    hook = predictor.net.layer4.register_forward_hook(lambda _, __, output: output.requires_grad_())
-    cam = LayerGradCam(predictor.logits, predictor.net.layer4).attribute(pixels, classes)
-    hook.remove()
-    return enlarge(cam[:, 0].detach(), pixels.shape[2:])
+def names(images):
+    return [images.samples.name(index) for index in range(len(images))]
 
 
-def lime(run, pixels, classes):
-    """LIME over superpixels, hidden with the colour that deletion uses, on the log-odds of the class."""
-    colour = torch.tensor(run.manifest.data.appearance.colour).view(1, 3, 1, 1).expand(1, *pixels.shape[1:])
-    found = []
-    for image, c in zip(pixels[:, None], classes.tolist(), strict=True):
-
-        def log_odds(x, c=c):
-            logits = run.model.predictor.logits(x)
-            return logits[:, c] - logits[:, torch.arange(logits.shape[1]) != c].logsumexp(1)
-
-        segments = torch.from_numpy(slic(image[0].permute(1, 2, 0).numpy(), LIME_SEGMENTS, start_label=0))
-        settings = {"feature_mask": segments[None, None], "n_samples": LIME_SAMPLES, "perturbations_per_eval": 10}
-        found.append(Lime(log_odds).attribute(image, colour, **settings)[:, :1])
-    return torch.cat(found)
+def flint_row(judge, run, cost):
+    found = run.model.attributes(judge.taps)
+    saliency = class_evidence(found.maps, run.model.head, judge.predicted)
+    figures = (f"{judge.fidelity(found.values, run.model.head):.1%}", f"{judge.background(found.values):.2f}")
+    return *cost_cells(cost), run.attribute_count, *figures, *judge.hiding(saliency)
 
 
-def saliency(run, images, methods):
-    predictor, colour = run.model.predictor, run.manifest.data.appearance.colour
-    left, seconds = {name: [] for name in methods}, dict.fromkeys(methods, 0.0)
-    for _, pixels in images.batches(""):
-        classes = predictor.logits(pixels).argmax(1)
-        for name, method in methods.items():
-            started = time.perf_counter()
-            ranking = method(run, pixels, classes)
-            seconds[name] += time.perf_counter() - started
-            left[name].append(left_after_hiding(predictor, pixels, ranking, classes, colour))
-    print_heading(f"Method, on {len(images)} photos", "Deletion ± standard error", "Time per photo")
-    for name in methods:
-        found = torch.cat(left[name])
-        cost = f"{seconds[name] / len(images):.2g} s"
-        print_row(name, f"{found.mean():.3f} ± {found.std() / len(found) ** 0.5:.3f}", cost)
+def peer_row(judge, found):
+    if "maps" not in found:
+        return (
+            f"{found['seconds_per_map']:.2f} s a map",
+            cost_cells(found)[1],
+            "",
+            "",
+            "",
+            *judge.hiding(found["saliency"]),
+        )
+    values = found["maps"].mean((1, 2))
+    layer = judge.predictor.net.fc
+    scale = found["train"].std()
+    fitted = LogisticRegression(C=10, max_iter=2000).fit(
+        found["train"] / scale, judge.train_predicted[: len(found["train"])]
+    )
+    weights, bias = (torch.tensor(part).float() for part in (fitted.coef_[0] / float(scale), fitted.intercept_[0]))
+    sides = torch.tensor([-0.5, 0.5])
+    # The better of f's own last layer and a head fitted to f's answers.
+    heads = [(found["dictionary"] @ layer.weight.T, layer.bias), (weights[:, None] * sides, bias * sides)]
+    head, bias = max(heads, key=lambda pair: judge.fidelity(values, *pair))
+    background = judge.background(values[:, found["searched"]] if "searched" in found else values)
+    saliency = found["saliency"] if "saliency" in found else judge.evidence(found["maps"], head)
+    figures = (f"{judge.fidelity(values, head, bias):.1%}", f"{background:.2f}")
+    return *cost_cells(found), values.shape[1], *figures, *judge.hiding(saliency)
+
+
+def cost_cells(cost):
+    return f"{cost['seconds']:.0f} s", f"{cost['megabytes']:,.0f} MB"
+
+
+def randomised(judge):
+    """The rank correlation of the maps with those of a copy of f whose weights are drawn afresh, from the top down."""
+    model = judge.run.model
+    classes = judge.predicted[:SALIENT_PHOTOS]
+    before = class_evidence(model.attributes(judge.taps).maps[:SALIENT_PHOTOS], model.head, classes)
+    broken = copy.deepcopy(model)
+    torch.manual_seed(0)
+    print_heading("Weights randomised down to", "Rank correlation of the maps")
+    for name in ("layer4", "layer3", "layer2"):
+        for module in broken.predictor.net.get_submodule(name).modules():
+            if isinstance(module, torch.nn.Conv2d):
+                module.weight.copy_(torch.randn_like(module.weight) * module.weight.std())
+        maps = torch.cat([broken.attributes_of(part).maps for part in judge.pixels.split(8)])
+        pairs = zip(before.flatten(1), class_evidence(maps, model.head, classes).flatten(1), strict=True)
+        print_row(name, f"{torch.tensor([spearmanr(a, b).statistic for a, b in pairs]).nanmean():.2f}")
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data", type=Path, required=True, help="a folder that holds imagenette/")
-    parser.add_argument("--images", type=int, default=200, help="test photos for deletion")
-    parser.add_argument("--lime-images", type=int, default=50)
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("data", type=Path, help="a folder that holds waterbirds/")
+    parser.add_argument("--python", required=True, help="the peers' interpreter")
+    parser.add_argument("--peers", nargs="*", choices=PEERS, default=list(PEERS))
     options = parser.parse_args()
-    trained(RUN, "posthoc", "--recipe", "imagenette", "--data", options.data / "imagenette", settings=[DEALT])
     tune_process()
-    torch.manual_seed(0)
-    run = flint_cli.open_run(RUN, device="cpu")
-    train, test = (open_images(run, DataChoice(), split) for split in ("train", "test"))
-    methods = {"flint": flint_map, "Grad-CAM": grad_cam}
-    saliency(run, test.subset(sample_indices(len(test), options.images, 0)), methods)
-    few = test.subset(sample_indices(len(test), options.lime_images, 0))
-    saliency(run, few, methods | {"LIME": lime})
-    concepts(run, train, test)
+    torch.set_grad_enabled(False)
+    classifier = waterbirds(options.data, 0)
+    run, cost = fit(classifier, "flint")
+    judge = Judge(run, options.data)
+    job = {"model": classifier.model, "weights": str(classifier.weights), "namer": DEFAULT_NAMER}
+    job |= {"train": names(judge.train), "test": names(judge.test), "salient": SALIENT_PHOTOS}
+    (FOLDER / "job.json").write_text(json.dumps(job | {"concepts": run.attribute_count}))
+    print_heading("Method", "Time", "Memory", "Concepts", "Fidelity", "Background", "Deletion", "Insertion")
+    print_row("flint", *flint_row(judge, run, cost))
+    print_row("flint without the anchor", *flint_row(judge, *fit(classifier, "no-anchor", "loss.anchor.weight=0")))
+    for name in options.peers:
+        path = FOLDER / f"{name}.pt"
+        command = [options.python, Path(__file__).with_name("peer_methods.py"), name, FOLDER / "job.json", path]
+        if not path.exists() and subprocess.run(command, stdout=subprocess.DEVNULL, check=False).returncode:
+            print_row(PEERS[name], "failed", *[""] * 6)
+        else:
+            print_row(PEERS[name], *peer_row(judge, torch.load(path)))
+    energy = run.model.attributes.energy(judge.taps)[..., 0]
+    print_row("Control: the tap's energy", *[""] * 5, *judge.hiding(energy))
+    print_row(
+        "Control: a random map", *[""] * 5, *judge.hiding(torch.rand(energy.shape, generator=torch.manual_seed(0)))
+    )
+    randomised(judge)
 
 
 if __name__ == "__main__":

@@ -5,7 +5,6 @@ Each row is measured once and kept. Times are CPU seconds.
 """
 
 import argparse
-import json
 import time
 from dataclasses import replace
 from functools import cached_property
@@ -14,7 +13,7 @@ from pathlib import Path
 import numpy as np
 import torch
 import torch.nn.functional as F
-from common import OUTPUT, print_heading, print_row
+from common import OUTPUT, kept, print_heading, print_row
 from photos import PLANTED_SIDE, Case, predict, read_folder, waterbirds, waterbirds_truth
 
 import flint_cli
@@ -32,16 +31,6 @@ from flint_cli.training.repair.logistic import minimise
 FOLDER = OUTPUT / "repair"
 
 
-def kept(name, measure):
-    """What `measure()` gave the first time."""
-    path = FOLDER / f"{name}.json"
-    if not path.exists():
-        result = measure()
-        FOLDER.mkdir(parents=True, exist_ok=True)
-        path.write_text(json.dumps(result))
-    return json.loads(path.read_text())
-
-
 class Bench:
     """A classifier's run, and a copy of the classifier to repair again and again."""
 
@@ -55,7 +44,9 @@ class Bench:
 
     @cached_property
     def plan(self):
-        return Plan.model_validate(kept(f"{self.name}-plan", lambda: self.request.plan(self.training).to_dict()))
+        return Plan.model_validate(
+            kept(FOLDER / f"{self.name}-plan.json", lambda: self.request.plan(self.training).to_dict())
+        )
 
     @cached_property
     def located(self):
@@ -231,7 +222,10 @@ def run_waterbirds(arguments):
     print_heading("Method", "Seeds", "Accuracy", "Worst group", "Each seed's", "Seconds, frozen layers apart")
     for method in arguments.methods:
         rows = [
-            kept(f"waterbirds-{arguments.split}-{method}-{seed}", lambda m=method, s=seed: METHODS[m](bench, s))
+            kept(
+                FOLDER / f"waterbirds-{arguments.split}-{method}-{seed}.json",
+                lambda m=method, s=seed: METHODS[m](bench, s),
+            )
             for seed in arguments.seeds
         ]
         worst = [100 * min(row["groups"]) for row in rows]
@@ -271,7 +265,7 @@ def run_planted(arguments):
     for case in (Case(arguments.data, number) for number in arguments.cases):
         plain = clean_accuracy(case, case.classifier(marked=False).load())
         for seed in arguments.seeds:
-            name = f"{arguments.part}-{case.number}-{seed}"
+            name = FOLDER / f"{arguments.part}-{case.number}-{seed}.json"
             if arguments.part == "harmless":
                 row = kept(name, lambda c=case, s=seed: harmless(c, s))
             else:

@@ -1,14 +1,11 @@
 """Time and peak memory at ten times the images, and a run with 1,000 classes."""
 
 import argparse
-import subprocess
-import sys
 import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
-from common import FLINT, print_heading, print_row, trained
+from common import measured, print_heading, print_row, trained
 from plant import write_idx
 
 from flint_cli.data.downloads import DEMO
@@ -17,28 +14,16 @@ from flint_cli.data.idx import read_idx
 
 # A very small predictor, so that the figures show flint's own handling of the images.
 SMALL = ["model.name=convnet", "model.stages=[[4],[4],[8,8]]", "train.epochs=1", "interpreter.attributes=12"]
-# A child's peak memory starts at its parent's, so a small process in between starts the command and reads it.
-PEAK = """
-import resource, subprocess, sys
-subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True)
-print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
-"""
 
 
-def measured(*arguments):
-    """Seconds and peak resident MB of one command, on Linux."""
-    command, started = (
-        [sys.executable, "-c", PEAK, *FLINT, *map(str, arguments), "--quiet", "--json"],
-        time.perf_counter(),
-    )
-    kilobytes = int(subprocess.check_output(command))
-    return f"{time.perf_counter() - started:.1f} s, {kilobytes / 1024:,.0f} MB"
+def cost(*arguments):
+    return "{seconds:.1f} s, {megabytes:,.0f} MB".format(**measured(*arguments))
 
 
 def compare(kind, run, folders, commands):
     for command in commands:
         source = [[folder, "--no-pictures"] if command == "explain" else ["--data", folder] for folder in folders]
-        print_row(kind, f"`{command}`", *(measured(command, *words, "--run", run) for words in source))
+        print_row(kind, f"`{command}`", *(cost(command, *words, "--run", run) for words in source))
 
 
 def small(root, options):
@@ -69,9 +54,9 @@ def classes(root, options):
         np.save(root / "data" / f"{number:03}.npy", bitmaps[:3])
     settings = [word for s in [*SMALL, "interpreter.attributes=2000", "train.batch_size=32"] for word in ("--set", s)]
     train = ("train", "--recipe", "demo", "--data", root / "data", *settings, "--out", root / "run")
-    print_row("1,000 classes, 2,000 attributes", "`train`", measured(*train), "")
-    for command in (["relevance"], ["evaluate"], ["explain", DEMO.parent / "example.png"]):
-        print_row("1,000 classes, 2,000 attributes", f"`{command[0]}`", measured(*command, "--run", root / "run"), "")
+    print_row("1,000 classes, 2,000 attributes", "`train`", cost(*train), "")
+    for command in (["relevance"], ["evaluate"], ["audit"], ["report"], ["explain", DEMO.parent / "example.png"]):
+        print_row("1,000 classes, 2,000 attributes", f"`{command[0]}`", cost(*command, "--run", root / "run"), "")
 
 
 if __name__ == "__main__":

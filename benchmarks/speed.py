@@ -11,7 +11,7 @@ from pathlib import Path
 
 import torch
 import torch.nn.functional as F
-from common import DEALT, FLINT, OUTPUT, flint, print_heading, print_row, trained
+from common import DEALT, FLINT, OUTPUT, print_heading, print_row, trained
 from torch.utils.flop_counter import FlopCounterMode
 
 import flint_cli
@@ -26,7 +26,7 @@ from flint_cli.training.feed import Feed
 from flint_cli.training.loop import Trainer
 from flint_cli.training.setup import Job, set_up
 
-ROOT, DEMO = OUTPUT / "speed", OUTPUT / "demo"
+DEMO = OUTPUT / "demo"
 # Decoding and a bare forward pass, with the same loader, batch size and memory format as `flint explain`.
 BARE = """
 import sys, numpy, torch, flint_cli
@@ -130,8 +130,6 @@ def ampi(options):
     error = (ours - theirs).std() / len(few) ** 0.5
     note = f"objective {ours.mean():.2f} and {theirs.mean():.2f}, standard error {error:.2f}, {len(few)} pictures"
     report("AM+PI, 600 steps, per picture", batched, "A plain loop", plain, note)
-    readable = side_by_side([lambda: maximise(run.model, pixels, attributes, Ampi())], 3)[0] / len(pixels)
-    report("AM+PI, defaults, per picture", readable, "A plain loop", plain)
 
 
 def start_up(options):
@@ -150,22 +148,7 @@ def photos(options):
     report(f"`flint explain` of {len(list(image_files(folder))):,} photos", ours, "Decoding and f alone", theirs)
 
 
-def training(options):
-    data = ("--data", options.data / "fashion-mnist")
-    found = flint("train", "--recipe", "fashion-mnist-fast", *data, "--out", ROOT / f"fast-{time.time_ns()}")
-    if options.paper_steps:
-        trainer = trainer_for("paper/fashion-mnist", {"data.path": data[1]})
-        total, batches = trainer.feed.steps * trainer.recipe.train.epochs, trainer.feed.epoch(0)
-        part = seconds(lambda: [trainer.step(next(batches), total - 1) for _ in range(options.paper_steps)])
-        theirs, beside = part * total / options.paper_steps, f", from {options.paper_steps:,} of its {total:,} steps"
-    else:
-        paper = flint("train", "--recipe", "paper/fashion-mnist", *data, "--out", ROOT / f"paper-{time.time_ns()}")
-        theirs, beside = paper["training_seconds"], f": f {paper['accuracy']:.1%}, fidelity {paper['fidelity']:.1%}"
-    note = f"f {found['accuracy']:.1%}, fidelity {found['fidelity']:.1%}"
-    report("Training `fashion-mnist-fast`", found["training_seconds"], f"`paper/fashion-mnist`{beside}", theirs, note)
-
-
-PARTS = {part.__name__: part for part in (step, ampi, start_up, photos, training)}
+PARTS = {part.__name__: part for part in (step, ampi, start_up, photos)}
 
 
 def run_parts(names, options):
@@ -179,8 +162,7 @@ def run_parts(names, options):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=list(PARTS), help=", ".join(PARTS))
-    parser.add_argument("--data", type=Path, default=Path("data"), help="holds imagenette/ and fashion-mnist/")
-    parser.add_argument("--paper-steps", type=int, help="time only this many of the paper recipe's steps, and scale up")
+    parser.add_argument("--data", type=Path, default=Path("data"), help="holds imagenette/")
     parser.add_argument("--plain-every", type=int, default=1, help="give the plain AM+PI loop only every nth picture")
     arguments = parser.parse_args()
     run_parts(arguments.parts, arguments)
