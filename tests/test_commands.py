@@ -27,6 +27,7 @@ def edit_weights(run, edit):
     state = read_tensors(run / "model.safetensors")
     edit(state)
     write_tensors(run / "model.safetensors", state)
+    write_tensors(run / "scan.safetensors", read_tensors(run / "scan.safetensors") | {"head": state["head"]})
 
 
 def swap_interpreter_classes(state):

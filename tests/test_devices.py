@@ -131,7 +131,9 @@ def test_two_processes_give_the_very_figures_of_one(run, command, monkeypatch):
     halves = [int(Path(f"classified-{rank}").read_text()) for rank in (0, 1)]
     one = subprocess.run([sys.executable, "counted.py", *arguments], capture_output=True, text=True, check=True).stdout
     assert json.loads(two) == json.loads(one)
-    assert max(halves) < 0.7 * int(Path("classified-0").read_text())
+    alone = int(Path("classified-0").read_text())
+    assert sum(halves) < 1.1 * alone
+    assert min(halves) > 0.25 * alone
 
 
 def test_a_bad_file_in_the_second_share_is_named_by_the_first_process(own_model, shapes, monkeypatch):

@@ -150,7 +150,7 @@ def test_a_resumed_repair_gives_the_same_weights(tainted, repaired, monkeypatch)
 def test_two_processes_make_one_repair(tainted):
     launch = (sys.executable, "-m", "torch.distributed.run", "--standalone", "--nproc-per-node", "2", "-m", "flint_cli")
     flags = ("--run", str(tainted), "--auto", "--out", "both", "--device", "cpu", "--json")
-    done = subprocess.run([*launch, "repair", *flags, *QUICKLY], capture_output=True, text=True)
+    done = subprocess.run([*launch, "--", "repair", *flags, *QUICKLY], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     assert json.loads(done.stdout)["helped"]
 

@@ -82,5 +82,5 @@ def resume_advice(new_folder: Path | None, resuming: bool) -> str:
         words += ["--out", str(new_folder)]
     if not resuming:
         words.append("--resume")
-    launcher = "the same torchrun options and -m flint_cli" if world_size() > 1 else "flint"
+    launcher = "the same torchrun options and -m flint_cli --" if world_size() > 1 else "flint"
     return f"Resume with: {launcher} {shlex.join(words)}"
