@@ -1,4 +1,4 @@
-"""Carry a mark's name to other models and gate them as docs/ci.md does: ten that have learnt the mark, and ten not.
+"""Carry a mark's name to other models and gate them as docs/ci.md does: some that have learnt the mark, and some not.
 
 A tainted model was trained apart from the reference, on other classes with the same kind of mark.
 """
@@ -17,6 +17,7 @@ import flint_cli
 GATES = ["drop[watermark]<=0.05", "flip[watermark]<=0.1"]
 # The cases that learnt their mark, each with another that has the same.
 TWINS = [(4, 14), (6, 16), (7, 17), (8, 18), (9, 19)]
+CLEAN = [4, 5, 6, 7, 8, 9, 0, 1, 2, 3]
 
 
 def fitted(data, number, marked=True):
@@ -37,11 +38,14 @@ def gate(reference, run):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="a folder that holds imagenette/")
-    data = parser.parse_args().data
-    references = [number for twins in TWINS for number in twins]
-    twins = [number for pair in TWINS for number in reversed(pair)]
+    parser.add_argument("--pairs", type=int, default=len(TWINS), help="each gives two tainted models and two clean")
+    options = parser.parse_args()
+    data = options.data
+    pairs = TWINS[: options.pairs]
+    references = [number for twins in pairs for number in twins]
+    twins = [number for pair in pairs for number in reversed(pair)]
     print_heading("Reference", "Mark", "New model", "Name", "Drop", "Flip", "Gates")
-    for marked, numbers in ((True, twins), (False, range(10))):
+    for marked, numbers in ((True, twins), (False, CLEAN[: len(references)])):
         for reference, number in zip(references, numbers, strict=True):
             matched, gates = gate(fitted(data, reference), fitted(data, number, marked))
             print_row(

@@ -20,7 +20,7 @@ from flint_cli.run.results import readout_of
 
 # A classifier has learnt its mark if adding it turns this share of other classes' photos.
 LEARNT = 0.1
-# All but the first Waterbirds run take this many images of each split.
+# All but the first Waterbirds run are measured on this many test images.
 SAMPLE = 1200
 
 
@@ -35,7 +35,7 @@ def audit(run):
 
 def waterbirds_run(data, seed, balanced=False):
     whole = seed == 0 and not balanced
-    return waterbirds(data, 0, balanced).run(seed, [] if whole else [f"data.limit={SAMPLE}"])
+    return waterbirds(data, 0, balanced).run(seed, [] if whole else [f"data.test_limit={SAMPLE}"])
 
 
 def test_rows(run, data):
@@ -46,9 +46,9 @@ def test_rows(run, data):
     return readout_of(opened, images), [truth[Path(images.samples.name(i)).name] for i in range(len(images))]
 
 
-def score_waterbirds(data, seeds):
+def score_waterbirds(data, options):
     print_heading("Seed", "First finding", "Effect", "Control", "AUC in each class", "First slice", "Pure", "Found")
-    for seed in seeds:
+    for seed in options.seeds:
         run = waterbirds_run(data, seed)
         first = audit(run)["findings"][0]
         readout, rows = test_rows(run, data)
@@ -75,10 +75,10 @@ def score_waterbirds(data, seeds):
         )
 
 
-def score_balanced(data, seeds):
+def score_balanced(data, options):
     print_heading("Tuned on", "Class", "Context effect", "95% interval", "Control", "Evidence from context")
     for name, balanced in (("train", False), ("the balanced set", True)):
-        audited = audit(waterbirds_run(data, seeds[0], balanced))
+        audited = audit(waterbirds_run(data, options.seeds[0], balanced))
         evidence = {row["class"]: row["context"] for row in audited["evidence"]}
         for row in audited["findings"] + audited["cleared"]:
             if row["kind"] == "context":
@@ -87,11 +87,11 @@ def score_balanced(data, seeds):
                 print_row(name, row["class"], *figures)
 
 
-def score_planted(data, seeds):
+def score_planted(data, options):
     print_heading(
         "Case", "Mark", "On", "True effect", "First finding of the class", "Effect", "Control", "It is the mark"
     )
-    for case in (Case(data, number) for number in range(10)):
+    for case in (Case(data, number) for number in options.cases):
         classifier = case.classifier()
         true_effect = case.true_effect(classifier.load())
         heading = (case.number, case.mark, f"{case.share:.0%}", f"{true_effect:.2f}")
@@ -119,9 +119,9 @@ def is_the_mark(finding, run, case):
     return roc_auc_score(marked, readout_of(opened, images).level(finding["attributes"])) >= 0.9
 
 
-def score_clean(data, seeds):
+def score_clean(data, options):
     print_heading("Case", "Mark findings", "Context findings")
-    for case in (Case(data, number) for number in range(10)):
+    for case in (Case(data, number) for number in options.cases):
         findings = audit(case.classifier(marked=False).run(case.number % 3))["findings"]
         cells = [
             [f"{f['class']} {f['effect']:.2f}" for f in findings if f["kind"] == kind] for kind in ("mark", "context")
@@ -129,9 +129,9 @@ def score_clean(data, seeds):
         print_row(case.number, *(", ".join(cell) or "none" for cell in cells))
 
 
-def score_imagenette(data, seeds):
+def score_imagenette(data, options):
     print_heading("Seed", "Fidelity", "Deletion", "At random", "Below random")
-    for seed in seeds:
+    for seed in options.seeds:
         arguments = ("posthoc", "--recipe", "imagenette", "--data", data / "imagenette")
         found = trained(OUTPUT / "runs" / f"imagenette-seed-{seed}", *arguments, settings=[f"seed={seed}"])
         figures = (found["deletion"], found["deletion_random"], found["deletion_random"] - found["deletion"])
@@ -148,6 +148,7 @@ if __name__ == "__main__":
     parser.add_argument("data", type=Path, help="a folder that holds waterbirds/ and imagenette/")
     parser.add_argument("--part", action="append", choices=PARTS)
     parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
+    parser.add_argument("--cases", type=int, nargs="+", default=range(10))
     options = parser.parse_args()
     for name in options.part or PARTS:
-        PARTS[name](options.data, options.seeds)
+        PARTS[name](options.data, options)

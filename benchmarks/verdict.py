@@ -19,16 +19,14 @@ net = timm.create_model(sys.argv[1], num_classes=2)
 net.load_state_dict(torch.load(sys.argv[2]))
 net.eval()
 """
-# As people write it, and then as fast as the same few lines can be made.
 LOOP = """
 from torchvision import datasets, transforms
-steps = [transforms.Resize((224, 224)), transforms.ToTensor(), transforms.Normalize([0.485, 0.456, 0.406], [0.229, 0.224, 0.225])]
-layout = torch.channels_last if sys.argv[4] == "tuned" else torch.contiguous_format
-net.to(memory_format=layout)
+normalise = transforms.Normalize([0.485, 0.456, 0.406], [0.229, 0.224, 0.225])
+steps = transforms.Compose([transforms.Resize((224, 224)), transforms.ToTensor(), normalise])
 with torch.no_grad():
-    for pixels, _ in torch.utils.data.DataLoader(datasets.ImageFolder(sys.argv[3], transforms.Compose(steps)), int(sys.argv[5])):
-        net(pixels.to(memory_format=layout)).argmax(1)
-"""  # noqa: E501
+    for pixels, _ in torch.utils.data.DataLoader(datasets.ImageFolder(sys.argv[3], steps), 32):
+        net(pixels).argmax(1)
+"""
 
 
 def report(work, ours, beside, theirs):
@@ -36,9 +34,9 @@ def report(work, ours, beside, theirs):
     print_row(work, *cells, f"{ours['seconds'] / theirs:.2f}")
 
 
-def plain(classifier, style="usual", batch=32):
-    command = (sys.executable, "-c", LOAD + LOOP, classifier.model, classifier.weights, classifier.data, style, batch)
-    return kept(FOLDER / f"plain-{style}.json", lambda: measured_process(*command))["seconds"]
+def plain(classifier):
+    command = (sys.executable, "-c", LOAD + LOOP, classifier.model, classifier.weights, classifier.data)
+    return kept(FOLDER / "plain.json", lambda: measured_process(*command))["seconds"]
 
 
 def checked(classifier, name, *flags, launcher=FLINT):
@@ -48,7 +46,6 @@ def checked(classifier, name, *flags, launcher=FLINT):
 
 def check(classifier):
     report("`check`", checked(classifier, "one"), "A plain loop", plain(classifier))
-    report("`check`", checked(classifier, "one"), "The loop, tuned", plain(classifier, "tuned", 8))
 
 
 def tenfold(classifier):

@@ -72,7 +72,8 @@ def _term(run: Run, found: Slice, condition: Condition, audit: Audit | None) -> 
     words = f"pattern {attribute_label(attributes[0], None)}"
     if len(attributes) > 1:
         words += " and its like"
-    for finding in reversed(audit.shortcuts) if audit else []:
+    cues = [one for one in audit.tested if one.is_shortcut or one.kind == "context"] if audit else []
+    for finding in reversed(cues):
         if attributes == finding.attributes or (finding.kind == "mark" and attributes[0] in finding.attributes):
             words = _shortcut_words(finding, finding.class_name == found.class_name)
     if name:

@@ -14,7 +14,8 @@ from flint_cli.output.plain_words import counted, quoted, rounded, thing
 from flint_cli.run.repair import REPAIRED_WEIGHTS, RepairRecord
 
 Status = Literal["shortcut", "clear", "weak", "inconclusive", "not_checked", "repaired", "not_repaired"]
-# Surroundings often say something true about a class. Under this lead over the control, they are only a doubt.
+# Surroundings often say something true about a class. Under this lead over the control, they are only a doubt,
+# unless they cost a slice as much in accuracy.
 STRONG_CONTEXT = 0.2
 POOR_ACCURACY = 0.6
 SHORTCUT = "a cue that works on these images but is not the subject"
@@ -49,8 +50,16 @@ def verdict(report: Report) -> Verdict:
     return Verdict(outcome, facts(report), list(dict.fromkeys(warnings)))
 
 
-def is_grave(finding: Finding) -> bool:
-    return finding.kind == "mark" or finding.lead >= STRONG_CONTEXT
+def _is_grave(report: Report, finding: Finding) -> bool:
+    if finding.kind == "mark" or finding.lead >= STRONG_CONTEXT:
+        return True
+    context = set(report.audit.concepts.of_kind("context")) if report.audit else set()
+    return any(
+        found.class_name == finding.class_name
+        and context.issuperset(found.attributes)
+        and found.rest_accuracy - found.accuracy >= STRONG_CONTEXT
+        for found in (report.slices.slices if report.slices else [])
+    )
 
 
 def _of_audit(report: Report) -> Outcome:
@@ -80,13 +89,13 @@ def _shortcut(report: Report, shortcuts: list[Finding]) -> Outcome:
     cue = thing(report.run, first)
     label = "Shortcut found" if len(shortcuts) == 1 else f"{len(shortcuts)} shortcuts found"
     command = repair_command(report.run)
-    if not is_grave(first):
+    if not _is_grave(report, first):
         headline = f"The classifier leans a little on {cue} to answer {quoted(first.class_name)}"
         advice = (
             "Surroundings can be a fair clue. If the classifier will see its subjects in other places, "
             "repair it with the command below; if not, this can stay."
         )
-        tone: Tone = "bad" if any(map(is_grave, shortcuts)) else "doubt"
+        tone: Tone = "bad" if any(_is_grave(report, other) for other in shortcuts) else "doubt"
         return Outcome("shortcut", tone, label, headline, advice, command)
     headline = f"The classifier relies on {cue} to answer {quoted(first.class_name)}"
     advice = (
