@@ -6,7 +6,7 @@ Each row is measured once and kept. Times are CPU seconds.
 
 import argparse
 import time
-from dataclasses import replace
+from dataclasses import asdict, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -25,6 +25,7 @@ from flint_cli.engine.repair.request import RepairOptions, Request
 from flint_cli.engine.repair.tuning import cut_at, mend, settled, swappers
 from flint_cli.engine.repair.weights import copy_predictor
 from flint_cli.run.images import DataChoice, open_images
+from flint_cli.run.readout import Readout
 from flint_cli.support.devices import tune_process
 from flint_cli.training.repair.logistic import minimise
 
@@ -38,9 +39,19 @@ class Bench:
         self.name = "-".join([classifier.name, *map(str, attributes)])
         self.run = flint_cli.open_run(classifier.run(seed), device="cpu")
         self.request = Request.of(self.run, RepairOptions(attributes, auto=not attributes))
-        self.training = open_pool(self.run, self.request.train)
+        self.training = self._training_pool()
         self.cut = cut_at(settled(Tuning(), self.run).layer, self.run, copy_predictor(self.run), self.request.train)
         self.net = self.cut.predictor.net
+
+    def _training_pool(self):
+        """A run keeps only its sample's readout, so the whole one is kept here."""
+        path = FOLDER / f"{self.name}-readout.pt"
+        if path.exists():
+            self.run.readouts[self.request.train.fingerprint] = Readout(**torch.load(path))
+        pool = open_pool(self.run, self.request.train)
+        FOLDER.mkdir(parents=True, exist_ok=True)
+        torch.save(asdict(pool.readout), path)
+        return pool
 
     @cached_property
     def plan(self):

@@ -14,7 +14,7 @@ import flint_cli
 from flint_cli.engine import check as check_engine
 from flint_cli.engine import kept
 from flint_cli.engine.suggest import Suggested
-from flint_cli.output.plain_words import rounded
+from flint_cli.output.plain_words import rounded, slice_name
 from flint_cli.output.sections import attributes, mistakes
 from flint_cli.output.verdict import verdict
 from flint_cli.run.suggestions import Suggestion
@@ -154,3 +154,14 @@ def test_past_its_allowance_of_pictures_a_page_still_lists_every_mistake(checked
 def test_a_share_is_never_rounded_to_all_or_none():
     shares = (0, 0.00001, 0.004, 0.73, 0.996, 0.99999, 1)
     assert list(map(rounded, shares)) == ["0%", "0.1%", "0.4%", "73%", "99.6%", "99.9%", "100%"]
+
+
+def test_faint_surroundings_are_grave_where_they_cost_a_slice_its_accuracy(checked):
+    report = flint_cli.report(flint_cli.open_run(checked))
+    (found,) = report.slices.slices
+    faint = report.audit.shortcuts[0].model_copy(update={"kind": "context", "effect": 0.1, "control": 0.0})
+    kinds = ["context"] * report.run.attribute_count
+    audit = replace(report.audit, tested=[faint], concepts=report.audit.concepts.model_copy(update={"kinds": kinds}))
+    assert verdict(replace(report, audit=audit)).outcome.tone == "bad"
+    unproven = faint.model_copy(update={"proven": False, "attributes": found.conditions[0].attributes})
+    assert "usual surroundings" in slice_name(report.run, found, replace(audit, tested=[unproven]))
