@@ -13,9 +13,10 @@ STORED = Path(__file__).parent / "stored"
 EXAMPLE = Path(__file__).parent.parent / "flint_cli/assets/example.png"
 
 
-def test_format_1_opens_with_the_same_results():
-    shutil.copytree(STORED / "format-1", "runs/old")
-    expected = json.loads((STORED / "format-1-example.json").read_text())
+@pytest.mark.parametrize(("number", "attribute", "name"), [(1, 9, "stored name"), (2, 2, "own name")])
+def test_a_stored_run_opens_with_the_same_results(number, attribute, name):
+    shutil.copytree(STORED / f"format-{number}", "runs/old")
+    expected = json.loads((STORED / f"format-{number}-example.json").read_text())
     found = flint("explain", EXAMPLE, "--json", "--device", "cpu").json
     assert (found["predicted"], found["tree"]["predicted"]) == (expected["predicted"], expected["tree"]["predicted"])
     for now, then in zip(found["attributes"], expected["attributes"], strict=True):
@@ -24,7 +25,7 @@ def test_format_1_opens_with_the_same_results():
         }
     metrics, stored = flint("evaluate", "--json").json, json.loads(Path("runs/old/metrics.json").read_text())
     assert metrics["fidelity"] == pytest.approx(stored["fidelity"], abs=0.006)
-    assert flint("name", "--json").json["names"] == [{"attribute": 9, "name": "stored name"}]
+    assert flint("name", "--json").json["names"] == [{"attribute": attribute, "name": name}]
     for command in ("relevance", "mas", "tree"):
         assert flint(command, "--json").json["run"] == "runs/old"
 
@@ -47,3 +48,12 @@ def test_format_1_can_be_audited_and_sliced():
     assert flint("audit", "--no-pairs", "--trials", 10, "--json").json["evidence"][0]["images"] > 0
     assert flint("slices", "--json").json["mistakes"] > 0
     assert flint("explain", EXAMPLE, "--against", "sandal", "--no-pictures", "--json").json["against"]["present"]
+
+
+def test_format_2_keeps_its_audit_and_the_regions_of_a_gone_name():
+    shutil.copytree(STORED / "format-2", "runs/old")
+    stored = json.loads(Path("runs/old/audit/audit.json").read_text())
+    checked = flint("check", "--run", "runs/old", "--no-names", "--json").json
+    assert [row["attributes"] for row in checked["findings"]] == [row["attributes"] for row in stored["findings"]]
+    gated = flint("audit", "--run", "runs/old", "--no-pairs", "--require", "flip[stored name]<=1", "--json").json
+    assert gated["gates"][0]["images"] >= 10
