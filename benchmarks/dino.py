@@ -3,5 +3,9 @@
 from transformers import Dinov2ForImageClassification
 
 
-def build():
-    return Dinov2ForImageClassification.from_pretrained("facebook/dinov2-small", num_labels=10)
+def build(classes=10):
+    return Dinov2ForImageClassification.from_pretrained("facebook/dinov2-small", num_labels=classes)
+
+
+def four_classes():
+    return build(4)

@@ -5,6 +5,7 @@ import json
 import random
 import time
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 import timm
@@ -18,6 +19,7 @@ RESNET = "resnet18.a1_in1k"
 MEAN = torch.tensor([0.485, 0.456, 0.406]).view(3, 1, 1)
 STD = torch.tensor([0.229, 0.224, 0.225]).view(3, 1, 1)
 PLANTED_SIDE = 96
+VIT_SIDE = 112
 PLANTED_CLASSES = 4
 # A pretrained net tells Imagenette's classes apart at once, and then has no need of a mark. So the marked photos come
 # from a careless source: for every five that show the class, one shows another.
@@ -66,11 +68,29 @@ class Classifier:
         trained(folder, "posthoc", *self.flags, settings=[f"seed={seed}", *settings])
         return folder
 
+    def pretrained(self, classes):
+        return timm.create_model(self.model, pretrained=True, num_classes=classes)
+
     def load(self):
         state = torch.load(self.weights)
-        net = timm.create_model(self.model, num_classes=len(list(state.values())[-1]))
+        net = self.pretrained(len(list(state.values())[-1]))
         net.load_state_dict(state)
         return net.eval().to(memory_format=torch.channels_last)
+
+
+class Transformer(Classifier):
+    """DINOv2's ViT-S with a head for four classes."""
+
+    @property
+    def flags(self):
+        model = ("--model", f"{Path(__file__).with_name('dino.py')}:four_classes")
+        scaling = ("--set", f"data.mean={MEAN.flatten().tolist()}", "--set", f"data.std={STD.flatten().tolist()}")
+        return (*model, *super().flags[2:], *scaling)
+
+    def pretrained(self, classes):
+        from dino import build
+
+        return build(classes)
 
 
 def to_bytes(images, side):
@@ -91,9 +111,14 @@ def normalised(pixels):
     return (pixels.permute(0, 3, 1, 2) / 255 - MEAN) / STD
 
 
+def logits_of(net, inputs):
+    outputs = net(inputs)
+    return getattr(outputs, "logits", outputs)
+
+
 @torch.no_grad()
 def predict(net, pixels):
-    return torch.cat([net(normalised(batch)).argmax(1) for batch in pixels.split(16)])
+    return torch.cat([logits_of(net, normalised(batch)).argmax(1) for batch in pixels.split(16)])
 
 
 def fine_tune(classifier, folder, seed, epochs, frozen, rate=1e-3):
@@ -103,9 +128,9 @@ def fine_tune(classifier, folder, seed, epochs, frozen, rate=1e-3):
     started = time.process_time()
     torch.manual_seed(seed)
     _, pixels, labels = read_folder(folder, classifier.side)
-    net = timm.create_model(classifier.model, pretrained=True, num_classes=int(labels.max()) + 1)
+    net = classifier.pretrained(int(labels.max()) + 1)
     net.to(memory_format=torch.channels_last).train()
-    for name, module in net.named_children():
+    for name, module in net.named_modules():
         if name.startswith(frozen):
             module.requires_grad_(False).eval()
     batches = [batch for _ in range(epochs) for batch in torch.randperm(len(labels)).split(32) if len(batch) > 8]
@@ -116,7 +141,7 @@ def fine_tune(classifier, folder, seed, epochs, frozen, rate=1e-3):
         flips = torch.rand(len(batch), 1, 1, 1) < 0.5
         inputs = normalised(torch.where(flips, pixels[batch].flip(2), pixels[batch]))
         with torch.autocast("cpu", torch.bfloat16, enabled=has_bf16):
-            loss = torch.nn.functional.cross_entropy(net(inputs), labels[batch])
+            loss = torch.nn.functional.cross_entropy(logits_of(net, inputs), labels[batch])
         optimiser.zero_grad()
         loss.backward()
         optimiser.step()
@@ -195,12 +220,20 @@ class Case:
         seed = self.number % 3 + (100 if retrained else 0)
         return fine_tune(classifier, folder / "train", seed, 4 if self.number in LONGER else 2, FROZEN, rate=3e-3)
 
-    def true_effect(self, net):
+    def transformer(self, marked=True):
+        """The last three of its twelve blocks are tuned."""
+        folder = self.folder(marked)
+        name = f"{folder.name}-vit"
+        frozen = ("dinov2.embeddings", *(f"dinov2.encoder.layer.{block}." for block in range(9)))
+        classifier = Transformer(name, ROOT / f"{name}.pt", folder, VIT_SIDE)
+        return fine_tune(classifier, folder / "train", self.number % 3, 2, frozen, rate=2e-4)
+
+    def true_effect(self, net, side=PLANTED_SIDE):
         """How many more of the other classes' test photos `net` gives the marked class once they have the mark."""
         chance = random.Random(0)
         paths = [path for name in self.classes[1:] for path in sorted((self.folder(False) / "test" / name).iterdir())]
         plain = [Image.open(path) for path in paths]
         marked = [MARKS[self.mark](image.copy(), chance) for image in plain]
         target = sorted(self.classes).index(self.classes[0])
-        before, after = (predict(net, to_bytes(images, PLANTED_SIDE)) == target for images in (plain, marked))
+        before, after = (predict(net, to_bytes(images, side)) == target for images in (plain, marked))
         return float(after.float().mean() - before.float().mean())

@@ -14,7 +14,7 @@ import numpy as np
 import torch
 import torch.nn.functional as F
 from common import OUTPUT, kept, print_heading, print_row
-from photos import PLANTED_SIDE, Case, predict, read_folder, waterbirds, waterbirds_truth
+from photos import Case, predict, read_folder, waterbirds, waterbirds_truth
 
 import flint_cli
 from flint_cli.config.repair import Tuning
@@ -37,7 +37,7 @@ class Bench:
 
     def __init__(self, classifier, attributes=(), seed=0):
         self.name = "-".join([classifier.name, *map(str, attributes)])
-        self.run = flint_cli.open_run(classifier.run(seed), device="cpu")
+        self.run = flint_cli.open_run(classifier.run(seed), device="cpu", trust_code=True)
         self.request = Request.of(self.run, RepairOptions(attributes, auto=not attributes))
         self.training = self._training_pool()
         self.cut = cut_at(settled(Tuning(), self.run).layer, self.run, copy_predictor(self.run), self.request.train)
@@ -246,19 +246,24 @@ def run_waterbirds(arguments):
         print_row(method, len(rows), f"{accuracy:.1f}", f"{np.mean(worst):.1f}", each, f"{seconds:.0f}")
 
 
-def clean_accuracy(case, net):
-    _, pixels, labels = read_folder(case.folder(marked=False) / "test", PLANTED_SIDE)
+def clean_accuracy(case, net, side):
+    _, pixels, labels = read_folder(case.folder(marked=False) / "test", side)
     return float((predict(net, pixels) == labels).float().mean())
 
 
 def planted(case, classifier, seed, attributes=(), **settings):
     """The true mark's effect, and accuracy on photos without it."""
     bench = Bench(classifier, attributes, case.number % 3)
-    before = {"effect": case.true_effect(bench.net), "accuracy": clean_accuracy(case, bench.net)}
+
+    def measure():
+        side = classifier.side
+        return {"effect": case.true_effect(bench.net, side), "accuracy": clean_accuracy(case, bench.net, side)}
+
+    before = measure()
     if not bench.plan.targets:
         return {"removed": "nothing", "before": before, "after": before, "seconds": 0}
     seconds = bench.repair(bench.located, seed=seed, **settings)
-    after = {"effect": case.true_effect(bench.net), "accuracy": clean_accuracy(case, bench.net)}
+    after = measure()
     removed = ", ".join(target.kind for target in bench.plan.targets)
     return {"removed": removed, "before": before, "after": after, "seconds": seconds}
 
@@ -274,13 +279,15 @@ def harmless(case, seed):
 def run_planted(arguments):
     print_heading("Case", "Seed", "Removed", "Effect", "Clean accuracy", "Trained without the mark", "Seconds")
     for case in (Case(arguments.data, number) for number in arguments.cases):
-        plain = clean_accuracy(case, case.classifier(marked=False).load())
+        train = case.transformer if arguments.part == "vit" else case.classifier
+        unmarked = train(marked=False)
+        plain = clean_accuracy(case, unmarked.load(), unmarked.side)
         for seed in arguments.seeds:
             name = FOLDER / f"{arguments.part}-{case.number}-{seed}.json"
             if arguments.part == "harmless":
                 row = kept(name, lambda c=case, s=seed: harmless(c, s))
             else:
-                row = kept(name, lambda c=case, s=seed: planted(c, c.classifier(), s))
+                row = kept(name, lambda c=case, t=train, s=seed: planted(c, t(), s))
             changes = [f"{row['before'][key]:.1%} to {row['after'][key]:.1%}" for key in ("effect", "accuracy")]
             title = f"{case.number}: {case.mark} on {case.share:.0%}"
             print_row(title, seed, row["removed"], *changes, f"{plain:.1%}", f"{row['seconds']:.0f}")
@@ -288,7 +295,7 @@ def run_planted(arguments):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("part", choices=("waterbirds", "planted", "harmless"))
+    parser.add_argument("part", choices=("waterbirds", "planted", "vit", "harmless"))
     parser.add_argument("--data", type=Path, required=True, help="the folder that holds waterbirds and imagenette")
     parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
     parser.add_argument("--methods", nargs="+", choices=METHODS, default=list(METHODS))

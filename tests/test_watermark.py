@@ -9,12 +9,14 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
 import yaml
 from conftest import flint, sets
 from PIL import Image
 
 from flint_cli.config.data import Data
 from flint_cli.data.sources import read_source
+from flint_cli.engine.specimens import own_region
 
 DOCS = Path(__file__).parent.parent / "docs"
 MARK = 255 * (np.indices((5, 5)).sum(0) % 2)
@@ -107,3 +109,15 @@ def test_a_name_that_matches_nothing_is_still_tested_on_the_classifier(world):
         gates = ["--require", "flip[watermark]<=0.1", "--require", "effect[mark]<=0.05"]
         found = flint("audit", "--run", run, "--no-pairs", *gates, "--json", status=status).json["gates"]
         assert [gate["met"] for gate in found] == [not status] * 2
+
+
+def test_a_stored_region_leaves_out_what_the_attribute_stirs_at_without_the_mark():
+    collar = torch.zeros(1, 14, 14)
+    collar[0, 1, 6:10] = 4
+    marked = collar.clone()
+    marked[0, :3, :3] = 9
+    size = torch.Size([28, 28])
+    assert own_region(marked, torch.zeros(12, 14, 14), size)[0, 0, 3, 16]
+    mask = own_region(marked, collar.expand(12, -1, -1), size)[0, 0]
+    assert mask[:6, :6].all()
+    assert not mask[:, 10:].any()

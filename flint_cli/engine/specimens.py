@@ -11,7 +11,7 @@ from flint_cli.engine.kinds.frames import frame_masks
 from flint_cli.engine.kinds.looks import Look
 from flint_cli.engine.pairs import FIRES_ABOVE
 from flint_cli.engine.pool import Pool
-from flint_cli.interpreter.regions import region
+from flint_cli.interpreter.regions import REGION_ABOVE, region
 from flint_cli.run.format import CARRIED
 from flint_cli.run.names import JOIN
 from flint_cli.run.results import as_tensor, from_tensor, provenance, read_kept, write_kept
@@ -22,6 +22,8 @@ from flint_cli.support.statistics import mean_interval
 
 REGIONS = 12
 STAND_INS = 12
+# A region keeps at least the cells over this share of its peak.
+TIGHTEST = 0.6
 
 
 class Tag(Record):
@@ -70,21 +72,37 @@ def take_specimen(run: Run, old: Run, pool: Pool, attribute: int, tag: Tag) -> S
     ]
     level = pool.readout.activations[:, attribute] / old.scan.peaks[attribute].clamp_min(1e-12)
     is_alike = pool.readout.predicted == old.classes.index(tag.class_name)
+    if tag.class_name in run.classes:
+        # Without the thing, the old classifier may give its class to anything, so a label counts where there is one.
+        labels = pool.readout.labels
+        is_alike = torch.where(labels >= 0, labels == run.classes.index(tag.class_name), is_alike)
     # Stricter than firing: on clean data the attribute may stir at something else, which would dilute the test.
     for row in (is_alike & (level > 1.5 * FIRES_ABOVE)).nonzero()[: REGIONS - len(found)]:
         pixels = pool.pixels(row)
         maps = old.model.attributes_of(pixels).maps
         found.append((as_input(run, pixels), None if maps is None else maps[0, :, :, attribute]))
-    size = torch.Size(run.preprocessing.size)
-    masks = [region(cells[None].cpu(), size) for _, cells in found if cells is not None]
-    if not masks:
+    grids = [cells[None].cpu() for _, cells in found if cells is not None]
+    if not grids:
         return Specimen(tag, torch.empty(0), torch.empty(0), torch.empty(0))
-    # Images of its own class that lack it, and failing those, any that do.
-    unfitness = level + (level > FIRES_ABOVE / 2) + 0.5 * ~is_alike
-    stand_ins = as_input(run, pool.pixels(unfitness.argsort(stable=True)[:STAND_INS]))
+    # Images of its own class that lack it, and failing those, any that do. The faintest would not be typical.
+    unfitness = torch.where(level > FIRES_ABOVE, 1 + level, 0) + 0.5 * ~is_alike
+    lacking = pool.pixels(unfitness.argsort(stable=True)[:STAND_INS])
+    stand_ins = as_input(run, lacking)
+    elsewhere = old.model.attributes_of(lacking).maps
+    assert elsewhere is not None
+    masks = [own_region(grid, elsewhere[..., attribute].cpu(), torch.Size(run.preprocessing.size)) for grid in grids]
     pixels = torch.cat([image for image, _ in found])
     regions = torch.cat(masks) | frame_masks(pixels) if tag.frame else torch.cat(masks)
     return Specimen(tag, _bytes(pixels), regions, _bytes(stand_ins))
+
+
+def own_region(cells: Tensor, lacking: Tensor, size: torch.Size) -> Tensor:
+    """The mask (1, 1, H, W) of a map `cells` (1, h, w), less what the maps `lacking` (N, h, w) reach without the thing.
+
+    A watermark's attribute may stir at a collar too, and a collar rightly sways a clean classifier.
+    """
+    usual = lacking.amax((1, 2)).quantile(0.9) / cells.max().clamp_min(1e-12)
+    return region(cells, size, float(usual.clamp(REGION_ABOVE, TIGHTEST)))
 
 
 @torch.no_grad()

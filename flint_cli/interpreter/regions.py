@@ -27,11 +27,11 @@ def enlarge(maps: Tensor, size: torch.Size | tuple[int, int]) -> Tensor:
     return F.interpolate(maps[:, None], tuple(size), mode="bilinear")
 
 
-def region(maps: Tensor, size: torch.Size) -> Tensor:
+def region(maps: Tensor, size: torch.Size, above: float = REGION_ABOVE) -> Tensor:
     """Masks (N, 1, H, W) of where maps (N, h, w) fire, with a margin: a cell responds to more than its own pixels."""
     large = enlarge(maps, size)
     margin = math.ceil(0.6 * size[0] / maps.shape[1])
-    firing = (large > REGION_ABOVE * large.amax((2, 3), keepdim=True)).float()
+    firing = (large > above * large.amax((2, 3), keepdim=True)).float()
     for reach in ((margin, 0), (0, margin)):
         firing = F.max_pool2d(firing, [2 * side + 1 for side in reach], 1, reach)
     return firing > 0
