@@ -141,6 +141,7 @@ def test_a_thing_on_a_plain_ground_is_hidden_by_that_ground(opened):
 
 def test_the_caps_say_what_they_left_out_and_never_pass_a_gate(stamped, monkeypatch):
     monkeypatch.setitem(rationing.MOST_CONCEPTS, "mark", 0)
+    monkeypatch.setitem(rationing.MOST_CONCEPTS, "context", 0)
     monkeypatch.setattr(audit_engine, "MOST_PAIRED_CLASSES", 1)
     audit = ("audit", "--run", stamped, "--trials", 20, "--json")
     capped = flint(*audit).json
