@@ -14,6 +14,7 @@ from flint_cli.support.tensor_files import read_tensors, write_tensors
 from flint_cli.training.repair.cut import Cut
 from flint_cli.training.repair.last_layer import refit_last_layer
 from flint_cli.training.repair.located import Located
+from flint_cli.training.repair.offsets import centre_classes
 from flint_cli.training.repair.swapper import Swapper
 from flint_cli.training.repair.tuning import Tuner
 
@@ -64,3 +65,5 @@ def mend(swapper: Swapper, held_out: Swapper, settings: Tuning, checkpoint: Path
         if checkpoint:
             write_tensors(checkpoint, tuner.state())
     log.info(f"Kept the weights of step {tuner.kept_step:,}, the best on {len(held_out.located):,} held-out images.")
+    if swapper.located.context is not None:
+        centre_classes(held_out)

@@ -20,7 +20,7 @@ PULLS = (10.0, 1.0, 0.1, 0.01)
 
 
 @torch.no_grad()
-def _last_layer(predictor: Predictor, pixels: Tensor) -> nn.Linear:
+def find_last_layer(predictor: Predictor, pixels: Tensor) -> nn.Linear | None:
     """The dense layer whose output is the model's scores, as found on `pixels` (N, channels, H, W)."""
     for layer in reversed([module for module in predictor.net.modules() if isinstance(module, nn.Linear)]):
         with _inputs_of(layer) as inputs:
@@ -29,10 +29,10 @@ def _last_layer(predictor: Predictor, pixels: Tensor) -> nn.Linear:
             continue
         if max(predictor.scores.outputs or [0]) >= layer.out_features:
             continue
-        found = _logits(predictor, layer(inputs[0])).softmax(1)
+        found = layer_logits(predictor, layer(inputs[0])).softmax(1)
         if found.shape == expected.shape and torch.allclose(found, expected, atol=1e-3):
             return layer
-    raise InputError("--method last-layer: no single dense layer gives this model's scores. Use --method tune.")
+    return None
 
 
 @torch.no_grad()
@@ -40,7 +40,9 @@ def refit_last_layer(swapper: Swapper, held_out: Swapper, settings: Tuning) -> N
     """Change the classifier in place."""
     assert settings.steps
     predictor = swapper.cut.predictor
-    layer = _last_layer(predictor, swapper.cut.probe)
+    layer = find_last_layer(predictor, swapper.cut.probe)
+    if layer is None:
+        raise InputError("--method last-layer: no single dense layer gives this model's scores. Use --method tune.")
     random = torch.Generator().manual_seed(settings.seed)
     drawn = swapper.draw(settings.steps * settings.batch_size, random)
     with _inputs_of(layer) as inputs:
@@ -58,7 +60,7 @@ def refit_last_layer(swapper: Swapper, held_out: Swapper, settings: Tuning) -> N
 
     def outputs(old: Tensor, inputs: Tensor, move: Tensor, shift: Tensor) -> Tensor:
         added = ((inputs - centre) / scale) @ move.T
-        return _logits(predictor, old + added + (0 if layer.bias is None else shift))
+        return layer_logits(predictor, old + added + (0 if layer.bias is None else shift))
 
     def fitted(pull: float) -> list[Tensor]:
         def loss(move: Tensor, shift: Tensor) -> Tensor:
@@ -75,7 +77,7 @@ def refit_last_layer(swapper: Swapper, held_out: Swapper, settings: Tuning) -> N
         layer.bias.add_(shift - move @ centre / scale)
 
 
-def _logits(predictor: Predictor, outputs: Tensor) -> Tensor:
+def layer_logits(predictor: Predictor, outputs: Tensor) -> Tensor:
     """Logits (N, C) from the last layer's `outputs` (N, width), which come before any softmax or sigmoid."""
     return replace(predictor.scores, key=None, form="logits").logits(outputs, len(outputs))
 
