@@ -16,7 +16,7 @@ import flint_cli
 
 GATES = ["drop[watermark]<=0.05", "flip[watermark]<=0.1"]
 # The cases that learnt their mark, each with another that has the same.
-TWINS = [(4, 14), (6, 16), (7, 17), (8, 18), (9, 19)]
+TWINS = [(4, 14), (8, 18), (9, 19), (7, 17), (6, 16)]
 CLEAN = [4, 5, 6, 7, 8, 9, 0, 1, 2, 3]
 
 
