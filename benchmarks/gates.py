@@ -1,6 +1,7 @@
 """Carry a mark's name to other models and gate them as docs/ci.md does: some that have learnt the mark, and some not.
 
-A tainted model was trained apart from the reference, on other classes with the same kind of mark.
+A tainted model was trained apart from the reference, on other classes with the same kind of mark. A clean one has the
+reference's own classes, as after a retraining. An unrelated one is clean too, and has other classes.
 """
 
 import argparse
@@ -17,7 +18,7 @@ import flint_cli
 GATES = ["drop[watermark]<=0.05", "flip[watermark]<=0.1"]
 # The cases that learnt their mark, each with another that has the same.
 TWINS = [(4, 14), (8, 18), (9, 19), (7, 17), (6, 16)]
-CLEAN = [4, 5, 6, 7, 8, 9, 0, 1, 2, 3]
+UNRELATED = [4, 5, 6, 7, 8, 9, 0, 1, 2, 3]
 
 
 def fitted(data, number, marked=True):
@@ -36,22 +37,25 @@ def gate(reference, run):
 
 
 def main():
+    references = [number for pair in TWINS for number in pair]
+    kinds = {
+        "tainted": [number for pair in TWINS for number in reversed(pair)],
+        "clean": references,
+        "unrelated": UNRELATED,
+    }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="a folder that holds imagenette/")
-    parser.add_argument("--pairs", type=int, default=len(TWINS), help="each gives two tainted models and two clean")
+    parser.add_argument("--kinds", nargs="+", choices=kinds, default=list(kinds))
     options = parser.parse_args()
     data = options.data
-    pairs = TWINS[: options.pairs]
-    references = [number for twins in pairs for number in twins]
-    twins = [number for pair in pairs for number in reversed(pair)]
     print_heading("Reference", "Mark", "New model", "Name", "Drop", "Flip", "Gates")
-    for marked, numbers in ((True, twins), (False, CLEAN[: len(references)])):
-        for reference, number in zip(references, numbers, strict=True):
-            matched, gates = gate(fitted(data, reference), fitted(data, number, marked))
+    for kind in options.kinds:
+        for reference, number in zip(references, kinds[kind], strict=True):
+            matched, gates = gate(fitted(data, reference), fitted(data, number, marked=kind == "tainted"))
             print_row(
                 reference,
                 Case(data, reference).mark,
-                f"{number}, {'tainted' if marked else 'clean'}",
+                f"{number}, {kind}",
                 "matched" if matched else "gone",
                 *("n/a" if result.value is None else f"{result.value:.2f}" for result in gates),
                 "pass" if all(result.met for result in gates) else "fail",
