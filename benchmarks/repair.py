@@ -1,6 +1,6 @@
 """Repairs of Waterbirds' and the planted cases' classifiers, beside other methods on the same weights.
 
-It calls the stages of `flint repair` that make the weights, so that every row shares the frozen layers' outputs.
+It calls the stages of `flint repair` that make the weights, so that the rows share one audit.
 Each row is measured once and kept. Times are CPU seconds.
 """
 
@@ -86,14 +86,16 @@ class Waterbirds(Bench):
         self.tuning = open_images(self.run, DataChoice(data / "waterbirds/tuning"), "test")
         self.scored = self.tuning if split == "tuning" else self.request.test
 
-    def share_outputs(self, images):
-        """Have the cut hold its outputs for all of `images`, from a file after the first time."""
+    @torch.no_grad()
+    def last_inputs(self, images):
+        """The input (N, D) to `net`'s last layer. No repair changes what leads to layer4, so that is kept in a file."""
         path = FOLDER / f"{self.name}-{images.fingerprint}.pt"
         if not path.exists():
-            FOLDER.mkdir(parents=True, exist_ok=True)
-            torch.save(torch.cat([self.cut.kept_front(images, batch).half() for batch in images.chunks()]), path)
-        if any(name not in self.cut.kept for name in names(images)):
-            self.cut.kept |= dict(zip(names(images), torch.load(path).float(), strict=True))
+            torch.save(
+                torch.cat([self.cut.predictor.tapped(pixels)[-2].half() for _, pixels in images.batches("")]), path
+            )
+        batches = torch.load(path).permute(0, 3, 1, 2).split(32)
+        return torch.cat([self.net.forward_head(self.net.layer4(batch.float()), pre_logits=True) for batch in batches])
 
     def true_groups(self, images):
         backgrounds = [self.truth[Path(name).name]["background"] for name in names(images)]
@@ -104,27 +106,16 @@ class Waterbirds(Bench):
         groups = self.true_groups(self.scored)
         return {"accuracy": float(right.mean()), "groups": (groups.bincount(right) / groups.bincount()).tolist()}
 
-    @torch.no_grad()
-    def predictions(self):
-        self.share_outputs(self.scored)
-        return torch.cat([self.cut.logits(self.scored, batch).argmax(1) for batch in self.scored.chunks()])
-
     def tuned(self, located, **settings):
         seconds = self.repair(located, **settings)
-        return self.score(self.predictions()) | {"seconds": seconds}
+        return self.score(self.net.fc(self.last_inputs(self.scored)).argmax(1)) | {"seconds": seconds}
 
-    @torch.no_grad()
     def features(self, images):
         """The original classifier's input (N, D) to its last layer."""
         path = FOLDER / f"{self.name}-{images.fingerprint}-features.pt"
         if not path.exists():
             self.restore()
-            self.share_outputs(images)
-            found = []
-            with self.net.fc.register_forward_pre_hook(lambda _, inputs: found.append(inputs[0])):
-                for batch in images.chunks():
-                    self.cut.logits(images, batch)
-            torch.save(torch.cat(found), path)
+            torch.save(self.last_inputs(images), path)
         return torch.load(path)
 
     def last_layer(self, images, weights, pull, from_old=False):
@@ -229,8 +220,7 @@ METHODS = {
 
 def run_waterbirds(arguments):
     bench = Waterbirds(arguments.data, arguments.split)
-    bench.share_outputs(bench.request.train)
-    print_heading("Method", "Seeds", "Accuracy", "Worst group", "Each seed's", "Seconds, frozen layers apart")
+    print_heading("Method", "Seeds", "Accuracy", "Worst group", "Each seed's", "Seconds")
     for method in arguments.methods:
         rows = [
             kept(

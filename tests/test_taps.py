@@ -1,3 +1,4 @@
+import math
 import re
 from pathlib import Path
 
@@ -23,15 +24,12 @@ LAYOUTS = [
 
 
 @pytest.mark.parametrize(("tap", "shape"), LAYOUTS)
-def test_restore_writes_cells_back_and_leaves_the_rest(tap, shape):
-    output = torch.rand(shape)
-    cells = (torch.rand(4, *tap.grid, tap.channels) + 2).requires_grad_()
-    restored = tap.restore(output, cells)
-    assert torch.equal(tap.arrange(restored), cells)
-    assert torch.equal(tap.restore(restored, tap.arrange(output)), output)
-    assert (restored != output).sum() == cells.numel()
-    assert restored.stride() == output.stride()
-    assert torch.equal(torch.autograd.grad(restored.sum(), cells)[0], torch.ones_like(cells))
+def test_arrange_gives_each_image_its_own_cells(tap, shape):
+    output = torch.arange(float(math.prod(shape))).view(shape)
+    cells = tap.arrange(output)
+    assert cells.shape == (4, *tap.grid, tap.channels)
+    assert len(cells.unique()) == cells.numel()
+    assert all(torch.isin(cells[image], output.select(tap.batch_axis, image)).all() for image in range(4))
 
 
 @pytest.mark.parametrize("size", [(3, 3), (7, 5), (1, 10), (32, 13)])

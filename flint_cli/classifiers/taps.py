@@ -48,22 +48,6 @@ class Tap:
             return moved
         return moved.flatten(1, -2)[:, self._places(output.device)].unflatten(1, self.grid)
 
-    def restore(self, output: Tensor, cells: Tensor) -> Tensor:
-        """The inverse of `arrange`: a copy of the raw `output` that holds `cells` (N, height, width, channels).
-
-        Tokens outside the grid keep their values, and gradients pass to both arguments.
-        """
-        if self.layout == "flat":
-            shape = output.movedim(self.batch_axis, 0).shape
-            restored = cells.reshape(shape).movedim(0, self.batch_axis)
-        else:
-            moved = output.movedim(self._axes, (0, -1))
-            tokens = moved.flatten(1, -2).clone()
-            tokens[:, self._places(output.device)] = cells.flatten(1, 2).to(tokens.dtype)
-            restored = tokens.reshape(moved.shape).movedim((0, -1), self._axes)
-        # The model may go on to call .view, so the copy is laid out in memory as its own output was.
-        return torch.empty_like(output).copy_(restored)
-
     def describe(self) -> str:
         return f"{self.name} ({self.channels} channels, {self.size}, {self.arrangement})"
 

@@ -12,7 +12,7 @@ from torch import Tensor
 from flint_cli.interpreter.attributes import MapAttributes
 from flint_cli.interpreter.model import Flint
 from flint_cli.interpreter.regions import enlarge, resize_grid
-from flint_cli.support.devices import training_dtype
+from flint_cli.support.devices import runs_in_bf16
 
 # In natural images, a wave's amplitude falls as about this power of its frequency.
 FALL_OFF = 1.15
@@ -65,7 +65,7 @@ def _redraw(model: Flint, pixels: Tensor, attributes: Tensor, steps: int, struct
     optimiser = torch.optim.Adam([spectrum], 1.0, betas=(0.8, 0.99), maximize=True)
     # One stream of crops for the whole batch, so that a picture does not depend on its company.
     chance = torch.Generator().manual_seed(0)
-    in_bf16 = _runs_in_bf16(model, pixels[:1])
+    in_bf16 = runs_in_bf16(lambda probe: model.attributes_of(probe).values, pixels[:1])
     for _ in range(steps):
         current = picture()
         with torch.autocast(pixels.device.type, torch.bfloat16) if in_bf16 else nullcontext():
@@ -138,15 +138,3 @@ def _blurred(planes: Tensor, reach: int) -> Tensor:
 def _unit_mean(values: Tensor) -> Tensor:
     """Each of `values` (N, ...) over its own mean magnitude."""
     return values / values.abs().mean(tuple(range(1, values.ndim)), keepdim=True).clamp_min(1e-30)
-
-
-@torch.no_grad()
-def _runs_in_bf16(model: Flint, pixels: Tensor) -> bool:
-    """Whether the device has bf16, which doubles the steps that a second buys, and the user's model takes it."""
-    if training_dtype("auto", pixels.device) != torch.bfloat16:
-        return False
-    try:
-        with torch.autocast(pixels.device.type, torch.bfloat16):
-            return bool(model.attributes_of(pixels).values.isfinite().all())
-    except (RuntimeError, TypeError):
-        return False

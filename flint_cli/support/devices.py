@@ -50,6 +50,18 @@ def training_dtype(precision: str, device: torch.device) -> torch.dtype:
     return torch.bfloat16 if device.type == "cpu" and _cpu_has_bf16() else torch.float32
 
 
+@torch.no_grad()
+def runs_in_bf16(compute: Callable[[torch.Tensor], torch.Tensor], pixels: torch.Tensor) -> bool:
+    """Whether the device has bf16, and `compute`, which runs a user's model, takes `pixels` (N, C, H, W) in it."""
+    if training_dtype("auto", pixels.device) != torch.bfloat16:
+        return False
+    try:
+        with torch.autocast(pixels.device.type, torch.bfloat16):
+            return bool(compute(pixels).isfinite().all())
+    except (RuntimeError, TypeError):
+        return False
+
+
 def is_out_of_memory(error: BaseException) -> bool:
     """torch reports a failed allocation on the CPU or on MPS as a plain RuntimeError."""
     if isinstance(error, MemoryError | torch.OutOfMemoryError):

@@ -95,7 +95,6 @@ class _Stages:
         state = from_first(read_tensors(weights) if rank() == 0 and weights.exists() else None) or self._tune(locator)
         # From the stored types, so that the run is of the very model that the user will load.
         load_strictly(self.cut.predictor.net, state, str(weights))
-        self.cut.kept.clear()
         setup = new_setup(self.run, self.recipe, self.cut.predictor, self.request.train, self.request.test)
         if rank() == 0 and not weights.exists():
             describe(self.folder, setup)

@@ -19,7 +19,7 @@ from flint_cli.training.repair.swapper import Swapper
 from flint_cli.training.repair.tuning import Tuner
 
 PROBE_IMAGES = 3
-# Each image costs a pass of the frozen layers, so the sample is drawn from about this many times over.
+# The sample is drawn from about this many times over, each time with other edits, so few files need decoding.
 DRAWS_PER_IMAGE = 3
 
 
@@ -36,7 +36,7 @@ def cut_at(layer: str | None, run: Run, predictor: Predictor, images: ImageSet) 
     if not taps:
         wanted = run.recipe.interpreter.model_copy(update={"layers": [layer], "random_layers": None})
         taps = choose_taps(survey_layers(predictor, wanted.layouts), wanted, 0)
-    return Cut(predictor, taps[0], images.probe(PROBE_IMAGES), run.recipe.train.cache_mb)
+    return Cut(predictor, taps[0], images.probe(PROBE_IMAGES))
 
 
 def swappers(cut: Cut, training: Located, validation: Located | None, settings: Tuning) -> tuple[Swapper, Swapper]:

@@ -13,18 +13,15 @@ from flint_cli.training.repair.swapper import Swapper
 
 @torch.no_grad()
 def centre_classes(held_out: Swapper) -> None:
-    """Shift the last layer's bias, if there is one, so that no class is favoured on the edited held-out images."""
+    """Shift the last layer's bias, if there is one, so that no class is favoured on the held-out images."""
     predictor = held_out.cut.predictor
     layer = find_last_layer(predictor, held_out.cut.probe)
     if layer is None or layer.bias is None:
         return
     found: list[Tensor] = []
-    random = torch.Generator().manual_seed(0)
     with layer.register_forward_hook(lambda _, __, output: found.append(output.float().cpu())):
-        for indices in held_out.located.images.chunks():
-            held_out.logits(indices, random)
+        labels = held_out.labels[torch.cat([indices for indices, _ in held_out.trials()])]
     outputs = torch.cat(found)
-    labels = held_out.labels
     weights = evening_weights(labels, torch.zeros_like(labels)).float()
 
     def loss(shift: Tensor, log_scale: Tensor) -> Tensor:

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from flint_cli.training.repair.cut import Cut
 from flint_cli.training.repair.located import Context, Located, Mark, WholeLook, evening_weights
-from flint_cli.training.repair.swaps import fill_places, on_grid, pixel_masks, swap_cells, swap_pixels
+from flint_cli.training.repair.swaps import fill_places, pixel_masks, swap_pixels, widened
 
 # A look cannot be taken off, so other classes get it as often as the one that has it most, within these bounds.
 LOOK_SHARES = (0.5, 0.9)
@@ -17,7 +17,8 @@ LOOK_SHARES = (0.5, 0.9)
 class Swapper:
     """It edits the images of `located` with parts of those of `source`, which is `located` unless that is held out.
 
-    Marks are moved as pixels. Surroundings are moved as cells of the cut layer, where the cut allows.
+    Every edit is to pixels. Swapping a hidden layer's cells would be quicker, but the subject's cells have seen the
+    surroundings too, and go on telling the class.
     """
 
     def __init__(self, cut: Cut, located: Located, source: Located):
@@ -26,28 +27,19 @@ class Swapper:
         self.source = source
         self.labels = located.labels
         self.weights = located.weights()
-        self.as_cells = cut.is_clean and cut.is_local
 
     def draw(self, count: int, random: torch.Generator) -> Tensor:
         return torch.multinomial(self.weights, count, replacement=True, generator=random)
 
     def logits(self, indices: Tensor, random: torch.Generator) -> Tensor:
         """Logits (N, C) for the images `indices` (N,), edited."""
-        cut = self.cut
-        if self.located.context is None or not self.as_cells:
-            return cut.predictor.logits(self.pixels(indices, random))
-        marked = self.located.marks or self.located.looks
-        outputs = cut.front(self.pixels(indices, random)) if marked else cut.kept_front(self.located.images, indices)
-        masks, donors, places = self._new_surroundings(indices, random, cut.tap.grid)
-        donor_cells = cut.cells(cut.kept_front(self.source.images, donors))
-        return cut.rest(cut.with_cells(outputs, swap_cells(cut.cells(outputs), masks, donor_cells, places)))
+        return self.cut.logits(self.pixels(indices, random))
 
     def pixels(self, indices: Tensor, random: torch.Generator) -> Tensor:
-        """The images `indices` (N,) as (N, channels, H, W), with every edit that is made to pixels."""
+        """The images `indices` (N,) as (N, channels, H, W), edited."""
         pixels = self.located.images.pixels(indices)
-        if self.located.context and not self.as_cells:
-            masks, donors, places = self._new_surroundings(indices, random, self.located.context.unwanted.shape[1:])
-            pixels = swap_pixels(pixels, masks, self.source.images.pixels(donors), places)
+        if self.located.context:
+            pixels = self._move(pixels, self.located.context.unwanted[indices], random)
         for own, given in zip(self.located.marks, self.source.marks, strict=True):
             pixels = self._toss_mark(pixels, own.subset(indices), given, random)
         for look in self.located.looks:
@@ -60,7 +52,7 @@ class Swapper:
         random = torch.Generator().manual_seed(0)
         chunks = self.located.images.chunks()
         for indices in chunks:
-            yield indices, self.cut.logits(self.located.images, indices)
+            yield indices, self.cut.logits(self.located.images.pixels(indices))
         for indices in chunks:
             yield indices, self.logits(indices, random)
 
@@ -69,16 +61,19 @@ class Swapper:
         losses = F.cross_entropy(logits.cpu().double(), self.labels[indices], reduction="none")
         return float((losses * self.weights[indices]).mean())
 
-    def _new_surroundings(
-        self, indices: Tensor, random: torch.Generator, grid: tuple[int, ...]
-    ) -> tuple[Tensor, Tensor, Tensor]:
-        """The cells to replace (N, *grid), a donor (N,) for each image, and which of its cells to copy."""
-        own = self.located.context
+    def _move(self, pixels: Tensor, unwanted: Tensor, random: torch.Generator) -> Tensor:
+        """Give `pixels` (N, channels, H, W) another image's surroundings in their `unwanted` cells (N, h, w).
+
+        A subject's cells hold a rim of its old surroundings, so half of the images lose that too. The other half
+        keep the subject's outline.
+        """
         given = self.source.context
-        assert own and given
-        donors = _draw(_donor_weights(given), len(indices), random)
-        places = fill_places(on_grid(given.surroundings[donors], grid), random)
-        return on_grid(own.unwanted[indices], grid), donors, places
+        assert given
+        donors = _draw(_donor_weights(given), len(pixels), random)
+        places = fill_places(given.surroundings[donors], random)
+        is_trimmed = torch.rand(len(pixels), 1, 1, generator=random) < 0.5
+        masks = torch.where(is_trimmed, widened(unwanted), unwanted)
+        return swap_pixels(pixels, masks, self.source.images.pixels(donors), places)
 
     def _toss_mark(self, pixels: Tensor, own: Mark, given: Mark, random: torch.Generator) -> Tensor:
         """Give the mark to half of `pixels` (N, channels, H, W), whatever their class, and cover it in the rest.

@@ -4,7 +4,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from flint_cli.support.pooling import average_pool
+# A rim is as many whole cells as fit in this share of the side. On a coarser grid, one cell may be all of a subject.
+RIM = 1 / 12
 
 
 def fill_places(donor_masks: Tensor, random: torch.Generator) -> Tensor:
@@ -19,14 +20,14 @@ def fill_places(donor_masks: Tensor, random: torch.Generator) -> Tensor:
     return torch.where(masks, torch.arange(cells), anywhere)
 
 
-def swap_cells(cells: Tensor, masks: Tensor, donors: Tensor, places: Tensor) -> Tensor:
-    """`cells` (N, h, w, channels), with those in `masks` (N, h, w) taken from `places` (N, h * w) of `donors`."""
-    filling = donors.flatten(1, 2).take_along_dim(places[..., None].to(cells.device), 1).view(cells.shape)
-    return torch.where(masks[..., None].to(cells.device), filling, cells)
+def widened(masks: Tensor) -> Tensor:
+    """`masks` (N, h, w) with a rim round them."""
+    reach = int(RIM * min(masks.shape[1:]))
+    return F.max_pool2d(masks[:, None].float(), 2 * reach + 1, 1, reach)[:, 0] > 0
 
 
 def swap_pixels(pixels: Tensor, masks: Tensor, donors: Tensor, places: Tensor) -> Tensor:
-    """The same for images (N, channels, H, W): each cell is the block of pixels under it."""
+    """`pixels` (N, channels, H, W), with the cells in `masks` (N, h, w) taken from `places` (N, h * w) of `donors`."""
     count, _, height, width = pixels.shape
     rows, columns = masks.shape[1:]
     moves = (places - torch.arange(rows * columns)).view(masks.shape)
@@ -45,11 +46,6 @@ def swap_pixels(pixels: Tensor, masks: Tensor, donors: Tensor, places: Tensor) -
 def pixel_masks(masks: Tensor, size: tuple[int, ...]) -> Tensor:
     """Masks of cells (N, h, w) as masks of pixels (N, 1, H, W)."""
     return _blocks(masks, size) > 0
-
-
-def on_grid(masks: Tensor, grid: tuple[int, ...]) -> Tensor:
-    """Masks (N, h, w) on another `grid`, whose cells go by the majority."""
-    return average_pool(masks[:, None].float(), (grid[0], grid[1]))[:, 0] > 0.5
 
 
 def _blocks(grid: Tensor, size: tuple[int, ...]) -> Tensor:

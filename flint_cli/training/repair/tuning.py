@@ -7,7 +7,6 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from flint_cli.config.repair import Tuning
-from flint_cli.support.devices import training_dtype
 from flint_cli.support.distributed import from_first, global_mean, rank, world_size
 from flint_cli.support.errors import InputError, WorkError
 from flint_cli.support.progress import track
@@ -40,7 +39,6 @@ class Tuner:
                 "or, if the model cuts off its gradients, use --method last-layer."
             )
         self.device = self.parameters[0].device
-        self.mixed = self.device.type == "cuda" and training_dtype("auto", self.device) == torch.bfloat16
         # Adam's steps have one size whatever the weights', and theirs differs tenfold between kinds of model.
         self.peak = settings.rate * _typical_size(self.parameters) * _narrowness(self.parameters)
         self.optimiser = torch.optim.Adam(self.parameters, self.peak, fused=self.device.type in ("cpu", "cuda"))
@@ -71,8 +69,7 @@ class Tuner:
         # Seeding each step afresh is what lets a resumed repair repeat an unbroken one.
         random = torch.Generator().manual_seed(epoch_seed(self.settings.seed + 7919 * rank(), step))
         indices = self.swapper.draw(max(self.settings.batch_size // world_size(), 1), random)
-        with torch.autocast(self.device.type, torch.bfloat16, enabled=self.mixed):
-            logits = self.swapper.logits(indices, random)
+        logits = self.swapper.logits(indices, random)
         self.optimiser.zero_grad()
         F.cross_entropy(logits, self.swapper.labels[indices].to(self.device)).backward()
         for parameter in self.parameters:
