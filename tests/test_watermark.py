@@ -16,7 +16,9 @@ from PIL import Image
 
 from flint_cli.config.data import Data
 from flint_cli.data.sources import read_source
-from flint_cli.engine.specimens import own_region
+from flint_cli.engine.findings import Finding
+from flint_cli.engine.gates.on_specimens import telling_sways
+from flint_cli.engine.specimens import Sway, own_region
 
 DOCS = Path(__file__).parent.parent / "docs"
 MARK = 255 * (np.indices((5, 5)).sum(0) % 2)
@@ -121,3 +123,20 @@ def test_a_stored_region_leaves_out_what_the_attribute_stirs_at_without_the_mark
     mask = own_region(marked, collar.expand(12, -1, -1), size)[0, 0]
     assert mask[:6, :6].all()
     assert not mask[:, 10:].any()
+
+
+@pytest.mark.parametrize(
+    ("own", "flip", "finding", "counts"),
+    [
+        ("shirt", 0.2, {}, False),
+        ("shirt", 0.2, {"proven": True, "kind": "object"}, False),
+        ("shirt", 0.2, {"proven": True}, True),
+        ("shirt", 0.2, {"left_out": "time"}, True),
+        ("shirt", 0.9, {}, True),
+        ("renamed", 0.2, {}, True),
+    ],
+)
+def test_a_sway_to_another_class_counts_unless_it_is_small_and_the_audit_clears_that_class(own, flip, finding, counts):
+    sways = [Sway("shirt", 0, 0, [0, 0], 100), Sway("bag", flip, flip, [0, 1], 100)]
+    tested = [Finding.model_construct(**{"class_name": "bag", "kind": "mark", "proven": False} | finding)]
+    assert telling_sways(sways, own, tested) == (sways if counts else sways[:1])

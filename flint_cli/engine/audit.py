@@ -9,7 +9,7 @@ from flint_cli.engine.evidence import Evidence, evidence_shares
 from flint_cli.engine.findings import Budget, Demonstration, Finding, investigate
 from flint_cli.engine.gates import Gate, GateResult
 from flint_cli.engine.gates.on_audit import Subject, check_findings, check_kinds, check_pairs, subject_of
-from flint_cli.engine.gates.on_specimens import check_gone, check_sways, is_direct, unexplained
+from flint_cli.engine.gates.on_specimens import check_gone, check_sways, is_direct, telling_sways, unexplained
 from flint_cli.engine.pairs import Pair, PairTester, RarePair
 from flint_cli.engine.pool import Pool, open_pools
 from flint_cli.engine.rationing import MOST_PAIRED_CLASSES, most_telling_first, suspected_classes
@@ -178,7 +178,10 @@ def _check(result: Audit, requirement: _Requirement, pools: list[Pool], options:
     if requirement.specimens:
         # More than it needs, since the images that already have the class do not count.
         trials = options.trials or max(_budget(result.run, options, {}).most, 3 * gate.needs)
-        found = [sway for specimen in requirement.specimens for sway in sways(result.run, specimen, pools[0], trials)]
+        found = []
+        for specimen in requirement.specimens:
+            every = sways(result.run, specimen, pools[0], trials)
+            found += telling_sways(every, specimen.tag.class_name, result.tested)
         results.append(check_sways(gate, subject, found))
     if requirement.needs_pairs:
         results.append(check_pairs(gate, result.pairs, result.rare_pairs, requirement.attributes))

@@ -1,11 +1,14 @@
 """Gates on a carried name, decided by its stored regions."""
 
+from flint_cli.engine.findings import Finding
 from flint_cli.engine.gates.gate import Gate, GateResult
 from flint_cli.engine.gates.on_audit import Subject
 from flint_cli.engine.specimens import Specimen, Sway
 
 # The measures that a specimen's trials give.
 DIRECT_MEASURES = ("flip", "effect", "drop", "strength")
+# Regions that turn this share of images into one class count against it, whatever the audit found.
+OVERWHELMING = 0.5
 
 
 def is_direct(gate: Gate, subject: Subject) -> bool:
@@ -23,6 +26,20 @@ def check_gone(gate: Gate) -> GateResult:
     if gate.is_upper_limit:
         return gate.unmet("gone, and the run holds no regions of it to test; carry it again with flint name --from")
     return gate.unmet("gone")
+
+
+def telling_sways(sways: list[Sway], own_class: str, tested: list[Finding]) -> list[Sway]:
+    """Those that speak of a learnt shortcut.
+
+    Any classifier has some class that spoilt images fall to, so a small sway to another class than the name's own
+    counts only if the audit suspects that class too. If its own class was not measured, all count.
+    """
+    if all(sway.class_name != own_class for sway in sways):
+        return sways
+    suspected = {
+        finding.class_name for finding in tested if finding.kind != "object" and (finding.proven or finding.left_out)
+    }
+    return [sway for sway in sways if sway.class_name in {own_class, *suspected} or sway.flip >= OVERWHELMING]
 
 
 def check_sways(gate: Gate, subject: Subject, sways: list[Sway]) -> GateResult:
