@@ -190,7 +190,7 @@ def class_activation(name, layers):
 
         cam = getattr(pytorch_grad_cam, name)(job.net, [job.net.get_submodule(layer) for layer in layers])
         job.fitted()
-        return job.saliency(lambda pixels: torch.from_numpy(cam(pixels)))
+        return job.saliency(lambda pixels: torch.from_numpy(cam(pixels, targets=None)))
 
     return method
 
