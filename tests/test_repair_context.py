@@ -14,6 +14,7 @@ from flint_cli.run.images import DataChoice, open_images
 from flint_cli.training.repair.located import Context, Located
 from flint_cli.training.repair.offsets import centre_classes
 from flint_cli.training.repair.swaps import fill_places, swap_pixels, widened
+from flint_cli.training.repair.tuning import Tuner
 
 
 def scene(subject, ground, random):
@@ -60,6 +61,15 @@ def test_only_a_swap_frees_the_classifier_of_a_ground_that_every_image_has(run, 
     swapper, held_out, settings = prepared(run, swapped)
     mend(swapper, held_out, settings)
     assert (accuracy(run, swapper.cut.predictor, "test") > 0.5) == swapped
+
+
+def test_large_norm_gains_do_not_raise_the_rate(run):
+    swapper, held_out, settings = prepared(run, True)
+    before = Tuner(swapper, held_out, settings).peak
+    for parameter in swapper.cut.predictor.parameters():
+        if parameter.ndim == 1:
+            parameter.mul_(50)
+    assert Tuner(swapper, held_out, settings).peak == before
 
 
 def test_a_favoured_class_is_centred_again(run):

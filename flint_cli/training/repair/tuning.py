@@ -113,9 +113,10 @@ class Tuner:
 
 
 def _typical_size(parameters: list[nn.Parameter]) -> float:
-    """The root mean square of all the weights."""
-    total = sum(float(parameter.detach().square().sum()) for parameter in parameters)
-    return (total / sum(parameter.numel() for parameter in parameters)) ** 0.5
+    """The root mean square of the matrices' weights. A transformer's few norm gains would outweigh them all."""
+    matrices = [parameter for parameter in parameters if parameter.ndim > 1] or parameters
+    total = sum(float(matrix.detach().square().sum()) for matrix in matrices)
+    return (total / sum(matrix.numel() for matrix in matrices)) ** 0.5
 
 
 def _narrowness(parameters: list[nn.Parameter]) -> float:
