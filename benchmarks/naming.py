@@ -83,7 +83,9 @@ def as_pixels(images, side):
 
 def embed_whole(namer, pixels):
     """SigLIP's own vector (N, D) for each image."""
-    return F.normalize(torch.cat([namer.model.vision_model.head(namer.read_patches(part)) for part in pixels.split(8)]))
+    return F.normalize(
+        torch.cat([namer.model.vision_model.head(namer.read_patches(part)) for part in pixels.split(8)]).float()
+    )
 
 
 def phrases_under(headings):

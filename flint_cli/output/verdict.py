@@ -99,7 +99,7 @@ def _shortcut(report: Report, shortcuts: list[Finding]) -> Outcome:
         return Outcome("shortcut", tone, label, headline, advice, command)
     headline = f"The classifier relies on {cue} to answer {quoted(first.class_name)}"
     advice = (
-        "That is a shortcut: it works on these images, and fails where the cue is missing or misplaced. "
+        "A shortcut like this works on these images, and fails where the cue is missing or misplaced. "
         "Repair it with the command below."
     )
     return Outcome("shortcut", "bad", label, headline, advice, command)
