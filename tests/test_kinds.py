@@ -1,6 +1,7 @@
 """The tests that tell marks, surroundings and subjects apart, each beside a case that must not pass it."""
 
 from types import SimpleNamespace
+from unittest.mock import MagicMock
 
 import pytest
 import torch
@@ -10,7 +11,7 @@ from flint_cli.data.ground import is_plain, one_ground
 from flint_cli.engine.kinds.frames import frame_masks, has_frame
 from flint_cli.engine.kinds.look_search import find_looks
 from flint_cli.engine.kinds.looks import blurred
-from flint_cli.engine.kinds.sorting import LEAST_REPETITION, LEAST_REPETITION_IN_PLACE
+from flint_cli.engine.kinds.sorting import LEAST_REPETITION, LEAST_REPETITION_IN_PLACE, Sorter
 from flint_cli.engine.kinds.surroundings import is_surroundings
 from flint_cli.engine.kinds.templates import originals, repetition, repetition_in_place
 
@@ -41,6 +42,22 @@ def test_a_mark_in_one_place_repeats_in_place():
     places = torch.tensor([[50, 40]]).expand(16, 2)
     found = [repetition_in_place(*stamped(scenes(16), places, opacity)) for opacity in (0.4, 0)]
     assert found[0] > LEAST_REPETITION_IN_PLACE > found[1]
+
+
+@pytest.mark.parametrize(("opacity", "expected"), [(0, [0]), (1, [1, 0])])
+def test_a_mark_is_tried_only_for_classes_that_bear_it(opacity, expected):
+    """One attribute fires most in class 0, at a mark, and also in class 1, which has a mark only if it is opaque."""
+    places = torch.tensor([[50, 40]]).expand(16, 2)
+    parts = [stamped(scenes(16), places, one) for one in (1, opacity, 0, 0, 0, 0)]
+    pixels, cells = (torch.cat(column) for column in zip(*parts, strict=True))
+    levels = torch.tensor([1.0, 0.9, 0, 0, 0, 0]).repeat_interleave(16)
+    readout = SimpleNamespace(
+        activations=levels[:, None], predicted=torch.arange(6).repeat_interleave(16), cells=lambda _, rows: cells[rows]
+    )
+    pool = MagicMock(readout=readout, pixels=lambda rows: pixels[rows], __len__=lambda _: len(pixels))
+    sorter = Sorter(SimpleNamespace(scan=SimpleNamespace(dead=[False])), pool)
+    assert sorter.bearers(0, [1, 0]) == expected
+    assert sorter.bearers(0, [2]) == [0]
 
 
 def test_a_horizon_is_no_mark_and_copies_of_an_image_count_once():

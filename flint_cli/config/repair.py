@@ -32,4 +32,4 @@ def tuning_from(**flags: object) -> Tuning:
 
 
 def default_steps(classes: int, small_images: bool) -> int:
-    return max(200 if small_images else 100, 4 * classes)
+    return max(400 if small_images else 100, 4 * classes)

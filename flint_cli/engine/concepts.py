@@ -85,14 +85,14 @@ class _Means:
 
 def find_concepts(run: Run, pool: Pool) -> Concepts:
     """From the training images where possible: that is where an attribute and a class came to go together."""
-    kinds, frames = Sorter(run, pool).kinds()
+    sorter = Sorter(run, pool)
+    kinds, frames = sorter.kinds()
     means = _means(pool.readout, len(run.classes))
     concepts = []
     for attributes in _marks(pool.readout, kinds, frames):
         frame = any(attribute in frames for attribute in attributes)
-        concepts += [
-            Concept(class_index=c, attributes=attributes, kind="mark", frame=frame) for c in _homes(means, attributes)
-        ]
+        homes = sorter.bearers(attributes[0], _homes(means, attributes))
+        concepts += [Concept(class_index=c, attributes=attributes, kind="mark", frame=frame) for c in homes]
         for attribute in attributes:
             kinds[attribute] = "mark"
     for sighting in find_looks(pool):

@@ -40,12 +40,24 @@ class Sorter:
 
     def kinds(self) -> tuple[list[Kind], list[int]]:
         """Each attribute's, and the marks that are part of a frame."""
-        found = list(shared(self._judge, range(self.run.attribute_count), "Sorting attributes"))
+        attributes = range(self.run.attribute_count)
+        found = list(shared(lambda j: self._judge(j, self._having(j)), attributes, "Sorting attributes"))
         frames = [j for j, kind in enumerate(found) if kind == "frame"]
         return ["mark" if kind == "frame" else kind for kind in found], frames
 
-    def _judge(self, attribute: int) -> Kind | Literal["frame"]:
+    def bearers(self, attribute: int, classes: list[int]) -> list[int]:
+        """Those of `classes` in which a mark's attribute fires at the mark, or else the class that it was seen in.
+
+        An attribute may fire at a watermark in one class, and at a hem in another.
+        """
         having = self._having(attribute)
+        homes = self.readout.predicted[having]
+        seen = int(homes[: templates.IMAGES].mode().values)
+        bearing = [c for c in classes if c == seen or self._judge(attribute, having[homes == c]) in ("mark", "frame")]
+        return bearing or [seen]
+
+    def _judge(self, attribute: int, having: Tensor) -> Kind | Literal["frame"]:
+        """By the rows `having` (n,), strongest first."""
         if self.run.scan.dead[attribute] or len(having) < FEWEST_IMAGES:
             return "object"
         strongest = having[: templates.IMAGES]
