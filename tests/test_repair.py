@@ -133,7 +133,7 @@ def test_a_resumed_repair_gives_the_same_weights(tainted, repaired, monkeypatch)
     step = Tuner._step
 
     def interrupted(self, number):
-        if number == 110:
+        if number == 210:
             raise KeyboardInterrupt
         step(self, number)
 
