@@ -29,8 +29,12 @@ with torch.no_grad():
 """
 
 
+def timed(seconds):
+    return f"{seconds:.1f} s" if seconds < 100 else f"{seconds:,.0f} s"
+
+
 def report(work, ours, beside, theirs):
-    cells = (f"{ours['seconds']:.3g} s", f"{ours['megabytes']:,.0f} MB", beside, f"{theirs:.3g} s")
+    cells = (timed(ours["seconds"]), f"{ours['megabytes']:,.0f} MB", beside, timed(theirs))
     print_row(work, *cells, f"{ours['seconds'] / theirs:.2f}")
 
 
@@ -89,7 +93,7 @@ def explain(classifier):
 def mas(classifier):
     checked(classifier, "one")
     ours = kept(FOLDER / "mas.json", lambda: measured("mas", "--top", 100, "--run", FOLDER / "one", "--split", "test"))
-    print_row("`mas --top 100`", f"{ours['seconds']:.3g} s", f"{ours['megabytes']:,.0f} MB", "", "", "")
+    print_row("`mas --top 100`", timed(ours["seconds"]), f"{ours['megabytes']:,.0f} MB", "", "", "")
 
 
 if __name__ == "__main__":
