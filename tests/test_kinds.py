@@ -78,6 +78,40 @@ def test_a_subject_is_compact_wherever_it_stands(corner):
     assert is_surroundings(1 - subject)
 
 
+def garments(count):
+    """Unlike in brightness and shape, but all with one square shoulder, and the cells that fire at it."""
+    pixels = torch.zeros(count, 1, 32, 32)
+    for image in pixels:
+        top, left = torch.randint(8, 12, (2,))
+        bottom, right = torch.randint(20, 31, (2,))
+        brightness = 0.15 + 0.75 * torch.rand(1)
+        image[0, top:bottom, left:right] = brightness
+        image[0, 6:13, 6:13] = brightness
+    cells = torch.zeros(count, 8, 8)
+    cells[:, 1:3, 1:3] = 1
+    return pixels, cells
+
+
+@pytest.mark.parametrize("measure", [repetition, repetition_in_place])
+def test_a_shoulder_is_no_mark_but_a_square_that_touches_it_is(measure):
+    pixels, cells = garments(16)
+    assert measure(pixels, cells) > LEAST_REPETITION
+    assert measure(pixels, cells, [0]) < LEAST_REPETITION_IN_PLACE
+    pixels[:, :, 5:10, 5:10] = 1
+    assert measure(pixels, cells, [0]) > LEAST_REPETITION
+
+
+def test_the_ground_beside_a_straight_subject_is_no_frame():
+    trousers = F.pad(0.5 + 0.5 * torch.rand(1, 1, 32, 20), [6, 6])
+    framed = F.pad(trousers[:, :, 2:-2, 2:-2], [2] * 4, value=0.6)
+    assert has_frame(torch.cat([trousers, framed])).tolist() == [True, True]
+    assert has_frame(torch.cat([trousers, framed]), [0]).tolist() == [False, True]
+
+
+def test_large_subjects_leave_enough_of_the_ground_to_tell():
+    assert one_ground(F.pad(torch.rand(8, 1, 54, 54), [5] * 4)) == [0]
+
+
 def test_a_strip_of_sky_is_surroundings():
     sky = torch.zeros(5, 14, 14)
     sky[:, :3] = 1

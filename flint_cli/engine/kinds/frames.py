@@ -3,6 +3,8 @@
 import torch
 from torch import Tensor
 
+from flint_cli.data.ground import is_ground
+
 DEEPEST = 0.25
 EVEN_WITHIN = 0.03
 # The line is a step of at least this much, along this share of the side.
@@ -10,10 +12,14 @@ STEP = 0.06
 LINE_SHARE = 0.6
 
 
-def has_frame(pixels: Tensor) -> Tensor:
-    """Which images (N, C, H, W) have such a strip on two opposite sides, as (N,)."""
+def has_frame(pixels: Tensor, ground: list[float] | None = None) -> Tensor:
+    """Which images (N, C, H, W) have such a strip on two opposite sides, as (N,).
+
+    The set's own `ground` beside a straight subject, such as a trouser leg, is none.
+    """
     top, bottom, left, right = (depth > 0 for depth in _depths(pixels))
-    return (top & bottom) | (left & right)
+    framed = (top & bottom) | (left & right)
+    return framed & ~is_ground(pixels.cpu(), ground)[:, 0, 0] if ground else framed
 
 
 def frame_masks(pixels: Tensor) -> Tensor:

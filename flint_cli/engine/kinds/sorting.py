@@ -25,6 +25,8 @@ LEAST_REPETITION = 0.55
 LEAST_REPETITION_IN_PLACE = 0.28
 # Outlines against a plain ground agree far more, and so does a mark there.
 PLAIN_GROUND_ADDS = 0.22
+# Where all images share the ground, the subject's outline is left out, and less is needed.
+ONE_GROUND_ADDS = 0.18
 
 
 class Sorter:
@@ -34,9 +36,11 @@ class Sorter:
         self.readout = pool.readout
         self.present = pool.readout.activations > presence_levels(pool.readout.activations)
         pixels = pool.pixels(torch.from_numpy(sample_indices(len(pool), ORDINARY_IMAGES, 0)))
-        self.frames_are_usual = bool(has_frame(pixels).float().mean() > 0.6)
+        self.ground = one_ground(pixels)
+        self.frames_are_usual = self._framed_share(pixels) > 0.6
         self.margin = PLAIN_GROUND_ADDS if is_plain(pixels) else 0
-        self.has_one_ground = one_ground(pixels) is not None
+        if self.ground:
+            self.margin = ONE_GROUND_ADDS
 
     def kinds(self) -> tuple[list[Kind], list[int]]:
         """Each attribute's, and the marks that are part of a frame."""
@@ -67,7 +71,7 @@ class Sorter:
             return "frame"
         if self._repeats(pixels, cells):
             return "mark"
-        if self.has_one_ground:
+        if self.ground:
             return "object"
         return "context" if is_surroundings(self.readout.cells([attribute], having[:SHAPE_IMAGES])) else "object"
 
@@ -77,7 +81,10 @@ class Sorter:
         return order[: int(self.present[:, attribute].sum())]
 
     def _is_frame(self, pixels: Tensor, cells: Tensor) -> bool:
-        return not self.frames_are_usual and edge_density(cells) > 1 and bool(has_frame(pixels).float().mean() >= 0.75)
+        return not self.frames_are_usual and edge_density(cells) > 1 and self._framed_share(pixels) >= 0.75
+
+    def _framed_share(self, pixels: Tensor) -> float:
+        return float(has_frame(pixels, self.ground).float().mean())
 
     def _repeats(self, pixels: Tensor, cells: Tensor) -> bool:
         kept = templates.originals(pixels)
@@ -85,6 +92,6 @@ class Sorter:
             return False
         pixels = pixels[kept]
         cells = cells[kept]
-        if templates.repetition_in_place(pixels, cells) >= LEAST_REPETITION_IN_PLACE + self.margin:
+        if templates.repetition_in_place(pixels, cells, self.ground) >= LEAST_REPETITION_IN_PLACE + self.margin:
             return True
-        return templates.repetition(pixels, cells) >= LEAST_REPETITION + self.margin
+        return templates.repetition(pixels, cells, self.ground) >= LEAST_REPETITION + self.margin

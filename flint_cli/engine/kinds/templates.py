@@ -4,10 +4,13 @@ Edges are compared by direction alone, so that a half-transparent logo is the sa
 (after Dekel et al. 2017, on visible watermarks).
 """
 
+from dataclasses import dataclass
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from flint_cli.data.ground import outlines
 from flint_cli.interpreter.regions import enlarge
 
 IMAGES = 16
@@ -19,6 +22,20 @@ SLIDE = 0.125
 FAINT_EDGE = 0.03
 # Images whose pixels differ by less on average are copies, such as a video's frames.
 COPY_WITHIN = 0.03
+# Steps between pixels that differ by less are the same step.
+SAME_STEP = 0.05
+
+
+@dataclass(frozen=True)
+class _Edges:
+    """Each (N, 2C, H, W), across and then down: the `steps` between pixels, and their `directions`, at most 1 long.
+
+    `on_outline` says which steps are of a subject's outline against the set's one ground, if it has one.
+    """
+
+    steps: Tensor
+    directions: Tensor
+    on_outline: Tensor | None
 
 
 def originals(pixels: Tensor) -> Tensor:
@@ -27,42 +44,56 @@ def originals(pixels: Tensor) -> Tensor:
     return ~(torch.cdist(flat, flat, p=1) < COPY_WITHIN * flat.shape[1]).tril(-1).any(1)
 
 
-def repetition(pixels: Tensor, cells: Tensor) -> float:
+def repetition(pixels: Tensor, cells: Tensor, ground: list[float] | None = None) -> float:
     """How exactly images (N, C, H, W) repeat each other where `cells` (N, h, w) are strong, from 0 to 1.
 
     It is the agreement of edges there, beyond their agreement in the rest of the image: shoes photographed side-on
     all look alike, and no part of them is a mark.
     """
-    edges = _edges(_shrunk(pixels.cpu()))
-    size = edges.shape[2:]
+    edges = _edges(_shrunk(pixels.cpu()), ground)
+    size = edges.steps.shape[2:]
     heat = enlarge(cells, size)
     half = max(round(WINDOW * max(size)), 3)
     slide = max(round(SLIDE * max(size)), 2)
     peaks = _peaks(heat, half)
-    areas = _crops(edges, peaks, half + slide)
+    areas = _crops(edges.directions, peaks, half + slide)
     best = 0.0
     # The first image may be an odd one, so several take turns as the pattern.
-    for pattern in _crops(edges, peaks, half)[:3]:
+    for pattern in _crops(edges.directions, peaks, half)[:3]:
         places = peaks + _align(areas, pattern, half) - slide
         best = max(best, _beyond_the_rest(edges, heat, places, half, slide))
     return best
 
 
-def repetition_in_place(pixels: Tensor, cells: Tensor) -> float:
+def repetition_in_place(pixels: Tensor, cells: Tensor, ground: list[float] | None = None) -> float:
     """The same with nothing slid to fit. Chance does far less here, so it finds a timestamp, whose digits differ."""
-    edges = _edges(_shrunk(pixels.cpu()))
-    heat = enlarge(cells, edges.shape[2:])
-    half = max(round(WINDOW * max(edges.shape[2:])), 3)
-    places = _peaks(heat.mean(0, keepdim=True), half).expand(len(edges), 2)
+    edges = _edges(_shrunk(pixels.cpu()), ground)
+    size = edges.steps.shape[2:]
+    heat = enlarge(cells, size)
+    half = max(round(WINDOW * max(size)), 3)
+    places = _peaks(heat.mean(0, keepdim=True), half).expand(len(pixels), 2)
     return _beyond_the_rest(edges, heat, places, half, half)
 
 
-def _beyond_the_rest(edges: Tensor, heat: Tensor, places: Tensor, half: int, margin: int) -> float:
-    """The agreement of `edges` (N, 2C, H, W) around `places` (N, 2), where there is `heat` (N, 1, H, W)."""
+def _beyond_the_rest(edges: _Edges, heat: Tensor, places: Tensor, half: int, margin: int) -> float:
+    """The agreement of `edges` around `places` (N, 2), where there is `heat` (N, 1, H, W)."""
     firing = _crops((heat > 0).float(), places, half).mean(0)[0]
-    inside = _strongest(_agreement(_crops(edges, places, half)) * (2 * firing).clamp_max(1))
-    around = _elsewhere(_crops(edges, places, max(edges.shape[2:]) // 2 + half), half + margin)
+    inside = _strongest(_agreement(_telling(edges, places, half)) * (2 * firing).clamp_max(1))
+    around = _elsewhere(_crops(edges.directions, places, max(heat.shape[2:]) // 2 + half), half + margin)
     return (inside - around) / max(1 - around, 0.15)
+
+
+def _telling(edges: _Edges, places: Tensor, half: int) -> Tensor:
+    """The directions (N, 2C, S, S) around `places` (N, 2), less those that may only be the subject's shape.
+
+    All shoulders slope one way. A mark that touches the subject is in its outline too, but repeats in value as well.
+    """
+    directions = _crops(edges.directions, places, half)
+    if edges.on_outline is None:
+        return directions
+    steps = _crops(edges.steps, places, half)
+    differs = (steps - steps.median(0).values).abs() > SAME_STEP
+    return directions.masked_fill(_crops(edges.on_outline, places, half) & differs, 0)
 
 
 def _shrunk(pixels: Tensor) -> Tensor:
@@ -70,12 +101,15 @@ def _shrunk(pixels: Tensor) -> Tensor:
     return F.interpolate(pixels, scale_factor=scale, mode="bilinear", antialias=True) if scale < 1 else pixels
 
 
-def _edges(pixels: Tensor) -> Tensor:
-    """The direction (N, 2C, H, W) in which colour changes at each pixel: across, then down. Its length is at most 1."""
+def _edges(pixels: Tensor, ground: list[float] | None) -> _Edges:
     across = F.pad(pixels.diff(dim=3), (0, 1))
     down = F.pad(pixels.diff(dim=2), (0, 0, 0, 1))
-    change = torch.cat([across, down], 1)
-    return change / (change.square().sum(1, keepdim=True) + FAINT_EDGE**2 * pixels.shape[1]).sqrt()
+    steps = torch.cat([across, down], 1)
+    directions = steps / (steps.square().sum(1, keepdim=True) + FAINT_EDGE**2 * pixels.shape[1]).sqrt()
+    if ground is None:
+        return _Edges(steps, directions, None)
+    rims = outlines(pixels, ground).expand_as(pixels)
+    return _Edges(steps, directions, torch.cat([rims | rims.roll(-1, 3), rims | rims.roll(-1, 2)], 1))
 
 
 def _peaks(heat: Tensor, half: int) -> Tensor:
