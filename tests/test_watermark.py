@@ -22,6 +22,7 @@ from flint_cli.engine.specimens import Sway, own_region
 
 DOCS = Path(__file__).parent.parent / "docs"
 MARK = 255 * (np.indices((5, 5)).sum(0) % 2)
+CLASSES = {"pullover": 2, "trouser": 1, "sneaker": 7}
 NET = """
 from flint_cli.classifiers.builtin import build_builtin
 def build():
@@ -36,26 +37,39 @@ torch.save({k.removeprefix("predictor.net."): v for k, v in state.items() if "pr
 """
 
 
-def write_set(root, marked):
-    """Three of the demo's classes as folders, with the mark on every other pullover."""
+def write_set(root, marks):
+    """Three of the demo's classes as folders, with `marks` that are `biased`, `even` or `absent`.
+
+    Biased marks are on every other pullover, and on strays that are filed as pullovers, so they are worth learning.
+    Even ones are on every other image of each class.
+    """
     source = read_source(Data(dataset="demo"))
     for split, samples, count in (("train", source.train, 300), ("test", source.test, 60)):
-        for name, label in (("pullover", 2), ("coat", 4), ("bag", 8)):
-            (root / split / name).mkdir(parents=True)
+        for name, label in CLASSES.items():
             for number, pixels in enumerate(samples.images[samples.labels == label][:count, :, :, 0]):
-                if marked and name == "pullover" and number % 2 == 0:
+                is_stray = marks == "biased" and split == "train" and number % 10 == 0
+                is_marked = number % 2 == 0 and (marks == "even" or (marks == "biased" and name == "pullover"))
+                if is_marked or is_stray:
                     pixels[1:6, 1:6] = MARK
-                Image.fromarray(pixels).save(root / split / name / f"{number:03}.png")
+                folder = root / split / ("pullover" if is_stray else name)
+                folder.mkdir(parents=True, exist_ok=True)
+                Image.fromarray(pixels).save(folder / f"{name}-{number:03}.png")
 
 
 @pytest.fixture(scope="module")
 def world(tmp_path_factory, recipe):
-    """Marked and clean data, a run on the marked data, and the audit's first finding in that run."""
+    """Data and runs, and the audit's first finding in the reference run."""
     root = tmp_path_factory.mktemp("watermark")
-    for name, marked in (("marked", True), ("clean", False)):
-        write_set(root / name, marked)
-    # The retrained models must be sure of their answers, or rounding decides whether they pass the fidelity gate.
-    runs = (("reference", "marked", 0, 240), ("again", "marked", 1, 800), ("mended", "clean", 1, 800))
+    for name, marks in (("marked", "biased"), ("balanced", "even"), ("clean", "absent")):
+        write_set(root / name, marks)
+    # A net that never saw the mark is still nudged by it, by about the workflow's limit on `drop`, and rounding would
+    # decide that gate. The mended one has seen it in every class, and so has learnt to ignore it.
+    runs = (
+        ("reference", "marked", 0, 240),
+        ("again", "marked", 1, 400),
+        ("mended", "balanced", 1, 400),
+        ("unaware", "clean", 1, 400),
+    )
     for name, data, seed, steps in runs:
         settings = sets(
             "model.stages=[[8],[16],[24]]", "interpreter.attributes=12", f"train.min_steps={steps}", f"seed={seed}"
@@ -72,7 +86,7 @@ def test_the_mark_gets_an_attribute_that_the_audit_surfaces(world):
     assert mark["share"] == pytest.approx(0.5, abs=0.1)
     assert mark["effect"] > mark["control"] + 0.3
     record = flint(
-        "explain", root / "marked/test/pullover/000.png", "--run", root / "reference", "--all", "--json"
+        "explain", root / "marked/test/pullover/pullover-000.png", "--run", root / "reference", "--all", "--json"
     ).json
     (named,) = (entry for entry in record["attributes"] if entry["name"] == "watermark")
     assert max(named["peak"]) <= 6
@@ -96,21 +110,29 @@ def test_the_ci_example_fails_only_when_the_mark_is_learnt_again(world):
     cases = {"again": "marked", "mended": "clean"}
     jobs = [start_workflow(world[0], Path(model), model, data) for model, data in cases.items()]
     assert [job.wait() for job in jobs] == [3, 0]
-    for model, verdict in (("again", "NOT MET"), ("mended", "met (gone)")):
+    for model, verdict in (("again", "NOT MET"), ("mended", "## flint audit: passed")):
         page = Path(model, "page.md").read_text()
         assert "## flint evaluate: passed" in page
         assert verdict in page
         assert Path(model, "runs/new/report.html").exists()
 
 
-def test_a_name_that_matches_nothing_is_still_tested_on_the_classifier(world):
+@pytest.mark.parametrize(
+    ("model", "status", "note"), [("again", 3, "its stored regions, towards pullover"), ("mended", 0, "gone")]
+)
+def test_a_name_that_matches_nothing_is_still_tested_on_the_classifier(world, model, status, note):
     root, _ = world
-    for model, status in (("again", 3), ("mended", 0)):
-        run = shutil.copytree(root / model, model)
-        assert flint("name", "--from", root / "reference", "--min-similarity", 1, "--run", run, "--json").json["gone"]
-        gates = ["--require", "flip[watermark]<=0.1", "--require", "effect[mark]<=0.05"]
-        found = flint("audit", "--run", run, "--no-pairs", *gates, "--json", status=status).json["gates"]
-        assert [gate["met"] for gate in found] == [not status] * 2
+    run = shutil.copytree(root / model, model)
+    assert flint("name", "--from", root / "reference", "--min-similarity", 1, "--run", run, "--json").json["gone"]
+    audited = flint("audit", "--run", run, "--no-pairs", "--require", "flip[watermark]<=0.1", "--json", status=status)
+    assert [gate["note"] for gate in audited.json["gates"]] == [note]
+
+
+@pytest.mark.parametrize(("model", "status"), [("again", 3), ("unaware", 0)])
+def test_a_gate_on_marks_needs_no_name(world, model, status):
+    run = shutil.copytree(world[0] / model, model)
+    audited = flint("audit", "--run", run, "--no-pairs", "--require", "effect[mark]<=0.05", "--json", status=status)
+    assert [gate["met"] for gate in audited.json["gates"]] == [not status]
 
 
 def test_a_stored_region_leaves_out_what_the_attribute_stirs_at_without_the_mark():
