@@ -8,6 +8,7 @@ import torch
 import torch.nn.functional as F
 
 from flint_cli.data.ground import is_plain, one_ground
+from flint_cli.engine.concepts import Concept
 from flint_cli.engine.kinds.frames import frame_masks, has_frame
 from flint_cli.engine.kinds.look_search import find_looks
 from flint_cli.engine.kinds.looks import blurred
@@ -99,6 +100,24 @@ def test_a_shoulder_is_no_mark_but_a_square_that_touches_it_is(measure):
     assert measure(pixels, cells, [0]) < LEAST_REPETITION_IN_PLACE
     pixels[:, :, 5:10, 5:10] = 1
     assert measure(pixels, cells, [0]) > LEAST_REPETITION
+
+
+def test_a_mark_is_carried_without_the_hem_that_its_attribute_also_fires_at():
+    """It fires at a mark in 16 images, and at a hem in those and in 16 more."""
+    pixels = torch.stack([image.roll(torch.randint(-4, 2, (2,)).tolist(), (1, 2)) for image in garments(96)[0]])
+    pixels[:16, :, 1:3, 25:28] = 1
+    cells = torch.zeros(96, 8, 8)
+    cells[:16, 0, 6] = 1
+    cells[:32, 6, 2:6] = 0.1
+    levels = torch.tensor([1.0, 0.9, 0, 0, 0, 0]).repeat_interleave(16)
+    readout = MagicMock(activations=levels[:, None], cells=lambda _, rows: cells[rows], __len__=lambda _: 96)
+    readout.level.return_value = levels
+    pool = MagicMock(readout=readout, pixels=lambda rows: pixels[rows], __len__=lambda _: 96)
+    place = Sorter(SimpleNamespace(), pool).place(0)
+    assert place == [0, 5, 2, 8]
+    concept = Concept(class_index=0, attributes=[0], kind="mark", place=place)
+    assert concept.having(readout).nonzero()[:, 0].tolist() == list(range(16))
+    assert concept.cells(readout, torch.tensor([0]))[0].nonzero().tolist() == [[0, 6]]
 
 
 def test_the_ground_beside_a_straight_subject_is_no_frame():

@@ -30,12 +30,15 @@ class Concept(Record):
 
     One with a `look` lies on the whole image. It was `seen` on these rows of the pool that it was found in, which are
     a `share` of the class, and its attributes are those that respond to it most.
+
+    A mark with a `place` (top, left, bottom and right, in cells) lies there alone, wherever else its attributes fire.
     """
 
     class_index: int
     attributes: list[int]
     kind: Kind
     frame: bool = False
+    place: list[int] | None = None
     look: Look | None = None
     seen: list[int] = []
     share: float | None = None
@@ -43,7 +46,20 @@ class Concept(Record):
     def having(self, readout: Readout) -> Tensor:
         """Which images (N,) have it."""
         level = readout.level(self.attributes)
-        return level > presence_levels(level[:, None])
+        having = level > presence_levels(level[:, None])
+        if self.place:
+            having &= self.cells(readout, torch.arange(len(readout))).flatten(1).amax(1) > 0
+        return having
+
+    def cells(self, readout: Readout, rows: Tensor) -> Tensor:
+        """Its maps (n, h, w) in the images at `rows` (n,)."""
+        cells = readout.cells(self.attributes, rows)
+        if not self.place:
+            return cells
+        top, left, bottom, right = self.place
+        inside = torch.zeros(cells.shape[1:], dtype=torch.bool)
+        inside[top:bottom, left:right] = True
+        return cells * inside
 
 
 class Concepts(Record):
@@ -92,7 +108,10 @@ def find_concepts(run: Run, pool: Pool) -> Concepts:
     for attributes in _marks(pool.readout, kinds, frames):
         frame = any(attribute in frames for attribute in attributes)
         homes = sorter.bearers(attributes[0], _homes(means, attributes))
-        concepts += [Concept(class_index=c, attributes=attributes, kind="mark", frame=frame) for c in homes]
+        place = None if frame else sorter.place(attributes[0])
+        concepts += [
+            Concept(class_index=c, attributes=attributes, kind="mark", frame=frame, place=place) for c in homes
+        ]
         for attribute in attributes:
             kinds[attribute] = "mark"
     for sighting in find_looks(pool):

@@ -110,7 +110,7 @@ class Experiment:
         return rows[torch.randperm(len(rows), generator=self.random)]
 
     def _masks(self, donors: Tensor, hosts: Tensor, size: torch.Size) -> Tensor:
-        cells = self.source.readout.cells(self.concept.attributes, donors)
+        cells = self.concept.cells(self.source.readout, donors)
         if self.concept.kind == "mark":
             return region(cells, size)
         carried = cells > 0

@@ -3,6 +3,7 @@
 from typing import Literal
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from flint_cli.data.ground import is_plain, one_ground
@@ -60,6 +61,24 @@ class Sorter:
         bearing = [c for c in classes if c == seen or self._judge(attribute, having[homes == c]) in ("mark", "frame")]
         return bearing or [seen]
 
+    def place(self, attribute: int) -> list[int] | None:
+        """The top, left, bottom and right, in cells, of a mark that always lies in one place on the set's ground."""
+        strongest = self._having(attribute)[: templates.IMAGES]
+        if not self.ground or len(strongest) < FEWEST_IMAGES:
+            return None
+        pixels = self.pool.pixels(strongest)
+        cells = self.readout.cells([attribute], strongest)
+        if not self._repeats_in_place(pixels, cells):
+            return None
+        footprint = templates.footprint(pixels, self.ground)
+        covered = F.adaptive_max_pool2d(footprint[None].float(), (cells.shape[1], cells.shape[2]))
+        # A cell responds to more than its own pixels.
+        near = F.max_pool2d(covered, 3, 1, 1)[0] > 0
+        if not cells[:, near].any():
+            return None
+        corners = near.nonzero()
+        return corners.amin(0).tolist() + (corners.amax(0) + 1).tolist()
+
     def _judge(self, attribute: int, having: Tensor) -> Kind | Literal["frame"]:
         """By the rows `having` (n,), strongest first."""
         if self.run.scan.dead[attribute] or len(having) < FEWEST_IMAGES:
@@ -92,6 +111,9 @@ class Sorter:
             return False
         pixels = pixels[kept]
         cells = cells[kept]
-        if templates.repetition_in_place(pixels, cells, self.ground) >= LEAST_REPETITION_IN_PLACE + self.margin:
+        if self._repeats_in_place(pixels, cells):
             return True
         return templates.repetition(pixels, cells, self.ground) >= LEAST_REPETITION + self.margin
+
+    def _repeats_in_place(self, pixels: Tensor, cells: Tensor) -> bool:
+        return templates.repetition_in_place(pixels, cells, self.ground) >= LEAST_REPETITION_IN_PLACE + self.margin

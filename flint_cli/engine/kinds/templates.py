@@ -24,6 +24,8 @@ FAINT_EDGE = 0.03
 COPY_WITHIN = 0.03
 # Steps between pixels that differ by less are the same step.
 SAME_STEP = 0.05
+# A pixel belongs to a mark if its edges agree by this much.
+PART_OF_MARK = 0.4
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,21 @@ class _Edges:
     steps: Tensor
     directions: Tensor
     on_outline: Tensor | None
+
+    def around(self, places: Tensor, half: int) -> "_Edges":
+        """The squares that reach `half` from `places` (N, 2)."""
+        on_outline = None if self.on_outline is None else _crops(self.on_outline, places, half)
+        return _Edges(_crops(self.steps, places, half), _crops(self.directions, places, half), on_outline)
+
+    def telling(self) -> Tensor:
+        """The directions (N, 2C, H, W), less those that may only be the subject's shape.
+
+        All shoulders slope one way. A mark that touches the subject is in its outline too, but also repeats in value.
+        """
+        if self.on_outline is None:
+            return self.directions
+        differs = (self.steps - self.steps.median(0).values).abs() > SAME_STEP
+        return self.directions.masked_fill(self.on_outline & differs, 0)
 
 
 def originals(pixels: Tensor) -> Tensor:
@@ -75,25 +92,18 @@ def repetition_in_place(pixels: Tensor, cells: Tensor, ground: list[float] | Non
     return _beyond_the_rest(edges, heat, places, half, half)
 
 
+def footprint(pixels: Tensor, ground: list[float]) -> Tensor:
+    """Where (S, T) images (N, C, H, W) repeat each other in place. Large ones are shrunk first."""
+    edges = _edges(_shrunk(pixels.cpu()), ground)
+    return _agreement(edges.telling()).sum(0) > PART_OF_MARK
+
+
 def _beyond_the_rest(edges: _Edges, heat: Tensor, places: Tensor, half: int, margin: int) -> float:
     """The agreement of `edges` around `places` (N, 2), where there is `heat` (N, 1, H, W)."""
     firing = _crops((heat > 0).float(), places, half).mean(0)[0]
-    inside = _strongest(_agreement(_telling(edges, places, half)) * (2 * firing).clamp_max(1))
+    inside = _strongest(_agreement(edges.around(places, half).telling()) * (2 * firing).clamp_max(1))
     around = _elsewhere(_crops(edges.directions, places, max(heat.shape[2:]) // 2 + half), half + margin)
     return (inside - around) / max(1 - around, 0.15)
-
-
-def _telling(edges: _Edges, places: Tensor, half: int) -> Tensor:
-    """The directions (N, 2C, S, S) around `places` (N, 2), less those that may only be the subject's shape.
-
-    All shoulders slope one way. A mark that touches the subject is in its outline too, but repeats in value as well.
-    """
-    directions = _crops(edges.directions, places, half)
-    if edges.on_outline is None:
-        return directions
-    steps = _crops(edges.steps, places, half)
-    differs = (steps - steps.median(0).values).abs() > SAME_STEP
-    return directions.masked_fill(_crops(edges.on_outline, places, half) & differs, 0)
 
 
 def _shrunk(pixels: Tensor) -> Tensor:
