@@ -13,6 +13,7 @@ from flint_cli.engine.kinds.frames import has_frame
 from flint_cli.engine.kinds.surroundings import edge_density, is_surroundings
 from flint_cli.engine.pool import Pool
 from flint_cli.run.run import Run
+from flint_cli.support.pooling import average_pool
 from flint_cli.support.sharing import shared
 from flint_cli.support.statistics import presence_levels
 
@@ -71,9 +72,9 @@ class Sorter:
         if not self._repeats_in_place(pixels, cells):
             return None
         footprint = templates.footprint(pixels, self.ground)
-        covered = F.adaptive_max_pool2d(footprint[None].float(), (cells.shape[1], cells.shape[2]))
+        covered = average_pool(footprint[None, None].float(), (cells.shape[1], cells.shape[2]))
         # A cell responds to more than its own pixels.
-        near = F.max_pool2d(covered, 3, 1, 1)[0] > 0
+        near = F.max_pool2d(covered, 3, 1, 1)[0, 0] > 0
         if not cells[:, near].any():
             return None
         corners = near.nonzero()
