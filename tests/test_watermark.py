@@ -118,14 +118,17 @@ def test_the_ci_example_fails_only_when_the_mark_is_learnt_again(world):
 
 
 @pytest.mark.parametrize(
-    ("model", "status", "note"), [("again", 3, "its stored regions, towards pullover"), ("mended", 0, "gone")]
+    ("model", "status", "verdict"),
+    [("again", 3, "NOT MET (its stored regions, towards pullover)"), ("mended", 0, "met (gone)")],
 )
-def test_a_name_that_matches_nothing_is_still_tested_on_the_classifier(world, model, status, note):
+def test_a_name_that_matches_nothing_is_still_tested_on_the_classifier(world, model, status, verdict):
     root, _ = world
     run = shutil.copytree(root / model, model)
     assert flint("name", "--from", root / "reference", "--min-similarity", 1, "--run", run, "--json").json["gone"]
-    audited = flint("audit", "--run", run, "--no-pairs", "--require", "flip[watermark]<=0.1", "--json", status=status)
-    assert [gate["note"] for gate in audited.json["gates"]] == [note]
+    flags = ["--require", "flip[watermark]<=0.1", "--summary", "page.md"]
+    audited = flint("audit", "--run", run, "--no-pairs", *flags, "--json", status=status)
+    assert [gate["met"] for gate in audited.json["gates"]] == [not status]
+    assert verdict in Path("page.md").read_text()
 
 
 @pytest.mark.parametrize(("model", "status"), [("again", 3), ("unaware", 0)])
