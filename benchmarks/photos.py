@@ -121,8 +121,8 @@ def predict(net, pixels):
     return torch.cat([logits_of(net, normalised(batch)).argmax(1) for batch in pixels.split(16)])
 
 
-def fine_tune(classifier, folder, seed, epochs, frozen, rate=1e-3):
-    """AdamW on one cycle, in batches of 32 with flips. Modules whose names start with `frozen` are left alone."""
+def fine_tune(classifier, folder, seed, epochs, frozen, rate=1e-3, flip_share=0.5):
+    """AdamW on one cycle, in batches of up to 32. Modules whose names start with `frozen` are left alone."""
     if classifier.weights.exists():
         return classifier
     started = time.process_time()
@@ -133,12 +133,13 @@ def fine_tune(classifier, folder, seed, epochs, frozen, rate=1e-3):
     for name, module in net.named_modules():
         if name.startswith(frozen):
             module.requires_grad_(False).eval()
-    batches = [batch for _ in range(epochs) for batch in torch.randperm(len(labels)).split(32) if len(batch) > 8]
+    size = min(32, len(labels) // 8)
+    batches = [batch for _ in range(epochs) for batch in torch.randperm(len(labels)).split(size) if len(batch) > 8]
     optimiser = torch.optim.AdamW([p for p in net.parameters() if p.requires_grad], weight_decay=0.01, fused=True)
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, rate, total_steps=len(batches))
     has_bf16 = bool(torch.cpu.get_capabilities().get("avx512_bf16"))
     for batch in batches:
-        flips = torch.rand(len(batch), 1, 1, 1) < 0.5
+        flips = torch.rand(len(batch), 1, 1, 1) < flip_share
         inputs = normalised(torch.where(flips, pixels[batch].flip(2), pixels[batch]))
         with torch.autocast("cpu", torch.bfloat16, enabled=has_bf16):
             loss = torch.nn.functional.cross_entropy(logits_of(net, inputs), labels[batch])
