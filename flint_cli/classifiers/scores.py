@@ -7,6 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from flint_cli.classifiers.thresholds import at_thresholds
 from flint_cli.config.model import Model
 from flint_cli.support.errors import InputError, listing
 from flint_cli.support.progress import log
@@ -21,12 +22,13 @@ class Scores:
     """How to read a model's output.
 
     `key` picks the entry of a tuple or dict, `form` says what its numbers are, and `outputs` picks columns.
-    A single column is explained as no against yes.
+    A single column is explained as no against yes. `thresholds` are the user's, by class.
     """
 
     key: str | None = None
     form: str = "logits"
     outputs: list[int] | None = None
+    thresholds: dict[int, float] | None = None
 
     def read(self, output: Any, count: int) -> Tensor:
         """The chosen scores (N, outputs) of `count` images. A model that squeezes drops the N of a lone image."""
@@ -37,8 +39,12 @@ class Scores:
         return scores if self.outputs is None else scores[:, self.outputs]
 
     def logits(self, output: Any, count: int) -> Tensor:
-        """Logits (N, C) from the model's `output` for `count` images."""
-        scores = self.read(output, count)
+        """Logits (N, C) from the model's `output` for `count` images. The largest is the user's decision."""
+        logits = self._as_logits(self.read(output, count))
+        return at_thresholds(logits, self.thresholds) if self.thresholds else logits
+
+    def _as_logits(self, scores: Tensor) -> Tensor:
+        """Logits (N, C) from `scores` (N, outputs)."""
         tiny = torch.finfo(scores.dtype).tiny
         if scores.shape[1] > 1:
             return scores.clamp_min(tiny).log() if self.form == "probabilities" else scores

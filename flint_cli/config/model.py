@@ -26,6 +26,8 @@ class Model(Section):
     """For a multi-label model: the one output to explain, as `no` or `yes`."""
     class_map: dict[str, Index] | None = None
     """The output of each class, for a model with more outputs than the data have classes."""
+    thresholds: dict[str, Annotated[float, Field(gt=0, lt=1)]] | None = None
+    """The probability over which a class is the answer, such as `{melanoma: 0.2}`. Default: the likeliest class is."""
     head_activation: Literal["relu", "gelu", "silu", "hardswish", "leaky-relu", "tanh", "sigmoid", "none"] | None = None
     """What lies between the dense layers of a hub model's replaced head. Default: `relu`, with a warning."""
     transform_input: bool | None = None

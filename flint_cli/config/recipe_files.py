@@ -108,7 +108,7 @@ def _read(path: Path, chain: tuple[Path, ...]) -> Json:
 
 def _nest(key: str, value: Any) -> Json:
     # The keys inside these mappings are layer and class names, which may hold dots themselves.
-    match = re.fullmatch(r"(\w+)\.(layouts|class_map|rename)\.(.+)", key)
+    match = re.fullmatch(r"(\w+)\.(layouts|class_map|rename|thresholds)\.(.+)", key)
     for part in reversed(match.groups() if match else key.split(".")):
         value = {part: value}
     return value

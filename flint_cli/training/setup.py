@@ -13,6 +13,7 @@ from flint_cli.classifiers.layers import choose_taps, survey_layers
 from flint_cli.classifiers.predictor import Predictor
 from flint_cli.classifiers.scores import check_not_regression, find_scores
 from flint_cli.classifiers.source import Classifier
+from flint_cli.classifiers.thresholds import by_index
 from flint_cli.config.recipe import Recipe
 from flint_cli.config.training import default_attributes
 from flint_cli.data.appearance import Appearance, native_shapes
@@ -87,6 +88,7 @@ def set_up(job: Job, device: torch.device) -> Setup:
     images = _list_images(job, classifier, device)
     predictor, outputs = _make_predictor(job, classifier, images)
     images = replace(images, classes=fitting_classes(images.classes, outputs))
+    _set_thresholds(job, predictor, images.classes)
     is_count_given = job.recipe.interpreter.attributes is not None
     _tap(job, predictor, len(images.classes))
     if job.deadline.is_set:
@@ -109,6 +111,11 @@ def _with_own_recipe(job: Job) -> Job:
     if not job.posthoc:
         if recipe.posthoc_only:
             raise InputError("This recipe is for a frozen classifier. Use `flint posthoc`, not `flint train`.")
+        if recipe.model.thresholds:
+            raise InputError(
+                "model.thresholds is for a frozen classifier, as training would learn to undo it. Train without it, "
+                "then give it to `flint posthoc --model RUN`."
+            )
         recipe.model.name = recipe.model.name or "convnet"
     return replace(job, recipe=recipe)
 
@@ -172,6 +179,15 @@ def _check_not_regression(predictor: Predictor, outputs: int, images: ImageSet) 
     if outputs == 1 and predictor.scores.form == "logits":
         batches = images.probe(REGRESSION_IMAGES).split(images.batch_size)
         check_not_regression(torch.cat([predictor.logits(pixels)[:, 1] for pixels in batches]))
+
+
+def _set_thresholds(job: Job, predictor: Predictor, classes: list[str]) -> None:
+    """A classifier that comes from an earlier run keeps that run's, unless the recipe has its own or it is trained."""
+    given = job.recipe.model.thresholds
+    if given is not None or not job.posthoc:
+        predictor.scores = replace(predictor.scores, thresholds=by_index(given or {}, classes) or None)
+    for c, threshold in (predictor.scores.thresholds or {}).items():
+        log.info(f"The answer is {classes[c]} where its probability is over {threshold:g}.")
 
 
 def _tap(job: Job, predictor: Predictor, classes: int) -> None:

@@ -84,6 +84,9 @@ def what_was_checked(report: Report) -> list[tuple[str, str]]:
     ]
     if (data := run.manifest.data).fitted:
         rows.append(("Interpreter", f"Fitted to {data.fitted:,} of the {data.images['train']:,} training images"))
+    if thresholds := run.manifest.model.scores.thresholds:
+        limits = ", ".join(f"{run.classes[c]} over a probability of {limit:g}" for c, limit in thresholds.items())
+        rows.append(("Thresholds", f"It answers {limits}. How sure it is of an answer is counted from there."))
     if audit := report.audit:
         outcomes = (
             f"{len(audit.shortcuts):,} showed a shortcut, {len(audit.findings) - len(audit.shortcuts):,} showed the "

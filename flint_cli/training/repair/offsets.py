@@ -26,7 +26,7 @@ def centre_classes(held_out: Swapper) -> None:
 
     def loss(shift: Tensor, log_scale: Tensor) -> Tensor:
         # A tuned model is too sure of itself, and without the scale its few mistakes would decide the shift.
-        logits = layer_logits(predictor, (outputs + shift) * log_scale.exp())
+        logits = layer_logits(predictor, outputs + shift) * log_scale.exp()
         # Unit normal priors keep a class with few images near where it was.
         priors = (shift.square().sum() + log_scale.square()) / 2
         return F.cross_entropy(logits, labels, reduction="none") @ weights + priors
