@@ -64,7 +64,7 @@ def check(run: Run, images: ImageSet, options: CheckOptions) -> Check:
 
 def refuse_slips(options: CheckOptions) -> None:
     """What can be known before there is a run, so that a slip does not cost a fit."""
-    known = [*Measures.model_fields, *ClassMeasures.model_fields, *AUDIT_MEASURES]
+    known = [*Measures.model_fields, *Measures.model_computed_fields, *ClassMeasures.model_fields, *AUDIT_MEASURES]
     for gate in map(Gate.parse, options.require):
         if gate.measure in GROUP_MEASURES:
             raise InputError(f"--require {gate.text}: gate on groups with flint evaluate --groups FILE.")

@@ -82,7 +82,7 @@ def evaluate(run: Run, images: ImageSet, options: EvaluateOptions) -> Evaluation
 def stored_evaluation(run: Run, images: ImageSet, require: Sequence[str] = ()) -> Evaluation | None:
     """What the run measured when it was fitted, if `images` are those and its weights are the same."""
     readout = stored_readout(run, images.fingerprint)
-    if own_split(run, images) != "test" or readout is None or len(readout) < len(images):
+    if own_split(run, images) != "test" or readout is None or len(readout) < len(images) or run.measures.is_outdated:
         return None
     by_tree = run.tree.predict(readout.activations)
     outcomes = Outcomes(readout.labels, readout.predicted, readout.interpreted, by_tree, readout.probability)

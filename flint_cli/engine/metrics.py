@@ -10,6 +10,7 @@ from torch import Tensor
 
 from flint_cli.data.imageset import ImageSet
 from flint_cli.data.samples import sample_indices
+from flint_cli.engine.auc import AucCollector
 from flint_cli.engine.deletion import deletion
 from flint_cli.engine.pool import finite_or_named
 from flint_cli.interpreter.model import Flint
@@ -45,11 +46,12 @@ class Outcomes:
 class _Tally:
     """What a batch adds to the measures, over its images that gave numbers.
 
-    `places` (n,) is the rank of f's class in g, `counts` has the attributes over each threshold, and `grams` each
-    class's products (parts, parts) of maps.
+    `logits` (n, C) are f's, `places` (n,) is the rank of f's class in g, `counts` has the attributes over each
+    threshold, and `grams` each class's products (parts, parts) of maps.
     """
 
     readout: Readout
+    logits: Tensor
     places: Tensor
     counts: Tensor
     error: float
@@ -91,6 +93,7 @@ def measure(
     columns = torch.zeros(3, len(images), dtype=torch.int64)
     probability = torch.full((len(images),), torch.nan)
     ranks = []
+    scores = AucCollector(images.labels.cpu(), len(classes))
     counts = torch.zeros(1 + len(CURVE), dtype=torch.int64)
     error = 0.0
     for tally in images.mapped(partial(_tally, model, images.labels, parts, threshold), "Evaluating"):
@@ -100,6 +103,7 @@ def measure(
             [usable.predicted, usable.interpreted, tree.predict(usable.activations)]
         )
         probability[usable.indices] = usable.probability
+        scores.add(usable.indices, tally.logits)
         ranks.append(tally.places)
         counts += tally.counts
         error += tally.error
@@ -109,8 +113,11 @@ def measure(
     outcomes = Outcomes(images.labels.cpu(), columns[0], columns[1], columns[2], probability)
     count = int(finite_or_named(probability.isfinite(), torch.arange(len(images)), images).sum())
     conciseness, *curve = (counts.double() / count).tolist()
+    areas = scores.per_class()
+    known_areas = [area for area in areas if area is not None]
     measures = Measures(
-        **dict(agreement(outcomes.finite(), classes)),
+        **dict(agreement(outcomes.finite(), classes, areas)),
+        auc=statistics.fmean(known_areas) if known_areas else None,
         fidelity_top2=int((places < 2).sum()) / count,
         fidelity_top3=int((places < 3).sum()) / count,
         fidelity_top5=int((places < 5).sum()) / count,
@@ -144,10 +151,11 @@ def _tally(
         if maps is not None and len(parts[c]) > 1:
             cells = maps[usable & (readout.interpreted == c)][..., parts[c]].flatten(0, 2).cpu().double()
             grams[c] = cells.T @ cells
-    return _Tally(readout, places, counts, float(errors[usable].sum()), grams)
+    return _Tally(readout, reading.logits.cpu()[usable], places, counts, float(errors[usable].sum()), grams)
 
 
-def agreement(outcomes: Outcomes, classes: list[str]) -> Agreement:
+def agreement(outcomes: Outcomes, classes: list[str], areas: list[float | None] | None = None) -> Agreement:
+    """`areas` are the classes' AUCs, which the answers alone do not give."""
     labels = outcomes.labels
     predicted = outcomes.predicted
     known = labels >= 0
@@ -161,6 +169,7 @@ def agreement(outcomes: Outcomes, classes: list[str]) -> Agreement:
             accuracy=share(right[labels == c]),
             interpreter_accuracy=share(interpreter_right[labels == c]),
             labelled_images=int((labels == c).sum()),
+            auc=areas[c] if areas else None,
         )
         for c, name in enumerate(classes)
     }

@@ -34,6 +34,8 @@ class CheckOutput(Check, DictOutput):
             "facts": [asdict(fact) for fact in found.facts],
             "images": report.measures.images,
             "accuracy": report.measures.accuracy,
+            "balanced_accuracy": report.measures.balanced_accuracy,
+            "auc": report.measures.auc,
             "fidelity": report.measures.fidelity,
             "findings": self.rows(),
             "slices": SlicesOutput.of(report.slices).rows() if report.slices else [],

@@ -30,6 +30,8 @@ def metric_rows(measures: Measures) -> Rows:
     low, high = map(percent, measures.fidelity_interval)
     rows: Rows = [
         ("accuracy", percent(measures.accuracy), f"of the classifier, on {measures.images:,} images"),
+        ("balanced_accuracy", percent(measures.balanced_accuracy), "the mean of its classes' recalls"),
+        ("auc", "n/a" if measures.auc is None else f"{measures.auc:.3f}", "area under its ROC curve; 0.5 is chance"),
         ("interpreter_accuracy", percent(measures.interpreter_accuracy), "of the interpreter"),
         (
             "fidelity",

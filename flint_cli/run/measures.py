@@ -1,16 +1,21 @@
 """The measures of an interpreter, as metrics.json and `flint evaluate` give them. docs/reading.md defines each."""
 
+from statistics import fmean
+
+from pydantic import computed_field
+
 from flint_cli.support.records import Record
 
 
 class ClassMeasures(Record):
-    """Fidelity is over the `images` that f gives the class, and accuracy over the `labelled_images`."""
+    """Fidelity is over the `images` that f gives the class, and accuracy (recall) over the `labelled_images`."""
 
     images: int
     fidelity: float | None
     accuracy: float | None
     interpreter_accuracy: float | None
     labelled_images: int | None
+    auc: float | None = None
 
 
 class Agreement(Record):
@@ -30,8 +35,16 @@ class Agreement(Record):
     accuracy_when_disagreeing: float | None
     per_class: dict[str, ClassMeasures]
 
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def balanced_accuracy(self) -> float | None:
+        """The mean recall. It follows from `per_class`, so that runs of every release have it."""
+        recalls = [row.accuracy for row in self.per_class.values() if row.accuracy is not None]
+        return fmean(recalls) if recalls else None
+
 
 class Measures(Agreement):
+    auc: float | None = None
     fidelity_top2: float
     fidelity_top3: float
     fidelity_top5: float
@@ -49,6 +62,11 @@ class Measures(Agreement):
     deletion_none: float | None = None
     deletion_images: int = 0
     warnings: list[str] = []
+
+    @property
+    def is_outdated(self) -> bool:
+        """Whether they were stored by a release that did not measure the AUC."""
+        return "auc" not in self.model_fields_set
 
 
 class TrainingMeasures(Measures):

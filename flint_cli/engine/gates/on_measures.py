@@ -6,6 +6,7 @@ from flint_cli.run.measures import ClassMeasures, Measures
 from flint_cli.support.errors import InputError
 
 GROUP_MEASURES = ("worst_group_accuracy", "group_accuracy")
+CLASS_MEANS = ("balanced_accuracy", "auc")
 COUNTS = ("images", "labelled_images", "deletion_images", "threshold")
 
 
@@ -19,17 +20,31 @@ def check_measures(gate: Gate, measures: Measures, groups: Groups | None = None)
             raise gate.unknown("class or group" if groups else "class", gate.subject, known)
         figures = measures.per_class[gate.subject]
     values = {
-        key: value for key, value in figures if isinstance(value, int | float | None) and key != "training_seconds"
+        key: value
+        for key, value in figures.to_dict().items()
+        if isinstance(value, int | float | None) and key != "training_seconds"
     }
     if gate.measure not in values:
         raise gate.unknown("measure" if gate.subject is None else "per-class measure", gate.measure, list(values))
     value = values[gate.measure]
     if gate.measure in COUNTS:
         return gate.result(value)
+    if gate.measure in CLASS_MEANS:
+        return _check_class_mean(gate, value, measures)
     images = _images_behind(gate.measure, figures)
     if "accuracy" in gate.measure or "fidelity" in gate.measure:
         return gate.share_result(value, images)
     return gate.result(value, images=images)
+
+
+def _check_class_mean(gate: Gate, value: float | None, measures: Measures) -> GateResult:
+    """Each class counts alike in these measures, so they are only as sure as the rarest class allows."""
+    counts = {name: row.labelled_images or 0 for name, row in measures.per_class.items()}
+    if gate.subject is not None:
+        own = counts.pop(gate.subject)
+        counts = {gate.subject: own, "the other classes": sum(counts.values())}
+    rarest = min(counts, key=counts.__getitem__)
+    return gate.result(value, f"counting the images of {rarest}, which are fewest", counts[rarest])
 
 
 def _images_behind(measure: str, figures: Measures | ClassMeasures) -> int:
