@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from flint_cli.output.slices import SlicesOutput
 
 SHOWN = 10
+SHOWN_CLASSES = 3
 
 
 def slices(
@@ -44,18 +45,36 @@ def slices(
 
 
 def _show(console: Console, result: "SlicesOutput") -> None:
-    from flint_cli.output.sentences import slice_sentence
+    from flint_cli.output.sentences import slice_sentence, small_slice_sentence
     from flint_cli.output.summary import percents
+    from flint_cli.output.traits import shared_lines, shared_title
 
     console.line(result.verdict())
     for found in result.slices[:SHOWN]:
         console.line(f"  {found.slice}. {slice_sentence(result.run, found)}")
-        console.line(
-            f"     95%: {percents(found.interval)}, from the {found.measured:,} that had no part in choosing it"
-        )
+        console.line(f"     95%: {percents(found.interval)}; mistakes: {found.mistakes:,}")
+    _say_rest(console, len(result.slices) - SHOWN)
+    if result.small:
+        console.line("These have too few images to tell whether a slice does worse:")
+        for small in result.small[:SHOWN]:
+            console.line(f"  {small_slice_sentence(result.run, small)}")
+        _say_rest(console, len(result.small) - SHOWN)
+    if result.by_class:
+        console.line("What each class's mistakes share:")
+        labels = result.run.labels
+        for shared in result.by_class[:SHOWN_CLASSES]:
+            console.line(f"  {shared_title(shared)}")
+            for line in shared_lines(shared):
+                console.line(f"     {line.text(labels)}")
+        _say_rest(console, len(result.by_class) - SHOWN_CLASSES)
     if result.shifts:
         console.line("These attributes go with a class in training, but less so here:")
         for shift in result.shifts[:SHOWN]:
             console.line(f"  {shift.sentence(result.run.label(shift.attribute))}")
     elif result.shifts is not None:
         console.line("No attribute was found to have left the class that it went with in training.")
+
+
+def _say_rest(console: Console, count: int) -> None:
+    if count > 0:
+        console.line(f"  And {count:,} more, which slices.json lists.")

@@ -8,9 +8,6 @@ from flint_cli.engine.pool import Pool
 from flint_cli.run.repair import Change, ChangedImage, Figure, SliceChange, SliceFigure
 from flint_cli.support.statistics import Z_95, wilson_interval
 
-# A smaller slice is shown, but its accuracy is too unsure to be called the worst.
-LEAST_IMAGES = 20
-
 
 def figure(hits: Tensor) -> Figure:
     """The share of `hits` (N,) that are true. N is at least 1."""
@@ -52,8 +49,8 @@ def slice_changes(members: dict[str, Tensor], before: Tensor, after: Tensor) -> 
 
 
 def worst_slices(changes: list[SliceChange]) -> tuple[SliceFigure, SliceFigure] | tuple[None, None]:
-    """The worst before and the worst after, which may be another."""
-    sure = [change for change in changes if change.before.images >= LEAST_IMAGES]
+    """The worst before and the worst after, which may be another. Those that are `too_small` are named apart."""
+    sure = [change for change in changes if not change.too_small]
     if not sure:
         return None, None
     before = min(sure, key=lambda change: change.before.value)

@@ -17,7 +17,7 @@ from flint_cli.run.measures import Measures
 from flint_cli.run.readout import Collector
 from flint_cli.run.results import Provenance, provenance, stored_readout
 from flint_cli.run.run import Run
-from flint_cli.support.errors import InputError
+from flint_cli.support.errors import InputError, listing
 from flint_cli.support.records import Record
 
 
@@ -67,12 +67,14 @@ def evaluate(run: Run, images: ImageSet, options: EvaluateOptions) -> Evaluation
     warnings = [mixed] if mixed else []
     if left_out := len(images) - measures.images:
         warnings.append(f"{left_out:,} of the images are left out, as the model's outputs for them are not finite.")
-    measures = measures.model_copy(update={"warnings": measures.warnings + warnings})
     groups = (
         measure_groups(membership, labels.where(outcomes.probability.isfinite(), -1), outcomes.predicted)
         if membership
         else None
     )
+    if groups and (empty := [name for name, row in groups.per_group.items() if not row.images]):
+        warnings.append(f"These groups have no labelled image, so they cannot be the worst: {listing(empty)}.")
+    measures = measures.model_copy(update={"warnings": measures.warnings + warnings})
     results = [check_measures(gate, measures, groups) for gate in gates]
     return Evaluation(
         run, provenance(run, images), images, measures, outcomes, _disagreements(run, images, outcomes), groups, results

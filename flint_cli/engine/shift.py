@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from flint_cli.engine.presence import Presence
 from flint_cli.run.readout import Readout
 from flint_cli.support.records import Record
-from flint_cli.support.statistics import presence_levels
 from flint_cli.support.text import attribute_label
 
 FEWEST_IMAGES = 20
@@ -65,10 +65,10 @@ class _Ties:
 
 def shifts(training: Readout, data: Readout, classes: list[str]) -> list[Shift]:
     """The ties that have weakened, most first. Without labels in `data`, both sets go by f's classes."""
-    levels = presence_levels(training.activations)
+    presence = Presence(training)
     labelled = bool((data.labels >= 0).all())
-    before = _ties(training, training.classes if labelled else training.predicted, levels, len(classes))
-    after = _ties(data, data.labels if labelled else data.predicted, levels, len(classes))
+    before = _ties(training, training.classes if labelled else training.predicted, presence, len(classes))
+    after = _ties(data, data.labels if labelled else data.predicted, presence, len(classes))
     fall = before.tie - after.tie
     surprising = fall > LEAST_SURPRISE * (before.variance + after.variance).sqrt()
     shifted = (before.tie >= LEAST_TIE) & (fall >= LEAST_FALL) & surprising & before.enough & after.enough
@@ -101,9 +101,9 @@ def _fidelity(readout: Readout) -> float:
     return float((readout.predicted == readout.interpreted).float().mean())
 
 
-def _ties(readout: Readout, groups: Tensor, levels: Tensor, classes: int) -> _Ties:
-    present = (readout.activations > levels).float()
-    counts = torch.zeros(classes, len(levels)).index_add_(0, groups, present)
+def _ties(readout: Readout, groups: Tensor, presence: Presence, classes: int) -> _Ties:
+    present = presence.has_each(readout).float()
+    counts = torch.zeros(classes, present.shape[1]).index_add_(0, groups, present)
     members = groups.bincount(minlength=classes)[:, None]
     others = len(groups) - members
     return _Ties(counts / members, (present.sum(0) - counts) / others, members, others)

@@ -3,9 +3,9 @@
 import torch
 from torch import Tensor
 
+from flint_cli.engine.presence import Presence
 from flint_cli.run.readout import Readout
 from flint_cli.support.records import Record
-from flint_cli.support.statistics import presence_levels
 
 PER_CLASS = 2
 FEWEST_CHOOSING = 5
@@ -29,16 +29,15 @@ class Condition(Record):
         return (readout.level(self.attributes) > self.level) == self.present
 
     @classmethod
-    def all_of(cls, groups: list[list[int]], readout: Readout) -> tuple[list["Condition"], Tensor]:
+    def all_of(cls, groups: list[list[int]], readout: Readout, presence: Presence) -> tuple[list["Condition"], Tensor]:
         """Each group present and absent, and which images meet each (N, K). Labels and answers play no part."""
-        sums = torch.stack([readout.level(group) for group in groups], 1)
-        levels = presence_levels(sums)
+        having = torch.stack([presence.has(readout, group) for group in groups], 1)
         conditions = [
-            cls(attributes=group, present=present, level=level)
+            cls(attributes=group, present=present, level=presence.level(group))
             for present in (True, False)
-            for group, level in zip(groups, levels.tolist(), strict=True)
+            for group in groups
         ]
-        return conditions, torch.cat([sums > levels, sums <= levels], 1)
+        return conditions, torch.cat([having, ~having], 1)
 
 
 def search(meets: Tensor, right: Tensor) -> list[list[int]]:

@@ -6,21 +6,24 @@ import torch
 from torch import Tensor
 
 from flint_cli.data.imageset import ImageSet
+from flint_cli.engine.changes import figure
 from flint_cli.engine.concepts import Concepts, find_concepts
 from flint_cli.engine.mistakes import Mistake, confusion, find_mistakes
 from flint_cli.engine.pool import Pool, open_pool, training_pool
+from flint_cli.engine.presence import Presence, training_readout
+from flint_cli.engine.recall import Recall, failing_classes, recalls_in
 from flint_cli.engine.shift import Shift, shifts
-from flint_cli.engine.slice_search import Condition, confirmed, search
+from flint_cli.engine.slice_search import FEWEST_CHOOSING, FEWEST_MEASURING, Condition, confirmed, search
 from flint_cli.engine.stored_audit import stored_audit
-from flint_cli.run.images import own_split
+from flint_cli.engine.traits import ClassMistakes, mistakes_by_class
 from flint_cli.run.readout import Readout
-from flint_cli.run.results import Provenance, provenance, stored_readout
+from flint_cli.run.repair import Figure
+from flint_cli.run.results import Provenance, provenance
 from flint_cli.run.run import Run
 from flint_cli.support.progress import log
 from flint_cli.support.records import Record
-from flint_cli.support.statistics import wilson_interval
 
-# Of each class, this share chooses the slices, and the rest measures them.
+# Of each class, this share chooses the slices, and the rest confirms them.
 CHOOSING_SHARE = 0.4
 
 
@@ -34,8 +37,8 @@ class SlicesOptions:
 class Slice(Record):
     """The `images` of a class that meet the `conditions`.
 
-    `accuracy`, and the `rest_accuracy` of the class, are measured on the part that did not choose the slice, of which
-    it has `measured`.
+    `accuracy` is of all of them, so that it agrees with the `mistakes` shown beside it, and `measured` is their number
+    too. `confirmation` is the accuracy of those that had no part in choosing the slice, which no luck in that biases.
     """
 
     slice: int
@@ -47,13 +50,24 @@ class Slice(Record):
     measured: int
     rest_accuracy: float
     conditions: list[Condition]
+    mistakes: int
+    confirmation: Figure
+
+
+class SmallSlice(Record):
+    """One that looks bad, but has too few `images` to be confirmed. With no `conditions`, it is a whole class."""
+
+    class_name: str
+    conditions: list[Condition]
+    images: int
+    mistakes: int
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Slices:
     """`members` has each slice's indices (n,) in `images`, and `confusion` (C, C) counts true by predicted classes.
 
-    `shifts` is None where the training images are not known, or are these.
+    `shifts` is None where the training images are not known, or are these. `small` has at most one slice of a class.
     """
 
     run: Run
@@ -65,6 +79,13 @@ class Slices:
     mistakes: list[Mistake]
     confusion: Tensor
     shifts: list[Shift] | None
+    small: list[SmallSlice]
+    by_class: list[ClassMistakes]
+    presence: Presence
+
+    @property
+    def failing(self) -> list[Recall]:
+        return failing_classes(recalls_in(self.confusion, self.run.classes))
 
 
 def slices(run: Run, images: ImageSet, options: SlicesOptions) -> Slices:
@@ -74,11 +95,10 @@ def slices(run: Run, images: ImageSet, options: SlicesOptions) -> Slices:
     if not labelled:
         log.warning("These images have no labels, so there are no mistakes or slices to find. A shift needs none.")
     mistakes = find_mistakes(run, pool)
-    found = []
-    if mistakes:
-        conditions = _conditions(run, pool, options.concepts)
-        found = sorted(_find(run, readout, conditions), key=lambda item: item[0].accuracy)
-    training = _training_readout(run, images)
+    training = training_readout(run)
+    presence = Presence(training or readout)
+    found, small = _find(run, readout, presence, _conditions(run, pool, options.concepts)) if mistakes else ([], [])
+    present = presence.has_each(readout) & ~run.scan.dead
     return Slices(
         run=run,
         provenance=provenance(run, images),
@@ -88,7 +108,10 @@ def slices(run: Run, images: ImageSet, options: SlicesOptions) -> Slices:
         members=[readout.indices[rows] for _, rows in found],
         mistakes=mistakes,
         confusion=confusion(readout, len(run.classes)),
-        shifts=shifts(training, readout, run.classes) if training else None,
+        shifts=shifts(training, readout, run.classes) if training and pool.split != "train" else None,
+        small=small,
+        by_class=mistakes_by_class(mistakes, readout, present, run.classes),
+        presence=presence,
     )
 
 
@@ -109,52 +132,58 @@ def _conditions(run: Run, pool: Pool, known: Concepts | None) -> list[list[list[
     return [groups, [[j] for j in alive if j not in subject], [[j] for j in alive if j in subject]]
 
 
-def _find(run: Run, readout: Readout, tiers: list[list[list[int]]]) -> list[tuple[Slice, Tensor]]:
-    """Each slice, with its rows (n,)."""
+def _find(
+    run: Run, readout: Readout, presence: Presence, tiers: list[list[list[int]]]
+) -> tuple[list[tuple[Slice, Tensor]], list[SmallSlice]]:
+    """Each slice with its rows (n,), and those that are too small to judge. Both are worst first."""
     right = readout.predicted == readout.labels
     order = torch.randperm(len(readout), generator=torch.Generator().manual_seed(0))
     classes = readout.labels[~right & (readout.labels >= 0)].unique().tolist()
     found: dict[int, list[tuple[Slice, Tensor]]] = {}
+    small: dict[int, SmallSlice] = {}
     for groups in filter(None, tiers):
-        conditions, meets = Condition.all_of(groups, readout)
+        conditions, meets = Condition.all_of(groups, readout, presence)
         for c in [c for c in classes if not found.get(c)]:
+            name = run.classes[c]
             rows = order[readout.labels[order] == c]
             choosing, measuring = rows.tensor_split([round(CHOOSING_SHARE * len(rows))])
             found[c] = []
+            if len(choosing) < 2 * FEWEST_CHOOSING:
+                small[c] = _small_slice(name, [], right[rows])
             # A later slice must stand out among the images that the earlier ones leave.
             left = measuring
             for chosen in search(meets[choosing], right[choosing]):
-                inside = meets[:, chosen].all(1)
-                if confirmed(inside[left], right[left], len(classes)):
+                inside = meets[:, chosen].all(1) & (readout.labels == c)
+                terms = [conditions[number] for number in chosen]
+                held_out = right[measuring][inside[measuring]]
+                if len(held_out) < FEWEST_MEASURING:
+                    small.setdefault(c, _small_slice(name, terms, right[inside]))
+                elif confirmed(inside[left], right[left], len(classes)):
                     left = left[~inside[left]]
-                    members = (inside & (readout.labels == c)).nonzero()[:, 0]
-                    terms = [conditions[number] for number in chosen]
-                    found[c].append(
-                        (_slice(run.classes[c], terms, members, inside[measuring], right[measuring]), members)
-                    )
-    return [item for items in found.values() for item in items]
+                    one = _slice(name, terms, right[inside], right[rows][~inside[rows]], held_out)
+                    found[c].append((one, inside.nonzero()[:, 0]))
+    worst_first = sorted((item for items in found.values() for item in items), key=lambda item: item[0].accuracy)
+    return worst_first, sorted(small.values(), key=lambda one: -one.mistakes / one.images)
 
 
-def _slice(name: str, conditions: list[Condition], members: Tensor, inside: Tensor, right: Tensor) -> Slice:
-    hits = int(right[inside].sum())
-    count = int(inside.sum())
+def _slice(name: str, conditions: list[Condition], right: Tensor, rest: Tensor, held_out: Tensor) -> Slice:
+    """From which images are `right` (n,) in it, in the `rest` (m,) of the class, and in its `held_out` (k,) part."""
+    accuracy = figure(right)
     return Slice(
         slice=0,
         class_name=name,
         attributes=[attribute for condition in conditions for attribute in condition.attributes],
-        images=len(members),
-        accuracy=hits / count,
-        interval=wilson_interval(hits, count),
-        measured=count,
-        rest_accuracy=int(right[~inside].sum()) / int((~inside).sum()),
+        images=len(right),
+        accuracy=accuracy.value,
+        interval=accuracy.interval,
+        measured=len(right),
+        rest_accuracy=figure(rest).value,
         conditions=conditions,
+        mistakes=int((~right).sum()),
+        confirmation=figure(held_out),
     )
 
 
-def _training_readout(run: Run, images: ImageSet) -> Readout | None:
-    if own_split(run, images) == "train":
-        return None
-    if kept := stored_readout(run, run.manifest.data.fingerprints["train"]):
-        return kept
-    pool = training_pool(run)
-    return pool.readout if pool else None
+def _small_slice(name: str, conditions: list[Condition], right: Tensor) -> SmallSlice:
+    """From which of its images are `right` (n,)."""
+    return SmallSlice(class_name=name, conditions=conditions, images=len(right), mistakes=int((~right).sum()))

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from flint_cli.output.base import write_rows
 from flint_cli.output.summary import Rows, percent, percents
-from flint_cli.run.repair import Change, ChangedImage, Figure, SliceChange, SliceFigure
+from flint_cli.run.repair import LEAST_IMAGES, Change, ChangedImage, Figure, SliceChange, SliceFigure
 
 CHANGE_HEADINGS = ("Measure", "Before (95%)", "After (95%)", "Change in points (95%)", "Images")
 SHOWN = 12
@@ -32,11 +32,22 @@ def worst_row(before: SliceFigure | None, after: SliceFigure | None) -> tuple[st
 
 
 def slice_rows(changes: list[SliceChange], worst: list[SliceFigure | None]) -> Rows:
-    """The worst slices, then those that moved beyond doubt, most first."""
+    """The worst slices, then those that moved beyond doubt, most first, then those too small to be the worst."""
     names = {figure.slice for figure in worst if figure}
     shown = [change for change in changes if change.slice in names or change.rose or change.fell]
+    shown = [change for change in shown if not change.too_small]
     shown.sort(key=lambda change: (change.slice not in names, -abs(change.change)))
-    return [change_row(f"Accuracy on {change.slice}", change) for change in shown[:SHOWN]]
+    rows = [change_row(f"Accuracy on {change.slice}", change) for change in shown[:SHOWN]]
+    return rows + _small_rows([change for change in changes if change.too_small])
+
+
+def _small_rows(small: list[SliceChange]) -> Rows:
+    """Worst first."""
+    ordered = sorted(small, key=lambda change: change.after.value)
+    rows = [change_row(f"Too small to count as worst: {change.slice}", change) for change in ordered[:SHOWN]]
+    if len(small) > SHOWN:
+        rows.append((f"And {len(small) - SHOWN:,} more with under {LEAST_IMAGES} images", "", "", "", ""))
+    return rows
 
 
 def write_changed(folder: Path, changed: list[ChangedImage]) -> str:

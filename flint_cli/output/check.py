@@ -6,6 +6,7 @@ from pathlib import Path
 
 from flint_cli.engine.check import Check
 from flint_cli.engine.findings import Finding
+from flint_cli.engine.recall import failing_classes, recalls_of
 from flint_cli.output.audit import AuditOutput
 from flint_cli.output.base import DictOutput, names_of
 from flint_cli.output.left_out import left_out
@@ -36,9 +37,11 @@ class CheckOutput(Check, DictOutput):
             "accuracy": report.measures.accuracy,
             "balanced_accuracy": report.measures.balanced_accuracy,
             "auc": report.measures.auc,
+            "failing_classes": [row.to_dict() for row in failing_classes(recalls_of(report.measures))],
             "fidelity": report.measures.fidelity,
             "findings": self.rows(),
             "slices": SlicesOutput.of(report.slices).rows() if report.slices else [],
+            "small_slices": SlicesOutput.of(report.slices).small_rows() if report.slices else [],
             "mistakes": len(report.slices.mistakes) if report.slices and report.slices.labelled else None,
             "unnamed": self.unnamed,
             "left_out": left_out(report),

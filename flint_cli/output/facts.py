@@ -4,8 +4,10 @@ from dataclasses import dataclass
 from typing import Literal
 
 from flint_cli.engine.diagnosis import LOW_FIDELITY
+from flint_cli.engine.recall import failing_classes, recalls_of
 from flint_cli.engine.report import Report
-from flint_cli.output.plain_words import between, counted, rounded, slice_figures, slice_name
+from flint_cli.output.plain_words import between, counted, rounded, slice_figures, slice_name, small_slice_note
+from flint_cli.output.recall import other_failures, recall_words
 from flint_cli.run.measures import Measures
 from flint_cli.support.statistics import wilson_interval
 
@@ -34,24 +36,38 @@ def _quality(measures: Measures) -> Fact:
         return Fact(question, "Not measured", "These images have no labels.")
     count = sum(row.labelled_images or 0 for row in measures.per_class.values()) or measures.images
     right = round(measures.accuracy * count)
-    detail = f"That is {right:,} of {counted(count, 'image')}: {between(wilson_interval(right, count))}"
-    return Fact(question, f"{rounded(measures.accuracy)} right", f"{detail}, allowing for chance.")
+    interval = between(wilson_interval(right, count))
+    detail = f"That is {right:,} of {counted(count, 'image')}: {interval}, allowing for chance."
+    answer = f"{rounded(measures.accuracy)} right"
+    if rounded(measures.balanced_accuracy) != rounded(measures.accuracy):
+        detail += f" Averaged over the classes, it is {rounded(measures.balanced_accuracy)}."
+    if failing := failing_classes(recalls_of(measures)):
+        return Fact(question, f"{answer}, but {rounded(failing[0].recall)} on {failing[0].class_name}", detail, "bad")
+    return Fact(question, answer, detail)
 
 
 def _worst(report: Report) -> Fact:
+    """A failing class comes first. Otherwise it is the worst slice or class, whichever is lower."""
     question = "Where is it worst?"
-    if report.slices and report.slices.slices:
-        worst = report.slices.slices[0]
-        return Fact(question, slice_name(report.run, worst, report.audit), slice_figures(worst), "doubt")
-    rows = {name: row for name, row in report.measures.per_class.items() if row.accuracy is not None}
-    if not rows:
+    recalls = recalls_of(report.measures)
+    if not recalls:
         return Fact(question, "Not measured", "That needs labels too.")
-    name = min(rows, key=lambda name: rows[name].accuracy or 0)
-    if rows[name].accuracy == 1:
+    slices = report.slices.slices if report.slices else []
+    small = small_slice_note(report.slices.small) if report.slices else ""
+    if failing := failing_classes(recalls):
+        detail = _joined(f"It is right on {recall_words(failing[0])}.", other_failures(failing), small)
+        return Fact(question, failing[0].class_name, detail, "bad")
+    weakest = min(recalls, key=lambda row: row.recall)
+    if weakest.recall == 1:
         return Fact(question, "Nowhere", "It made no mistake on these images.")
-    count = rows[name].labelled_images
-    images = counted(count, "image") if count else "images"
-    return Fact(question, name, f"It is right on {rounded(rows[name].accuracy)} of that class's {images}.")
+    if slices and slices[0].accuracy < weakest.recall:
+        detail = _joined(slice_figures(slices[0]), f"Its lowest recall is {recall_words(weakest)}.", small)
+        return Fact(question, slice_name(report.run, slices[0], report.audit), detail, "doubt")
+    return Fact(question, weakest.class_name, _joined(f"It is right on {recall_words(weakest)}.", small))
+
+
+def _joined(*sentences: str) -> str:
+    return " ".join(filter(None, sentences))
 
 
 def _trust(measures: Measures) -> Fact:

@@ -3,22 +3,15 @@
 from flint_cli.engine.audit import Audit
 from flint_cli.engine.findings import Finding
 from flint_cli.engine.slice_search import Condition
-from flint_cli.engine.slices import Slice
+from flint_cli.engine.slices import Slice, SmallSlice
 from flint_cli.output.sentences import LOOK_WORDS, SPLIT_WORDS
+from flint_cli.output.summary import rounded
 from flint_cli.run.run import Run
+from flint_cli.support.errors import listing
 from flint_cli.support.text import attribute_label
 
 KIND_WORDS = {"mark": "a mark", "context": "the surroundings", "object": "the subject"}
 MOST_NAMES = 2
-
-
-def rounded(share: float | None) -> str:
-    """Whole per cents, but never 0% or 100% for what only comes close."""
-    if share is None:
-        return "n/a"
-    if 0 < share < 0.005 or 0.995 <= share < 1:
-        return f"{min(max(share, 0.001), 0.999):.1%}"
-    return f"{share:.0%}"
 
 
 def between(interval: list[float]) -> str:
@@ -91,6 +84,12 @@ def _shortcut_words(finding: Finding, is_own: bool) -> str:
 
 def slice_figures(found: Slice) -> str:
     return (
-        f"It is right on {rounded(found.accuracy)} of such images ({found.measured:,} measured), "
-        f"against {rounded(found.rest_accuracy)} in the rest of the class."
+        f"It is right on {rounded(found.accuracy)} of {counted(found.images, 'such image')} "
+        f"({counted(found.mistakes, 'mistake')}), against {rounded(found.rest_accuracy)} in the rest of the class."
     )
+
+
+def small_slice_note(small: list[SmallSlice]) -> str:
+    """A sentence that names the classes, or nothing."""
+    names = listing((quoted(found.class_name) for found in small), MOST_NAMES)
+    return f"A slice too small to judge may be worse, in {names}." if small else ""

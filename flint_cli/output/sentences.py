@@ -2,8 +2,8 @@
 
 from flint_cli.engine.explain import Explanation
 from flint_cli.engine.findings import Finding
-from flint_cli.engine.slices import Slice
-from flint_cli.output.summary import percents
+from flint_cli.engine.slices import Slice, SmallSlice
+from flint_cli.output.summary import percents, rounded
 from flint_cli.run.run import Run
 
 KIND_WORDS = {"mark": "a mark", "context": "its surroundings", "object": "the subject itself"}
@@ -35,19 +35,23 @@ def finding_proof(finding: Finding) -> str:
     )
 
 
-def slice_title(run: Run, found: Slice) -> str:
+def slice_title(run: Run, found: Slice | SmallSlice) -> str:
     terms = [
         f"{'with' if term.present else 'without'} {attribute_words(run, term.attributes)}" for term in found.conditions
     ]
-    return f"{found.class_name} {', and '.join(terms)}"
+    return f"{found.class_name} {', and '.join(terms)}" if terms else found.class_name
 
 
 def slice_sentence(run: Run, found: Slice) -> str:
     rest = "in the rest of the class"
     if len(found.conditions) == 1:
         rest = "without" if found.conditions[0].present else "with"
-    figures = f"{found.accuracy:.0%} of {found.images:,} images, against {found.rest_accuracy:.0%} {rest}"
+    figures = f"{rounded(found.accuracy)} of {found.images:,} images, against {rounded(found.rest_accuracy)} {rest}"
     return f"{slice_title(run, found)}: {figures}"
+
+
+def small_slice_sentence(run: Run, found: SmallSlice) -> str:
+    return f"{slice_title(run, found)}: wrong on {found.mistakes:,} of {found.images:,}"
 
 
 def label_sentence(result: Explanation) -> str:

@@ -10,7 +10,8 @@ from flint_cli.engine.slices import Slices
 from flint_cli.output.base import Output, names_of, with_name
 from flint_cli.output.pictures.drawing import save_picture
 from flint_cli.output.pictures.slices import confusion_picture, slices_picture
-from flint_cli.output.sentences import slice_sentence
+from flint_cli.output.recall import failing_sentence, other_failures
+from flint_cli.output.sentences import slice_sentence, small_slice_sentence
 from flint_cli.support.files import Json, write_csv, write_json
 
 ERROR_COLUMNS = ("image", "label", "predicted", "probability", "attributes", "interpreter_agrees", "slices")
@@ -23,7 +24,10 @@ class SlicesOutput(Slices, Output):
             "images": len(self.images),
             "accuracy": 1 - len(self.mistakes) / self.labelled if self.labelled else None,
             "mistakes": len(self.mistakes),
+            "failing_classes": [row.to_dict() for row in self.failing],
             "slices": self.rows(),
+            "small_slices": self.small_rows(),
+            "mistakes_by_class": [found.to_dict() for found in self.by_class],
             "shifts": None if self.shifts is None else [with_name(self.run, shift) for shift in self.shifts],
             "provenance": self.provenance.to_dict(),
         }
@@ -34,15 +38,21 @@ class SlicesOutput(Slices, Output):
             for found in self.slices
         ]
 
+    def small_rows(self) -> list[Json]:
+        return [found.to_dict() | {"sentence": small_slice_sentence(self.run, found)} for found in self.small]
+
     def picture(self) -> Image.Image:
         return slices_picture(self, self.verdict())
 
     def verdict(self) -> str:
         if not self.labelled:
             return "Mistakes were not measured: these images have no labels."
-        wrong = f"The classifier gets {len(self.mistakes):,} of {self.labelled:,} images wrong"
+        subject = "The classifier"
+        if failing := self.failing:
+            subject = " ".join(filter(None, [failing_sentence(failing), other_failures(failing), "In all, it"]))
+        wrong = f"{subject} gets {len(self.mistakes):,} of {self.labelled:,} images wrong"
         if self.slices:
-            return f"{wrong}. It does worst here:"
+            return f"{wrong}. These slices do worse than the rest of their class:"
         return f"{wrong}, and no slice of them stands out from chance." if self.mistakes else f"{wrong}."
 
     def write(self, folder: Path) -> Json:

@@ -18,6 +18,15 @@ def percent(value: float | None) -> str:
     return "n/a" if value is None else f"{value:.1%}"
 
 
+def rounded(share: float | None) -> str:
+    """Whole per cents, but never 0% or 100% for what only comes close."""
+    if share is None:
+        return "n/a"
+    if 0 < share < 0.005 or 0.995 <= share < 1:
+        return f"{min(max(share, 0.001), 0.999):.1%}"
+    return f"{share:.0%}"
+
+
 def percents(interval: list[float] | None) -> str:
     return "n/a" if interval is None else f"{interval[0]:.0%} to {interval[1]:.0%}"
 

@@ -6,18 +6,19 @@ from typing import Literal
 from flint_cli.engine.audit import Audit
 from flint_cli.engine.diagnosis import LOW_FIDELITY
 from flint_cli.engine.findings import Finding
+from flint_cli.engine.recall import POOR_RECALL, failing_classes, recalls_of
 from flint_cli.engine.report import Report
 from flint_cli.output.commands import repair_command, run_command
 from flint_cli.output.facts import Fact, Tone, facts
 from flint_cli.output.left_out import left_out
 from flint_cli.output.plain_words import counted, quoted, rounded, thing
+from flint_cli.output.recall import failing_label, failing_sentence
 from flint_cli.run.repair import REPAIRED_WEIGHTS, RepairRecord
 
 Status = Literal["shortcut", "clear", "weak", "inconclusive", "not_checked", "repaired", "not_repaired"]
 # Surroundings often say something true about a class. Under this lead over the control, they are only a doubt,
 # unless they cost a slice as much in accuracy.
 STRONG_CONTEXT = 0.2
-POOR_ACCURACY = 0.6
 SHORTCUT = "a cue that works on these images but is not the subject"
 
 
@@ -44,6 +45,9 @@ def verdict(report: Report) -> Verdict:
     outcome = _of_audit(report)
     if report.repair:
         outcome = _after_repair(report, report.repair, outcome)
+    if failing := failing_classes(recalls_of(report.measures)):
+        label = f"{failing_label(failing)}. {outcome.label}"
+        outcome = replace(outcome, tone="bad", label=label, headline=f"{failing_sentence(failing)} {outcome.headline}")
     if failed := sum(not gate.met for gate in report.gates):
         outcome = replace(outcome, tone="bad", label=f"{outcome.label}; {counted(failed, 'requirement')} not met")
     warnings = [*report.run.measures.classifier_warnings, *report.measures.warnings, *left_out(report)]
@@ -122,10 +126,10 @@ def _inconclusive(report: Report, audit: Audit) -> Outcome | None:
 
 
 def _weak(report: Report) -> Outcome | None:
-    accuracy = report.measures.accuracy
-    if accuracy is None or accuracy >= POOR_ACCURACY:
+    accuracy = report.measures.balanced_accuracy
+    if accuracy is None or accuracy >= POOR_RECALL:
         return None
-    headline = f"No shortcut was found, but the classifier is right on only {rounded(accuracy)} of the images"
+    headline = f"No shortcut was found, but its balanced accuracy is only {rounded(accuracy)}"
     advice = (
         "If you expected better, check the order of the classes and the preprocessing, then see the mistakes below."
     )

@@ -2,12 +2,16 @@
 
 from pathlib import Path
 
+from pydantic import computed_field
+
 from flint_cli.run.format import damaged
 from flint_cli.support.files import read_text, write_json
 from flint_cli.support.records import Record
 
 REPAIR = "repair.json"
 REPAIRED_WEIGHTS = "weights.safetensors"
+# A smaller slice is named, but its accuracy is too unsure to be called the worst.
+LEAST_IMAGES = 20
 
 
 class Figure(Record):
@@ -39,6 +43,11 @@ class SliceChange(Change):
     """The accuracy on a group of images."""
 
     slice: str
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def too_small(self) -> bool:
+        return self.before.images < LEAST_IMAGES
 
 
 class SliceFigure(Figure):

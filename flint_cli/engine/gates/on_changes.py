@@ -1,9 +1,8 @@
 """Gates on the changes that `flint compare` measures."""
 
-from flint_cli.engine.changes import LEAST_IMAGES
 from flint_cli.engine.gates.gate import Gate, GateResult
-from flint_cli.run.repair import Change, SliceChange, SliceFigure
-from flint_cli.support.errors import InputError
+from flint_cli.run.repair import LEAST_IMAGES, Change, SliceChange, SliceFigure
+from flint_cli.support.errors import InputError, listing
 from flint_cli.support.records import Record
 
 COUNTS = ("mended", "broken", "new_findings")
@@ -61,7 +60,20 @@ def _check_worst(gate: Gate, changes: Changes) -> GateResult:
     after = changes.worst_slice_after
     if not before or not after:
         return gate.unmet(f"no class or slice has {LEAST_IMAGES} images")
+    small = [one for one in changes.classes + changes.slices if one.too_small]
+    deciding = [one.slice for one in small if _could_fail(gate, one, before, after)]
     # Two different slices have no paired interval.
     same = [one for one in changes.classes + changes.slices if one.slice == before.slice == after.slice]
     interval = same[0].interval if same else None
-    return gate.result(changes.worst_slice_change, f"now {after.slice}", min(before.images, after.images), interval)
+    note = f"now {after.slice}"
+    if deciding:
+        note += f"; could be the worst, but under {LEAST_IMAGES} images: {listing(deciding, 3)}"
+    result = gate.result(changes.worst_slice_change, note, min(before.images, after.images), interval)
+    return result.model_copy(update={"met": False, "needs": LEAST_IMAGES}) if deciding else result
+
+
+def _could_fail(gate: Gate, small: SliceChange, before: SliceFigure, after: SliceFigure) -> bool:
+    """Whether the gate fails if the `small` slice, after or before, is as bad as its interval allows."""
+    if_after = small.after.interval[0] < after.value and not gate.holds(small.after.interval[0] - before.value)
+    if_before = small.before.interval[0] < before.value and not gate.holds(after.value - small.before.interval[0])
+    return if_after or if_before
