@@ -133,7 +133,9 @@ def test_only_a_check_that_measured_something_is_called_clear(checked):
     assert outcome([cleared]) == ("clear", "good")
     assert outcome([]) == outcome([untried]) == ("not_checked", "doubt")
     assert outcome([cleared, untried]) == outcome([cleared], fidelity=0.7) == ("inconclusive", "doubt")
-    assert outcome([cleared], accuracy=0.3) == ("weak", "doubt")
+    recalls = dict(zip(report.run.classes, (1.0, 0.3, 0.3), strict=True))
+    rows = {name: row.model_copy(update={"accuracy": recalls[name]}) for name, row in report.measures.per_class.items()}
+    assert outcome([cleared], accuracy=0.95, per_class=rows) == ("weak", "bad")
     assert outcome([faint]) == ("shortcut", "doubt")
 
 

@@ -5,10 +5,12 @@ import json
 import re
 import shlex
 import shutil
+from collections import Counter
 from dataclasses import replace
 from pathlib import Path
 
 import pytest
+import torch
 from conftest import flint, sets, write_shapes
 from pages import HOSTILE, UNMARKED
 from playwright.sync_api import expect
@@ -85,7 +87,8 @@ def test_a_class_filter_keeps_true_and_predicted_images_and_explains_empty_lists
         expect(page.locator("#count")).to_contain_text(f"{UNMARKED} mistakes")
         expect(page.locator("#class-cards h3:visible")).to_have_text([name])
     page.select_option("#class-filter", label="bar")
-    expect(page.locator("#mistakes .empty:visible")).to_have_text([re.compile("No slice"), re.compile("No mistake")])
+    empty = [re.compile(words) for words in ("No class's summary", "No slice", "No mistake")]
+    expect(page.locator("#mistakes .empty:visible")).to_have_text(empty)
     page.click("#clear")
     expect(page.locator("#class-cards h3:visible")).to_have_count(3)
 
@@ -127,6 +130,120 @@ def test_search_counts_finds_titles_and_brings_its_match_into_view(page):
     expect(page.locator("#count")).to_have_text("Nothing matches.")
     page.go_back()
     expect(page.locator("#text-filter")).to_have_value("")
+
+
+def test_search_finds_a_part_of_a_file_name_a_kind_and_a_second_suggestion(stamped, visit):
+    store_suggestions(stamped, Suggestions("a model", [Suggestion(7, "grid", 0.9, ["tartan"])]))
+    page = visit(flint("report", "--json").json["report"])
+    page.fill("#text-filter", "02")
+    expected = [f"stamped/{number:03}.png" for number in (2, *range(20, 30))]
+    expect(page.locator("#count")).to_contain_text("11 mistakes")
+    page.click("#confusions .more")
+    assert sorted(page.locator("#confusions .file").all_text_contents()) == expected
+    marks = len(shortcut_of(stamped)["attributes"])
+    for words, count in (("mark", marks), ("shortcut", marks), ("subject", 12 - marks), ("object", 12 - marks)):
+        page.fill("#text-filter", words)
+        expect(page.locator(".attribute:visible")).to_have_count(count)
+    page.fill("#text-filter", "tartan")
+    expect(page.locator(".attribute:visible")).to_have_id("attribute-7")
+
+
+@pytest.mark.parametrize("width", [1280, PHONE])
+def test_a_mistake_is_enlarged_by_mouse_or_keyboard(checked, visit, width):
+    page = visit(checked / "report.html", width)
+    tile = page.locator("#confusions figure").first
+    dialog = page.get_by_role("dialog")
+    tile.locator("img").click()
+    expect(dialog).to_contain_text("stamped taken for dot")
+    expect(dialog).to_contain_text(tile.locator(".file").inner_text())
+    expect(dialog.get_by_role("button", name="Close")).to_be_in_viewport(ratio=1)
+    assert dialog.locator("img").get_attribute("src") == tile.locator("img").get_attribute("src")
+    assert dialog.locator("img").bounding_box()["width"] > 3 * tile.locator("img").bounding_box()["width"]
+    page.keyboard.press("Escape")
+    expect(tile.get_by_role("button")).to_be_focused()
+    page.keyboard.press("Enter")
+    expect(dialog).to_be_visible()
+    page.mouse.click(2, 2)
+    expect(dialog).to_be_hidden()
+    tile.locator("img").click()
+    dialog.locator(".chip").first.click()
+    expect(dialog).to_be_hidden()
+    expect(page.locator(".attribute.pointed h3")).to_be_in_viewport()
+
+
+def test_a_slice_has_the_same_figures_on_the_page_in_json_and_in_the_terminal(stamped, visit):
+    terminal = flint("slices").out
+    (found,) = flint("slices", "--json").json["slices"]
+    with (stamped / "slices/members.csv").open() as file:
+        numbers = [int(Path(row["image"]).stem) for row in csv.DictReader(file)]
+    wrong = sum(number < UNMARKED for number in numbers)
+    right = f"{1 - wrong / len(numbers):.0%} of {len(numbers)}"
+    assert (found["images"], found["measured"], found["mistakes"]) == (len(numbers), len(numbers), wrong)
+    assert found["accuracy"] == pytest.approx(1 - wrong / len(numbers))
+    assert right in found["sentence"]
+    assert right in terminal
+    page = visit(stamped / "report.html")
+    for place in ("#slice-0", ".facts"):
+        expect(page.locator(place)).to_contain_text(f"{right} such images ({wrong} mistakes)")
+
+
+def test_an_attribute_is_on_one_share_of_a_class_in_every_section(checked, visit, tmp_path):
+    """In the field, only 20 of the 50 stamped images have the mark that all had in training."""
+    field = shutil.copytree(checked.with_name("data") / "test", tmp_path / "field")
+    for number in range(50, 80):
+        (field / f"stamped/{number:03}.png").unlink()
+    report = flint_cli.report(flint_cli.open_run(shutil.copytree(checked, "run")), field)
+    shift = report.slices.shifts[0]
+    page = visit(report.save("out")["report"], fragment=f"#attribute-{shift.attribute}")
+    assert (shift.class_name, shift.data) == ("stamped", pytest.approx(0.4))
+    expect(page.locator("#mistakes")).to_contain_text("but on 40% and")
+    expect(page.locator(f"#attribute-{shift.attribute} dd").last).to_contain_text("stamped 40%")
+    expect(page.locator("#verdict .status b")).to_contain_text("Fails on “stamped” (40% right)")
+    expect(page.locator("#verdict")).to_have_class("bad")
+    expect(page.locator("h1")).to_contain_text("The classifier is right on only 40% of “stamped” (20 of 50).")
+
+
+def test_a_summary_says_what_the_mistakes_on_a_class_share(checked, page):
+    card = page.locator("#shared .card")
+    expect(card.locator("h4")).to_have_text(f"stamped: {UNMARKED} mistakes in 80 images")
+    expect(card).to_contain_text(f"Most often taken for dot: {UNMARKED} of {UNMARKED}.")
+    marks = "|".join(map(str, shortcut_of(checked)["attributes"]))
+    expect(card).to_contain_text(re.compile(rf"{UNMARKED} of them lack #({marks}) .*\(against 0 of 50 right answers"))
+
+
+def test_a_class_card_counts_and_opens_the_attributes_after_its_fourth(checked, visit):
+    run = flint_cli.open_run(checked)
+    report = flint_cli.report(run)
+    run.scan.relevance[0] = torch.tensor([0.9, 0.8, 0.7, 0.6, 0.5, 0.4, 0.3] + [0.1] * 5)
+    card = visit(report.save("out")["report"]).locator("#class-0")
+    expect(card.locator(".use:visible")).to_have_count(4)
+    card.get_by_text("It relies on 3 more").click()
+    expect(card.locator(".use:visible > :last-child")).to_have_text([f"0.{tenth}0" for tenth in range(9, 2, -1)])
+    expect(card).not_to_contain_text("Drop:")
+
+
+def test_with_many_classes_the_failing_and_the_small_are_counted_and_can_be_reached(recipe, tmp_path, visit):
+    """Forty classes share three shapes, so that most must fail."""
+    names = [*(f"class {number:03}" for number in range(39)), "<b>& 猫"]
+    write_shapes(tmp_path / "data/train", 3, names)
+    write_shapes(tmp_path / "data/test", 4, names, seed=1)
+    settings = sets("interpreter.attributes=40", "train.epochs=1", "train.min_steps=0", "ampi.steps=1")
+    flint("train", "--recipe", recipe, "--data", tmp_path / "data", *settings, "--out", "run")
+    page = visit(flint("report", "--run", "run", "--json").json["report"], PHONE)
+    with Path(flint("slices", "--run", "run", "--json").json["errors"]).open(encoding="utf-8") as file:
+        wrong = Counter(row["label"] for row in csv.DictReader(file))
+    failing = sum(count >= 2 for count in wrong.values())
+    expect(page.locator("#verdict .status b")).to_contain_text(f"(0% right) and {failing - 1} more")
+    expect(page.locator("#shared .card:visible")).to_have_count(6)
+    page.click("#shared-more")
+    expect(page.locator("#shared .card:visible")).to_have_count(len(wrong))
+    page.get_by_text(f"Too few images to judge: {len(wrong)}").click()
+    expect(page.locator("#small-slices")).to_contain_text(f"<b>& 猫: wrong on {wrong['<b>& 猫']} of 4")
+    assert page.evaluate("document.documentElement.scrollWidth") <= PHONE
+    page.select_option("#class-filter", label="<b>& 猫")
+    expect(page.locator("#shared h4:visible")).to_contain_text("<b>& 猫: ")
+    page.locator("#confusions img").first.click()
+    expect(page.get_by_role("dialog")).to_contain_text("<b>& 猫")
 
 
 def test_edits_survive_a_reload_and_leave_as_a_file_that_name_imports(stamped, visit):

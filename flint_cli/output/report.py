@@ -8,7 +8,7 @@ from flint_cli.output.base import Output
 from flint_cli.output.commands import repair_command, shell_parts
 from flint_cli.output.html import render_page
 from flint_cli.output.plain_words import rounded
-from flint_cli.output.sections.attributes import attribute_cards, namings
+from flint_cli.output.sections.attributes import attribute_cards, keywords, namings
 from flint_cli.output.sections.classes import class_cards, heat_rows
 from flint_cli.output.sections.details import disagreement_tiles, explained_images, what_was_checked
 from flint_cli.output.sections.findings import change_cards, finding_cards, subject_pictures
@@ -73,6 +73,7 @@ class ReportOutput(Report, Output):
             "threshold": run.threshold,
             "relevance": rows,
             "attributes": [asdict(naming) for naming in namings(run)],
+            "keywords": keywords(self),
             "mistakes": [vars(entry) for entry in mistakes.wrong],
             "mended": [vars(entry) for entry in mistakes.mended],
             "broken": [vars(entry) for entry in mistakes.broken],

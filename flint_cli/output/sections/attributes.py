@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from flint_cli.engine.audit import Audit
-from flint_cli.engine.pairs import FIRES_ABOVE, Pair
+from flint_cli.engine.pairs import Pair
 from flint_cli.engine.report import Report
 from flint_cli.output.facts import Tone
 from flint_cli.output.pictures.heatmap import attribute_order
@@ -21,7 +21,8 @@ MOST_PICTURES = 4500
 MOST_LINKS = 4
 MOST_TESTS = 5
 LEAST_SHARE = 0.05
-KIND_TAGS = {"mark": "A mark", "context": "Surroundings"}
+KIND_TAGS = {"mark": "A mark", "context": "Surroundings", "unknown": "Of unknown kind"}
+KIND_KEYWORDS = {"context": "surroundings background", "object": "subject"}
 
 
 @dataclass(frozen=True)
@@ -39,14 +40,16 @@ class Tag:
 
 @dataclass(frozen=True)
 class AttributeCard:
-    """`classes` are those whose filter shows it."""
+    """`classes` are those whose filter shows it. `more_relying` and `more_firing` count those without a link."""
 
     number: int
     tags: list[Tag]
     pictures: list[str]
     redrawn: str | None
     relied_on_by: list[ClassLink]
+    more_relying: int
     fires_on: list[ClassLink]
+    more_firing: int
     tests: list[Pair]
     classes: list[int]
 
@@ -91,7 +94,9 @@ def attribute_cards(report: Report, rows: list[list[tuple[int, float]]]) -> list
                 pictures=[album.add(*example) for example in examples],
                 redrawn=album.add(report.redrawn[j]) if j in report.redrawn else None,
                 relied_on_by=relied[j][:MOST_LINKS],
+                more_relying=len(relied[j][MOST_LINKS:]),
                 fires_on=fires_on,
+                more_firing=int((firing[:, j] >= LEAST_SHARE).sum()) - len(fires_on),
                 tests=tests,
                 classes=sorted(set(classes)),
             )
@@ -117,13 +122,14 @@ def _relied_on_by(run: Run, rows: list[list[tuple[int, float]]]) -> dict[int, li
 
 
 def _firing(report: Report) -> Tensor:
-    """The share (C, J) of each class's images on which each attribute fires."""
+    """The share (C, J) of each class's images that have each attribute."""
     run = report.run
     counts = torch.zeros(len(run.classes), run.attribute_count)
     readout = report.readout
-    if readout is None:
+    if readout is None or report.slices is None:
         return counts
-    fires = (readout.activations > FIRES_ABOVE * run.scan.peaks) & ~run.scan.dead
+    readout = readout[readout.is_finite]
+    fires = report.slices.presence.has_each(readout) & ~run.scan.dead
     sizes = readout.classes.bincount(minlength=len(run.classes))
     return counts.index_add_(0, readout.classes, fires.float()) / sizes.clamp_min(1)[:, None]
 
@@ -146,6 +152,17 @@ def _tags(run: Run, audit: Audit | None, attribute: int, swayed: list[str]) -> l
     if attribute in run.counterweights:
         tags.append(Tag("Counterweight: it votes against the class that it fires on, to offset others", "doubt"))
     return tags
+
+
+def keywords(report: Report) -> list[list[str]]:
+    """What a search finds each attribute by, beside its label: its suggested names and its kind."""
+    audit = report.audit
+    found = [list(naming.suggestions) for naming in namings(report.run)]
+    for words, kind in zip(found, audit.concepts.kinds if audit else [], strict=False):
+        words.append(f"{kind} {KIND_KEYWORDS.get(kind, '')}".strip())
+    for attribute in {j for finding in (audit.shortcuts if audit else []) for j in finding.attributes}:
+        found[attribute].append("shortcut")
+    return found
 
 
 def namings(run: Run) -> list[Naming]:

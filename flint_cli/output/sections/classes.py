@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from flint_cli.engine.evidence import Evidence
+from flint_cli.engine.recall import failing_classes, recalls_of
 from flint_cli.engine.report import Report
 from flint_cli.output.facts import Tone
 from flint_cli.output.plain_words import counted, rounded
@@ -11,14 +12,13 @@ from flint_cli.run.run import Run
 
 FAINTEST_CELL = 0.03
 MOST_CELLS = 40
-MOST_RELIED_ON = 4
 # A class is marked where its accuracy is this far under the whole's.
 WORSE_BY = 0.05
 
 
 @dataclass(frozen=True)
 class ClassCard:
-    """`relies_on` gives attributes' relevance, strongest first."""
+    """`relies_on` gives attributes' relevance, strongest first. So many more are `unlisted`."""
 
     index: int
     name: str
@@ -26,6 +26,7 @@ class ClassCard:
     tone: Tone
     sentences: list[str]
     relies_on: dict[int, float]
+    unlisted: int
 
 
 def heat_rows(run: Run) -> list[list[tuple[int, float]]]:
@@ -42,15 +43,17 @@ def heat_rows(run: Run) -> list[list[tuple[int, float]]]:
 def class_cards(report: Report, rows: list[list[tuple[int, float]]]) -> list[ClassCard]:
     """The least accurate first."""
     run = report.run
+    failing = {row.class_name for row in failing_classes(recalls_of(report.measures))}
     cards = []
     for c, name in enumerate(run.classes):
         figures = report.measures.per_class[name]
         sentences = [_accuracy(report, c, figures), _fidelity(name, figures)]
         sentences.append(_evidence(report.audit.evidence[c]) if report.audit else "")
         is_worse = (figures.accuracy or 0) < (report.measures.accuracy or 0) - WORSE_BY
-        relies_on = {j: value for j, value in rows[c][:MOST_RELIED_ON] if value > run.threshold}
-        tone: Tone = "doubt" if is_worse else "plain"
-        cards.append(ClassCard(c, name, figures.accuracy, tone, list(filter(None, sentences)), relies_on))
+        relies_on = {j: value for j, value in rows[c] if run.scan.relevance[c, j] > run.threshold}
+        unlisted = int((run.scan.relevance[c] > run.threshold).sum()) - len(relies_on)
+        tone: Tone = "bad" if name in failing else "doubt" if is_worse else "plain"
+        cards.append(ClassCard(c, name, figures.accuracy, tone, list(filter(None, sentences)), relies_on, unlisted))
     return sorted(cards, key=lambda card: 2 if card.accuracy is None else card.accuracy)
 
 

@@ -12,6 +12,8 @@ from flint_cli.engine.slices import Slice, Slices
 from flint_cli.output.plain_words import counted, slice_figures, slice_name
 from flint_cli.output.sections.findings import MOST_CHIPS
 from flint_cli.output.sections.pictures import Album
+from flint_cli.output.sentences import small_slice_sentence
+from flint_cli.output.traits import Line, shared_lines, shared_title
 from flint_cli.run.images import own_split
 from flint_cli.run.repair import ChangedImage
 from flint_cli.run.run import Run
@@ -54,8 +56,22 @@ class SliceCard:
 
 
 @dataclass(frozen=True)
+class SharedCard:
+    class_index: int
+    title: str
+    lines: list[Line]
+
+    @property
+    def attributes(self) -> list[int]:
+        return [line.attribute for line in self.lines if line.attribute is not None]
+
+
+@dataclass(frozen=True)
 class Mistakes:
-    """`pictures` is by an image's index, and leaves out those that there is no room for."""
+    """`pictures` is by an image's index, and leaves out those that there is no room for.
+
+    `small` has a sentence for each slice that is too small to judge.
+    """
 
     summary: str
     slices: list[SliceCard] = field(default_factory=list)
@@ -63,6 +79,8 @@ class Mistakes:
     mended: list[Changed] = field(default_factory=list)
     broken: list[Changed] = field(default_factory=list)
     pictures: dict[int, str] = field(default_factory=dict)
+    shared: list[SharedCard] = field(default_factory=list)
+    small: list[str] = field(default_factory=list)
 
 
 def mistakes_section(report: Report) -> Mistakes:
@@ -97,7 +115,12 @@ def mistakes_section(report: Report) -> Mistakes:
         )
         for one in found.slices
     ]
-    return Mistakes(summary, cards, wrong, mended, broken, pictures)
+    shared = [
+        SharedCard(report.run.classes.index(one.class_name), shared_title(one), shared_lines(one))
+        for one in found.by_class
+    ]
+    small = [small_slice_sentence(report.run, one) for one in found.small]
+    return Mistakes(summary, cards, wrong, mended, broken, pictures, shared, small)
 
 
 def _wrong(found: Slices) -> list[Wrong]:
@@ -151,7 +174,8 @@ def _in_turns(groups: list[list[int]]) -> list[int]:
 
 
 def _pictures(images: ImageSet, indices: list[int]) -> dict[int, str]:
-    album = Album(128 if len(indices) <= 600 else 80, MEGABYTES)
+    # As large as the allowance lets them be, as the reader can enlarge them.
+    album = Album(256 if len(indices) <= 200 else 128 if len(indices) <= 600 else 80, MEGABYTES)
     pictures: dict[int, str] = {}
     for start in range(0, len(indices), images.batch_size):
         batch = indices[start : start + images.batch_size]

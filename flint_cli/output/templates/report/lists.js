@@ -4,26 +4,29 @@ let searchTerms = [];
 const numbers = (text) => (text ? text.split(" ").map(Number) : []);
 const isFiltered = () => view.chosen >= 0 || searchTerms.length > 0;
 
-// A number must match whole, so that 3 does not find 13.
+const wordsOf = (attribute) => [label(attribute), ...data.keywords[attribute]];
+
+// A number must match whole, so that 3 does not find attribute 13. In a file's name, any part matches.
 function termOf(word) {
   const pattern = /^#?\d+$/.test(word) && new RegExp(`(^|\\D)${word}(?!\\d)`);
-  return (text) => (pattern ? pattern.test(text) : text.includes(word));
+  return (text, file) => file.includes(word) || (pattern ? pattern.test(text) : text.includes(word));
 }
 
-function hasWords(texts) {
+function hasWords(texts, file = "") {
   const text = texts.join("\n").toLowerCase();
-  return searchTerms.every((term) => term(text));
+  return searchTerms.every((term) => term(text, file.toLowerCase()));
 }
 
-function matches(classes, texts) {
+function matches(classes, texts, file) {
   if (view.chosen >= 0 && !classes.includes(view.chosen)) return false;
-  return !searchTerms.length || hasWords([...texts(), ...classes.map((index) => data.classes[index])]);
+  return !searchTerms.length || hasWords([...texts(), ...classes.map((index) => data.classes[index])], file);
 }
 
 const titleOf = (card) => card.querySelector("[data-title]")?.textContent ?? "";
 
 function cardMatches(card) {
-  return matches(numbers(card.dataset.classes), () => [titleOf(card), ...numbers(card.dataset.attributes).map(label)]);
+  const attributes = numbers(card.dataset.attribute ?? card.dataset.attributes);
+  return matches(numbers(card.dataset.classes), () => [titleOf(card), ...attributes.flatMap(wordsOf)]);
 }
 
 // As many of `entries` as the list has been opened to.
@@ -40,7 +43,7 @@ function firstOf(entries, list, more) {
 function complete(card) {
   card.dataset.complete = "";
   if (card.dataset.attribute) addEditor(card);
-  card.querySelector("details")?.append(byId("test-key").content.cloneNode(true));
+  card.querySelector("details:has(table)")?.append(byId("test-key").content.cloneNode(true));
   for (const slot of all("[data-borrow]", card)) {
     slot.append(...all(`#attribute-${slot.dataset.borrow} .examples > img`).map((image) => image.cloneNode()));
   }
@@ -81,6 +84,7 @@ function setView(next) {
 function draw() {
   byId("class-filter").value = view.chosen;
   if (byId("text-filter").value !== view.words) byId("text-filter").value = view.words;
+  showCards("shared");
   const mistakes = drawMistakes(showCards("slices").shown);
   const classes = showCards("class-cards");
   const attributes = showCards("attribute-cards");

@@ -3,7 +3,9 @@ const classesOf = (entry) => [entry.label, entry.predicted, entry.before ?? entr
 
 function pictureOf(entry) {
   const source = data.pictures[entry.index];
-  return source ? make("img", { src: source, alt: "" }) : make("div", { className: "blank" }, "no picture");
+  if (!source) return make("div", { className: "blank" }, "no picture");
+  const button = { className: "enlarge", ariaLabel: `Enlarge ${entry.image}`, onclick: () => enlarge(entry) };
+  return make("button", button, make("img", { src: source, alt: "" }));
 }
 
 function tile(entry, ...lines) {
@@ -11,11 +13,14 @@ function tile(entry, ...lines) {
   return make("figure", {}, pictureOf(entry), make("figcaption", {}, ...lines, file));
 }
 
+function reasonsFor(entry) {
+  const sure = make("span", {}, `${Math.min(Math.round(100 * entry.probability), 99)}% sure`);
+  return [sure, ...(entry.agrees ? entry.attributes.map(chip) : [make("span", {}, "not explained")])];
+}
+
 function mistakeTile(entry, namesTheAnswer) {
-  const sure = `${Math.min(Math.round(100 * entry.probability), 99)}% sure`;
   const answer = namesTheAnswer ? [make("span", {}, "taken for"), make("b", {}, data.classes[entry.predicted])] : [];
-  const reasons = entry.agrees ? entry.attributes.map(chip) : [make("span", {}, "not explained")];
-  return tile(entry, ...answer, make("span", {}, sure), ...reasons);
+  return tile(entry, ...answer, ...reasonsFor(entry));
 }
 
 function changeTile(entry) {
@@ -37,7 +42,7 @@ function confusionCard(entries) {
 }
 
 function entryMatches(entry) {
-  return matches(classesOf(entry), () => [entry.image, ...(entry.attributes ?? []).map(label)]);
+  return matches(classesOf(entry), () => (entry.attributes ?? []).flatMap(wordsOf), entry.image);
 }
 
 function drawList(id, entries, draw) {
