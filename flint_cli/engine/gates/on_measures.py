@@ -19,14 +19,11 @@ def check_measures(gate: Gate, measures: Measures, groups: Groups | None = None)
             known = [*measures.per_class, *(groups.per_group if groups else ())]
             raise gate.unknown("class or group" if groups else "class", gate.subject, known)
         figures = measures.per_class[gate.subject]
-    values = {
-        key: value
-        for key, value in figures.to_dict().items()
-        if isinstance(value, int | float | None) and key != "training_seconds"
-    }
-    if gate.measure not in values:
-        raise gate.unknown("measure" if gate.subject is None else "per-class measure", gate.measure, list(values))
-    value = values[gate.measure]
+    known = [key for key, value in figures if isinstance(value, int | float | None) and key != "training_seconds"]
+    known += type(figures).model_computed_fields
+    if gate.measure not in known:
+        raise gate.unknown("measure" if gate.subject is None else "per-class measure", gate.measure, known)
+    value = getattr(figures, gate.measure)
     if gate.measure in COUNTS:
         return gate.result(value)
     if gate.measure in CLASS_MEANS:
