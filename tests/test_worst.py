@@ -51,7 +51,7 @@ def test_check_and_slices_lead_with_a_rare_class_that_accuracy_hides(stamped, ch
     assert (found["accuracy"], found["balanced_accuracy"]) == pytest.approx((167 / 180, 2.35 / 3))
     assert found["verdict"].startswith(sentence)
     assert [(row["class"], row["recall"]) for row in found["failing_classes"]] == [("stamped", 0.35)]
-    assert [fact["answer"] for fact in found["facts"][:2]] == ["93% right, but 35% on stamped", "stamped"]
+    assert [fact["answer"] for fact in found["facts"][:2]] == ["93% right, or 78% averaged over classes", "stamped"]
     assert flint(*check).out.strip().startswith("Fails on “stamped” (35% right).")
     out = flint("slices", "--data", field).out
     assert out.startswith(sentence)

@@ -37,13 +37,11 @@ def _quality(measures: Measures) -> Fact:
     count = sum(row.labelled_images or 0 for row in measures.per_class.values()) or measures.images
     right = round(measures.accuracy * count)
     interval = between(wilson_interval(right, count))
-    detail = f"That is {right:,} of {counted(count, 'image')}: {interval}, allowing for chance."
+    detail = f"It gets {right:,} of {counted(count, 'image')} right: {interval}, allowing for chance."
     answer = f"{rounded(measures.accuracy)} right"
     if rounded(measures.balanced_accuracy) != rounded(measures.accuracy):
-        detail += f" Averaged over the classes, it is {rounded(measures.balanced_accuracy)}."
-    if failing := failing_classes(recalls_of(measures)):
-        return Fact(question, f"{answer}, but {rounded(failing[0].recall)} on {failing[0].class_name}", detail, "bad")
-    return Fact(question, answer, detail)
+        answer += f", or {rounded(measures.balanced_accuracy)} averaged over classes"
+    return Fact(question, answer, detail, "doubt" if failing_classes(recalls_of(measures)) else "plain")
 
 
 def _worst(report: Report) -> Fact:
@@ -55,7 +53,11 @@ def _worst(report: Report) -> Fact:
     slices = report.slices.slices if report.slices else []
     small = small_slice_note(report.slices.small) if report.slices else ""
     if failing := failing_classes(recalls):
-        detail = _joined(f"It is right on {recall_words(failing[0])}.", other_failures(failing), small)
+        worse = ""
+        if slices and slices[0].accuracy < failing[0].recall:
+            figures = f"{rounded(slices[0].accuracy)} of {slices[0].images:,}"
+            worse = f"Worse still is {slice_name(report.run, slices[0], report.audit)}: {figures}."
+        detail = _joined(f"It is right on {recall_words(failing[0])}.", other_failures(failing), worse, small)
         return Fact(question, failing[0].class_name, detail, "bad")
     weakest = min(recalls, key=lambda row: row.recall)
     if weakest.recall == 1:

@@ -12,6 +12,7 @@ from flint_cli.run.run import Run
 
 FAINTEST_CELL = 0.03
 MOST_CELLS = 40
+DIGITS = 3
 # A class is marked where its accuracy is this far under the whole's.
 WORSE_BY = 0.05
 
@@ -35,7 +36,7 @@ def heat_rows(run: Run) -> list[list[tuple[int, float]]]:
     strongest = relevance.abs().topk(min(MOST_CELLS, run.attribute_count), 1).indices
     rows = []
     for attributes, values in zip(strongest.tolist(), relevance.gather(1, strongest).tolist(), strict=True):
-        cells = [(j, round(value, 3)) for j, value in zip(attributes, values, strict=True)]
+        cells = [(j, round(value, DIGITS)) for j, value in zip(attributes, values, strict=True)]
         rows.append(sorted((cell for cell in cells if abs(cell[1]) >= FAINTEST_CELL), key=lambda cell: -cell[1]))
     return rows
 
@@ -50,8 +51,8 @@ def class_cards(report: Report, rows: list[list[tuple[int, float]]]) -> list[Cla
         sentences = [_accuracy(report, c, figures), _fidelity(name, figures)]
         sentences.append(_evidence(report.audit.evidence[c]) if report.audit else "")
         is_worse = (figures.accuracy or 0) < (report.measures.accuracy or 0) - WORSE_BY
-        relies_on = {j: value for j, value in rows[c] if run.scan.relevance[c, j] > run.threshold}
-        unlisted = int((run.scan.relevance[c] > run.threshold).sum()) - len(relies_on)
+        relies_on = {j: value for j, value in rows[c] if value > run.threshold}
+        unlisted = int((run.scan.relevance[c].double().round(decimals=DIGITS) > run.threshold).sum()) - len(relies_on)
         tone: Tone = "bad" if name in failing else "doubt" if is_worse else "plain"
         cards.append(ClassCard(c, name, figures.accuracy, tone, list(filter(None, sentences)), relies_on, unlisted))
     return sorted(cards, key=lambda card: 2 if card.accuracy is None else card.accuracy)
