@@ -1,5 +1,7 @@
 """The repair of surroundings, given their true place, so that the audit plays no part."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -79,6 +81,17 @@ def test_a_favoured_class_is_centred_again(run):
     margins = logits[:, 1] - logits[:, 0]
     *_, bias = predictor.net.parameters()
     bias[0] += margins[held_out.labels == 1].median()
+    assert accuracy(run, predictor, "train") < 0.9
+    centre_classes(held_out)
+    assert accuracy(run, predictor, "train") > 0.97
+
+
+def test_classes_are_centred_at_the_users_threshold(run):
+    _, held_out, _ = prepared(run, False)
+    predictor = held_out.cut.predictor
+    logits = predictor.logits(held_out.located.images.pixels(torch.arange(len(held_out.labels))))
+    median = logits.double().softmax(1)[held_out.labels == 1, 1].median()
+    predictor.scores = replace(predictor.scores, thresholds={1: float(median)})
     assert accuracy(run, predictor, "train") < 0.9
     centre_classes(held_out)
     assert accuracy(run, predictor, "train") > 0.97
