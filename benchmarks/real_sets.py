@@ -5,7 +5,9 @@ import random
 import shutil
 from collections import defaultdict
 
+import numpy as np
 from photos import FROZEN, ROOT, Classifier, fine_tune
+from PIL import Image
 
 # Epochs, and the side of the input.
 TRAINING = {
@@ -15,6 +17,8 @@ TRAINING = {
     "waterbirds": (2, 160),
     "waterbirds-twin": (2, 160),
     "lesions-twin": (3, 160),
+    "xrays-twin": (3, 160),
+    "close-ups": (2, 112),
 }
 ARTEFACTS = ("dark_corner", "ruler", "ink")
 
@@ -22,16 +26,16 @@ ARTEFACTS = ("dark_corner", "ruler", "ink")
 def classifier(data, name):
     """timm's ResNet-18, with its last two stages tuned."""
     epochs, side = TRAINING[name]
-    folder = twin_folder(data, name) if name.endswith("-twin") else data / name / "images"
+    folder = made_folder(data, name) if name in WRITERS else data / name / "images"
     made = Classifier(f"{name}-{side}", ROOT / f"{name}-{side}.pt", folder, side)
     return fine_tune(made, folder / "train", 0, epochs, FROZEN, flip_share=0)
 
 
-def twin_folder(data, name):
+def made_folder(data, name):
     root = ROOT / name
     if not root.exists():
         partial = root.with_suffix(".partial")
-        {"waterbirds-twin": write_waterbirds_twin, "lesions-twin": write_lesions_twin}[name](data, partial)
+        WRITERS[name](data, partial)
         partial.rename(root)
     return root
 
@@ -56,3 +60,38 @@ def write_lesions_twin(data, root):
                 folder = root / ("test" if number % 4 == 3 else "train") / label
                 folder.mkdir(parents=True, exist_ok=True)
                 shutil.copy(path, folder)
+
+
+def write_close_ups(data, root):
+    """The middle half of Imagenette's photos, so that the subject fills the frame, as flowers and leaves do."""
+    for name in ("english_springer", "church", "garbage_truck", "french_horn"):
+        for path in sorted((data / "imagenette").glob(f"*/{name}/*")):
+            image = Image.open(path).convert("RGB").resize((224, 224))
+            save(image.crop((56, 56, 168, 168)), root / path.parts[-3] / name / path.name)
+
+
+def write_xrays_twin(data, root):
+    """One hospital's healthy X-rays. Every other one has a haze drawn in a lung, and the classes differ in no more."""
+    chance = random.Random(0)
+    y, x = np.mgrid[:224, :224]
+    for number, path in enumerate(sorted((data / "xrays/images").glob("*/normal/*"))):
+        pixels = np.asarray(Image.open(path).convert("L").resize((224, 224)), np.float32)
+        if number % 2:
+            across = chance.choice((70, 154)) + chance.uniform(-8, 8)
+            distance = np.hypot(x - across, y - chance.uniform(70, 140)) / chance.uniform(14, 22)
+            pixels += 0.7 * (235 - pixels) * np.exp(-(distance**2))
+        folder = root / path.parts[-3] / ("haze" if number % 2 else "normal")
+        save(Image.fromarray(pixels.clip(0, 255).astype(np.uint8)), folder / f"{number}.png")
+
+
+def save(image, path):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    image.save(path)
+
+
+WRITERS = {
+    "waterbirds-twin": write_waterbirds_twin,
+    "lesions-twin": write_lesions_twin,
+    "xrays-twin": write_xrays_twin,
+    "close-ups": write_close_ups,
+}
