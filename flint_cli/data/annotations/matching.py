@@ -1,0 +1,72 @@
+"""Which image an annotation is for."""
+
+import os
+from collections.abc import Iterable, Sequence
+from pathlib import Path, PurePosixPath
+
+from flint_cli.data.groups import _Files
+from flint_cli.data.imageset import ImageSet
+from flint_cli.data.samples import Samples
+from flint_cli.data.sheet import has_image_suffix
+from flint_cli.data.split_names import split_kind
+from flint_cli.support.errors import InputError, listing
+
+# As in train/images/cat/7.png. Folders further up say where the data is kept, not which image is meant.
+TELLING_DEPTH = 3
+
+
+class Matcher:
+    """It knows every image listed with the sets, so that a name shared with one that is not audited is seen to be."""
+
+    def __init__(self, given: Path, wanted: Iterable[str], sets: Sequence[ImageSet]):
+        listed = list(dict.fromkeys(path for images in sets for path in images.samples.images))
+        home = given if given.is_dir() else given.parent
+        self.given = given
+        self.wanted = set(wanted)
+        self.files = _Files(Samples.of_files(listed, None, home), home)
+        self.home_folders = set(home.absolute().parts[-2:]) if given.is_dir() else set()
+        self.folders = {folder for path in self.files.names for folder in path.parent.parts[-TELLING_DEPTH:]}
+        self.has_splits = any(map(split_kind, self.folders))
+
+    def is_image(self, path: Path) -> bool:
+        return os.path.realpath(path) in self.files.real_names
+
+    def find(self, text: str) -> list[str]:
+        """The images that `text` could mean. Its extension and leading folders may be those of another copy."""
+        if found := self.files.find(text):
+            return found
+        *folders, name = PurePosixPath(text.replace("\\", "/")).parts or ("",)
+        stem = Path(name).stem if has_image_suffix(name) else name
+        paths = self.files.index.find(name) or self.files.index.find(stem)
+        # dog/7 is never cat/7.png, even where dog/7.png is missing.
+        telling = {folder for folder in folders if folder in self.folders or (self.has_splits and split_kind(folder))}
+        return [self.files.names[path] for path in paths if telling <= set(path.parts)]
+
+    def match(self, texts: Iterable[str]) -> dict[str, str]:
+        """The name of the image for each of `texts` that means a wanted one."""
+        meant: dict[str, str] = {}
+        for text in dict.fromkeys(texts):
+            found = self._nearest(self.find(text))
+            if self.wanted.isdisjoint(found):
+                continue
+            if len(found) > 1:
+                raise InputError(
+                    f"{self.given}: '{text}' is ambiguous: it could be {listing(found, 3)}. "
+                    "Put the annotations in subfolders like those of the images, or give more of each image's path."
+                )
+            if meant.setdefault(found[0], text) != text:
+                raise InputError(
+                    f"{self.given}: both '{meant[found[0]]}' and '{text}' match {found[0]}. "
+                    "Keep the one that is for this image, or give both the same name and folder."
+                )
+        return {text: name for name, text in meant.items()}
+
+    def match_files(self, paths: Iterable[Path]) -> dict[str, Path]:
+        """The file for each wanted image, of those `paths` that are named after one."""
+        by_text = {path.relative_to(self.given).with_suffix("").as_posix(): path for path in sorted(paths)}
+        return {name: by_text[text] for text, name in self.match(by_text).items()}
+
+    def _nearest(self, names: list[str]) -> list[str]:
+        """The given folder's own name decides too: labels/test/ is for images/test/."""
+        shared = {name: len(self.home_folders & set(Path(name).parent.parts[-TELLING_DEPTH:])) for name in names}
+        return [name for name in names if shared[name] == max(shared.values())]
