@@ -90,9 +90,11 @@ def _levels(path: Path) -> tuple[np.ndarray, bool]:
     except (OSError, SyntaxError, ValueError, Image.DecompressionBombError) as error:
         raise InputError(f"{path} cannot be read as a mask: {error}. {REDRAW}") from None
     if image.has_transparency_data:
-        alpha = np.asarray(image.convert("RGBA").getchannel("A"))
+        grey, alpha = np.asarray(image.convert("RGBA").convert("LA")).transpose(2, 0, 1)
         if alpha.min() == 0:
-            return alpha, False
+            # White on black with a clear margin is not a cut-out.
+            is_drawn = np.unique(grey[alpha > 0]).tolist() == [0, 255]
+            return np.minimum(grey, alpha) if is_drawn else alpha, False
     # Where a palette does not start with black, an image optimiser has ordered it, and only the colours count.
     has_ids = image.mode == "P" and not any((image.getpalette() or [])[:3])
     if has_ids or image.mode.startswith(("L", "I", "F")):

@@ -13,6 +13,7 @@ from flint_cli.support.errors import InputError, listing
 
 # As in train/images/cat/7.png. Folders further up say where the data is kept, not which image is meant.
 TELLING_DEPTH = 3
+SPLITS = {"train", "val", "test"}
 
 
 class Matcher:
@@ -24,29 +25,34 @@ class Matcher:
         self.given = given
         self.wanted = set(wanted)
         self.files = _Files(Samples.of_files(listed, None, home), home)
-        self.home_folders = set(home.absolute().parts[-2:]) if given.is_dir() else set()
-        self.folders = {folder for path in self.files.names for folder in path.parent.parts[-TELLING_DEPTH:]}
-        self.has_splits = any(map(split_kind, self.folders))
+        parents = {path.parent for path in self.files.names}
+        self.places = {parent: _meanings(parent.parts) for parent in parents}
+        # The given folder's own place tells too: labels/test/ is for images/test/.
+        apart = os.path.relpath(home, os.path.commonpath(parents))
+        self.home_folders = Path(apart).parts[-2:] if given.is_dir() else ()
+        self.telling = _meanings(folder for parent in parents for folder in parent.parts[-TELLING_DEPTH:])
+        if self.telling & SPLITS:
+            self.telling |= SPLITS
 
     def is_image(self, path: Path) -> bool:
         return os.path.realpath(path) in self.files.real_names
 
     def find(self, text: str) -> list[str]:
         """The images that `text` could mean. Its extension and leading folders may be those of another copy."""
-        if found := self.files.find(text):
+        if not self.given.is_dir() and (found := self.files.find(text)):
             return found
         *folders, name = PurePosixPath(text.replace("\\", "/")).parts or ("",)
         stem = Path(name).stem if has_image_suffix(name) else name
         paths = self.files.index.find(name) or self.files.index.find(stem)
         # dog/7 is never cat/7.png, even where dog/7.png is missing.
-        telling = {folder for folder in folders if folder in self.folders or (self.has_splits and split_kind(folder))}
-        return [self.files.names[path] for path in paths if telling <= set(path.parts)]
+        telling = _meanings([*self.home_folders, *folders]) & self.telling
+        return [self.files.names[path] for path in paths if telling <= self.places[path.parent]]
 
     def match(self, texts: Iterable[str]) -> dict[str, str]:
         """The name of the image for each of `texts` that means a wanted one."""
         meant: dict[str, str] = {}
         for text in dict.fromkeys(texts):
-            found = self._nearest(self.find(text))
+            found = self.find(text)
             if self.wanted.isdisjoint(found):
                 continue
             if len(found) > 1:
@@ -66,7 +72,7 @@ class Matcher:
         by_text = {path.relative_to(self.given).with_suffix("").as_posix(): path for path in sorted(paths)}
         return {name: by_text[text] for text, name in self.match(by_text).items()}
 
-    def _nearest(self, names: list[str]) -> list[str]:
-        """The given folder's own name decides too: labels/test/ is for images/test/."""
-        shared = {name: len(self.home_folders & set(Path(name).parent.parts[-TELLING_DEPTH:])) for name in names}
-        return [name for name in names if shared[name] == max(shared.values())]
+
+def _meanings(folders: Iterable[str]) -> set[str]:
+    """One spelling for each split, so that training/ goes with train/."""
+    return {split_kind(folder) or folder for folder in folders}

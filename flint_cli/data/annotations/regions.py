@@ -117,7 +117,7 @@ def numbers(texts: Iterable[object], source: str) -> list[float]:
 
 
 def check_proportions(drawn: Sequence[float], size: Size, source: object) -> None:
-    """A scaled copy is fine. One of another shape may be squashed, cropped, padded or turned, and nothing says which."""
+    """A scaled copy is fine. Another shape may be squashed, cropped, padded or turned, and nothing says which."""
     rounding = 1 / min(drawn) + 1 / min(size)
     if abs(drawn[0] / drawn[1] * size[1] / size[0] - 1) > max(rounding, 0.01):
         raise InputError(
