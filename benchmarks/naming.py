@@ -20,11 +20,11 @@ from PIL import Image
 from sklearn.metrics import roc_auc_score
 
 import flint_cli
+from flint_cli.audit import stored_audit
 from flint_cli.config.ampi import Ampi
 from flint_cli.config.naming import DEFAULT_NAMER
 from flint_cli.data.samples import sample_indices
 from flint_cli.engine.maximisation import maximise
-from flint_cli.engine.stored_audit import stored_audit
 from flint_cli.engine.suggest import LEAST_SCORE, Chooser, read_blocks, without_classes
 from flint_cli.engine.words.cells import choose_images, for_namer, read_cells
 from flint_cli.engine.words.contrast import gather_evidence

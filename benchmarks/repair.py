@@ -18,13 +18,13 @@ from photos import Case, predict, read_folder, waterbirds, waterbirds_truth
 
 import flint_cli
 from flint_cli.config.repair import Tuning
-from flint_cli.engine.pool import open_pool
 from flint_cli.engine.repair.locating import Locator
 from flint_cli.engine.repair.plan import Plan
 from flint_cli.engine.repair.request import RepairOptions, Request
 from flint_cli.engine.repair.tuning import cut_at, mend, settled, swappers
 from flint_cli.engine.repair.weights import copy_predictor
 from flint_cli.run.images import DataChoice, open_images
+from flint_cli.run.pool import open_pool
 from flint_cli.run.readout import Readout
 from flint_cli.support.devices import tune_process
 from flint_cli.training.repair.logistic import minimise

@@ -10,6 +10,7 @@ from PIL import Image
 from typer.testing import CliRunner
 
 import flint_cli
+from flint_cli.audit.subject import dino
 from flint_cli.cli.app import app
 from flint_cli.run.images import DataChoice, open_images
 from flint_cli.support.progress import log, set_tracker
@@ -101,6 +102,15 @@ def isolated(tmp_path, monkeypatch):
     log.setLevel(logging.NOTSET)
     set_tracker(None)
     torch.manual_seed(0)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def without_dino():
+    """Results must not depend on what is cached. It yields the real check, for the tests that want the model."""
+    real = dino.is_available
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(dino, "is_available", lambda download: False)
+        yield real
 
 
 @pytest.fixture(scope="session")

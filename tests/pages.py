@@ -5,17 +5,12 @@ PYTEST_DONT_REWRITE
 
 import os
 import shutil
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pytest
 from conftest import flint, sets, shape_image
 from PIL import Image
-
-import flint_cli
-from flint_cli.engine.concepts import Concepts
-from flint_cli.engine.stored_audit import store_audit
 
 HOSTILE = "</script><img src=x onerror=alert(1)> {{7*7}} 猫"
 MARK = 255 * (np.indices((4, 4)).sum(0) % 2)
@@ -37,15 +32,6 @@ def write_stamped(root):
     return root
 
 
-def with_one_shortcut(audit):
-    """Drawn shapes repeat pixel for pixel, as marks do, so the audit may take them for marks too. Those are dropped."""
-    place = [finding.class_name for finding in audit.shortcuts].index("stamped")
-    finding = audit.shortcuts[place]
-    kinds = ["mark" if j in finding.attributes else "object" for j in range(audit.run.attribute_count)]
-    concepts = Concepts(kinds=kinds, concepts=[audit.concept(finding)])
-    return replace(audit, concepts=concepts, tested=[finding], demonstrations=[audit.demonstrations[place]])
-
-
 @pytest.fixture(scope="session")
 def checked(tmp_path_factory, recipe):
     """A checked run on those images, which tests only read."""
@@ -53,8 +39,6 @@ def checked(tmp_path_factory, recipe):
     data = write_stamped(root / "data")
     settings = sets("interpreter.attributes=12", "ampi.steps=1")
     flint("train", "--recipe", recipe, "--data", data, *settings, "--out", root / "run", "--device", "cpu")
-    audit = flint_cli.audit(flint_cli.open_run(root / "run"), trials=20)
-    store_audit(with_one_shortcut(audit), root / "run" / "audit")
     flint("check", "--run", root / "run")
     return root / "run"
 

@@ -10,6 +10,7 @@ from conftest import flint, sets
 from torch import nn
 
 import flint_cli
+from flint_cli.audit import auditor
 from flint_cli.classifiers.predictor import Predictor
 from flint_cli.classifiers.taps import Tap
 from flint_cli.config.durations import parse_duration
@@ -17,7 +18,7 @@ from flint_cli.config.recipe_files import load_recipe
 from flint_cli.data.appearance import Appearance
 from flint_cli.data.images import Preprocessing
 from flint_cli.engine import audit as audit_engine
-from flint_cli.engine import fitting, posthoc, rationing
+from flint_cli.engine import fitting, posthoc
 from flint_cli.run.images import DataChoice, open_images
 from flint_cli.run.readout import joined, read_images
 from flint_cli.run.results import readout_of, stored_readout
@@ -140,8 +141,8 @@ def test_a_thing_on_a_plain_ground_is_hidden_by_that_ground(opened):
 
 
 def test_the_caps_say_what_they_left_out_and_never_pass_a_gate(stamped, monkeypatch):
-    monkeypatch.setitem(rationing.MOST_CONCEPTS, "mark", 0)
-    monkeypatch.setitem(rationing.MOST_CONCEPTS, "context", 0)
+    monkeypatch.setitem(auditor.MOST_CONCEPTS, "mark", 0)
+    monkeypatch.setitem(auditor.MOST_CONCEPTS, "outside", 0)
     monkeypatch.setattr(audit_engine, "MOST_PAIRED_CLASSES", 1)
     audit = ("audit", "--run", stamped, "--trials", 20, "--json")
     capped = flint(*audit).json

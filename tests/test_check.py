@@ -13,12 +13,12 @@ from pages import UNMARKED
 import flint_cli
 from flint_cli.engine import check as check_engine
 from flint_cli.engine import kept
+from flint_cli.engine.audit import AuditRequest
 from flint_cli.engine.suggest import Suggested
 from flint_cli.output.plain_words import rounded, slice_name
 from flint_cli.output.sections import attributes, mistakes
 from flint_cli.output.verdict import verdict
 from flint_cli.run.suggestions import Suggestion
-from flint_cli.support.deadline import NEVER
 
 pytest_plugins = ["pages"]
 
@@ -114,29 +114,33 @@ def test_other_images_are_measured_once_and_never_stand_in_for_the_runs_own(stam
     with monkeypatch.context() as patch:
         forbid(patch, "audit", "evaluate", "example_samples")
         assert flint_cli.report(flint_cli.open_run(stamped), other).measures == first.measures
-    assert kept.current_audit(run, None, NEVER) is None
+    assert kept.current_audit(run, None, AuditRequest()) is None
 
 
-def test_only_a_check_that_measured_something_is_called_clear(checked):
+def test_only_a_check_that_proved_it_is_called_clear(checked):
     report = flint_cli.report(flint_cli.open_run(checked))
     mark = report.audit.shortcuts[0]
-    cleared = mark.model_copy(update={"proven": False, "effect": 0.0})
-    untried = mark.model_copy(update={"proven": False, "effect": None})
-    faint = mark.model_copy(update={"kind": "context", "effect": 0.1, "control": 0.0})
+    nothing = {"effect": 0.0, "interval": [-0.04, 0.04], "shift": 0.0, "shift_interval": [-0.04, 0.04]}
+    cleared = mark.model_copy(update={"proven": False} | nothing)
+    untried = mark.model_copy(update={"proven": False} | dict.fromkeys(nothing))
+    wide = cleared.model_copy(update={"interval": [-0.3, 0.3]})
+    band = report.audit.subject.model_copy(update={"source": "band"})
 
-    def outcome(tested, **figures):
-        measures = report.measures.model_copy(update={"fidelity": 0.99} | figures)
-        evaluation = replace(report.evaluation, measures=measures)
-        found = verdict(replace(report, audit=replace(report.audit, tested=tested), evaluation=evaluation)).outcome
-        return found.status, found.tone
+    def status(tested, recall=0.9, **changes):
+        per_class = {
+            name: row.model_copy(update={"accuracy": recall}) for name, row in report.measures.per_class.items()
+        }
+        evaluation = replace(report.evaluation, measures=report.measures.model_copy(update={"per_class": per_class}))
+        audit = replace(report.audit, **{"tested": tested, "fidelity": 0.99} | changes)
+        return verdict(replace(report, audit=audit, evaluation=evaluation)).outcome.status
 
-    assert outcome([cleared]) == ("clear", "good")
-    assert outcome([]) == outcome([untried]) == ("not_checked", "doubt")
-    assert outcome([cleared, untried]) == outcome([cleared], fidelity=0.7) == ("inconclusive", "doubt")
-    recalls = dict(zip(report.run.classes, (1.0, 0.3, 0.3), strict=True))
-    rows = {name: row.model_copy(update={"accuracy": recalls[name]}) for name, row in report.measures.per_class.items()}
-    assert outcome([cleared], accuracy=0.95, per_class=rows) == ("weak", "bad")
-    assert outcome([faint]) == ("shortcut", "doubt")
+    assert status([cleared]) == "clear"
+    assert status([]) == status([untried]) == "not_checked"
+    assert status([cleared, untried]) == status([wide]) == "inconclusive"
+    assert status([cleared], fidelity=0.7) == status([cleared], subject=band) == "inconclusive"
+    assert status([cleared], is_constant=True) == "inconclusive"
+    assert status([cleared], recall=0.3) == "weak"
+    assert status([cleared, mark], subject=band) == "shortcut"
 
 
 def test_a_card_keeps_a_rare_strong_test(checked):
@@ -158,12 +162,9 @@ def test_a_share_is_never_rounded_to_all_or_none():
     assert list(map(rounded, shares)) == ["0%", "0.1%", "0.4%", "73%", "99.6%", "99.9%", "100%"]
 
 
-def test_faint_surroundings_are_grave_where_they_cost_a_slice_its_accuracy(checked):
+def test_a_slice_by_a_classs_surroundings_is_called_so(checked):
     report = flint_cli.report(flint_cli.open_run(checked))
     (found,) = report.slices.slices
-    faint = report.audit.shortcuts[0].model_copy(update={"kind": "context", "effect": 0.1, "control": 0.0})
-    kinds = ["context"] * report.run.attribute_count
-    audit = replace(report.audit, tested=[faint], concepts=report.audit.concepts.model_copy(update={"kinds": kinds}))
-    assert verdict(replace(report, audit=audit)).outcome.tone == "bad"
-    unproven = faint.model_copy(update={"proven": False, "attributes": found.conditions[0].attributes})
-    assert "usual surroundings" in slice_name(report.run, found, replace(audit, tested=[unproven]))
+    update = {"kind": "context", "region": "outside", "proven": False, "attributes": found.conditions[0].attributes}
+    surroundings = report.audit.shortcuts[0].model_copy(update=update)
+    assert "usual surroundings" in slice_name(report.run, found, replace(report.audit, tested=[surroundings]))

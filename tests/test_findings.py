@@ -7,13 +7,14 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
+import yaml
 from conftest import flint, sets
 from PIL import Image
 
 import flint_cli
+from flint_cli.audit import stored_audit
 from flint_cli.engine.shift import shift_behind
 from flint_cli.engine.slice_search import confirmed, search
-from flint_cli.engine.stored_audit import stored_audit
 from flint_cli.run.images import DataChoice, open_images
 from flint_cli.run.readout import Readout
 from flint_cli.run.scan import Scan
@@ -22,6 +23,7 @@ from flint_cli.support.tensor_files import read_tensors, write_tensors
 # Each cell votes with the direction of its stripes, and a coloured subject adds less than the ground does.
 NET = """
 import torch
+import yaml
 from torch import nn
 
 class Net(nn.Module):
@@ -61,13 +63,16 @@ def write_scenes(root, count, usual, random):
             centre = random.uniform(5, 27, 2)
             blob = np.hypot(y - centre[0], x - centre[1]) < random.uniform(4, 6)
             pixels[blob] = random.randint(-40, 40, (blob.sum(), 1)) + [(200, 120, 50), (50, 120, 200)][label]
-            Image.fromarray(pixels.astype(np.uint8)).save(root / name / f"{'home' if at_home else 'away'}-{number}.png")
+            file = f"{'home' if at_home else 'away'}-{root.name}-{name}-{number}.png"
+            Image.fromarray(pixels.astype(np.uint8)).save(root / name / file)
+            Image.fromarray(blob).save(root.parent.parent / "masks" / file)
 
 
 @pytest.fixture(scope="module")
 def fitted(tmp_path_factory):
     root = tmp_path_factory.mktemp("ground")
     random = np.random.RandomState(0)
+    (root / "masks").mkdir()
     write_scenes(root / "data/train", 100, 0.95, random)
     write_scenes(root / "data/test", 80, 0.5, random)
     # The model gives NaN for a black image.
@@ -77,7 +82,7 @@ def fitted(tmp_path_factory):
     torch.save(weights(), root / "net.pt")
     model = ["--model", f"{root / 'net.py'}:build", "--weights", root / "net.pt", "--classes", "red,blue"]
     settings = sets("interpreter.kind=maps", "interpreter.attributes=6", "train.min_steps=200", "train.min_images=0")
-    settings += sets("data.mean=[0,0,0]", "data.std=[1,1,1]")
+    settings += sets("data.mean=[0,0,0]", "data.std=[1,1,1]", f"data.subject={root / 'masks'}")
     done = flint("posthoc", *model, "--data", root / "data", *settings, "--out", root / "run", "--device", "cpu")
     assert all(f"{split}/red/black.png" in done.err for split in ("train", "test"))
     return root
@@ -97,10 +102,10 @@ def test_the_ground_is_the_first_finding_and_fails_its_gate(ground):
         ("blue", "context"),
     }
     first = result["findings"][0]
-    assert first["effect"] > 0.8 and first["control"] < 0.2
+    assert first["effect"] > 0.7 and first["shift"] > 0.5 and first["control"] < 0.2
     assert first["interval"][0] < first["effect"] <= first["interval"][1]
     assert (first["split"], first["share"], first["train_share"]) == (
-        "test",
+        "train",
         pytest.approx(0.5, abs=0.1),
         pytest.approx(0.95, abs=0.1),
     )
@@ -108,6 +113,61 @@ def test_the_ground_is_the_first_finding_and_fails_its_gate(ground):
     assert all(row["context"] > 0.5 and row["mark"] == 0 for row in result["evidence"])
     assert all(pair["trials"] >= 10 for pair in result["pairs"])
     assert "object" in result["kinds"]
+    assert first["parts"][0]["share"] > 0.5 > first["unexplained"]
+    assert result["gates"][0]["value"] == first["effect"] == pytest.approx(first["turned"] - first["control"])
+
+
+def test_without_masks_or_a_model_the_ground_is_a_doubt_that_a_person_can_settle(ground, fitted):
+    recipe = yaml.safe_load((ground / "recipe.yaml").read_text())
+    recipe["data"]["subject"] = None
+    (ground / "recipe.yaml").write_text(yaml.safe_dump(recipe))
+    check = ("check", "--run", ground, "--no-names", "--json")
+    result = flint(*check, "--require", "effect[mark]<=0.05", status=3).json
+    assert (result["status"], result["subject"]["source"]) == ("inconclusive", "band")
+    assert "--subject" in result["advice"] and "--subject" in result["gates"][0]["note"]
+    assert {finding["kind"] for finding in result["findings"]} == {"unknown"}
+    assert "cannot tell where the subject is" in flint("repair", "--auto", "--out", "repaired", status=2).err
+    compared = flint("compare", ground, ground, "--require", "new_findings==0", "--json", status=3).json
+    assert (compared["new_findings"], compared["gates"][0]["met"]) == (0, False)
+    flint("review", "--reject", 1, "--reason", "Stripes are not the subject")
+    assert flint(*check).json["status"] == "shortcut"
+
+
+def test_a_few_dozen_masks_will_do_and_are_remembered(ground, fitted):
+    Path("few").mkdir()
+    for path in sorted((fitted / "masks").glob("home-train-*"))[::5]:
+        shutil.copy(path, "few")
+    result = flint("check", "--run", ground, "--no-names", "--subject", "few", "--json").json
+    assert (result["status"], result["findings"][0]["kind"]) == ("shortcut", "context")
+    assert "few/ (38 images)" in Path(flint("report", "--json").json["report"]).read_text()
+
+
+def test_surroundings_are_found_in_a_set_where_they_do_not_go_with_the_labels(fitted):
+    model = ["--model", f"{fitted / 'net.py'}:build", "--weights", fitted / "net.pt", "--classes", "red,blue"]
+    settings = sets("interpreter.attributes=6", "train.min_steps=200", "train.min_images=0", "ampi.steps=1")
+    settings += sets("data.mean=[0,0,0]", "data.std=[1,1,1]")
+    data = ["--data", fitted / "data/test", "--subject", fitted / "masks"]
+    result = flint("check", *model, *data, *settings, "--no-names", "--json").json
+    assert (result["status"], result["findings"][0]["kind"]) == ("shortcut", "context")
+
+
+def test_accepted_surroundings_are_shown_but_neither_gated_nor_repaired(ground):
+    check = ("check", "--run", ground, "--no-names", "--require", "effect<=0.1", "--json")
+    flint(*check, status=3)
+    assert "--reason" in flint("review", "--accept", 1, status=2).err
+    assert "no finding 3" in flint("review", "--accept", 3, "--reason", "x", status=2).err
+    decide = ("review", "--reason", "Fair: it's #1", "--review", "team.yaml", "--json")
+    listed = flint(*decide, "--accept", 1).json["findings"]
+    assert [(row["number"], row["decision"]) for row in listed] == [(1, "accepted"), (2, None)]
+    flint(*check, "--review", "team.yaml", status=3)
+    page = Path(flint(*decide, "--accept", 2).json["report"]).read_text()
+    assert page.count("Accepted: Fair") == 2 and "<b>Met</b>" in page
+    result = flint(*check, "--review", "team.yaml").json
+    assert [row["reason"] for row in result["findings"] if row["kind"] == "context"] == ["Fair: it's #1"] * 2
+    assert flint("repair", "--auto", "--review", "team.yaml", "--out", "repaired", "--json").json["removed"] == []
+    flint(*check, status=3)
+    Path("team.yaml").write_text("decisions:\n- {class: red, kind: context, decision: acepted, reason: x}\n")
+    assert "entry 1, decision" in flint(*check, "--review", "team.yaml", status=2).err
 
 
 def test_the_slices_are_the_images_away_from_home(ground):
@@ -129,7 +189,9 @@ def test_an_image_that_gives_nan_is_named_and_the_rest_are_measured(ground):
 
 
 def test_explain_gives_the_label_and_says_why_not(ground, fitted):
-    record = flint("explain", fitted / "data/test/red/away-70.png", "--against", "red", "--no-pictures", "--json").json
+    record = flint(
+        "explain", fitted / "data/test/red/away-test-red-70.png", "--against", "red", "--no-pictures", "--json"
+    ).json
     kinds = flint("audit", "--no-pairs", "--json").json["kinds"]
     assert (record["label"], record["predicted"]) == ("red", "blue")
     assert [kinds[record["against"][key][0]["attribute"]] for key in ("present", "missing")] == ["context", "context"]

@@ -7,6 +7,8 @@ from pathlib import Path
 import pytest
 from conftest import flint
 
+import flint_cli
+from flint_cli.audit import stored_audit
 from flint_cli.run.format import FORMAT, MIGRATIONS, read_documents
 
 STORED = Path(__file__).parent / "stored"
@@ -53,7 +55,13 @@ def test_format_1_can_be_audited_and_sliced():
 def test_format_2_keeps_its_audit_and_the_regions_of_a_gone_name():
     shutil.copytree(STORED / "format-2", "runs/old")
     stored = json.loads(Path("runs/old/audit/audit.json").read_text())
-    checked = flint("check", "--run", "runs/old", "--no-names", "--json").json
-    assert [row["attributes"] for row in checked["findings"]] == [row["attributes"] for row in stored["findings"]]
+    opened = stored_audit(flint_cli.open_run("runs/old"))
+    assert [(one.attributes, one.turned, one.control) for one in opened.findings] == [
+        (row["attributes"], row["effect"], row["control"]) for row in stored["findings"]
+    ]
+    assert set(opened.examples) == {finding.concept for finding in opened.findings}
+    # That audit did not test what lies outside the subject, so it is no all-clear, and a check makes a new one.
+    assert opened.doubts[0].cause == "outdated"
+    assert flint("check", "--run", "runs/old", "--no-names", "--json").json["subject"]["source"] == "ground"
     gated = flint("audit", "--run", "runs/old", "--no-pairs", "--require", "flip[stored name]<=1", "--json").json
     assert gated["gates"][0]["images"] >= 10

@@ -5,11 +5,12 @@ from pathlib import Path
 import pytest
 from conftest import flint
 
-from flint_cli.engine.findings import Finding
+from flint_cli.audit import Audit, Finding
+from flint_cli.audit.pairs import Pair, RarePair
+from flint_cli.audit.subject import SubjectSource
 from flint_cli.engine.gates import Gate
-from flint_cli.engine.gates.on_audit import check_kinds, check_pairs, subject_of
+from flint_cli.engine.gates.on_audit import check_kinds, check_pairs, scope_of
 from flint_cli.engine.gates.on_measures import check_measures
-from flint_cli.engine.pairs import Pair, RarePair
 from flint_cli.run.measures import ClassMeasures, Measures
 from flint_cli.run.names import Names, read_names
 from flint_cli.support.errors import InputError
@@ -21,17 +22,33 @@ PER_CLASS = {
 for row in PER_CLASS.values():
     vars(row)["labelled_images"] = None
 MEASURES = Measures.model_construct(
-    images=100, fidelity=0.98, overlap=None, disagreements=2, worst_class="a[1]>=b", per_class=PER_CLASS
+    images=100,
+    fidelity=0.98,
+    fidelity_baseline=0.5,
+    overlap=None,
+    disagreements=2,
+    worst_class="a[1]>=b",
+    per_class=PER_CLASS,
 )
 
 
 def pair(name, attribute, drop, trials=100):
-    return Pair.model_construct(class_name=name, attribute=attribute, drop=drop, trials=trials, drop_interval=[0, 1])
+    interval = [drop - 0.01, drop + 0.01]
+    return Pair.model_construct(class_name=name, attribute=attribute, drop=drop, trials=trials, drop_interval=interval)
 
 
-def finding(kind, effect, control=0.0, proven=True, images=50):
-    figures = {"effect": effect, "control": control, "proven": proven, "images": images}
-    return Finding.model_construct(class_name="cat", attributes=[1], kind=kind, **figures)
+def finding(kind, effect, high=None, region=None, **figures):
+    """It is proven from an effect of 0.15 on, and its shift is small unless one is given."""
+    figures = {"shift": 0.0, "shift_interval": [-0.05, 0.05], "proven": (effect or 0) >= 0.15} | figures
+    interval = None if effect is None else [effect - 0.02, effect + 0.02 if high is None else high]
+    region = region or {"mark": "mark", "object": "inside"}.get(kind, "outside")
+    identity = {"class_name": "cat", "attributes": [1], "split": "test", "hosts": "test", "concept": 0}
+    return Finding(**identity, kind=kind, region=region, effect=effect, interval=interval, images=50, **figures)
+
+
+def audit_of(tested, source="model", is_constant=False, fidelity=1.0):
+    subject = SubjectSource(source=source, description="")
+    return Audit(None, None, 500, is_constant, fidelity, subject, [], None, tested, {}, {}, [], [], [], 0)
 
 
 @pytest.mark.parametrize(
@@ -84,26 +101,60 @@ def test_a_bad_gate_is_an_input_error(text):
 def test_an_audit_gate_takes_the_worst_class(text, value, met):
     pairs = [pair("cat", 1, 0.01), pair("dog", 1, 0.3), pair("dog", 2, 0.9), pair("dog", 4, 0.0, trials=12)]
     gate = Gate.parse(text)
-    subject = subject_of(gate, Names({1: "mark + logo", 3: "unseen"}), 5)
+    subject = scope_of(gate, Names({1: "mark + logo", 3: "unseen"}), 5)
     result = check_pairs(gate, pairs, [RarePair(class_name="cat", attribute=3, images=2)], subject.attributes)
     assert (result.value, result.met) == (value, met)
+
+
+SUBJECT = finding("object", 0.9)
 
 
 @pytest.mark.parametrize(
     ("text", "tested", "value", "met"),
     [
-        ("effect[mark]<=0.05", [finding("mark", 0.4), finding("object", 0.9)], 0.4, False),
-        ("effect[mark]<=0.05", [finding("context", 0.4), finding("object", 0.9)], 0, True),
-        ("effect[mark]>=0", [finding("object", 0.9)], None, False),
-        ("effect[mark]<=0.05", [finding("mark", 0.25, control=0.25, proven=False)], 0, True),
-        ("effect[mark]<=0.05", [finding("mark", None, images=4), finding("object", 0.9)], None, False),
-        ("effect[mark]<=0.05", [finding("object", None, images=4)], None, False),
+        ("effect[mark]<=0.05", [finding("mark", 0.4), SUBJECT], 0.4, False),
+        ("effect[mark]<=0.05", [finding("context", 0.4, unexplained=0.2), SUBJECT], 0, True),
+        ("effect[mark]<=0.05", [finding("context", 0.4, unexplained=0.9), SUBJECT], 0.4, False),
+        ("effect[mark]<=0.05", [finding("unknown", 0.4)], 0.4, False),
+        ("effect[mark]>=0", [SUBJECT], None, False),
+        ("effect[mark]<=0.05", [finding("mark", 0.0)], 0, True),
+        ("effect[mark]<=0.05", [finding("mark", 0.0, high=0.088)], 0, False),
+        ("effect[mark]<=0.05", [finding("mark", None), SUBJECT], None, False),
+        ("effect[mark]<=0.05", [finding("object", None)], None, False),
         ("effect[mark]<=0.05", [], None, False),
+        ("effect<=0.1", [finding("context", 0.01, shift=0.39, proven=True)], 0.01, False),
+        ("effect<=0.1", [finding("context", 0.01, hidden_shift=0.8)], 0.01, False),
+        ("effect<=0.1", [finding("context", 0.0, area=0.02)], 0, False),
+        ("effect<=0.1", [finding("context", 0.0, shift=None, shift_interval=None)], 0, False),
+        ("effect<=0.1", [finding("context", 0.4, decision="accepted"), SUBJECT], 0, True),
+        ("shift<=0.1", [finding("context", 0.0)], 0, True),
+        ("shift<=0.04", [finding("context", 0.0)], 0, False),
     ],
 )
-def test_a_gate_on_a_kind_passes_only_on_something_measured(text, tested, value, met):
-    result = check_kinds(Gate.parse(text), ("mark",), tested, 500)
+def test_a_gate_on_a_kind_passes_only_on_proof(text, tested, value, met):
+    gate = Gate.parse(text)
+    result = check_kinds(gate, scope_of(gate, Names(), 5).kinds, audit_of(tested))
     assert (result.value, result.met) == (value, met)
+
+
+@pytest.mark.parametrize("doubt", [{"source": "band"}, {"is_constant": True}, {"fidelity": 0.7}])
+def test_a_doubt_fails_a_gate_whatever_the_figures(doubt):
+    gate = Gate.parse("effect<=0.1")
+    tested = [finding("context", 0.0)]
+    assert check_kinds(gate, ("mark", "context"), audit_of(tested)).met
+    assert not check_kinds(gate, ("mark", "context"), audit_of(tested, **doubt)).met
+
+
+def test_an_open_gate_says_how_many_more_images_would_decide():
+    result = check_kinds(Gate.parse("effect<=0.05"), ("context",), audit_of([finding("context", 0.0, high=0.071)]))
+    # With no answer turned, 72 images put the exact 95% bound under 0.05.
+    assert 72 <= result.needs <= 90
+    assert f"{result.needs - 50} more images" in result.note
+
+
+def test_a_classifier_with_one_answer_meets_no_gate_on_its_measures():
+    constant = MEASURES.model_copy(update={"fidelity": 1.0, "fidelity_baseline": 1.0, "accuracy": 0.9})
+    assert not check_measures(Gate.parse("fidelity>=0.9"), constant).met
 
 
 def test_a_gone_name_with_no_regions_is_not_met(run):

@@ -6,7 +6,7 @@ from flint_cli.engine.metrics import Outcomes, agreement, measure, overlap
 from flint_cli.interpreter.local import interpret
 from flint_cli.interpreter.regions import highest, peak
 from flint_cli.run.readout import Collector
-from flint_cli.support.statistics import auc, presence_levels, sign_test, wilson_interval
+from flint_cli.support.statistics import auc, presence_levels, wilson_interval
 from flint_cli.training.accuracy import accuracy_warnings
 
 
@@ -46,7 +46,6 @@ def test_the_batch_size_changes_no_measure(opened):
 def test_levels_and_ranks_on_paper():
     assert presence_levels(torch.tensor([[0.0], [0], [1], [9], [9], [16]])).tolist() == [4]
     assert auc(torch.tensor([1.0, 3]), torch.tensor([0.0, 1])) == 0.875
-    assert sign_test(3, 1) == 5 / 16
 
 
 def test_regions():

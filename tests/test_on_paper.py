@@ -11,15 +11,15 @@ import numpy as np
 import pytest
 import torch
 
+from flint_cli.audit.pairs import PairTester
 from flint_cli.config.data import Data
 from flint_cli.data.images import Preprocessing
 from flint_cli.data.imageset import ImageSet
 from flint_cli.data.samples import Samples
 from flint_cli.engine.deletion import deletion
-from flint_cli.engine.pairs import PairTester
-from flint_cli.engine.pool import Pool
 from flint_cli.interpreter.model import Reading
 from flint_cli.interpreter.network import Attributes
+from flint_cli.run.pool import Pool
 from flint_cli.run.readout import joined, read_images
 from flint_cli.run.scan import scan
 

@@ -247,11 +247,12 @@ def test_with_many_classes_the_failing_and_the_small_are_counted_and_can_be_reac
     expect(page.get_by_role("dialog")).to_contain_text("<b>& 猫")
 
 
-def test_edits_survive_a_reload_and_leave_as_a_file_that_name_imports(stamped, visit):
+def test_edits_survive_a_reload_and_one_command_applies_them_from_anywhere(stamped, visit, monkeypatch):
     suggestions = [Suggestion(0, "grid", 0.9, ["checks"]), Suggestion(1, None, 0.5, ["fog"], "mixed")]
     store_suggestions(stamped, Suggestions("a model", suggestions))
     flint("name", 2, HOSTILE)
-    report = flint("report", "--json").json["report"]
+    gated = flint("check", "--run", "runs/stamped", "--require", "effect[mark]<=0.1", "--json", status=3)
+    report = gated.json["report"]
     page = visit(report)
     expect(page.locator("#attribute-2 h3")).to_contain_text(HOSTILE)
     expect(page.locator("#attribute-1 button")).to_have_count(0)
@@ -259,6 +260,8 @@ def test_edits_survive_a_reload_and_leave_as_a_file_that_name_imports(stamped, v
     page.get_by_label("Name of attribute 1", exact=True).fill(HOSTILE)
     page.get_by_label("Name of attribute 2").fill("")
     page.get_by_label("Attribute 0 is unwanted").check()
+    page.get_by_label("Accept: it is fair evidence").check()
+    page.get_by_label("Reason for the decision").fill(HOSTILE)
     page.reload()
     expect(page.locator("#attribute-0 h3")).to_contain_text("Attribute #0 checks")
     expect(page.get_by_label("Attribute 0 is unwanted")).to_be_checked()
@@ -267,12 +270,22 @@ def test_edits_survive_a_reload_and_leave_as_a_file_that_name_imports(stamped, v
     page.click("#tray a")
     with page.expect_download() as download:
         page.click("#save-edits")
-    download.value.save_as(download.value.suggested_filename)
-    importing, repairing = map(shlex.split, page.locator("#edits code").all_text_contents())
-    imported = flint(*importing[1:], "--json").json
-    assert flint_cli.open_run().names.by_attribute == {0: "checks", 1: HOSTILE}
-    assert imported["unwanted"] == [0]
+    download.value.save_as(stamped / "edits.json")
+    applying, repairing = map(shlex.split, page.locator("#edits .command code").all_text_contents())
     assert repairing[-2:] == ["--attribute", "0"]
+    monkeypatch.chdir(stamped)
+    monkeypatch.setenv("FLINT_RUN", str(stamped))
+    assert "--edits" in flint(*applying[1:-1], applying[-1][:-9], status=2).err
+    flint(*applying[1:])
+    assert flint_cli.open_run().names.by_attribute == {0: "checks", 1: HOSTILE}
+    page.evaluate("localStorage.clear()")
+    page.reload()
+    expect(page.locator("#tray")).to_be_hidden()
+    expect(page.locator("#attribute-0 h3")).to_contain_text("Attribute #0 checks")
+    expect(page.get_by_label("Attribute 0 is unwanted")).to_be_checked()
+    expect(page.locator("#finding-1 .tag")).to_have_text(f"Accepted: {HOSTILE}")
+    expect(page.locator(".gates p")).to_contain_text("Met effect[mark]<=0.1")
+    assert flint("name", "--import", "edits.json", "--json").json["unwanted"] == [0]
     flint("name", 0, "newer")
     flint("report")
     page.reload()

@@ -6,19 +6,24 @@ import shutil
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 import torch
+import torch.nn.functional as F
 import yaml
 from conftest import flint, sets
 from PIL import Image
 
+import flint_cli
+from flint_cli.audit import Finding
+from flint_cli.audit.carried import read_carried, that_count
+from flint_cli.audit.patches import pattern_text
 from flint_cli.config.data import Data
 from flint_cli.data.sources import read_source
-from flint_cli.engine.findings import Finding
-from flint_cli.engine.gates.on_specimens import telling_sways
-from flint_cli.engine.specimens import Sway, own_region
+from flint_cli.engine.carry import own_region
+from flint_cli.experiment import Estimate
 
 DOCS = Path(__file__).parent.parent / "docs"
 MARK = 255 * (np.indices((5, 5)).sum(0) % 2)
@@ -84,7 +89,7 @@ def test_the_mark_gets_an_attribute_that_the_audit_surfaces(world):
     root, mark = world
     assert (mark["class"], mark["kind"]) == ("pullover", "mark")
     assert mark["share"] == pytest.approx(0.5, abs=0.1)
-    assert mark["effect"] > mark["control"] + 0.3
+    assert mark["effect"] > 0.3
     record = flint(
         "explain", root / "marked/test/pullover/pullover-000.png", "--run", root / "reference", "--all", "--json"
     ).json
@@ -151,17 +156,49 @@ def test_a_stored_region_leaves_out_what_the_attribute_stirs_at_without_the_mark
 
 
 @pytest.mark.parametrize(
-    ("own", "flip", "finding", "counts"),
+    ("own", "effect", "finding", "counts"),
     [
         ("shirt", 0.2, {}, False),
-        ("shirt", 0.2, {"proven": True, "kind": "object"}, False),
+        ("shirt", 0.2, {"proven": True, "kind": "object", "region": "inside"}, False),
         ("shirt", 0.2, {"proven": True}, True),
         ("shirt", 0.2, {"left_out": "time"}, True),
         ("shirt", 0.9, {}, True),
         ("renamed", 0.2, {}, True),
     ],
 )
-def test_a_sway_to_another_class_counts_unless_it_is_small_and_the_audit_clears_that_class(own, flip, finding, counts):
-    sways = [Sway("shirt", 0, 0, [0, 0], 100), Sway("bag", flip, flip, [0, 1], 100)]
-    tested = [Finding.model_construct(**{"class_name": "bag", "kind": "mark", "proven": False} | finding)]
-    assert telling_sways(sways, own, tested) == (sways if counts else sways[:1])
+def test_an_effect_on_another_class_counts_unless_it_is_small_and_the_audit_clears_it(own, effect, finding, counts):
+    found = {name: SimpleNamespace(effect=Estimate(value, 0, 1)) for name, value in (("shirt", 0), ("bag", effect))}
+    tested = [Finding.model_construct(**{"class_name": "bag", "kind": "mark", "region": "mark"} | finding)]
+    assert list(that_count(found, own, tested)) == (["shirt", "bag"] if counts else ["shirt"])
+
+
+def test_a_carried_mark_brings_none_of_its_images_subject_along(world):
+    run = shutil.copytree(world[0] / "unaware", "unaware")
+    flint("name", "--from", world[0] / "reference", "--run", run)
+    (carried,) = read_carried(flint_cli.open_run(run))
+    masks = carried.patches.masks[:, 0]
+    assert masks[:, 1:6, 1:6].all()
+    assert not masks[:, 9:].any() and not masks[:, :, 9:].any()
+
+
+def test_a_name_on_any_attribute_of_a_mark_covers_the_whole_finding(world):
+    root, mark = world
+    run = shutil.copytree(root / "reference", "named")
+    flint("name", mark["attributes"][-1], "corner", "--run", run)
+    audited = flint("audit", "--run", run, "--no-pairs", "--require", "effect[corner]<=0.05", "--json", status=3).json
+    assert audited["gates"][0]["value"] == audited["findings"][0]["effect"] > 0.3
+
+
+def test_an_accepted_mark_passes_in_a_retrained_model_and_another_mark_does_not(world):
+    root, _ = world
+    reference = shutil.copytree(root / "reference", "reference")
+    flint("review", "--run", reference, "--accept", 1, "--reason", "Our own label", "--review", "review.yaml")
+    run = shutil.copytree(root / "again", "again")
+    gated = ("audit", "--run", run, "--no-pairs", "--require", "effect[mark]<=0.1", "--json")
+    flint(*gated, status=3)
+    first = flint(*gated, "--review", "review.yaml").json["findings"][0]
+    assert (first["kind"], first["decision"], first["reason"]) == ("mark", "accepted", "Our own label")
+    decisions = yaml.safe_load(Path("review.yaml").read_text())
+    decisions["decisions"][0]["pattern"] = pattern_text(F.pad(torch.ones(5, 5), [1] * 4))
+    Path("review.yaml").write_text(yaml.safe_dump(decisions))
+    flint(*gated, "--review", "review.yaml", status=3)

@@ -14,12 +14,12 @@ import flint_cli
 from flint_cli.engine.changes import paired_change, slice_changes, worst_slices
 from flint_cli.engine.gates import Gate
 from flint_cli.engine.gates.on_changes import Changes, check_changes
-from flint_cli.engine.presence import Presence
 from flint_cli.engine.recall import failing_classes, recalls_in
 from flint_cli.engine.slices import _find
 from flint_cli.engine.traits import find_traits
 from flint_cli.output.changes import slice_rows
 from flint_cli.output.verdict import verdict
+from flint_cli.run.presence import Presence
 from flint_cli.run.readout import Readout
 
 pytest_plugins = ["pages"]

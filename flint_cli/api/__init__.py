@@ -4,7 +4,7 @@ from flint_cli.api.analyses import ampi, audit, evaluate, explain, mas, relevanc
 from flint_cli.api.check import check
 from flint_cli.api.layers import layers
 from flint_cli.api.names import carry_names, name
-from flint_cli.api.pages import report, survey_make, survey_score
+from flint_cli.api.pages import report, review, survey_make, survey_score
 from flint_cli.api.repairs import compare, repair, repair_export
 from flint_cli.api.runs import fit, open_run, posthoc, recipes, train
 from flint_cli.run.run import Run
@@ -29,6 +29,7 @@ __all__ = [
     "repair",
     "repair_export",
     "report",
+    "review",
     "slices",
     "survey_make",
     "survey_score",

@@ -7,7 +7,7 @@ import numpy as np
 from PIL import Image
 from torch import Tensor
 
-from flint_cli.api.arguments import Data, data_choice, images_of, listed
+from flint_cli.api.arguments import Data, data_choice, images_of, listed, path_or_none, text_or_none
 from flint_cli.data.inputs import ImageInput
 from flint_cli.engine import ampi as ampi_engine
 from flint_cli.engine import audit as audit_engine
@@ -126,10 +126,14 @@ def audit(
     trials: int | None = None,
     pairs: bool = True,
     everything: bool = False,
+    subject: str | Path | None = None,
+    review: str | Path | None = None,
     skip_bad: bool = False,
 ) -> AuditOutput:
-    """Test the attributes on the classifier itself, to find shortcuts. `everything` is `--all`."""
-    options = audit_engine.AuditOptions(listed(require), trials, pairs, everything)
+    """Find shortcuts, and prove them on the classifier itself. `everything` is `--all`."""
+    options = audit_engine.AuditRequest(
+        listed(require), trials, pairs, everything, text_or_none(subject), path_or_none(review)
+    )
     return AuditOutput.of(audit_engine.audit(run, images_of(run, data, split, skip_bad, "test"), options))
 
 

@@ -29,3 +29,11 @@ def images_of(run: Run, data: Data | None, split: str | None, skip_bad: bool, us
 def listed(values: T | Sequence[T]) -> list[T]:
     """One value or several, as a flag that may be repeated takes them."""
     return [values] if isinstance(values, str | int) else list(values)
+
+
+def path_or_none(given: str | Path | None) -> Path | None:
+    return None if given is None else Path(given).expanduser()
+
+
+def text_or_none(given: str | Path | None) -> str | None:
+    return None if given is None else str(given)

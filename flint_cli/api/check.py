@@ -8,7 +8,7 @@ from pathlib import Path
 
 from torch import nn
 
-from flint_cli.api.arguments import Data, images_of, listed
+from flint_cli.api.arguments import Data, images_of, listed, path_or_none, text_or_none
 from flint_cli.api.runs import Settings, fit_job, make_job
 from flint_cli.config.durations import parse_duration
 from flint_cli.config.naming import DEFAULT_NAMER
@@ -32,6 +32,8 @@ def check(
     recipe: str | Path | None = None,
     settings: Settings | None = None,
     require: str | Sequence[str] = (),
+    subject: str | Path | None = None,
+    review: str | Path | None = None,
     budget: str | None = None,
     namer: str | None = DEFAULT_NAMER,
     vocabulary: str | Path | None = None,
@@ -46,7 +48,7 @@ def check(
     """
     naming = NamerOptions(namer, Path(vocabulary) if vocabulary else None) if namer else None
     deadline = Deadline(time.monotonic() + parse_duration(budget, "The budget") if budget else math.inf)
-    options = engine.CheckOptions(listed(require), naming, deadline)
+    options = engine.CheckOptions(listed(require), naming, deadline, text_or_none(subject), path_or_none(review))
     engine.refuse_slips(options)
     if isinstance(model, Run):
         if any((weights, classes, layers, recipe, settings)):

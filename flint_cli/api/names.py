@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from flint_cli.api.arguments import Data, images_of
+from flint_cli.api.arguments import Data, images_of, path_or_none
 from flint_cli.config.naming import NameRequest
 from flint_cli.engine import suggest
 from flint_cli.engine.carry import CarryOptions, adopt, carry
@@ -32,7 +32,9 @@ def name(
     The keywords are the flags of `flint name`: with `auto` it returns the suggestions, and with `search` the ranking.
     """
     model = None if namer is None else str(namer)
-    request = NameRequest(attribute, text, auto, accept, search, model, _path(vocabulary), _path(import_file))
+    request = NameRequest(
+        attribute, text, auto, accept, search, model, path_or_none(vocabulary), path_or_none(import_file)
+    )
     if not request.needs_namer:
         return NamesOutput.of(edit_names(run, request))
     images = images_of(run, data, split, skip_bad, "train")
@@ -59,7 +61,3 @@ def carry_names(
     carried = carry(run, images_of(run, data, split, skip_bad, "test"), CarryOptions(old, min_similarity))
     adopt(carried)
     return CarriedOutput.of(carried)
-
-
-def _path(given: str | Path | None) -> Path | None:
-    return None if given is None else Path(given).expanduser()

@@ -3,20 +3,47 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from flint_cli.api.arguments import Data, data_choice
+from flint_cli.api.arguments import Data, data_choice, listed, path_or_none, text_or_none
 from flint_cli.engine import report as report_engine
+from flint_cli.engine import review as review_engine
 from flint_cli.engine.survey import survey
 from flint_cli.engine.survey_scores import score_answers
 from flint_cli.output.report import ReportOutput
+from flint_cli.output.review import ReviewOutput
 from flint_cli.output.survey import SurveyOutput
 from flint_cli.output.survey_scores import SurveyScoresOutput
 from flint_cli.run.run import Run
 
 
-def report(run: Run, data: Data | None = None, *, split: str | None = None, skip_bad: bool = False) -> ReportOutput:
+def report(
+    run: Run,
+    data: Data | None = None,
+    *,
+    split: str | None = None,
+    subject: str | Path | None = None,
+    review: str | Path | None = None,
+    skip_bad: bool = False,
+) -> ReportOutput:
     """The whole run, for one HTML file."""
     images = report_engine.images_if_at_hand(run, data_choice(run, data, split, skip_bad))
-    return ReportOutput.of(report_engine.report(run, images, report_engine.ReportOptions()))
+    return ReportOutput.of(report_engine.rebuilt_report(run, images, text_or_none(subject), path_or_none(review)))
+
+
+def review(
+    run: Run,
+    data: Data | None = None,
+    *,
+    accept: int | Sequence[int] = (),
+    reject: int | Sequence[int] = (),
+    reason: str = "",
+    file: str | Path | None = None,
+    split: str | None = None,
+    skip_bad: bool = False,
+) -> ReviewOutput:
+    """List the findings, and accept or reject them by their numbers. `file` is `--review`."""
+    images = report_engine.images_if_at_hand(run, data_choice(run, data, split, skip_bad))
+    options = review_engine.ReviewOptions(listed(accept), listed(reject), reason, path_or_none(file))
+    return ReviewOutput.of(review_engine.review(run, images, options))
 
 
 def survey_make(run: Run, *, seed: int = 0) -> SurveyOutput:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from flint_cli.api.arguments import Data, data_choice, images_of, listed
+from flint_cli.api.arguments import Data, data_choice, images_of, listed, path_or_none, text_or_none
 from flint_cli.config.repair import tuning_from
 from flint_cli.engine import compare as compare_engine
 from flint_cli.engine.repair import export as export_engine
@@ -33,6 +33,8 @@ def repair(
     seed: int = 0,
     settings: Mapping[str, object] | None = None,
     resume: bool = False,
+    subject: str | Path | None = None,
+    review: str | Path | None = None,
     skip_bad: bool = False,
 ) -> RepairOutput:
     """Remove `attributes`, or with `auto` the audit's shortcuts, from a copy of the classifier.
@@ -48,6 +50,8 @@ def repair(
         tuning=tuning_from(method=method, layer=layer, steps=steps, rate=rate, seed=seed),
         settings=settings or {},
         resume=resume,
+        subject=text_or_none(subject),
+        review=path_or_none(review),
     )
     folder = folder_for_training(Path(out) if out else None, "repaired", resume)
     result = RepairOutput.of(repair_engine.repair(run, folder, options))
@@ -62,11 +66,20 @@ def repair_export(
     attributes: Attributes = (),
     auto: bool = False,
     groups: str | Path | None = None,
+    subject: str | Path | None = None,
+    review: str | Path | None = None,
     skip_bad: bool = False,
 ) -> ExportOutput:
     """Each training image's group, sample weight and mask, as `flint repair --export` finds them."""
     choice = data_choice(run, data, None, skip_bad)
-    options = RepairOptions(listed(attributes), auto, choice, groups=Path(groups) if groups else None)
+    options = RepairOptions(
+        listed(attributes),
+        auto,
+        choice,
+        groups=path_or_none(groups),
+        subject=text_or_none(subject),
+        review=path_or_none(review),
+    )
     return ExportOutput.of(export_engine.export(run, options))
 
 
@@ -79,8 +92,12 @@ def compare(
     require: str | Sequence[str] = (),
     groups: str | Path | None = None,
     findings: bool = True,
+    subject: str | Path | None = None,
+    review: str | Path | None = None,
     skip_bad: bool = False,
 ) -> ComparisonOutput:
     """What changed from `old` to `new`, on the same images: `data`, or else the test images of `new`."""
-    options = compare_engine.CompareOptions(old, listed(require), Path(groups) if groups else None, findings)
+    options = compare_engine.CompareOptions(
+        old, listed(require), Path(groups) if groups else None, findings, text_or_none(subject), path_or_none(review)
+    )
     return ComparisonOutput.of(compare_engine.compare(new, images_of(new, data, split, skip_bad, "test"), options))

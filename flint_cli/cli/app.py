@@ -20,6 +20,7 @@ from flint_cli.cli import (
     relevance,
     repair,
     report,
+    review,
     slices,
     survey,
     train,
@@ -31,7 +32,7 @@ GROUPS = {
     "Start here": (check.check,),
     "Train": (train.train, posthoc.posthoc, recipes.recipes, layers.layers),
     "Look": (explain.explain, report.report, relevance.relevance, mas.mas, ampi.ampi, tree.tree),
-    "Check": (evaluate.evaluate, audit.audit, slices.slices, name.name),
+    "Check": (evaluate.evaluate, audit.audit, review.review, slices.slices, name.name),
     "Repair": (repair.repair, compare.compare),
 }
 

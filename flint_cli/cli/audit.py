@@ -13,6 +13,8 @@ if TYPE_CHECKING:
 def audit(
     require: options.Require = None,
     summary: options.Summary = None,
+    subject: options.Subject = None,
+    review: options.Review = None,
     trials: Annotated[
         int | None, Option("--trials", min=1, max=1000, help="Images per test. Default: more where there is doubt.")
     ] = None,
@@ -41,7 +43,7 @@ def audit(
             from flint_cli.run.images import DataChoice, open_images
 
             images = open_images(opened, DataChoice(data, split, skip_bad), "test")
-            chosen = engine.AuditOptions(require or [], trials, not no_pairs, everything)
+            chosen = engine.AuditRequest(require or [], trials, not no_pairs, everything, subject, review)
             result = AuditOutput.of(engine.audit(opened, images, chosen))
         if console.silent:
             return

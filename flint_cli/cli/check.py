@@ -30,6 +30,8 @@ def check(
     data: options.Data = None,
     require: options.Require = None,
     summary: options.Summary = None,
+    subject: options.Subject = None,
+    review: options.Review = None,
     budget: Annotated[
         str | None, Option("--budget", metavar="TIME", help="Such as 5m: do the most telling work that fits in it.")
     ] = None,
@@ -37,7 +39,7 @@ def check(
     layers: options.Layers = None,
     recipe: Annotated[str | None, Option("--recipe", help="A recipe, laid over the bundled `posthoc`.")] = None,
     assignments: options.Set = None,
-    no_names: Annotated[bool, Option("--no-names", help="Suggest no names, and so download nothing.")] = False,
+    no_names: Annotated[bool, Option("--no-names", help="Suggest no names, and download nothing.")] = False,
     namer: Namer = None,
     vocabulary: Vocabulary = None,
     run: Annotated[Path | None, Option("--run", help="Check this finished run, and fit nothing.")] = None,
@@ -72,7 +74,7 @@ def check(
         from flint_cli.training.setup import Job
 
         naming = None if no_names else NamerOptions(namer or DEFAULT_NAMER, vocabulary)
-        wanted = engine.CheckOptions(require or [], naming, Deadline(end))
+        wanted = engine.CheckOptions(require or [], naming, Deadline(end), subject, review)
         engine.refuse_slips(wanted)
         with all_processes(device) as device:
             if run:

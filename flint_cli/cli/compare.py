@@ -13,6 +13,8 @@ def compare(
     new: Annotated[Path, Argument(help="The later run, whose test images are used unless --data gives others.")],
     require: options.Require = None,
     summary: options.Summary = None,
+    subject: options.Subject = None,
+    review: options.Review = None,
     groups: Annotated[Path | None, Option("--groups", help="A table of image and group, to compare by.")] = None,
     no_findings: Annotated[bool, Option("--no-findings", help="Audit neither run; faster.")] = False,
     data: options.Data = None,
@@ -37,7 +39,7 @@ def compare(
         from flint_cli.run.images import DataChoice, open_images
 
         images = open_images(later, DataChoice(data, split, skip_bad), "test")
-        chosen = engine.CompareOptions(earlier, require or [], groups, not no_findings)
+        chosen = engine.CompareOptions(earlier, require or [], groups, not no_findings, subject, review)
         result = ComparisonOutput.of(engine.compare(later, images, chosen))
         saved = result.save(out or later.path / "compare")
         for warning in result.warnings:

@@ -40,3 +40,8 @@ Attributes = Annotated[list[int] | None, Option("--attribute", help="Only this a
 Top = Annotated[int, Option("--top", min=1, max=100, help="Images per class and attribute.")]
 Require = Annotated[list[str] | None, Option("--require", help="A gate: status 3 unless it is met; may be repeated.")]
 Summary = Annotated[Path | None, Option("--summary", help="Append a Markdown summary to this file.")]
+Subject = Annotated[
+    str | None,
+    Option("--subject", metavar="PATH", help="Masks or boxes of the subject, or one box such as 0.15,0.1,0.85,0.9."),
+]
+Review = Annotated[Path | None, Option("--review", help="A file of accepted and rejected findings, from flint review.")]

@@ -27,6 +27,8 @@ def repair(
         list[str] | None, Option("--attribute", help="An attribute to remove, by number or name; may be repeated.")
     ] = None,
     auto: Annotated[bool, Option("--auto", help="Remove the marks and context that the audit finds.")] = False,
+    subject: options.Subject = None,
+    review: options.Review = None,
     run: options.RunDir = None,
     out: options.NewRun = None,
     method: Annotated[Method, Option("--method", help="Tune the late layers, or refit the last alone.")] = Method.tune,
@@ -74,6 +76,8 @@ def repair(
             tuning=tuning_from(method=method.value, layer=layer, steps=steps, rate=rate, seed=seed),
             settings=parse_overrides(assignments or []),
             resume=resume,
+            subject=subject,
+            review=review,
         )
         with process_group(choose_device(device)) as own_device:
             opened = open_run(run, str(own_device), model, trust_code)

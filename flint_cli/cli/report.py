@@ -3,6 +3,8 @@ from flint_cli.cli.session import open_run, session
 
 
 def report(
+    subject: options.Subject = None,
+    review: options.Review = None,
     run: options.RunDir = None,
     data: options.Data = None,
     split: options.Split = None,
@@ -25,7 +27,7 @@ def report(
         from flint_cli.run.images import DataChoice
 
         images = engine.images_if_at_hand(opened, DataChoice(data, split, skip_bad))
-        saved = ReportOutput.of(engine.report(opened, images, engine.ReportOptions())).save(out or opened.path)
+        saved = ReportOutput.of(engine.rebuilt_report(opened, images, subject, review)).save(out or opened.path)
         if as_json:
             console.json(saved)
         else:

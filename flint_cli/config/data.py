@@ -1,12 +1,30 @@
 """The recipe's `data` settings."""
 
+import re
+from pathlib import Path
 from typing import Annotated, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
 from flint_cli.config.fields import Count, Index, NameList, Positive, Section, Side, as_list, as_range, as_size
+from flint_cli.support.errors import InputError
 
 NO_COLUMN = "none"
+
+
+def is_box(subject: str) -> bool:
+    """Whether a subject is given as numbers, and not as a path."""
+    return "," in subject and bool(re.fullmatch(r"[\d\s.,+%-]+", subject))
+
+
+def check_subject(subject: str) -> None:
+    if not is_box(subject) and not Path(subject).expanduser().exists():
+        raise InputError(f"--subject '{subject}' does not exist. Give masks, boxes, or one box as 0.15,0.1,0.85,0.9.")
+
+
+def _as_box(value: object) -> object:
+    """YAML reads a box in brackets as a list."""
+    return ",".join(map(str, value)) if isinstance(value, list) else value
 
 
 class TableColumns(Section):
@@ -28,6 +46,8 @@ class Data(Section):
     """Class names in output order. Default: the sorted names found in the data."""
     rename: dict[str, str] = {}
     """Class names to use in place of those found, such as `{n01440764: tench}`."""
+    subject: Annotated[str, BeforeValidator(_as_box)] | None = None
+    """Masks or boxes of the subject, or one box as fractions, for the audit. `--subject` overrides it."""
     size: Annotated[tuple[Side, Side], BeforeValidator(as_size)] | None = None
     """Input height and width, or one number for both. Default: the model's own, else the images'."""
     resize: Literal["crop", "squash"] | None = None

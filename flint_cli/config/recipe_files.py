@@ -9,6 +9,7 @@ from typing import Any
 from pydantic import ValidationError
 from pydantic.fields import FieldInfo
 
+from flint_cli.config.data import is_box
 from flint_cli.config.fields import Section
 from flint_cli.config.model_names import anchor_model_name
 from flint_cli.config.recipe import Recipe
@@ -129,12 +130,12 @@ def _merge(base: Json, top: Json) -> Json:
 
 def _anchor(settings: Json, folder: Path) -> Json:
     """Make the paths in `settings` absolute, taking them as relative to `folder`."""
-    for section, key in (("data", "path"), ("model", "weights"), ("model", "name")):
+    for section, key in (("data", "path"), ("data", "subject"), ("model", "weights"), ("model", "name")):
         values = settings.get(section)
         if isinstance(values, dict) and isinstance(values.get(key), str | Path):
             text = str(values[key])
             if key == "name":
                 values[key] = anchor_model_name(text, folder)
-            else:
+            elif key != "subject" or not is_box(text):
                 values[key] = str((folder / Path(text).expanduser()).resolve())
     return settings

@@ -1,200 +1,192 @@
-"""What the attributes do to the classifier itself."""
+"""An audit as a command asks for it: with people's decisions applied, and with the experiments that its gates need."""
 
+import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from pathlib import Path
 
+from flint_cli.audit import Audit, AuditOptions, Auditor, Limit, reviewed, stored_audit
+from flint_cli.audit.carried import CarriedName, measure_carried, read_carried
+from flint_cli.audit.evidence import suspected_classes
+from flint_cli.audit.pairs import measure_pairs
+from flint_cli.audit.review import read_review
+from flint_cli.audit.subject import is_current
 from flint_cli.data.imageset import ImageSet
-from flint_cli.engine.concepts import Concept, Concepts, find_concepts
-from flint_cli.engine.evidence import Evidence, evidence_shares
-from flint_cli.engine.findings import Budget, Demonstration, Finding, investigate
 from flint_cli.engine.gates import Gate, GateResult
-from flint_cli.engine.gates.on_audit import Subject, check_findings, check_kinds, check_pairs, subject_of
-from flint_cli.engine.gates.on_specimens import check_gone, check_sways, is_direct, telling_sways, unexplained
-from flint_cli.engine.pairs import Pair, PairTester, RarePair
-from flint_cli.engine.pool import Pool, open_pools
-from flint_cli.engine.rationing import MOST_PAIRED_CLASSES, most_telling_first, suspected_classes
-from flint_cli.engine.specimens import Specimen, read_specimens, sways
-from flint_cli.engine.transplants import FEWEST_IMAGES, Experiment
-from flint_cli.run.results import Provenance, provenance
+from flint_cli.engine.gates import on_audit as gates
+from flint_cli.experiment import MOST_TRIALS, Measurement
 from flint_cli.run.run import Run
 from flint_cli.support.deadline import NEVER, Deadline
 from flint_cli.support.errors import InputError
-from flint_cli.support.sharing import by_first
 
-DEMONSTRATED = 12
+# The classes whose single attributes are tested. It binds only with many classes.
+MOST_PAIRED_CLASSES = 20
+# An interval closes under a limit with about this many trials, divided by the limit, if few answers turn.
+TRIALS_PER_LIMIT = 8
 
 
 @dataclass(frozen=True)
-class AuditOptions:
-    """`trials` fixes the images per test. Without `pairs`, single attributes are tested only for a gate.
+class AuditRequest:
+    """`trials`, `pairs`, `everything`, `subject` and `review` are the flags of `flint audit`.
 
-    `everything` lifts the caps. What a gate needs is done whatever the caps and the `deadline`.
+    Without `download`, a helper model is used only if it is cached. What a gate needs is done whatever the `deadline`.
     """
 
     require: Sequence[str] = ()
     trials: int | None = None
     pairs: bool = True
     everything: bool = False
+    subject: str | None = None
+    review: Path | None = None
+    download: bool = True
     deadline: Deadline = NEVER
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class Audit:
-    """`tested` has a row for every concept: the findings, worst first, then the rest.
-
-    `demonstrations` has a typical trial of each of the first findings. The cap left `unpaired_classes` out of `pairs`.
-    """
-
-    run: Run
-    provenance: Provenance
-    images: int
-    concepts: Concepts
-    tested: list[Finding]
-    demonstrations: list[Demonstration]
-    evidence: list[Evidence]
-    pairs: list[Pair]
-    rare_pairs: list[RarePair]
-    unpaired_classes: int
-    gates: list[GateResult]
-
-    @property
-    def findings(self) -> list[Finding]:
-        return [finding for finding in self.tested if finding.proven]
-
-    @property
-    def shortcuts(self) -> list[Finding]:
-        return [finding for finding in self.tested if finding.is_shortcut]
-
-    @property
-    def cleared(self) -> list[Finding]:
-        """Those that were tried, and did no more than their controls."""
-        return [finding for finding in self.tested if not finding.proven and finding.effect is not None]
-
-    @property
-    def unmeasured(self) -> list[Finding]:
-        return [finding for finding in self.tested if finding.effect is None]
-
-    def concept(self, finding: Finding) -> Concept:
-        wanted = (self.run.classes.index(finding.class_name), finding.attributes, finding.kind, finding.look)
-        return next(
-            other
-            for other in self.concepts.concepts
-            if (other.class_index, other.attributes, other.kind, other.look and other.look.name) == wanted
-        )
 
 
 @dataclass(frozen=True)
 class _Requirement:
-    """A gate, what it is about, and the carried regions that decide it, if any do."""
+    """A gate, what it is about, and the carried names whose own experiment decides it, if any does."""
 
     gate: Gate
-    subject: Subject
-    specimens: list[Specimen]
+    scope: gates.Scope
+    carried: list[CarriedName]
 
     @property
     def attributes(self) -> list[int] | None:
-        """Those that must be tested themselves."""
-        return unexplained(self.subject, self.specimens) if self.specimens else self.subject.attributes
+        """Those that must be tested themselves: a person named them, and carrying did not."""
+        matched = {one.tag.attribute for one in self.carried}
+        return self.scope.attributes and [attribute for attribute in self.scope.attributes if attribute not in matched]
 
     @property
-    def needs_pairs(self) -> bool:
-        return self.gate.measure != "effect" and self.attributes != []
+    def is_on_findings(self) -> bool:
+        return self.gate.measure in gates.FINDING_MEASURES
+
+    @property
+    def limit(self) -> Limit:
+        return Limit(self.gate.measure, self.gate.limit, self.scope.kinds, tuple(self.scope.attributes or ()))
 
 
-def audit(run: Run, images: ImageSet, options: AuditOptions) -> Audit:
-    required = [_requirement(run, text) for text in options.require]
+def audit(run: Run, images: ImageSet, request: AuditRequest) -> Audit:
+    required = [_requirement(run, text) for text in request.require]
     if not run.model.has_maps:
         raise InputError("An audit needs to know where attributes fire. Train with interpreter.kind: maps.")
-    pools = open_pools(run, images)
-    audited = pools[0]
-    training = next((pool for pool in pools if pool.split == "train"), None)
-    found = find_concepts(run, training or audited)
-    concepts = by_first(lambda: found)  # Devices may round differently, and all must go on with the same.
-    evidence = evidence_shares(run, audited, concepts)
-    classes = suspected_classes(evidence)
-    experiments = [Experiment(concept, concepts, pools) for concept in most_telling_first(concepts.concepts, classes)]
-    needed = {kind: r.gate.needs for r in sorted(required, key=lambda r: r.gate.needs) for kind in r.subject.kinds}
-    series = investigate(run, experiments, _budget(run, options, needed))
-    predicted = [c for c in classes if evidence[c].images]
-    paired = predicted[: None if options.everything else MOST_PAIRED_CLASSES] if options.pairs else []
-    pairs, rare = _test_pairs(run, pools, paired, options, required)
-    result = Audit(
-        run=run,
-        provenance=provenance(run, images),
-        images=len(audited),
-        concepts=concepts,
-        tested=[one.finding(audited, training) for one in series],
-        demonstrations=[one.demonstration() for one in series[:DEMONSTRATED] if one.proven],
-        evidence=evidence,
-        pairs=pairs,
-        rare_pairs=rare,
-        unpaired_classes=len(predicted) - len(paired) if options.pairs else 0,
-        gates=[],
+    if request.review:
+        read_review(request.review)  # A slip in it should not cost an audit.
+    options = AuditOptions(
+        trials=request.trials,
+        everything=request.everything,
+        subject=given_subject(run, images, request.subject),
+        download=request.download,
+        limits=[one.limit for one in required if one.is_on_findings],
+        deadline=request.deadline,
     )
-    result.gates.extend(_check(result, requirement, pools, options) for requirement in required)
-    return result
+    auditor = Auditor(run, images, options)
+    result = _with_pairs(reviewed(auditor.audit(), request.review), auditor, request, required)
+    return replace(result, gates=[_decide(requirement, result, auditor) for requirement in required])
+
+
+def reusable_audit(run: Run, images: ImageSet, request: AuditRequest) -> Audit | None:
+    """The stored audit, if a new one would add nothing. It settles gates on kinds, where it had trials enough."""
+    stored = stored_audit(run, images)
+    given = given_subject(run, images, request.subject)
+    if not stored or not stored.subject or not is_current(stored.subject, run, images, given, request.download):
+        return None
+    # One that measured nothing may only have been given too few --trials.
+    if stored.unmeasured == stored.tested or any(finding.left_out == "time" for finding in stored.tested):
+        return None
+    stored = reviewed(stored, request.review)
+    required = [_requirement(run, text) for text in request.require]
+    if required and (not all(one.scope.kinds for one in required) or any(one.left_out for one in stored.tested)):
+        return None
+    results = [gates.check_kinds(one.gate, one.scope.kinds, stored) for one in required]
+    return None if any(result.needs for result in results) else replace(stored, gates=results)
+
+
+def audit_of(run: Run, images: ImageSet, subject: str | None = None, review: Path | None = None) -> Audit:
+    """The stored audit of `images`, or a new one that is not stored."""
+    request = AuditRequest(pairs=False, subject=subject, review=review)
+    return reusable_audit(run, images, replace(request, download=False)) or audit(run, images, request)
+
+
+def given_subject(run: Run, images: ImageSet, flag: str | None) -> str | None:
+    """`--subject`, or else what the stored audit of these images was given, or else the recipe's."""
+    if flag:
+        path = Path(flag).expanduser()
+        return str(path.resolve()) if path.exists() else flag
+    stored = stored_audit(run, images)
+    return (stored and stored.subject and stored.subject.given) or run.recipe.data.subject
 
 
 def _requirement(run: Run, text: str) -> _Requirement:
     gate = Gate.parse(text)
-    subject = subject_of(gate, run.names, run.attribute_count)
-    carried = subject.attributes is not None and is_direct(gate, subject)
-    return _Requirement(gate, subject, read_specimens(run, gate.subject) if carried else [])
+    scope = gates.scope_of(gate, run.names, run.attribute_count)
+    # Pasting a thing in can show that it does no harm, but not that it is there.
+    is_direct = gate.is_upper_limit and (scope.gone or gate.measure in gates.CARRIED_MEASURES)
+    return _Requirement(
+        gate, scope, read_carried(run, gate.subject) if is_direct and scope.attributes is not None else []
+    )
 
 
-def _budget(run: Run, options: AuditOptions, needed: dict[str, int]) -> Budget:
-    first, most = (50, 400) if run.manifest.has_small_images else (16, 128)
-    if options.trials:
-        first = most = options.trials
-        needed = dict.fromkeys(needed, 0)
-    return Budget(first, most, needed, not options.everything, options.deadline)
+def _with_pairs(result: Audit, auditor: Auditor, request: AuditRequest, required: list[_Requirement]) -> Audit:
+    predicted = [c for c in suspected_classes(result.evidence) if result.evidence[c].images] if request.pairs else []
+    classes = predicted[: None if request.everything else MOST_PAIRED_CLASSES]
+    gated = [(one.gate, _paired_attributes(one, result)) for one in required if not one.is_on_findings]
+
+    def trials_for(attribute: int) -> int:
+        return max((_trials(gate) for gate, chosen in gated if chosen is None or attribute in chosen), default=0)
+
+    pairs, rare = measure_pairs(result.run, auditor.images.pools, classes, trials_for, request.trials)
+    return replace(result, pairs=pairs, rare_pairs=rare, unpaired_classes=len(predicted) - len(classes))
 
 
-def _test_pairs(
-    run: Run, pools: list[Pool], paired: list[int], options: AuditOptions, required: list[_Requirement]
-) -> tuple[list[Pair], list[RarePair]]:
-    """Every attribute in the `paired` classes, and those that a gate is about in all."""
-    gated = [requirement for requirement in required if requirement.needs_pairs]
-    if not paired and not gated:
-        return [], []
-    usual = 100 if run.manifest.has_small_images else FEWEST_IMAGES
-
-    def trials(class_index: int, attribute: int) -> int:
-        needs = [r.gate.needs for r in gated if r.attributes is None or attribute in r.attributes]
-        if not needs and class_index not in paired:
-            return 0
-        return options.trials or max([usual, *needs])
-
-    classes = pools[0].readout.predicted.unique().tolist() if gated else sorted(paired)
-    return PairTester(run, pools).test_all(classes, trials, options.trials or max(usual, 2 * FEWEST_IMAGES))
+def _paired_attributes(requirement: _Requirement, result: Audit) -> list[int] | None:
+    """A name on one attribute of a mark covers them all."""
+    attributes = requirement.attributes
+    is_named = not (requirement.gate.subject or "").isdecimal() and requirement.gate.is_upper_limit
+    return result.concepts.whole_marks(attributes) if attributes and is_named else attributes
 
 
-def _check(result: Audit, requirement: _Requirement, pools: list[Pool], options: AuditOptions) -> GateResult:
+def _trials(gate: Gate) -> int:
+    if not gate.is_upper_limit or gate.measure not in ("flip", "drop"):
+        return gate.needs
+    return min(max(math.ceil(TRIALS_PER_LIMIT / max(gate.limit, 0.01)), gate.needs), MOST_TRIALS)
+
+
+def _decide(requirement: _Requirement, result: Audit, auditor: Auditor) -> GateResult:
     gate = requirement.gate
-    subject = requirement.subject
-    if subject.kinds:
-        return check_kinds(gate, subject.kinds, result.tested, result.images)
-    results = []
-    if requirement.specimens:
-        # More than it needs, since the images that already have the class do not count.
-        trials = options.trials or max(_budget(result.run, options, {}).most, 3 * gate.needs)
-        found = []
-        for specimen in requirement.specimens:
-            every = sways(result.run, specimen, pools[0], trials)
-            found += telling_sways(every, specimen.tag.class_name, result.tested)
-        results.append(check_sways(gate, subject, found))
-    if requirement.needs_pairs:
-        results.append(check_pairs(gate, result.pairs, result.rare_pairs, requirement.attributes))
-    elif requirement.attributes:
-        results.append(check_findings(gate, _test_together(result, requirement.attributes, pools, gate, options)))
-    return gate.worst(results) if results else check_gone(gate)
+    if requirement.scope.kinds:
+        return gates.check_kinds(gate, requirement.scope.kinds, result)
+
+    def is_open(found: Measurement) -> bool:
+        estimate = gates.carried_estimate(gate, found)
+        return estimate is not None and estimate.low <= gate.limit < estimate.high
+
+    results = [
+        gates.check_carried(gate, measure_carried(auditor, carried, result.tested, is_open), requirement.scope.gone)
+        for carried in requirement.carried
+    ]
+    if requirement.is_on_findings:
+        results += _on_findings(requirement, result, auditor)
+    elif requirement.attributes != []:
+        results.append(
+            gates.check_pairs(gate, result.pairs, result.rare_pairs, _paired_attributes(requirement, result))
+        )
+    if not results:
+        return gates.check_gone(gate)
+    return gates.unless_doubted(gate.worst(results), [doubt for doubt in result.doubts if doubt.cause == "constant"])
 
 
-def _test_together(
-    result: Audit, attributes: list[int], pools: list[Pool], gate: Gate, options: AuditOptions
-) -> list[Finding]:
-    """The effect of just these attributes, in the class that has most of them."""
-    concept = result.concepts.gathered(attributes, pools[-1].readout)
-    budget = _budget(result.run, options, {concept.kind: gate.needs})
-    (series,) = investigate(result.run, [Experiment(concept, result.concepts, pools)], budget)
-    return [series.finding(pools[0], None)]
+def _on_findings(requirement: _Requirement, result: Audit, auditor: Auditor) -> list[GateResult]:
+    """A name covers each whole finding that has its attribute. One that is no mark's is also tested by itself."""
+    gate = requirement.gate
+    named = requirement.attributes or []
+    covered = [one for one in result.tested if one.is_suspect and requirement.limit.covers(one)]
+    covered = [one for one in covered if one.kind == "mark" or set(named).intersection(one.attributes)]
+    accepted = [one for one in covered if one.decision == "accepted"]
+    results = [gates.check_finding(gate, one) for one in covered if one not in accepted]
+    if not gate.is_upper_limit:
+        results = [max(results, key=lambda one: (one.met, one.value or 0))] if results else []
+    spoken_for = {j for one in covered if one.kind == "mark" or one in accepted or one.proven for j in one.attributes}
+    if alone := [attribute for attribute in named if attribute not in spoken_for]:
+        concept = result.concepts.gathered(alone, auditor.images.pools[-1].readout)
+        results.append(gates.check_finding(gate, auditor.test(concept)))
+    return results or [gate.result(0.0, f"accepted: {one.reason}", one.images) for one in accepted]

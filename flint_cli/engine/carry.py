@@ -4,23 +4,32 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
+from flint_cli.audit import stored_audit
+from flint_cli.audit.carried import CarriedName, Tag, read_carried, write_carried
+from flint_cli.audit.marks.frames import frame_masks, has_frame
+from flint_cli.audit.patches import PATCHES, Patches
 from flint_cli.data.imageset import ImageSet
 from flint_cli.data.samples import sample_indices
 from flint_cli.engine.illustrations import as_input
 from flint_cli.engine.matching import similarity
 from flint_cli.engine.names import editing_names
-from flint_cli.engine.pool import open_pool
-from flint_cli.engine.specimens import Specimen, Tag, read_specimens, take_specimen, write_specimens
-from flint_cli.engine.stored_audit import stored_audit
+from flint_cli.interpreter.regions import REGION_ABOVE, region
 from flint_cli.run.names import JOIN, Names
+from flint_cli.run.pool import Pool, open_pool
 from flint_cli.run.run import Run
 from flint_cli.support.errors import InputError
 from flint_cli.support.records import Record
 
 # Of the new images, for the old run to pick regions and controls from.
-SPECIMEN_IMAGES = 160
+REGION_IMAGES = 160
+# Shares of an attribute's largest activation. On clean data it may fire faintly at something else.
+SURELY_HAS = 1 / 2
+MAY_HAVE = 1 / 3
+# A region keeps at least the cells over this share of its peak.
+TIGHTEST = 0.6
 
 
 @dataclass(frozen=True)
@@ -42,14 +51,14 @@ class Match(Record):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Carried:
-    """`new` lists the run's attributes that are like none of `old`'s. `specimens` are the names' regions."""
+    """`new` lists the run's attributes that are like none of `old`'s. Each name `brought` pixels to test."""
 
     run: Run
     old: Run
     matched: list[Match]
     gone: list[Match]
     new: list[int]
-    specimens: list[Specimen]
+    brought: list[CarriedName]
 
 
 def carry(run: Run, images: ImageSet, options: CarryOptions) -> Carried:
@@ -71,16 +80,16 @@ def carry(run: Run, images: ImageSet, options: CarryOptions) -> Carried:
     matched = [match for match in matches if match.attribute is not None]
     gone = [match for match in matches if match.attribute is None]
     unmatched = (alike.amax(0) < options.least) & ~run.scan.dead
-    return Carried(run, old, matched, gone, unmatched.nonzero()[:, 0].tolist(), _specimens(run, old, images, matches))
+    return Carried(run, old, matched, gone, unmatched.nonzero()[:, 0].tolist(), _brought(run, old, images, matches))
 
 
 def adopt(carried: Carried) -> None:
     """Store the names in the run, in place of any earlier match of theirs."""
     with editing_names(carried.run) as names:
-        for earlier in read_specimens(carried.run):
+        for earlier in read_carried(carried.run):
             if any(match.name == earlier.tag.name for match in carried.matched + carried.gone):
                 _forget(names, earlier.tag.name, earlier.tag.attribute)
-        write_specimens(carried.run, carried.specimens)
+        write_carried(carried.run, carried.brought)
         for match in carried.matched + carried.gone:
             if match.attribute is None:
                 names.gone += [match.name, *match.name.split(JOIN)]
@@ -100,20 +109,72 @@ def _forget(names: Names, name: str, attribute: int | None) -> None:
         del names.by_attribute[attribute]
 
 
-def _specimens(run: Run, old: Run, images: ImageSet, matches: list[Match]) -> list[Specimen]:
-    samples = images.samples.subset(sample_indices(len(images), SPECIMEN_IMAGES, 0))
+def _brought(run: Run, old: Run, images: ImageSet, matches: list[Match]) -> list[CarriedName]:
+    """A name on an attribute of a mark brings that whole mark, as the old audit outlined it. Others bring regions."""
+    samples = images.samples.subset(sample_indices(len(images), REGION_IMAGES, 0))
     pool = open_pool(old, ImageSet(samples, old.preprocessing, run.recipe.data, old.device))
     audited = stored_audit(old)
-    specimens = []
+    brought = []
     for match in matches:
-        home = int(old.scan.top_values[:, match.old_attribute].sum(1).argmax())
-        look = audited.concepts.look_of(match.old_attribute) if audited else None
+        attribute = match.old_attribute
+        marks = [one for one in audited.tested if one.kind == "mark" and attribute in one.attributes] if audited else []
+        look = audited.concepts.look_of(attribute) if audited else None
         if old.preprocessing.channels != run.preprocessing.channels:
             look = None
-        frame = audited is not None and audited.concepts.is_frame(match.old_attribute)
-        tag = Tag(name=match.name, attribute=match.attribute, class_name=old.classes[home], look=look, frame=frame)
-        specimens.append(take_specimen(run, old, pool, match.old_attribute, tag))
-    return specimens
+        home = old.classes[int(old.scan.top_values[:, attribute].sum(1).argmax())]
+        outlined = next((one for one in marks if audited and one.concept in audited.patches and not look), None)
+        home = outlined.class_name if outlined else home
+        tag = Tag(name=match.name, attribute=match.attribute, class_name=home, look=look)
+        if audited and outlined:
+            brought.append(CarriedName(tag, _resized(run, audited.patches[outlined.concept])))
+        else:
+            brought.append(CarriedName(tag, _regions(run, old, pool, attribute, home)))
+    return brought
+
+
+def _resized(run: Run, patches: Patches) -> Patches:
+    masks = F.interpolate(patches.masks.float(), run.preprocessing.size, mode="area") > 0
+    return Patches.of(as_input(run, patches.pixels / 255), masks, as_input(run, patches.stand_ins / 255))
+
+
+@torch.no_grad()
+def _regions(run: Run, old: Run, pool: Pool, attribute: int, home: str) -> Patches:
+    """For `run`, from `old`'s stored examples and from `pool`, which holds `old`'s reading of the new images."""
+    examples = old.examples.of(attribute) if old.examples else []
+    found = [(as_input(run, image[None]), cells) for image, cells in examples]
+    level = pool.readout.activations[:, attribute] / old.scan.peaks[attribute].clamp_min(1e-12)
+    is_alike = pool.readout.predicted == old.classes.index(home)
+    if home in run.classes:
+        # Without the thing, the old classifier may give its class to anything, so a label counts where there is one.
+        labels = pool.readout.labels
+        is_alike = torch.where(labels >= 0, labels == run.classes.index(home), is_alike)
+    for row in (is_alike & (level > SURELY_HAS)).nonzero()[: PATCHES - len(found)]:
+        pixels = pool.pixels(row)
+        maps = old.model.attributes_of(pixels).maps
+        found.append((as_input(run, pixels), None if maps is None else maps[0, :, :, attribute]))
+    grids = [cells[None].cpu() for _, cells in found if cells is not None]
+    if not grids:
+        return Patches(torch.empty(0), torch.empty(0), torch.empty(0))
+    # Images of its own class that lack it, and failing those, any that do. The faintest would not be typical.
+    unfitness = torch.where(level > MAY_HAVE, 1 + level, 0) + 0.5 * ~is_alike
+    lacking = pool.pixels(unfitness.argsort(stable=True)[:PATCHES])
+    elsewhere = old.model.attributes_of(lacking).maps
+    assert elsewhere is not None
+    size = torch.Size(run.preprocessing.size)
+    masks = torch.cat([own_region(grid, elsewhere[..., attribute].cpu(), size) for grid in grids])
+    pixels = torch.cat([image for image, _ in found])
+    if has_frame(pixels, old.manifest.data.appearance.ground).all():
+        masks |= frame_masks(pixels)
+    return Patches.of(pixels, masks, as_input(run, lacking))
+
+
+def own_region(cells: Tensor, lacking: Tensor, size: torch.Size) -> Tensor:
+    """The mask (1, 1, H, W) of a map `cells` (1, h, w), less what the maps `lacking` (N, h, w) reach without the thing.
+
+    A watermark's attribute may fire faintly at a collar too, and a collar rightly sways a clean classifier.
+    """
+    usual = lacking.amax((1, 2)).quantile(0.9) / cells.max().clamp_min(1e-12)
+    return region(cells, size, float(usual.clamp(REGION_ABOVE, TIGHTEST)))
 
 
 def _shared_images(old: Run, new: Run, images: ImageSet) -> Iterator[tuple[Tensor, Tensor]]:

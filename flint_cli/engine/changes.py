@@ -1,12 +1,11 @@
 """How a share changed between two classifiers that were tried on the same images."""
 
-import math
-
 from torch import Tensor
 
-from flint_cli.engine.pool import Pool
+from flint_cli.experiment import ERROR_RATE, paired_difference
+from flint_cli.run.pool import Pool
 from flint_cli.run.repair import Change, ChangedImage, Figure, SliceChange, SliceFigure
-from flint_cli.support.statistics import Z_95, wilson_interval
+from flint_cli.support.statistics import wilson_interval
 
 
 def figure(hits: Tensor) -> Figure:
@@ -17,25 +16,8 @@ def figure(hits: Tensor) -> Figure:
 
 def paired_change(before: Tensor, after: Tensor) -> Change:
     """The change in the share of true values from `before` (N,) to `after` (N,)."""
-    gained = int((after & ~before).sum())
-    lost = int((before & ~after).sum())
-    return Change(
-        before=figure(before),
-        after=figure(after),
-        change=(gained - lost) / len(before),
-        interval=paired_interval(gained, lost, len(before)),
-    )
-
-
-def paired_interval(gained: int, lost: int, count: int) -> list[float]:
-    """The 95% interval of (gained - lost) / count, by Agresti and Min (2005).
-
-    Half an image is added to each of the four outcomes, so that a few unchanged images do not pass for certainty.
-    """
-    total = count + 2
-    difference = gained - lost
-    half = Z_95 * math.sqrt(gained + lost + 1 - difference**2 / total)
-    return [max((difference - half) / total, -1.0), min((difference + half) / total, 1.0)]
+    change = paired_difference(after, before, ERROR_RATE)
+    return Change(before=figure(before), after=figure(after), change=change.value, interval=change.interval)
 
 
 def slice_changes(members: dict[str, Tensor], before: Tensor, after: Tensor) -> list[SliceChange]:

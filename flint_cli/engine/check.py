@@ -2,22 +2,25 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
+from flint_cli.audit.review import read_review
+from flint_cli.config.data import check_subject
 from flint_cli.config.naming import DEFAULT_NAMER
 from flint_cli.data.imageset import ImageSet
-from flint_cli.engine.audit import Audit
-from flint_cli.engine.evaluate import EvaluateOptions, evaluate, stored_evaluation
-from flint_cli.engine.gates import Gate, GateResult
-from flint_cli.engine.gates.on_audit import AUDIT_MEASURES, check_kinds, is_audit_gate, subject_of
+from flint_cli.engine.audit import AuditRequest
+from flint_cli.engine.gates import Gate
+from flint_cli.engine.gates.on_audit import AUDIT_MEASURES
 from flint_cli.engine.gates.on_measures import GROUP_MEASURES
-from flint_cli.engine.kept import current_audit, fresh_audit
+from flint_cli.engine.kept import keep
 from flint_cli.engine.report import Report, ReportOptions, report
-from flint_cli.engine.stored_audit import stored_audit
+from flint_cli.engine.requirements import decide
 from flint_cli.engine.suggest import SMALL_GREY, NamerOptions, store, suggest
 from flint_cli.engine.words.loading import NamerUnavailable
 from flint_cli.engine.words.vocabulary import has_cached_phrases, read_vocabulary
 from flint_cli.run.images import DataChoice, training_images
 from flint_cli.run.measures import ClassMeasures, Measures
+from flint_cli.run.page import update_page_state
 from flint_cli.run.run import Run
 from flint_cli.run.suggestions import stored_suggestions
 from flint_cli.support.deadline import NEVER, Deadline
@@ -35,11 +38,13 @@ NO_TIME = "there was no time; run flint name --auto"
 
 @dataclass(frozen=True)
 class CheckOptions:
-    """With no `naming`, no names are suggested."""
+    """With no `naming`, no names are suggested and no model is downloaded."""
 
     require: Sequence[str] = ()
     naming: NamerOptions | None = None
     deadline: Deadline = NEVER
+    subject: str | None = None
+    review: Path | None = None
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -52,14 +57,19 @@ class Check:
 
 def check(run: Run, images: ImageSet, options: CheckOptions) -> Check:
     refuse_slips(options)
-    on_audit = [text for text in options.require if is_audit_gate(text)]
-    on_measures = [text for text in options.require if text not in on_audit]
-    results = dict(zip(on_measures, _gate_measures(run, images, on_measures), strict=True))
-    audited, gates = _gate_audit(run, images, on_audit, options.deadline.sooner(AUDIT_SHARE))
-    results |= dict(zip(on_audit, gates, strict=True))
+    request = AuditRequest(
+        require=options.require,
+        subject=options.subject,
+        review=options.review,
+        download=options.naming is not None,
+        deadline=options.deadline.sooner(AUDIT_SHARE),
+    )
+    audited, gates = decide(run, images, request)
+    review = str(options.review.expanduser().resolve()) if options.review else None
+    keep(lambda: update_page_state(run, require=list(options.require), review=review))
     unnamed = by_first(lambda: _suggest_names(run, images, options))
-    gates = [results[text] for text in options.require]
-    return Check(report(run, images, ReportOptions(audited, gates, options.deadline.sooner(DRAWING_SHARE))), unnamed)
+    shown = ReportOptions(audited, gates, options.review, options.deadline.sooner(DRAWING_SHARE))
+    return Check(report(run, images, shown), unnamed)
 
 
 def refuse_slips(options: CheckOptions) -> None:
@@ -72,29 +82,10 @@ def refuse_slips(options: CheckOptions) -> None:
             raise gate.unknown("measure", gate.measure, known)
     if options.naming and options.naming.vocabulary:
         read_vocabulary(options.naming.vocabulary)
-
-
-def _gate_measures(run: Run, images: ImageSet, require: list[str]) -> list[GateResult]:
-    if not require:
-        return []
-    return (stored_evaluation(run, images, require) or evaluate(run, images, EvaluateOptions(require))).gates
-
-
-def _gate_audit(
-    run: Run, images: ImageSet, require: list[str], deadline: Deadline
-) -> tuple[Audit | None, list[GateResult]]:
-    """A stored audit settles gates on kinds, if it had trials enough. Other gates need trials of their own."""
-    if not require:
-        return current_audit(run, images, deadline), []
-    gates = [Gate.parse(text) for text in require]
-    kinds = [subject_of(gate, run.names, run.attribute_count).kinds for gate in gates]
-    stored = stored_audit(run, images)
-    if stored and all(kinds) and not any(finding.left_out for finding in stored.tested):
-        results = [check_kinds(*about, stored.tested, stored.images) for about in zip(gates, kinds, strict=True)]
-        if not any(result.needs for result in results):
-            return stored, results
-    audited = fresh_audit(run, images, require, deadline)
-    return audited, audited.gates
+    if options.review:
+        read_review(options.review)
+    if options.subject:
+        check_subject(options.subject)
 
 
 def _suggest_names(run: Run, images: ImageSet, options: CheckOptions) -> str | None:

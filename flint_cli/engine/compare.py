@@ -8,20 +8,21 @@ from typing import Literal
 import torch
 from torch import Tensor
 
+from flint_cli.audit import Audit, Finding
+from flint_cli.audit.patches import is_same_mark
 from flint_cli.data.groups import read_groups
 from flint_cli.data.imageset import ImageSet
 from flint_cli.data.samples import sample_indices
-from flint_cli.engine.audit import Audit
+from flint_cli.engine.audit import audit_of
 from flint_cli.engine.changes import changed_images, paired_change, slice_changes, worst_slices
-from flint_cli.engine.findings import Finding
 from flint_cli.engine.gates import Gate, GateResult
 from flint_cli.engine.gates.on_changes import Changes, check_changes, check_known
 from flint_cli.engine.matching import similarity
-from flint_cli.engine.pool import Pool
-from flint_cli.engine.repair.plan import attribute_words, audit_of
+from flint_cli.engine.repair.plan import attribute_words
 from flint_cli.engine.repair.request import labelled
 from flint_cli.engine.slices import SlicesOptions, slices
 from flint_cli.run.images import count_trained_on
+from flint_cli.run.pool import Pool
 from flint_cli.run.repair import ChangedImage
 from flint_cli.run.results import readout_of
 from flint_cli.run.run import Run
@@ -40,6 +41,8 @@ class CompareOptions:
     require: Sequence[str] = ()
     groups: Path | None = None
     findings: bool = True
+    subject: str | None = None
+    review: Path | None = None
 
 
 class FindingChange(Record):
@@ -85,16 +88,20 @@ def compare(run: Run, images: ImageSet, options: CompareOptions) -> Comparison:
         check_known(gate, run.classes)
     as_old = _as_taken_by(options.old, run, labelled(images, "A comparison"))
     groups = read_groups(options.groups, images.samples) if options.groups else []
-    old = _side("old", options.old, as_old, options.findings)
-    new = _side("new", run, images, options.findings)
+    old = _side("old", options.old, as_old, options)
+    new = _side("new", run, images, options)
     before = readout_of(old.run, old.images)
     in_new_order = torch.tensor([run.classes.index(name) for name in old.run.classes])
     before = replace(before, labels=in_new_order[before.labels], predicted=in_new_order[before.predicted])
     after = readout_of(run, images).predicted
     alike = _similarity(old, new)
-    findings = _finding_changes(old.audit, new.audit, alike)
+    findings = _finding_changes(old.audit, new.audit)
     members = _found_slices(old) | _found_slices(new) | _group_members(groups)
     changes = _changes(before.labels, before.predicted, after, run.classes, members, findings)
+    doubts = new.audit.doubts if new.audit else []
+    is_constant = len(after.unique()) == 1 < len(before.labels.unique())
+    doubt = f"{doubts[0].problem}. {doubts[0].step}" if doubts else None
+    changes = changes.model_copy(update={"doubt": doubt, "is_constant": is_constant})
     return Comparison(
         old=old.run,
         new=run,
@@ -119,8 +126,9 @@ def _as_taken_by(old: Run, new: Run, images: ImageSet) -> ImageSet:
     return ImageSet(samples, old.preprocessing, images.settings, old.device)
 
 
-def _side(word: str, run: Run, images: ImageSet, audited: bool) -> _Side:
-    return _Side(word, run, images, audit_of(run, images) if audited and run.model.has_maps else None)
+def _side(word: str, run: Run, images: ImageSet, options: CompareOptions) -> _Side:
+    is_audited = options.findings and run.model.has_maps
+    return _Side(word, run, images, audit_of(run, images, options.subject, options.review) if is_audited else None)
 
 
 def _changes(
@@ -177,20 +185,20 @@ def _similarity(old: _Side, new: _Side) -> Tensor:
     return (alike >= LEAST_SIMILARITY) & ~old.run.scan.dead[:, None] & ~new.run.scan.dead
 
 
-def _finding_changes(old: Audit | None, new: Audit | None, alike: Tensor) -> list[FindingChange] | None:
+def _finding_changes(old: Audit | None, new: Audit | None) -> list[FindingChange] | None:
     if not old or not new or any(len(one.unmeasured) == len(one.tested) for one in (old, new)):
         return None
     fresh = new.shortcuts
     changes = []
     for finding in old.shortcuts:
-        match = next((other for other in fresh if _is_same(finding, other, alike)), None)
+        match = next((other for other in fresh if _is_same(finding, other)), None)
         fresh = [other for other in fresh if other is not match]
         changes.append(FindingChange(status="stayed" if match else "went", old=finding, new=match))
     return [FindingChange(status="came", old=None, new=finding) for finding in fresh] + changes
 
 
-def _is_same(old: Finding, new: Finding, alike: Tensor) -> bool:
+def _is_same(old: Finding, new: Finding) -> bool:
     """A class has one context, and may have several marks."""
     if (old.class_name, old.kind, old.look) != (new.class_name, new.kind, new.look):
         return False
-    return old.kind == "context" or old.look is not None or bool(alike[old.attributes][:, new.attributes].any())
+    return old.region != "mark" or is_same_mark(old.pattern, new.pattern)

@@ -1,10 +1,9 @@
 """Warnings about an interpreter that a reader should see before the figures."""
 
-from flint_cli.run.measures import ClassMeasures, Measures
+from flint_cli.run.measures import LOW_FIDELITY, ClassMeasures, Measures
 from flint_cli.support.errors import listing
 
 FEW_IMAGES = 30
-LOW_FIDELITY = 0.9
 
 
 def metric_warnings(measures: Measures, shift: str | None = None) -> list[str]:

@@ -1,17 +1,17 @@
 """The slow parts of a report. Each is read from the run if it is current, and else computed and kept there."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import asdict, fields
+from collections.abc import Callable
+from dataclasses import asdict, fields, replace
 
 import torch
 from torch import Tensor
 
+from flint_cli.audit import Audit, reviewed, store_audit, stored_audit
 from flint_cli.data.imageset import ImageSet
-from flint_cli.engine.audit import Audit, AuditOptions, audit
+from flint_cli.engine.audit import AuditRequest, audit, reusable_audit
 from flint_cli.engine.evaluate import Disagreement, EvaluateOptions, Evaluation, evaluate, stored_evaluation
 from flint_cli.engine.illustrations import example_samples
 from flint_cli.engine.metrics import Outcomes
-from flint_cli.engine.stored_audit import store_audit, stored_audit
 from flint_cli.run.format import AUDIT
 from flint_cli.run.measures import Measures
 from flint_cli.run.readout import Readout
@@ -40,7 +40,7 @@ def current_evaluation(run: Run, images: ImageSet) -> Evaluation:
     tensors = {"figures": as_tensor(_Figures(measures=found.measures, disagreements=found.disagreements))}
     for part in (found.outcomes, run.readouts[images.fingerprint]):
         tensors |= {f"{type(part).__name__}.{name}": tensor for name, tensor in asdict(part).items()}
-    _keep(lambda: write_kept(run.path / EVALUATION, found.provenance, tensors))
+    keep(lambda: write_kept(run.path / EVALUATION, found.provenance, tensors))
     return found
 
 
@@ -55,27 +55,24 @@ def _kept_evaluation(run: Run, images: ImageSet) -> Evaluation | None:
 
     run.readouts.setdefault(images.fingerprint, Readout(*columns(Readout)))
     figures = from_tensor(_Figures, tensors["figures"])
+    if figures.measures.is_outdated:
+        return None
     outcomes = Outcomes(*columns(Outcomes))
     return Evaluation(run, source, images, figures.measures, outcomes, figures.disagreements, None, [])
 
 
-def current_audit(run: Run, images: ImageSet | None, deadline: Deadline) -> Audit | None:
+def current_audit(run: Run, images: ImageSet | None, request: AuditRequest) -> Audit | None:
     """With no `images`, only a stored audit will do. A run without maps can have none."""
-    stored = stored_audit(run, images)
-    if images is None or (stored and _is_complete(stored)):
+    if images is None:
+        stored = stored_audit(run)
+        return stored and reviewed(stored, request.review)
+    if stored := reusable_audit(run, images, request):
         return stored
-    return fresh_audit(run, images, (), deadline) if run.model.has_maps else None
-
-
-def _is_complete(stored: Audit) -> bool:
-    """One that measured nothing may only have been given too few --trials."""
-    return stored.unmeasured != stored.tested and all(finding.left_out != "time" for finding in stored.tested)
-
-
-def fresh_audit(run: Run, images: ImageSet, require: Sequence[str], deadline: Deadline) -> Audit:
-    is_quick = run.manifest.has_small_images and run.attribute_count <= MOST_PAIRED_ATTRIBUTES and not deadline.is_set
-    found = audit(run, images, AuditOptions(require, pairs=is_quick, deadline=deadline))
-    _keep(lambda: store_audit(found, (run.path / AUDIT).parent))
+    if not run.model.has_maps and not request.require:
+        return None
+    is_small = run.manifest.has_small_images and run.attribute_count <= MOST_PAIRED_ATTRIBUTES
+    found = audit(run, images, replace(request, pairs=is_small and not request.deadline.is_set))
+    keep(lambda: store_audit(found, (run.path / AUDIT).parent))
     return found
 
 
@@ -92,11 +89,11 @@ def current_redrawn(run: Run, attributes: list[int], deadline: Deadline) -> dict
             # A failure is kept too, so that it is not tried again.
             pixels = result.pixels if result and not result.failed else torch.empty(0)
             kept[str(attribute)] = (pixels * 255).round().to(torch.uint8)
-        _keep(lambda: write_kept(run.path / REDRAWN, source, kept))
+        keep(lambda: write_kept(run.path / REDRAWN, source, kept))
     return {attribute: kept[str(attribute)] / 255 for attribute in attributes if str(attribute) in kept}
 
 
-def _keep(write: Callable[[], None]) -> None:
+def keep(write: Callable[[], None]) -> None:
     """A run that cannot be written to still gets its report."""
 
     def attempt() -> None:

@@ -12,11 +12,11 @@ from flint_cli.data.imageset import ImageSet
 from flint_cli.data.samples import sample_indices
 from flint_cli.engine.auc import AucCollector
 from flint_cli.engine.deletion import deletion
-from flint_cli.engine.pool import finite_or_named
 from flint_cli.interpreter.model import Flint
 from flint_cli.interpreter.relevance import contributions, local_relevance, relevant_attributes
 from flint_cli.run.manifest import Manifest
 from flint_cli.run.measures import Agreement, ClassMeasures, Measures
+from flint_cli.run.pool import finite_or_named
 from flint_cli.run.readout import Collector, Readout
 from flint_cli.run.scan import Scan
 from flint_cli.run.tree import Tree

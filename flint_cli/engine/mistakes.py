@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from flint_cli.engine.pool import Pool
+from flint_cli.run.pool import Pool
 from flint_cli.run.readout import Readout
 from flint_cli.run.run import Run
 from flint_cli.support.records import Record

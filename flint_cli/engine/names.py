@@ -8,9 +8,11 @@ from pathlib import Path
 from filelock import FileLock
 from pydantic import BaseModel, StrictInt, ValidationError
 
+from flint_cli.audit.review import Entry, add_decisions, review_path
 from flint_cli.config.naming import NameRequest
 from flint_cli.run.format import NAMES
 from flint_cli.run.names import Names, read_names
+from flint_cli.run.page import read_page_state, update_page_state
 from flint_cli.run.run import Run
 from flint_cli.support.errors import InputError
 from flint_cli.support.files import read_text
@@ -31,8 +33,12 @@ class NameList:
 
 
 class Edits(BaseModel, extra="forbid"):
+    """What a reader did on the page of the `run` whose weights have that digest."""
+
+    run: str | None = None
     names: dict[int, str] = {}
     unwanted: list[StrictInt] = []
+    decisions: list[Entry] = []
 
 
 @contextmanager
@@ -86,28 +92,40 @@ def accept_suggestions(run: Run, attribute: int | None = None) -> NameList:
 
 
 def import_names(run: Run, path: Path) -> NameList:
-    """Apply all of a file's edits or none. Attributes that it does not list keep their names."""
-    edits = _read_edits(path)
+    remembered = read_page_state(run).review
+    review = review_path(run, Path(remembered) if remembered else None)
+    return apply_edits(run, parse_edits(read_text(path), str(path)), str(path), review)
+
+
+def apply_edits(run: Run, edits: Edits, origin: str, review: Path) -> NameList:
+    """Apply all of the edits or none. Attributes that they do not list keep their names."""
+    advice = "Give the run whose report made it with --run."
+    if edits.run not in (None, run.weights_digest):
+        raise InputError(f"{origin} was made on the page of another run than {run.path}. {advice}")
     for attribute in [*edits.names, *edits.unwanted]:
         if not 0 <= attribute < run.attribute_count:
             raise InputError(
-                f"{path} has attribute {attribute}, and this run's are 0 to {run.attribute_count - 1}. "
-                "Give the run whose report saved it with --run."
+                f"{origin} has attribute {attribute}, and this run's are 0 to {run.attribute_count - 1}. {advice}"
             )
+    unwanted = sorted(set(edits.unwanted))
     with editing_names(run) as names:
         for attribute, text in edits.names.items():
             names.replace(attribute, text)
-    return replace(list_names(run), unwanted=sorted(set(edits.unwanted)))
+        if edits.decisions:
+            add_decisions(review, edits.decisions)
+    if "unwanted" in edits.model_fields_set:
+        update_page_state(run, unwanted=unwanted)
+    return replace(list_names(run), unwanted=unwanted)
 
 
-def _read_edits(path: Path) -> Edits:
-    advice = f"Save it again from the report, or write it as {EDITS_EXAMPLE}."
+def parse_edits(text: str | bytes, origin: str) -> Edits:
+    advice = f"Take it from the report again, or write it as {EDITS_EXAMPLE}."
     try:
-        edits = Edits.model_validate_json(read_text(path))
+        edits = Edits.model_validate_json(text)
     except ValidationError as error:
         fault = error.errors()[0]
-        place = "".join(f"{part}: " for part in fault["loc"][:2])
-        raise InputError(f"{path}: {place}{fault['msg']}. {advice}") from None
+        place = "".join(f"{part}: " for part in fault["loc"][:3])
+        raise InputError(f"{origin}: {place}{fault['msg']}. {advice}") from None
     if not edits.model_fields_set:
-        raise InputError(f"{path} has neither 'names' nor 'unwanted'. {advice}")
+        raise InputError(f"{origin} has neither 'names' nor 'unwanted'. {advice}")
     return edits

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from flint_cli.data.imageset import ImageSet
 from flint_cli.engine.fitting import Prepared, TrainOptions, fit, fit_setup
-from flint_cli.engine.pool import finite_or_named
+from flint_cli.run.pool import finite_or_named
 from flint_cli.run.readout import Readout, renumbered
 from flint_cli.run.run import Run
 from flint_cli.support.distributed import from_first

@@ -1,19 +1,23 @@
 """Everything that a run's report shows."""
 
 from dataclasses import dataclass, field
+from pathlib import Path
 
 import torch
 from torch import Tensor
 
+from flint_cli.audit import Audit, stored_audit
 from flint_cli.data.imageset import ImageSet
-from flint_cli.engine.audit import Audit
+from flint_cli.engine.audit import AuditRequest
 from flint_cli.engine.evaluate import Evaluation
 from flint_cli.engine.gates import GateResult
-from flint_cli.engine.kept import current_audit, current_evaluation, current_redrawn
+from flint_cli.engine.kept import current_evaluation, current_redrawn
+from flint_cli.engine.requirements import decide_again
 from flint_cli.engine.slices import Slices, SlicesOptions, slices
 from flint_cli.interpreter.local import Interpretation, interpret
 from flint_cli.run.images import DataChoice, open_images
 from flint_cli.run.measures import Measures
+from flint_cli.run.page import read_page_state
 from flint_cli.run.readout import Readout
 from flint_cli.run.repair import RepairRecord, read_repair
 from flint_cli.run.results import readout_of
@@ -30,10 +34,11 @@ REDRAWN_PHOTOS = 6
 
 @dataclass(frozen=True)
 class ReportOptions:
-    """An audit that is at hand already, and any gates to show."""
+    """The audit and any gates to show, and the `review` file that was applied to them."""
 
     audit: Audit | None = None
     gates: list[GateResult] = field(default_factory=list)
+    review: Path | None = None
     deadline: Deadline = NEVER
 
 
@@ -55,6 +60,8 @@ class Report:
     redrawn: dict[int, Tensor]
     undrawn: int
     gates: list[GateResult]
+    review: Path | None
+    unwanted: list[int]
 
     @property
     def measures(self) -> Measures:
@@ -63,7 +70,7 @@ class Report:
 
 def report(run: Run, images: ImageSet | None, options: ReportOptions) -> Report:
     evaluation = current_evaluation(run, images) if images else None
-    audited = options.audit or current_audit(run, images, options.deadline)
+    audited = options.audit
     sliced = slices(run, images, SlicesOptions(audited.concepts if audited else None)) if images else None
     foremost = _foremost(run, audited) if run.recipe.thumbnails else []
     redrawn = current_redrawn(run, foremost, options.deadline)
@@ -78,7 +85,20 @@ def report(run: Run, images: ImageSet | None, options: ReportOptions) -> Report:
         redrawn={attribute: pixels for attribute, pixels in redrawn.items() if pixels.numel()},
         undrawn=len(foremost) - len(redrawn),
         gates=options.gates,
+        review=options.review,
+        unwanted=read_page_state(run).unwanted,
     )
+
+
+def rebuilt_report(run: Run, images: ImageSet | None, subject: str | None = None, review: Path | None = None) -> Report:
+    """With the requirements of the run's latest check, and its decisions unless another `review` is given."""
+    state = read_page_state(run)
+    if review is None and state.review and Path(state.review).exists():
+        review = Path(state.review)
+    # A run that was audited without a download, on purpose or not, does not get one for a page.
+    is_first = images is None or stored_audit(run, images) is None
+    request = AuditRequest(state.require, subject=subject, review=review, download=is_first)
+    return report(run, images, ReportOptions(*decide_again(run, images, request), review))
 
 
 def images_if_at_hand(run: Run, choice: DataChoice) -> ImageSet | None:
@@ -94,7 +114,7 @@ def images_if_at_hand(run: Run, choice: DataChoice) -> ImageSet | None:
 
 def _foremost(run: Run, audited: Audit | None) -> list[int]:
     """Each shortcut's leading attribute, then the most relevant ones."""
-    leading = [finding.attributes[0] for finding in audited.shortcuts] if audited else []
+    leading = [j for finding in audited.shortcuts for j in finding.attributes[:1]] if audited else []
     relevant = run.scan.relevance.nan_to_num(0).amax(0).argsort(descending=True, stable=True).tolist()
     most = REDRAWN_SMALL if run.manifest.has_small_images else REDRAWN_PHOTOS
     return list(dict.fromkeys(leading + relevant))[:most]

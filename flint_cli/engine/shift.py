@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from flint_cli.engine.presence import Presence
+from flint_cli.run.presence import Presence
 from flint_cli.run.readout import Readout
 from flint_cli.support.records import Record
 from flint_cli.support.text import attribute_label

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from flint_cli.engine.presence import Presence
+from flint_cli.run.presence import Presence
 from flint_cli.run.readout import Readout
 from flint_cli.support.records import Record
 

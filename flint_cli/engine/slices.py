@@ -5,17 +5,16 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from flint_cli.audit import Concepts, concepts_of
 from flint_cli.data.imageset import ImageSet
 from flint_cli.engine.changes import figure
-from flint_cli.engine.concepts import Concepts, find_concepts
 from flint_cli.engine.mistakes import Mistake, confusion, find_mistakes
-from flint_cli.engine.pool import Pool, open_pool, training_pool
-from flint_cli.engine.presence import Presence, training_readout
 from flint_cli.engine.recall import Recall, failing_classes, recalls_in
 from flint_cli.engine.shift import Shift, shifts
 from flint_cli.engine.slice_search import FEWEST_CHOOSING, FEWEST_MEASURING, Condition, confirmed, search
-from flint_cli.engine.stored_audit import stored_audit
 from flint_cli.engine.traits import ClassMistakes, mistakes_by_class
+from flint_cli.run.pool import Pool, open_pool
+from flint_cli.run.presence import Presence, training_readout
 from flint_cli.run.readout import Readout
 from flint_cli.run.repair import Figure
 from flint_cli.run.results import Provenance, provenance
@@ -124,11 +123,10 @@ def _conditions(run: Run, pool: Pool, known: Concepts | None) -> list[list[list[
     alive = [j for j in range(run.attribute_count) if not run.scan.dead[j]]
     if not run.model.has_maps:
         return [[[j] for j in alive]]
-    if known is None:
-        audited = stored_audit(run)
-        known = audited.concepts if audited else find_concepts(run, training_pool(run) or pool)
-    groups = [concept.attributes for concept in known.concepts if concept.kind != "object"]
-    subject = known.of_kind("object")
+    known = known or concepts_of(run, pool.images)
+    suspects = [concept for concept in known.concepts if concept.region != "inside"]
+    groups = list(map(list, dict.fromkeys(tuple(concept.attributes) for concept in suspects if concept.attributes)))
+    subject = known.of_kind("object", "unknown")
     return [groups, [[j] for j in alive if j not in subject], [[j] for j in alive if j in subject]]
 
 

@@ -4,41 +4,32 @@ from pathlib import Path
 
 from PIL import Image
 
-from flint_cli.engine.audit import Audit
-from flint_cli.engine.findings import Finding
-from flint_cli.engine.stored_audit import store_audit
-from flint_cli.output.base import Output, named_columns, names_of, with_name, write_rows
+from flint_cli.audit import Audit, Finding, store_audit
+from flint_cli.output.base import Output, named_columns, with_name, write_rows
+from flint_cli.output.findings import UNTESTED, described, explanation, outcome_word, proof, subject_sentence, title
 from flint_cli.output.left_out import left_out_of_audit
 from flint_cli.output.pictures.audit import audit_picture
 from flint_cli.output.pictures.drawing import save_picture
-from flint_cli.output.sentences import attribute_words, finding_proof, finding_title
-from flint_cli.output.summary import Rows, escape, markdown_summary, markdown_table, percent, percents, source_line
+from flint_cli.output.plain_words import counted
+from flint_cli.output.sentences import attribute_words
+from flint_cli.output.summary import Rows, escape, markdown_summary, markdown_table, number, percent, source_line
 from flint_cli.support.files import Json, write_csv, write_json, write_text
 
 SHOWN = 20
 TOLD = 3
-FINDING_HEADINGS = ("Class", "Kind", "Attributes", "Effect", "95% interval", "Control", "Images", "From", "Verdict")
+FINDING_HEADINGS = ("Class", "Kind", "Attributes", "Effect", "95% interval", "Control", "Shift", "Images", "Verdict")
 EVIDENCE_HEADINGS = ("Class", "Evidence from context", "From marks")
 HOW_TO_READ = (
-    "Effect: other classes' images that turn into the class when the region is carried in. "
-    "Control: the same for a region that lacks the attributes. From: the images that gave the regions."
+    "Effect: the share of other classes' images that the edit turns into the class, less the share that its control "
+    "turns. Shift: how far the score moves, as a share of the gap between classes."
 )
 PAIR_COLUMNS = (
     *("class", "attribute", "name", "relevance", "share", "drop", "drop_random", "flip"),
     *("area", "strength", "rank", "trials", "flip_control", "split"),
 )
 FINDING_COLUMNS = (
-    "class",
-    "kind",
-    "attributes",
-    "effect",
-    "low",
-    "high",
-    "control",
-    "images",
-    "split",
-    "hosts",
-    "verdict",
+    *("class", "kind", "attributes", "effect", "low", "high", "control", "images", "split", "hosts", "verdict"),
+    *("turned", "shift", "shift_low", "shift_high"),
 )
 
 
@@ -49,7 +40,10 @@ class AuditOutput(Audit, Output):
             "images": self.images,
             "findings": [self._described(finding) for finding in self.findings],
             "cleared": [self._described(finding) for finding in self.cleared],
+            "undecided": [self._described(finding) for finding in self.undecided],
             "not_measured": [self._described(finding) for finding in self.unmeasured],
+            "subject": self.subject.to_dict() if self.subject else None,
+            "doubts": [doubt.to_dict() for doubt in self.doubts],
             "evidence": [row.to_dict() for row in self.evidence],
             "kinds": list(self.concepts.kinds),
             "pairs": [with_name(self.run, pair) for pair in self.pairs],
@@ -70,30 +64,29 @@ class AuditOutput(Audit, Output):
         """What the audit comes to, in a few lines."""
         if all(finding.effect is None for finding in self.tested):
             return ["Nothing was measured: there are too few images of two or more classes. Pass more with --data."]
-        count = len(self.shortcuts)
-        tried = len(self.tested) - len(self.unmeasured)
-        lines = [
-            f"Found {count} shortcut{'s' if count > 1 else ''}."
-            if count
-            else f"No shortcut found among {tried} concepts tried."
-        ]
-        lines += [f"{finding_title(self.run, one)}. {finding_proof(one)}" for one in self.shortcuts[:TOLD]]
-        if open_cases := sum(finding.kind != "object" and not finding.left_out for finding in self.unmeasured):
-            lines.append(f"Too few images to measure: {open_cases} of the marks and contexts.")
-        return lines + left_out_of_audit(self)
+        doubts = self.doubts
+        if self.shortcuts:
+            lines = [f"Found {counted(len(self.shortcuts), 'shortcut')}."]
+        elif doubts:
+            lines = [f"Inconclusive: {doubts[0].problem}.", doubts[0].step]
+        else:
+            lines = [f"No shortcut found{', but for those accepted' if self.accepted else ''}.", UNTESTED]
+        for one in self.shortcuts[:TOLD]:
+            lines.append(f"{title(self.run, one)}. {proof(one)} {explanation(self.run, one)}".strip())
+        return [*lines, *filter(None, [subject_sentence(self)]), *left_out_of_audit(self)]
 
     def finding_rows(self) -> Rows:
         return [
             (
                 finding.class_name,
-                finding.kind,
+                finding.look or finding.kind,
                 attribute_words(self.run, finding.attributes),
-                percent(finding.effect),
-                percents(finding.interval),
-                percent(finding.control),
+                number(finding.effect),
+                " to ".join(map(number, finding.interval or [])) or "n/a",
+                number(finding.control),
+                number(finding.shift),
                 f"{finding.images:,}",
-                finding.split,
-                _verdict(finding),
+                outcome_word(finding),
             )
             for finding in self.tested[:SHOWN]
         ]
@@ -123,17 +116,11 @@ class AuditOutput(Audit, Output):
         return files
 
     def _described(self, finding: Finding) -> Json:
-        return finding.to_dict() | names_of(self.run, finding.attributes)
+        return described(self.run, finding)
 
     def _cells(self, finding: Finding) -> list[object]:
         labels = "; ".join(self.run.label(attribute) for attribute in finding.attributes)
         figures = [finding.effect, *(finding.interval or (None, None)), finding.control, finding.images]
-        return [finding.class_name, finding.kind, labels, *figures, finding.split, finding.hosts, _verdict(finding)]
-
-
-def _verdict(finding: Finding) -> str:
-    if finding.effect is None:
-        return "left out" if finding.left_out else "not measured"
-    if not finding.proven:
-        return "not shown"
-    return "shortcut" if finding.is_shortcut else "as it should"
+        shift = [finding.turned, finding.shift, *(finding.shift_interval or (None, None))]
+        sources = [finding.split, finding.hosts]
+        return [finding.class_name, finding.kind, labels, *figures, *sources, outcome_word(finding), *shift]

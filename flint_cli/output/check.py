@@ -4,13 +4,14 @@ import shlex
 from dataclasses import asdict
 from pathlib import Path
 
+from flint_cli.audit import Finding
 from flint_cli.engine.check import Check
-from flint_cli.engine.findings import Finding
 from flint_cli.engine.recall import failing_classes, recalls_of
 from flint_cli.output.audit import AuditOutput
-from flint_cli.output.base import DictOutput, names_of
+from flint_cli.output.base import DictOutput
+from flint_cli.output.findings import described, explanation, proof, subject_sentence, thing
 from flint_cli.output.left_out import left_out
-from flint_cli.output.plain_words import proof, quoted, thing
+from flint_cli.output.plain_words import quoted
 from flint_cli.output.report import ReportOutput
 from flint_cli.output.sentences import attribute_words
 from flint_cli.output.slices import SlicesOutput
@@ -40,6 +41,8 @@ class CheckOutput(Check, DictOutput):
             "failing_classes": [row.to_dict() for row in failing_classes(recalls_of(report.measures))],
             "fidelity": report.measures.fidelity,
             "findings": self.rows(),
+            "subject": report.audit.subject.to_dict() if report.audit and report.audit.subject else None,
+            "doubts": [doubt.to_dict() for doubt in report.audit.doubts] if report.audit else [],
             "slices": SlicesOutput.of(report.slices).rows() if report.slices else [],
             "small_slices": SlicesOutput.of(report.slices).small_rows() if report.slices else [],
             "mistakes": len(report.slices.mistakes) if report.slices and report.slices.labelled else None,
@@ -52,7 +55,7 @@ class CheckOutput(Check, DictOutput):
     def rows(self) -> list[Json]:
         """The audit's findings, shortcuts first."""
         findings = self.report.audit.findings if self.report.audit else []
-        return [finding.to_dict() | names_of(self.report.run, finding.attributes) for finding in findings]
+        return [described(self.report.run, finding) for finding in findings]
 
     def paragraphs(self) -> list[str]:
         """The page's first screen, but for the command."""
@@ -62,6 +65,10 @@ class CheckOutput(Check, DictOutput):
         shortcuts = report.audit.shortcuts if report.audit else []
         lines = [f"{outcome.label}. {outcome.headline}."]
         lines += [self._told(finding) for finding in shortcuts[:TOLD]]
+        if report.audit:
+            accepted = report.audit.accepted[:TOLD]
+            lines += [f"Accepted ({finding.reason}). {self._told(finding)}" for finding in accepted]
+            lines += filter(None, [subject_sentence(report.audit)])
         lines += [f"{fact.question} {fact.answer}. {fact.detail}" for fact in found.facts]
         if omissions := left_out(report):
             lines.append(f"Left out: {' '.join(omissions)}")
@@ -89,5 +96,6 @@ class CheckOutput(Check, DictOutput):
     def _told(self, finding: Finding) -> str:
         run = self.report.run
         cue = thing(run, finding)
-        attributes = attribute_words(run, finding.attributes)
-        return f"For {quoted(finding.class_name)}, {cue}: attribute {attributes}. {proof(finding)}"
+        if finding.attributes and not finding.parts:
+            cue += f", attribute {attribute_words(run, finding.attributes)}"
+        return f"For {quoted(finding.class_name)}, {cue}. {proof(finding)} {explanation(run, finding)}".strip()

@@ -2,6 +2,7 @@
 
 import shlex
 from collections.abc import Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from flint_cli.config.model_names import IN_MEMORY
@@ -21,15 +22,16 @@ def run_flags(run: "Run") -> list[object]:
     return ["--run", run.path]
 
 
-def run_command(name: str, run: "Run", *words: object) -> list[str]:
-    return [str(word) for word in ("flint", name, *run_flags(run), *words)]
+def run_command(name: str, run: "Run", *words: object, from_anywhere: bool = False) -> list[str]:
+    flags = [run.path.resolve() if from_anywhere and word is run.path else word for word in run_flags(run)]
+    return [str(word) for word in ("flint", name, *flags, *words)]
 
 
-def repair_command(run: "Run", attributes: Sequence[int] | None = None) -> list[str]:
+def repair_command(run: "Run", attributes: Sequence[int] | None = None, review: Path | None = None) -> list[str]:
     """With no `attributes`, it removes every shortcut that the audit found."""
     folder = run.path.resolve() if run.path.name in ("", "..") else run.path
     chosen = ["--auto"] if attributes is None else [word for j in attributes for word in ("--attribute", str(j))]
-    return run_command("repair", run, "--out", f"{folder}-repaired", *chosen)
+    return run_command("repair", run, *(["--review", review] if review else []), "--out", f"{folder}-repaired", *chosen)
 
 
 def shell_parts(words: Sequence[str]) -> list[str]:

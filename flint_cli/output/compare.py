@@ -2,12 +2,12 @@
 
 from pathlib import Path
 
+from flint_cli.audit import Finding
 from flint_cli.engine.compare import Comparison, FindingChange
-from flint_cli.engine.findings import Finding
-from flint_cli.output.base import Output, named, names_of
+from flint_cli.output.base import Output, named
 from flint_cli.output.changes import CHANGE_HEADINGS, change_row, slice_rows, worst_row, write_changed
-from flint_cli.output.sentences import finding_title
-from flint_cli.output.summary import Rows, escape, markdown_summary, markdown_table, percent
+from flint_cli.output.findings import described, title
+from flint_cli.output.summary import Rows, escape, markdown_summary, markdown_table, number
 from flint_cli.run.run import Run
 from flint_cli.support.errors import listing
 from flint_cli.support.files import Json, write_json
@@ -48,7 +48,8 @@ class ComparisonOutput(Comparison, Output):
             lines.append(f"Attributes that {word}: {listing(map(run.label, attributes)) or 'none'}.")
         if self.findings is None:
             return [*lines, "Shortcuts were not compared."]
-        return lines + ([self._sentence(change) for change in self.findings] or ["Neither audit found a shortcut."])
+        lines += [self._sentence(change) for change in self.findings] or ["Neither audit proved a shortcut."]
+        return lines + ([f"The new run may have more: {self.changes.doubt}"] if self.changes.doubt else [])
 
     def markdown(self) -> str:
         body = [f"Against: {escape(str(self.old.path))}", markdown_table(CHANGE_HEADINGS, self.change_rows())]
@@ -66,9 +67,9 @@ class ComparisonOutput(Comparison, Output):
     def _sentence(self, change: FindingChange) -> str:
         run, finding = (self.new, change.new) if change.new else (self.old, change.old)
         assert finding
-        effects = " then ".join(percent(one.effect) for one in (change.old, change.new) if one)
-        return f"A shortcut {change.status}: {finding_title(run, finding)} (effect {effects})."
+        effects = " then ".join(number(one.effect) for one in (change.old, change.new) if one)
+        return f"A shortcut {change.status}: {title(run, finding)} (effect {effects})."
 
 
 def _named(run: Run, finding: Finding | None) -> Json | None:
-    return finding.to_dict() | names_of(run, finding.attributes) if finding else None
+    return described(run, finding) if finding else None

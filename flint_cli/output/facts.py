@@ -3,12 +3,11 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from flint_cli.engine.diagnosis import LOW_FIDELITY
 from flint_cli.engine.recall import failing_classes, recalls_of
 from flint_cli.engine.report import Report
 from flint_cli.output.plain_words import between, counted, rounded, slice_figures, slice_name, small_slice_note
 from flint_cli.output.recall import other_failures, recall_words
-from flint_cli.run.measures import Measures
+from flint_cli.run.measures import LOW_FIDELITY, Measures
 from flint_cli.support.statistics import wilson_interval
 
 Tone = Literal["bad", "doubt", "good", "plain"]

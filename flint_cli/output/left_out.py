@@ -1,6 +1,6 @@
 """What a check did not do, for want of time or because there was too much of it."""
 
-from flint_cli.engine.audit import Audit
+from flint_cli.audit import Audit
 from flint_cli.engine.report import Report
 from flint_cli.output.plain_words import counted
 
@@ -24,10 +24,9 @@ def left_out(report: Report) -> list[str]:
 def left_out_of_audit(audit: Audit) -> list[str]:
     lines = []
     for cause, words in CAUSES.items():
-        kinds = [finding.kind for finding in audit.tested if finding.left_out == cause]
-        if kinds:
-            suspects = counted(len(kinds) - kinds.count("object"), "possible shortcut")
-            lines.append(f"The audit did not try {suspects} and {counted(kinds.count('object'), 'subject')}, {words}.")
+        if skipped := [finding.is_suspect for finding in audit.tested if finding.left_out == cause]:
+            suspects = counted(skipped.count(True), "possible shortcut")
+            lines.append(f"The audit did not try {suspects} and {counted(skipped.count(False), 'subject')}, {words}.")
     if audit.unpaired_classes:
         lines.append(
             f"Single attributes were not tested in {audit.unpaired_classes:,} of the classes, {CAUSES['cap']}."

@@ -1,16 +1,14 @@
-"""Findings and slices as the report words them, for a reader who does not yet know what an attribute is."""
+"""Slices as the report words them, for a reader who does not yet know what an attribute is."""
 
-from flint_cli.engine.audit import Audit
-from flint_cli.engine.findings import Finding
+from flint_cli.audit import Audit, Finding
 from flint_cli.engine.slice_search import Condition
 from flint_cli.engine.slices import Slice, SmallSlice
-from flint_cli.output.sentences import LOOK_WORDS, SPLIT_WORDS
 from flint_cli.output.summary import rounded
 from flint_cli.run.run import Run
 from flint_cli.support.errors import listing
 from flint_cli.support.text import attribute_label
 
-KIND_WORDS = {"mark": "a mark", "context": "the surroundings", "object": "the subject"}
+LOOK_WORDS = {"tint": "a tint", "blur": "blur", "contrast": "low contrast", "compression": "heavy compression"}
 MOST_NAMES = 2
 
 
@@ -34,25 +32,6 @@ def known_as(run: Run, attributes: list[int]) -> str | None:
     return f"perhaps {' or '.join(suggested[:MOST_NAMES])}" if suggested else None
 
 
-def thing(run: Run, finding: Finding) -> str:
-    """Such as `a mark (watermark)`."""
-    kind = LOOK_WORDS[finding.look] if finding.look else KIND_WORDS[finding.kind]
-    name = None if finding.look else known_as(run, finding.attributes)
-    return f"{kind} ({name})" if name else kind
-
-
-def proof(finding: Finding) -> str:
-    """For a finding that was measured."""
-    images = f"{finding.images:,} {SPLIT_WORDS[finding.hosts]} images of other classes"
-    action = "Applied to" if finding.look else "Pasted into"
-    control = "The control, a change without it," if finding.look else "The same region from images without it"
-    return (
-        f"{action} {images}, it makes the classifier call {rounded(finding.effect)} of them "
-        f"{quoted(finding.class_name)} ({between(finding.interval or [0, 1])}, allowing for chance). "
-        f"{control} does so for {rounded(finding.control)}."
-    )
-
-
 def slice_name(run: Run, found: Slice, audit: Audit | None) -> str:
     """Such as `shirt without the mark (watermark)`."""
     terms = [_term(run, found, condition, audit) for condition in found.conditions]
@@ -65,7 +44,7 @@ def _term(run: Run, found: Slice, condition: Condition, audit: Audit | None) -> 
     words = f"pattern {attribute_label(attributes[0], None)}"
     if len(attributes) > 1:
         words += " and its like"
-    cues = [one for one in audit.tested if one.is_shortcut or one.kind == "context"] if audit else []
+    cues = [one for one in audit.tested if one.is_shortcut or one.region == "outside"] if audit else []
     for finding in reversed(cues):
         if attributes == finding.attributes or (finding.kind == "mark" and attributes[0] in finding.attributes):
             words = _shortcut_words(finding, finding.class_name == found.class_name)

@@ -86,4 +86,5 @@ def _effect_rows(effect: EffectChange) -> Rows:
         return [(name, "not measured", "not measured", "", "")]
     change = points(effect.after.value - effect.before.value, effect.interval)
     row = (name, figure_words(effect.before), figure_words(effect.after), change, f"{effect.before.images:,}")
-    return [row, change_row("Its control", effect.control)]
+    shift = [change_row("Its shift", effect.shift)] if effect.shift else []
+    return [row, *shift, change_row("Its control", effect.control)]

@@ -3,9 +3,11 @@
 from dataclasses import asdict
 from pathlib import Path
 
+from flint_cli.audit.review import identity
 from flint_cli.engine.report import Report
 from flint_cli.output.base import Output
-from flint_cli.output.commands import repair_command, shell_parts
+from flint_cli.output.commands import repair_command, run_command, shell_parts
+from flint_cli.output.findings import subject_sentence
 from flint_cli.output.html import render_page
 from flint_cli.output.plain_words import rounded
 from flint_cli.output.sections.attributes import attribute_cards, keywords, namings
@@ -15,6 +17,7 @@ from flint_cli.output.sections.findings import change_cards, finding_cards, subj
 from flint_cli.output.sections.mistakes import Mistakes, mistakes_section
 from flint_cli.output.summary import METRIC_HEADINGS, disagreement_accuracy, gate_rows, metric_rows
 from flint_cli.output.verdict import verdict
+from flint_cli.run.images import own_split
 from flint_cli.support.files import Json, file_stem, write_text
 
 
@@ -45,13 +48,13 @@ class ReportOutput(Report, Output):
             gates=list(zip(self.gates, gate_rows(self.gates), strict=True)),
             repair=self.repair,
             changes=change_cards(self.repair) if self.repair else [],
-            findings=finding_cards(self.audit) if self.audit else [],
+            findings=finding_cards(self.audit, self.review) if self.audit else [],
             subjects=subject_pictures(self.audit) if self.audit else [],
+            subject_sentence=subject_sentence(self.audit) if self.audit else "",
             mistakes=mistakes,
             shifts=(self.slices and self.slices.shifts) or [],
             classes=class_cards(self, rows),
             attributes=attribute_cards(self, rows),
-            import_command=["flint", "name", "--run", str(run.path), "--import", self._edits_file],
             explanations=explained_images(self),
             disagreements=disagreement_tiles(self),
             disagreement_accuracy=disagreement_accuracy(self.measures),
@@ -64,6 +67,16 @@ class ReportOutput(Report, Output):
     @property
     def _edits_file(self) -> str:
         return f"names-{file_stem(self.run.path.resolve().name)}.json"
+
+    def _apply_command(self) -> list[str]:
+        """The page adds its edits."""
+        flags: list[object] = ["--review", self.review.expanduser().resolve()] if self.review else []
+        images = self.evaluation.images if self.evaluation else None
+        if images and own_split(self.run, images) == "train":
+            flags += ["--split", "train"]
+        elif images and images.settings.path and not own_split(self.run, images):
+            flags += ["--data", images.settings.path]
+        return run_command("review", self.run, *flags, from_anywhere=True)
 
     def _script_data(self, rows: list[list[tuple[int, float]]], mistakes: Mistakes) -> Json:
         run = self.run
@@ -79,5 +92,11 @@ class ReportOutput(Report, Output):
             "broken": [vars(entry) for entry in mistakes.broken],
             "pictures": mistakes.pictures,
             "edits_file": self._edits_file,
-            "repair_command": shell_parts(repair_command(run, [])),
+            "unwanted": self.unwanted,
+            "findings": [
+                {"identity": identity(finding), "decision": finding.decision or "", "reason": finding.reason or ""}
+                for finding in (self.audit.reviewable if self.audit else [])
+            ],
+            "apply_command": shell_parts(self._apply_command()),
+            "repair_command": shell_parts(repair_command(run, [], self.review)),
         }

@@ -1,38 +1,15 @@
-"""Findings and slices in words, the same in the terminal, in pictures and on the page."""
+"""Slices and explanations in words, the same in the terminal, in pictures and on the page."""
 
 from flint_cli.engine.explain import Explanation
-from flint_cli.engine.findings import Finding
 from flint_cli.engine.slices import Slice, SmallSlice
-from flint_cli.output.summary import percents, rounded
+from flint_cli.output.summary import rounded
 from flint_cli.run.run import Run
-
-KIND_WORDS = {"mark": "a mark", "context": "its surroundings", "object": "the subject itself"}
-LOOK_WORDS = {"tint": "a tint", "blur": "blur"}
-SPLIT_WORDS = {"train": "training", "test": "test", "data": "given"}
 
 
 def attribute_words(run: Run, attributes: list[int], most: int = 3) -> str:
     """The first few attributes' labels, and how many more there are."""
     words = ", ".join(run.label(attribute) for attribute in attributes[:most])
     return f"{words} and {len(attributes) - most} more" if len(attributes) > most else words
-
-
-def finding_title(run: Run, finding: Finding) -> str:
-    attributes = attribute_words(run, finding.attributes)
-    if finding.look:
-        return f"{finding.class_name} relies on {LOOK_WORDS[finding.look]}, which shows in {attributes}"
-    return f"{finding.class_name} relies on {KIND_WORDS[finding.kind]}: {attributes}"
-
-
-def finding_proof(finding: Finding) -> str:
-    if finding.effect is None or finding.control is None:
-        return f"Not measured: there are only {finding.images} images to try it with."
-    action = "Applied to" if finding.look else "Carried into"
-    return (
-        f"{action} {finding.images:,} {SPLIT_WORDS[finding.hosts]} images of other classes, it turns "
-        f"{finding.effect:.0%} of them into {finding.class_name} (95%: {percents(finding.interval)}; "
-        f"control: {finding.control:.0%})."
-    )
 
 
 def slice_title(run: Run, found: Slice | SmallSlice) -> str:

@@ -3,22 +3,19 @@
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from flint_cli.engine.audit import Audit
-from flint_cli.engine.diagnosis import LOW_FIDELITY
-from flint_cli.engine.findings import Finding
+from flint_cli.audit import Audit, Finding
+from flint_cli.audit.findings import EFFECT_LIMIT, SHIFT_LIMIT
 from flint_cli.engine.recall import POOR_RECALL, failing_classes, recalls_of
 from flint_cli.engine.report import Report
 from flint_cli.output.commands import repair_command, run_command
 from flint_cli.output.facts import Fact, Tone, facts
+from flint_cli.output.findings import UNTESTED, thing
 from flint_cli.output.left_out import left_out
-from flint_cli.output.plain_words import counted, quoted, rounded, thing
+from flint_cli.output.plain_words import counted, quoted, rounded
 from flint_cli.output.recall import failing_label, failing_sentence
 from flint_cli.run.repair import REPAIRED_WEIGHTS, RepairRecord
 
 Status = Literal["shortcut", "clear", "weak", "inconclusive", "not_checked", "repaired", "not_repaired"]
-# Surroundings often say something true about a class. Under this lead over the control, they are only a doubt,
-# unless they cost a slice as much in accuracy.
-STRONG_CONTEXT = 0.2
 SHORTCUT = "a cue that works on these images but is not the subject"
 
 
@@ -54,25 +51,15 @@ def verdict(report: Report) -> Verdict:
     return Verdict(outcome, facts(report), list(dict.fromkeys(warnings)))
 
 
-def _is_grave(report: Report, finding: Finding) -> bool:
-    if finding.kind == "mark" or finding.lead >= STRONG_CONTEXT:
-        return True
-    context = set(report.audit.concepts.of_kind("context")) if report.audit else set()
-    return any(
-        found.class_name == finding.class_name
-        and context.issuperset(found.attributes)
-        and found.rest_accuracy - found.accuracy >= STRONG_CONTEXT
-        for found in (report.slices.slices if report.slices else [])
-    )
-
-
 def _of_audit(report: Report) -> Outcome:
     audit = report.audit
-    if audit is None or audit.unmeasured == audit.tested:
+    if audit is None or (audit.unmeasured == audit.tested and not audit.is_constant):
         return _not_checked(report)
     if audit.shortcuts:
         return _shortcut(report, audit.shortcuts)
-    return _inconclusive(report, audit) or _weak(report) or _clear(report, audit)
+    # A poor classifier has no clear gap and no steady answers, and then that is the thing to say.
+    is_explained = all(doubt.cause in ("no_gap", "undecided") for doubt in audit.doubts)
+    return (_weak(report) if is_explained else None) or _inconclusive(report, audit) or _clear(report, audit)
 
 
 def _not_checked(report: Report) -> Outcome:
@@ -90,46 +77,30 @@ def _not_checked(report: Report) -> Outcome:
 
 def _shortcut(report: Report, shortcuts: list[Finding]) -> Outcome:
     first = shortcuts[0]
-    cue = thing(report.run, first)
     label = "Shortcut found" if len(shortcuts) == 1 else f"{len(shortcuts)} shortcuts found"
-    command = repair_command(report.run)
-    if not _is_grave(report, first):
-        headline = f"The classifier leans a little on {cue} to answer {quoted(first.class_name)}"
-        advice = (
-            "Surroundings can be a fair clue. If the classifier will see its subjects in other places, "
-            "repair it with the command below; if not, this can stay."
-        )
-        tone: Tone = "bad" if any(_is_grave(report, other) for other in shortcuts) else "doubt"
-        return Outcome("shortcut", tone, label, headline, advice, command)
-    headline = f"The classifier relies on {cue} to answer {quoted(first.class_name)}"
-    advice = (
-        "A shortcut like this works on these images, and fails where the cue is missing or misplaced. "
-        "Repair it with the command below."
-    )
-    return Outcome("shortcut", "bad", label, headline, advice, command)
+    headline = f"The classifier relies on {thing(report.run, first)} to answer {quoted(first.class_name)}"
+    advice = "A shortcut like this works on these images, and fails where the cue is missing or misplaced. "
+    if first.kind == "mark":
+        advice += "Repair it with the command below."
+    else:
+        advice += "If the surroundings are fair evidence for you, accept them with flint review. If not, repair it."
+    return Outcome("shortcut", "bad", label, headline, advice, repair_command(report.run, review=report.review))
 
 
 def _inconclusive(report: Report, audit: Audit) -> Outcome | None:
-    if report.measures.fidelity < LOW_FIDELITY:
-        headline = "No shortcut showed, but the explanations fit too poorly to rule one out"
-        advice = "Fit them again for longer, or on more images: add --set train.min_steps=3000 and a new --out."
-        return Outcome("inconclusive", "doubt", "Inconclusive", headline, advice)
-    if skipped := sum(finding.kind != "object" for finding in audit.tested if finding.left_out):
-        headline = f"No shortcut showed, but the audit left out {counted(skipped, 'possible one')}"
-        command = run_command("audit", report.run, "--all", "--no-pairs")
-        return Outcome("inconclusive", "doubt", "Inconclusive", headline, "Try them all, and report again.", command)
-    if untried := sum(finding.kind != "object" for finding in audit.unmeasured):
-        headline = f"No shortcut showed, but {counted(untried, 'possible one')} had too few images to test"
-        command = run_command("report", report.run, "--data", "MORE_IMAGES")
-        return Outcome("inconclusive", "doubt", "Inconclusive", headline, "Try it on more images.", command)
-    return None
+    if not audit.doubts:
+        return None
+    doubt = audit.doubts[0]
+    headline = f"A shortcut cannot be ruled out, because {doubt.problem}"
+    command = run_command("check", report.run, *doubt.flags) if doubt.flags else None
+    return Outcome("inconclusive", "doubt", "Inconclusive", headline, doubt.step, command)
 
 
 def _weak(report: Report) -> Outcome | None:
     accuracy = report.measures.balanced_accuracy
     if accuracy is None or accuracy >= POOR_RECALL:
         return None
-    headline = f"No shortcut was found, but its balanced accuracy is only {rounded(accuracy)}"
+    headline = f"No shortcut was proven, but its balanced accuracy is only {rounded(accuracy)}"
     advice = (
         "If you expected better, check the order of the classes and the preprocessing, then see the mistakes below."
     )
@@ -137,15 +108,16 @@ def _weak(report: Report) -> Outcome | None:
 
 
 def _clear(report: Report, audit: Audit) -> Outcome:
-    tried = len(audit.tested) - len(audit.unmeasured)
+    but = f", apart from {counted(len(audit.accepted), 'accepted finding')}" if audit.accepted else ""
     advice = (
-        f"A shortcut is {SHORTCUT}, such as a watermark or a background. flint sorted the "
-        f"{counted(report.run.attribute_count, 'visual pattern')} that it found in the classifier, ran "
-        f"{counted(tried, 'experiment')} on them, and saw no mark or background sway it. There is nothing to repair. "
-        "To be told if a retrained model learns one, give flint check this requirement:"
+        f"A shortcut is {SHORTCUT}, such as a watermark or a background. flint swapped everything outside the subject "
+        f"between classes, and tested each mark that it found. With 95% confidence, none of that turns "
+        f"{rounded(EFFECT_LIMIT)} of the answers or shifts the score by {SHIFT_LIMIT} of the gap between classes{but}. "
+        f"{UNTESTED} To be told if a retrained model learns a shortcut, give flint check this requirement:"
     )
-    command = run_command("check", report.run, "--require", "effect<=0.05")
-    return Outcome("clear", "good", "No shortcut found", "The checks ran and found no shortcut", advice, command)
+    review = ["--review", report.review] if report.review else []
+    command = run_command("check", report.run, *review, "--require", f"effect<={EFFECT_LIMIT}")
+    return Outcome("clear", "good", "No shortcut found", f"The checks found no shortcut{but}", advice, command)
 
 
 def _after_repair(report: Report, repair: RepairRecord, now: Outcome) -> Outcome:

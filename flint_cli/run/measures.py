@@ -6,6 +6,9 @@ from pydantic import computed_field
 
 from flint_cli.support.records import Record
 
+# Under this, the interpreter too often does not speak for the classifier.
+LOW_FIDELITY = 0.9
+
 
 class ClassMeasures(Record):
     """Fidelity is over the `images` that f gives the class, and accuracy (recall) over the `labelled_images`."""

@@ -63,7 +63,7 @@ class Shortcut(Record):
 
 
 class EffectChange(Shortcut):
-    """The share of other classes' images that the shortcut wins for the class. None is not measured.
+    """A shortcut's effect, and its `shift`, as the audit measures them. None is not measured.
 
     `interval` is that of the change, and `control` the same for regions that lack the shortcut.
     """
@@ -73,6 +73,7 @@ class EffectChange(Shortcut):
     after: Figure | None = None
     interval: list[float] | None = None
     control: Change | None = None
+    shift: Change | None = None
 
     @property
     def fell(self) -> bool:

@@ -1,11 +1,8 @@
 """Shares and how sure they are."""
 
-import math
-
 import torch
+from scipy import stats
 from torch import Tensor
-
-Z_95 = 1.959964
 
 
 def share(hits: Tensor) -> float | None:
@@ -15,22 +12,7 @@ def share(hits: Tensor) -> float | None:
 
 def wilson_interval(hits: int, count: int) -> list[float]:
     """The 95% Wilson score interval of a share."""
-    z = Z_95
-    middle = (hits + z * z / 2) / (count + z * z)
-    half = z * math.sqrt(hits * (count - hits) / count + z * z / 4) / (count + z * z)
-    return [max(middle - half, 0.0), min(middle + half, 1.0)]
-
-
-def mean_interval(values: Tensor) -> list[float]:
-    """The 95% interval of the mean of `values` (N,) between −1 and 1, by the normal approximation."""
-    half = Z_95 * float(values.std()) / math.sqrt(len(values)) if len(values) > 1 else 1.0
-    return [float(values.mean()) - half, float(values.mean()) + half]
-
-
-def sign_test(wins: int, losses: int) -> float:
-    """The chance of this many wins or more from a fair coin."""
-    tosses = wins + losses
-    return sum(math.comb(tosses, heads) for heads in range(wins, tosses + 1)) / 2**tosses
+    return [float(end) for end in stats.binomtest(hits, count).proportion_ci(method="wilson")]
 
 
 def auc(values: Tensor, others: Tensor) -> float:

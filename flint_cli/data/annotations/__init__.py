@@ -2,7 +2,6 @@
 
 import hashlib
 import os
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -11,6 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from flint_cli.config.data import is_box
 from flint_cli.data.annotations.coco import read_coco
 from flint_cli.data.annotations.masks import check_polarity, read_masks
 from flint_cli.data.annotations.matching import Matcher
@@ -65,7 +65,7 @@ def read_annotations(given: str, sets: Sequence[ImageSet]) -> Annotations:
     path = Path(given).expanduser()
     if given and path.exists():
         return _from_files(path, names, sets)
-    if "," not in given or not re.fullmatch(r"[\d\s.,+%-]+", given):
+    if not is_box(given):
         raise InputError(f"--subject '{given}' does not exist. Give {FORMS}.")
     corners = numbers(given.split(","), "--subject")
     if len(corners) != 4 or not all(0 <= corner <= 1 for corner in corners):

@@ -1,8 +1,8 @@
 """Gates on the changes that `flint compare` measures."""
 
-from flint_cli.engine.gates.gate import Gate, GateResult
 from flint_cli.run.repair import LEAST_IMAGES, Change, SliceChange, SliceFigure
 from flint_cli.support.errors import InputError, listing
+from flint_cli.support.gate import Gate, GateResult
 from flint_cli.support.records import Record
 
 COUNTS = ("mended", "broken", "new_findings")
@@ -10,7 +10,10 @@ MEASURES = ("accuracy_change", "worst_slice_change", *COUNTS)
 
 
 class Changes(Record):
-    """The worst slice is the worst of the `classes` and `slices`. `new_findings` is None if it was not measured."""
+    """The worst slice is the worst of the `classes` and `slices`. `new_findings` is None if it was not measured.
+
+    `doubt` says why the new run may have findings that its audit did not prove.
+    """
 
     accuracy: Change
     mended: int
@@ -20,6 +23,8 @@ class Changes(Record):
     worst_slice_before: SliceFigure | None
     worst_slice_after: SliceFigure | None
     new_findings: int | None
+    doubt: str | None = None
+    is_constant: bool = False
 
     @property
     def worst_slice_change(self) -> float | None:
@@ -42,8 +47,12 @@ def check_known(gate: Gate, classes: list[str]) -> None:
 
 def check_changes(gate: Gate, changes: Changes) -> GateResult:
     images = changes.accuracy.before.images
+    if changes.is_constant:
+        return gate.unmet("the new classifier gives every image the same answer")
     if gate.measure == "new_findings" and changes.new_findings is None:
         return gate.unmet("the runs were not both audited")
+    if gate.measure == "new_findings" and changes.doubt and gate.is_upper_limit:
+        return gate.result(changes.new_findings, changes.doubt, images).model_copy(update={"met": False})
     if gate.measure in COUNTS:
         return gate.result(getattr(changes, gate.measure), images=images)
     if gate.measure == "worst_slice_change":

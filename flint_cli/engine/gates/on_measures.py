@@ -1,9 +1,9 @@
 """Gates on the measures of `flint evaluate`."""
 
-from flint_cli.engine.gates.gate import Gate, GateResult
 from flint_cli.engine.groups import Groups
 from flint_cli.run.measures import ClassMeasures, Measures
 from flint_cli.support.errors import InputError
+from flint_cli.support.gate import Gate, GateResult
 
 GROUP_MEASURES = ("worst_group_accuracy", "group_accuracy")
 CLASS_MEANS = ("balanced_accuracy", "auc")
@@ -11,6 +11,14 @@ COUNTS = ("images", "labelled_images", "deletion_images", "threshold")
 
 
 def check_measures(gate: Gate, measures: Measures, groups: Groups | None = None) -> GateResult:
+    result = _check(gate, measures, groups)
+    # One answer is right for images of one class. Otherwise it makes fidelity, or one class's accuracy, perfect.
+    if result.met and measures.fidelity_baseline == 1 and measures.accuracy != 1 and gate.measure not in COUNTS:
+        return result.model_copy(update={"met": False, "note": "the classifier gives every image the same answer"})
+    return result
+
+
+def _check(gate: Gate, measures: Measures, groups: Groups | None) -> GateResult:
     if gate.measure in GROUP_MEASURES or _names_a_group(gate, measures, groups):
         return _check_group(gate, groups)
     figures: Measures | ClassMeasures = measures

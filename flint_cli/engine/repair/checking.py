@@ -1,13 +1,18 @@
 """What a repair did, measured on the test images."""
 
-from flint_cli.engine.audit import Audit
+import torch
+
+from flint_cli.audit import Audit
+from flint_cli.audit.concepts import Concept
+from flint_cli.audit.edits import Designer
+from flint_cli.audit.images import AuditImages
+from flint_cli.audit.subject import find_subject
 from flint_cli.engine.changes import changed_images, paired_change, slice_changes, worst_slices
-from flint_cli.engine.concepts import Concept
-from flint_cli.engine.pool import Pool
 from flint_cli.engine.repair.plan import Plan, concept_words
 from flint_cli.engine.repair.verdict import notes, verdict
-from flint_cli.engine.transplants import Experiment
-from flint_cli.run.repair import EffectChange, Figure, Remaining, RepairRecord, Shortcut, Standing
+from flint_cli.experiment import ERROR_RATE, Estimate, Experiment, mean_estimate, planned_sizes
+from flint_cli.run.pool import Pool
+from flint_cli.run.repair import Change, EffectChange, Figure, Remaining, RepairRecord, Shortcut, Standing
 from flint_cli.run.results import readout_of
 from flint_cli.run.run import Run
 from flint_cli.support.progress import track
@@ -26,7 +31,7 @@ def check(old: Run, plan: Plan, training: Pool, test: Pool, located: Located, au
     slices = slice_changes(members, was_right, is_right)
     worst_before, worst_after = worst_slices(slices)
     tested = track(plan.tested, "Measuring effects", len(plan.tested))
-    effects = [_effect(old, new, concept, plan, training, test) for concept in tested]
+    effects = list(map(_Comparer(old, new, plan, training, test).effect, tested))
     before = Standing(accuracy=accuracy.before, worst_slice=worst_before, effect=_largest([e.before for e in effects]))
     after = Standing(accuracy=accuracy.after, worst_slice=worst_after, effect=_largest([e.after for e in effects]))
     remaining = _remaining(audited)
@@ -51,30 +56,50 @@ def check(old: Run, plan: Plan, training: Pool, test: Pool, located: Located, au
     )
 
 
-def _effect(old: Run, new: Run, concept: Concept, plan: Plan, training: Pool, test: Pool) -> EffectChange:
-    """The audit's experiment, with the same trials for both classifiers. Its hosts are never training images."""
-    if concept.seen:
-        # Those rows are of the audit's images. A look takes nothing from its donor, so any image will do.
-        concept = concept.model_copy(update={"seen": [0]})
-    experiment = Experiment(concept, plan.concepts, [test, training])
-    if experiment.target is not test:
-        experiment = Experiment(concept, plan.concepts, [test])
-    # A host that truly is of the class would count against a classifier that now gets it right.
-    experiment.hosts = experiment.hosts[test.readout.labels[experiment.hosts] != concept.class_index]
-    unmeasured = EffectChange(
-        name=concept_words(old, concept),
-        kind=concept.kind,
-        attributes=concept.attributes,
-        class_name=old.classes[concept.class_index],
-    )
-    trials = min(experiment.most, 200 if old.manifest.has_small_images else 96)
-    if not trials:
-        return unmeasured
-    answers = [experiment.answers(run.model.predictor, 0, trials) for run in (old, new)]
-    effect = paired_change(*(one.changed.argmax(1) == concept.class_index for one in answers))
-    control = paired_change(*(one.control.argmax(1) == concept.class_index for one in answers))
-    figures = {"before": effect.before, "after": effect.after, "interval": effect.interval, "control": control}
-    return unmeasured.model_copy(update=figures)
+class _Comparer:
+    """The audit's experiments, with the same trials for both classifiers. Their hosts are never training images."""
+
+    def __init__(self, old: Run, new: Run, plan: Plan, training: Pool, test: Pool):
+        self.old = old
+        images = AuditImages([test, training])
+        subject = find_subject(old, images, plan.subject, download=False)
+        self.designer = Designer(images, subject, torch.arange(len(images)) < len(test))
+        self.classifiers = [run.model.predictor.logits for run in (old, new)]
+        self.gaps = [images.gaps(classify) for classify in self.classifiers]
+        # Each effect and each shift is one more chance to seem to have helped.
+        self.alpha = ERROR_RATE / max(2 * len(plan.tested), 1)
+
+    def effect(self, concept: Concept) -> EffectChange:
+        c = concept.class_index
+        change = EffectChange(
+            name=concept_words(self.old, concept),
+            kind=concept.kind,
+            attributes=concept.attributes,
+            class_name=self.old.classes[c],
+        )
+        edit = self.designer.design(concept).edit
+        sizes = planned_sizes(len(edit), 200 if self.old.manifest.has_small_images else 96)
+        before, after = (Experiment(classify, edit, sizes).run() for classify in self.classifiers)
+        old, new = (one.measure(c, gaps.get(c)) for one, gaps in zip((before, after), self.gaps, strict=True))
+        if old is None or new is None:
+            return change
+        donors = edit.donors[: len(before)]
+        figures = {
+            "before": _figure(old.effect, old.images),
+            "after": _figure(new.effect, new.images),
+            "interval": mean_estimate(after.leads(c) - before.leads(c), self.alpha, donors).interval,
+            "control": paired_change(*(one.control.argmax(1) == c for one in (before, after))),
+        }
+        if old.shift and new.shift:
+            moved = after.gains(c) / self.gaps[1][c].value - before.gains(c) / self.gaps[0][c].value
+            found = mean_estimate(moved.nan_to_num(0), self.alpha, donors)
+            shifts = {"before": _figure(old.shift, old.images), "after": _figure(new.shift, new.images)}
+            figures["shift"] = Change(**shifts, change=found.value, interval=found.interval)
+        return change.model_copy(update=figures)
+
+
+def _figure(found: Estimate, images: int) -> Figure:
+    return Figure(value=found.value, interval=found.interval, images=images)
 
 
 def _largest(figures: list[Figure | None]) -> Figure | None:
@@ -101,4 +126,6 @@ def _has_moved(found: Remaining, effects: list[EffectChange], plan: Plan) -> boo
         return False
     alike = [effect for effect in effects if (effect.class_name, effect.kind) == (found.class_name, found.kind)]
     strongest = _largest([effect.before for effect in alike])
-    return strongest is not None and found.effect.value >= strongest.interval[0]
+    # An effect that was never above 0 is matched by any, so there the shift decides.
+    is_as_strong = strongest is not None and found.effect.value >= strongest.interval[0]
+    return is_as_strong and not any(effect.shift and effect.shift.fell for effect in alike)

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from flint_cli.engine.pool import open_pool
 from flint_cli.engine.repair.locating import Locator, given_groups
 from flint_cli.engine.repair.plan import Target, announce
 from flint_cli.engine.repair.request import RepairOptions, Request
+from flint_cli.run.pool import open_pool
 from flint_cli.run.run import Run
 from flint_cli.support.records import Record
 from flint_cli.training.repair.located import Located

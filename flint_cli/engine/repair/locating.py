@@ -10,12 +10,12 @@ from torch import Tensor
 from flint_cli.data.groups import read_groups
 from flint_cli.data.imageset import ImageSet
 from flint_cli.data.samples import Samples
-from flint_cli.engine.pool import Pool
 from flint_cli.engine.repair.plan import Plan, Target
 from flint_cli.interpreter.regions import region
+from flint_cli.run.pool import Pool
+from flint_cli.run.presence import Presence
 from flint_cli.run.readout import Readout
 from flint_cli.run.run import Run
-from flint_cli.support.statistics import presence_levels
 from flint_cli.training.repair.located import Context, Located, Mark, WholeLook, group_shares
 from flint_cli.training.repair.logistic import fit_classes
 
@@ -35,7 +35,7 @@ class Locator:
             for target in plan.targets
             if target.look
         ]
-        self.levels = [presence_levels(training.level(mark.attributes)[:, None]) for mark in self.marks]
+        self.levels = [Presence(training).level(mark.attributes) for mark in self.marks]
         self.unwanted = [j for target in plan.targets if target.kind == "context" for j in target.attributes]
         self.surroundings = plan.concepts.of_kind("context")
         if self.unwanted:
@@ -91,7 +91,7 @@ def given_groups(table: Path | None, sets: list[ImageSet]) -> dict[str, str]:
     return {name: group for name, group in zip(names, read_groups(table, joined), strict=True) if group}
 
 
-def _mark(readout: Readout, target: Target, level: Tensor) -> Mark:
+def _mark(readout: Readout, target: Target, level: float) -> Mark:
     present = readout.level(target.attributes) > level
     strengths = readout.cells(target.attributes, torch.arange(len(readout)))
     cells = region(strengths, strengths.shape[1:])[:, 0] & present.view(-1, 1, 1)

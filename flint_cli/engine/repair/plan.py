@@ -2,13 +2,10 @@
 
 from collections.abc import Sequence
 
-from flint_cli.data.imageset import ImageSet
-from flint_cli.engine.audit import Audit, AuditOptions, audit
-from flint_cli.engine.concepts import Concept, Concepts, find_concepts
-from flint_cli.engine.findings import Finding
-from flint_cli.engine.kinds.looks import Look
-from flint_cli.engine.pool import Pool
-from flint_cli.engine.stored_audit import stored_audit
+from flint_cli.audit import Audit, Finding
+from flint_cli.audit.concepts import Concept, Concepts
+from flint_cli.experiment import ImageFilter
+from flint_cli.run.pool import Pool
 from flint_cli.run.repair import Shortcut
 from flint_cli.run.run import Run
 from flint_cli.support.errors import InputError, listing, suggestion
@@ -22,47 +19,50 @@ MOST_TESTED = 8
 class Target(Shortcut):
     """A `look` lies on the whole image, in these `shares` of some classes."""
 
-    look: Look | None = None
+    look: ImageFilter | None = None
     shares: dict[int, float] = {}
 
 
 class Plan(Record):
-    """`tested` are the concepts whose effect is measured, and `kept` the audit's shortcuts that are to stay."""
+    """`tested` are the concepts whose effect is measured, and `kept` the audit's shortcuts that are to stay.
+
+    `subject` is the `--subject` that the audit was given.
+    """
 
     targets: list[Target]
     concepts: Concepts
     tested: list[Concept]
     kept: list[Finding]
-
-
-def audit_of(run: Run, images: ImageSet) -> Audit:
-    """The stored audit of `images`, or a new one that is not stored."""
-    return stored_audit(run, images) or audit(run, images, AuditOptions(pairs=False))
+    subject: str | None = None
 
 
 def plan_from_audit(found: Audit) -> Plan:
-    """If any context sways the classifier, all of it goes: what was left would go on telling the class."""
+    """If any context sways the classifier, all that nobody accepted goes: the rest would go on telling the class."""
     tested = [found.concept(finding) for finding in found.shortcuts]
     attributes = [attribute for concept in tested if not concept.look for attribute in concept.attributes]
-    if any(concept.kind == "context" for concept in tested):
-        attributes += found.concepts.of_kind("context")
+    if any(concept.region == "outside" for concept in tested):
+        fair = {attribute for finding in found.accepted for attribute in finding.attributes}
+        attributes += [attribute for attribute in found.concepts.of_kind("context") if attribute not in fair]
     targets = _targets(found.run, found.concepts, attributes)
     targets += [_look_target(found.run, found.concepts, concept) for concept in tested if concept.look]
-    return Plan(targets=targets, concepts=found.concepts, tested=tested[:MOST_TESTED], kept=[])
+    return _plan(found, targets, tested, [])
 
 
-def plan_from_attributes(run: Run, attributes: list[int], training: Pool, test: ImageSet) -> Plan:
-    found = stored_audit(run, test)
-    concepts = found.concepts if found else find_concepts(run, training)
+def plan_from_attributes(found: Audit, attributes: list[int], training: Pool) -> Plan:
+    run = found.run
+    concepts = found.concepts
     targets = _targets(run, concepts, [attribute for attribute in attributes if not concepts.look_of(attribute)])
-    tested = [concepts.gathered(group, training.readout) for target in targets for group in _parts(target, concepts)]
+    tested = [concept for target in targets for concept in _tested(target, concepts, training)]
     wanted = [concepts.look_of(attribute) for attribute in attributes]
     looks = [concept for concept in concepts.concepts if concept.look and concept.look in wanted]
     targets += [_look_target(run, concepts, concept) for concept in looks]
-    tested += looks
     removed = {attribute for target in targets for attribute in target.attributes}
-    kept = [finding for finding in found.shortcuts if removed.isdisjoint(finding.attributes)] if found else []
-    return Plan(targets=targets, concepts=concepts, tested=tested[:MOST_TESTED], kept=kept)
+    return _plan(found, targets, tested + looks, [one for one in found.shortcuts if removed.isdisjoint(one.attributes)])
+
+
+def _plan(found: Audit, targets: list[Target], tested: list[Concept], kept: list[Finding]) -> Plan:
+    subject = found.subject.given if found.subject else None
+    return Plan(targets=targets, concepts=found.concepts, tested=tested[:MOST_TESTED], kept=kept, subject=subject)
 
 
 def find_attributes(run: Run, given: Sequence[str | int]) -> list[int]:
@@ -93,8 +93,8 @@ def announce(run: Run, plan: Plan) -> None:
         taken = {attribute for target in plan.targets for attribute in target.attributes}
         if left := [run.label(attribute) for attribute in plan.concepts.of_kind("context") if attribute not in taken]:
             lines.append(f"The rest of the context stays, and may go on telling the class: {listing(left, 6)}.")
-    if "object" in kinds:
-        lines.append("An object attribute seems to be part of the subject, so removing it may cost accuracy.")
+    if kinds & {"object", "unknown"}:
+        lines.append("An object or unknown attribute may be part of the subject, so removing it may cost accuracy.")
     if run.manifest.model.scores.outputs:
         lines.append("Only the run's outputs are tuned and checked. The model's other outputs will shift.")
     log.warning("\n  ".join(["The repaired classifier is to ignore:", *lines]))
@@ -105,7 +105,9 @@ def attribute_words(run: Run, attributes: list[int]) -> str:
 
 
 def concept_words(run: Run, concept: Concept) -> str:
-    return f"the {concept.look.name}" if concept.look else attribute_words(run, concept.attributes)
+    if concept.look:
+        return f"the {concept.look.name}"
+    return "the surroundings" if concept.region == "outside" else attribute_words(run, concept.attributes)
 
 
 def _targets(run: Run, concepts: Concepts, attributes: list[int]) -> list[Target]:
@@ -128,9 +130,8 @@ def _look_target(run: Run, concepts: Concepts, concept: Concept) -> Target:
     )
 
 
-def _parts(target: Target, concepts: Concepts) -> list[list[int]]:
-    """Context is tested class by class: sea and forest pull opposite ways."""
-    if target.kind != "context":
-        return [target.attributes]
-    parts = [[j for j in concept.attributes if j in target.attributes] for concept in concepts.concepts]
-    return [list(part) for part in dict.fromkeys(map(tuple, parts)) if part] or [target.attributes]
+def _tested(target: Target, concepts: Concepts, training: Pool) -> list[Concept]:
+    """The audit's own concepts where it has them, so that the figures agree. Sea and forest pull opposite ways."""
+    region = {"context": "outside", "mark": "mark"}.get(target.kind)
+    own = [one for one in concepts.concepts if one.region == region and set(one.attributes) & set(target.attributes)]
+    return own or [concepts.gathered(target.attributes, training.readout)]

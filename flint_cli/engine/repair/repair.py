@@ -6,19 +6,20 @@ from pathlib import Path
 
 import numpy as np
 
+from flint_cli.audit import Audit
+from flint_cli.audit.review import review_path
 from flint_cli.classifiers.checkpoints import State, load_strictly
 from flint_cli.config.recipe import Recipe
 from flint_cli.config.repair import Tuning
 from flint_cli.data.imageset import ImageSet
 from flint_cli.data.samples import Source
-from flint_cli.engine.audit import Audit
+from flint_cli.engine.audit import audit_of
 from flint_cli.engine.carry import CarryOptions, adopt, carry
 from flint_cli.engine.fitting import describe
-from flint_cli.engine.pool import Pool, open_pool
 from flint_cli.engine.posthoc import interpret
 from flint_cli.engine.repair.checking import check
 from flint_cli.engine.repair.locating import Locator, given_groups
-from flint_cli.engine.repair.plan import Plan, announce, audit_of
+from flint_cli.engine.repair.plan import Plan, announce
 from flint_cli.engine.repair.progress import TUNING, Begun, begin, earlier_plan
 from flint_cli.engine.repair.refit import new_recipe, new_setup
 from flint_cli.engine.repair.request import RepairOptions, Request, labelled
@@ -27,10 +28,12 @@ from flint_cli.engine.repair.weights import copy_predictor, own_state
 from flint_cli.run.folders import claimed
 from flint_cli.run.format import METRICS
 from flint_cli.run.images import open_images
+from flint_cli.run.pool import Pool, open_pool
 from flint_cli.run.repair import REPAIRED_WEIGHTS, RepairRecord, read_repair, write_repair
 from flint_cli.run.run import Run
 from flint_cli.support.distributed import from_first, rank
 from flint_cli.support.errors import InputError
+from flint_cli.support.files import write_bytes
 from flint_cli.support.progress import log
 from flint_cli.support.tensor_files import read_tensors, write_tensors
 
@@ -113,7 +116,10 @@ class _Stages:
         if old.names.by_attribute:
             adopt(carry(new, self.request.test, CarryOptions(old)))
         test = open_pool(old, self.request.test)
-        audited = audit_of(new, self.request.test)
+        decisions = review_path(old, self.request.options.review)
+        if decisions.exists():
+            write_bytes(review_path(new, None), decisions.read_bytes())
+        audited = audit_of(new, self.request.test, plan.subject)
         record = check(old, plan, self.training, test, locator.locate(test), audited)
         write_repair(self.folder, record)
         return Repair(old, new, record, audited)

@@ -6,13 +6,14 @@ from pathlib import Path
 
 from flint_cli.config.repair import Tuning
 from flint_cli.data.imageset import ImageSet
-from flint_cli.engine.pool import Pool
-from flint_cli.engine.repair.plan import Plan, audit_of, find_attributes, plan_from_attributes, plan_from_audit
+from flint_cli.engine.audit import audit_of
+from flint_cli.engine.repair.plan import Plan, find_attributes, plan_from_attributes, plan_from_audit
 from flint_cli.run.images import DataChoice, open_images
+from flint_cli.run.pool import Pool
 from flint_cli.run.run import Run
 from flint_cli.support.errors import InputError
 
-NOTHING_FOUND = "The audit found no mark or context that sways the classifier, so nothing was changed."
+NOTHING_FOUND = "The audit proved no shortcut that has not been accepted, so nothing was changed."
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,8 @@ class RepairOptions:
     tuning: Tuning = field(default_factory=Tuning)
     settings: Mapping[str, object] = field(default_factory=dict)
     resume: bool = False
+    subject: str | None = None
+    review: Path | None = None
 
 
 @dataclass(frozen=True)
@@ -37,6 +40,7 @@ class Request:
     attributes: list[int]
     train: ImageSet
     test: ImageSet
+    options: RepairOptions
 
     @classmethod
     def of(cls, run: Run, options: RepairOptions) -> "Request":
@@ -47,15 +51,24 @@ class Request:
             raise InputError("A repair needs to know where attributes fire. Fit a run with interpreter.kind: maps.")
         choices = [DataChoice(options.data.data, split, options.data.skip_bad) for split in ("train", "test")]
         train, test = (labelled(open_images(run, choice, "train"), "A repair") for choice in choices)
-        return cls(run, attributes, train, test)
+        return cls(run, attributes, train, test, options)
 
     def plan(self, training: Pool) -> Plan:
+        found = audit_of(self.run, self.test, self.options.subject, self.options.review)
         if self.attributes:
-            return plan_from_attributes(self.run, self.attributes, training, self.test)
-        found = audit_of(self.run, self.test)
-        if all(finding.effect is None for finding in found.tested):
+            return plan_from_attributes(found, self.attributes, training)
+        if found.unmeasured == found.tested:
             raise InputError("The audit had too few images to measure anything. Add images, or use --attribute.")
-        return plan_from_audit(found)
+        plan = plan_from_audit(found)
+        if found.shortcuts and not plan.targets:
+            raise InputError(
+                "The audit found a shortcut, but no attribute lies there, so a repair cannot locate it. "
+                "Fit a run with more attributes, or retrain on images in which it does not go with a class."
+            )
+        blind = next((doubt for doubt in found.doubts if doubt.cause == "subject"), None)
+        if blind and not plan.targets:
+            raise InputError(f"The audit proved no shortcut, but {blind.problem}. {blind.step}")
+        return plan
 
 
 def labelled(images: ImageSet, purpose: str) -> ImageSet:

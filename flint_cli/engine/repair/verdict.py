@@ -22,8 +22,8 @@ def verdict(
     if moved:
         found = moved[0]
         return False, (
-            f"The repair did not help: the shortcut has only moved. {found.name} of the new run wins "
-            f"{found.effect.value:.0%} of other images for {found.class_name}."
+            f"The repair did not help: the shortcut has only moved. In the new run, the effect of {found.name} "
+            f"on {found.class_name} is {found.effect.value:z.2f}."
         )
     gains = _gains(before, after, slices, effects)
     if not gains:
@@ -39,8 +39,8 @@ def notes(accuracy: Change, effects: list[EffectChange], remaining: list[Remaini
         if effect.after is None
     ]
     said += [
-        f"The new run still has a {found.kind} finding: {found.name} wins {found.effect.value:.0%} of other images "
-        f"for {found.class_name}."
+        f"The new run still has a {found.kind} finding: the effect of {found.name} "
+        f"on {found.class_name} is {found.effect.value:z.2f}."
         for found in remaining
     ]
     return said
@@ -61,7 +61,11 @@ def _gains(before: Standing, after: Standing, slices: list[SliceChange], effects
     fallen = [(effect.before.value, effect.after.value, effect) for effect in effects if effect.before and effect.after]
     if fallen := [entry for entry in fallen if entry[2].fell]:
         old, new, effect = max(fallen, key=lambda entry: entry[0])
-        gains.append(f"the effect of {effect.name} on {effect.class_name} fell from {old:.0%} to {new:z.0%}")
+        gains.append(f"the effect of {effect.name} on {effect.class_name} fell from {old:z.2f} to {new:z.2f}")
+    elif shifted := [(effect, effect.shift) for effect in effects if effect.shift and effect.shift.fell]:
+        effect, shift = max(shifted, key=lambda entry: entry[1].before.value)
+        figures = f"from {shift.before.value:z.2f} to {shift.after.value:z.2f}"
+        gains.append(f"the shift of {effect.name} on {effect.class_name} fell {figures}")
     if before.worst_slice and after.worst_slice and after.worst_slice.value > before.worst_slice.value:
         worst = next(change for change in slices if change.slice == before.worst_slice.slice)
         if worst.rose:

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from flint_cli.engine.audit import Audit
-from flint_cli.engine.pairs import Pair
+from flint_cli.audit import Audit
+from flint_cli.audit.pairs import Pair
 from flint_cli.engine.report import Report
 from flint_cli.output.facts import Tone
 from flint_cli.output.pictures.heatmap import attribute_order
@@ -146,7 +146,12 @@ def _tags(run: Run, audit: Audit | None, attribute: int, swayed: list[str]) -> l
     tags = []
     kind = KIND_TAGS.get(audit.concepts.kinds[attribute]) if audit else None
     if swayed:
-        tags.append(Tag(f"{kind}: part of the shortcut to {', '.join(map(quoted, swayed[:2]))}", "bad"))
+        tags.append(
+            Tag(
+                f"{kind or 'Mixed with the subject'}: part of the shortcut to {', '.join(map(quoted, swayed[:2]))}",
+                "bad",
+            )
+        )
     elif kind:
         tags.append(Tag(f"{kind}, not shown to sway the classifier"))
     if attribute in run.counterweights:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from flint_cli.engine.evidence import Evidence
+from flint_cli.audit.evidence import Evidence
 from flint_cli.engine.recall import failing_classes, recalls_of
 from flint_cli.engine.report import Report
 from flint_cli.output.facts import Tone

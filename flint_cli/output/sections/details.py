@@ -89,8 +89,8 @@ def what_was_checked(report: Report) -> list[tuple[str, str]]:
         rows.append(("Thresholds", f"It answers {limits}. How sure it is of an answer is counted from there."))
     if audit := report.audit:
         outcomes = (
-            f"{len(audit.shortcuts):,} showed a shortcut, {len(audit.findings) - len(audit.shortcuts):,} showed the "
-            f"subject at work, {len(audit.cleared):,} showed no effect, and {len(audit.unmeasured):,} were not measured"
+            f"{len(audit.shortcuts):,} showed a shortcut, {len(audit.undecided):,} were undecided, "
+            f"{len(audit.cleared):,} showed no effect, and {len(audit.unmeasured):,} were not measured"
         )
         rows.append(("Audit", f"Of {counted(len(audit.tested), 'experiment')}, {outcomes}. flint audit lists them."))
     return [*rows, ("Version", f"flint {flint_cli.__version__}")]

@@ -1,16 +1,28 @@
-// Names and marks that the reader gives. They stay in the browser until they are downloaded.
+// The reader's edits. They stay in the browser until the page's command stores them in the run.
 const editsKey = `flint-edits-${data.identity}`;
+// What the run itself holds, for each group of edits. A finding goes by what it is, as its place can change.
+const findingKey = (finding) => JSON.stringify(finding.identity);
+const findings = Object.fromEntries(data.findings.map((finding) => [findingKey(finding), finding]));
+const stored = {
+  names: (attribute) => data.attributes[attribute]?.name,
+  unwanted: (attribute) => data.unwanted.includes(Number(attribute)),
+  decision: (key) => findings[key]?.decision,
+  reason: (key) => findings[key]?.reason,
+};
 let edits = recallEdits();
 let editsAreKept = true;
 
-// An edit lapses once the run's own name has changed: it was imported, or someone gave a newer one.
+// An edit lapses once the run's own value has changed: it was stored, or someone made a newer one.
 function recallEdits() {
-  const { names = {}, unwanted = [], saved = null } = recall(editsKey) ?? {};
-  const current = Object.entries(names).filter(([attribute, edit]) => edit.was === data.attributes[attribute].name);
-  return { names: Object.fromEntries(current), unwanted, saved };
+  const recalled = recall(editsKey) ?? {};
+  const current = (group) => Object.entries(recalled[group] ?? {}).filter(([key, edit]) => edit.was === stored[group](key));
+  return Object.fromEntries(Object.keys(stored).map((group) => [group, Object.fromEntries(current(group))]));
 }
 
-const nameOf = (attribute) => edits.names[attribute]?.now ?? data.attributes[attribute].name;
+const edited = (group, key) => edits[group][key]?.now ?? stored[group](key);
+const nameOf = (attribute) => edited("names", attribute);
+const unwantedAttributes = () => data.attributes.map((_, attribute) => attribute).filter((one) => edited("unwanted", one));
+const decidedKeys = () => Object.keys(findings).filter((key) => (edits.decision[key] || edits.reason[key]) && edited("decision", key));
 
 function label(attribute) {
   const { stand_in, remark } = data.attributes[attribute];
@@ -18,26 +30,35 @@ function label(attribute) {
 }
 
 function editsFile() {
-  const names = Object.entries(edits.names).map(([attribute, edit]) => [attribute, edit.now]);
-  return { names: Object.fromEntries(names), unwanted: edits.unwanted };
+  const names = Object.keys(edits.names).map((attribute) => [attribute, nameOf(attribute)]);
+  const decisions = decidedKeys().map((key) => ({
+    ...findings[key].identity,
+    decision: edited("decision", key),
+    reason: edited("reason", key) || "No reason was given.",
+  }));
+  return { run: data.identity, names: Object.fromEntries(names), unwanted: unwantedAttributes(), decisions };
 }
 
-function rename(attribute, text) {
-  const was = data.attributes[attribute].name;
-  edits.names[attribute] = { was, now: text.trim() };
-  if (text.trim() === was) delete edits.names[attribute];
-  keepEdits([attribute]);
+// Base 64 means the same in every shell, whatever was typed.
+function editsToken() {
+  const bytes = new TextEncoder().encode(JSON.stringify(editsFile()));
+  const text = btoa(Array.from(bytes, (byte) => String.fromCharCode(byte)).join(""));
+  return text.replaceAll("+", "-").replaceAll("/", "_").replaceAll("=", "");
 }
 
-function mark(attribute, isUnwanted) {
-  const others = edits.unwanted.filter((other) => other !== attribute);
-  edits.unwanted = isUnwanted ? [...others, attribute].sort((a, b) => a - b) : others;
-  keepEdits([]);
-}
-
-function keepEdits(renamed) {
+function edit(group, key, now) {
+  const was = stored[group](key);
+  edits[group][key] = { was, now };
+  if (now === was) delete edits[group][key];
   editsAreKept = remember(editsKey, edits);
-  showEdits(renamed);
+  showEdits(group === "names" ? [key] : []);
+}
+
+const rename = (attribute, text) => edit("names", attribute, text.trim());
+
+function showCommand(step, parts) {
+  const span = (part) => make("span", { className: part.startsWith("--edits ") ? "token" : "" }, part);
+  byId(step).querySelector(".command code").replaceChildren(...parts.flatMap((part) => [" ", span(part)]).slice(1));
 }
 
 function showEdits(renamed) {
@@ -45,18 +66,30 @@ function showEdits(renamed) {
     for (const element of all(`[data-name="${attribute}"]`)) element.textContent = label(attribute);
   }
   const names = Object.keys(edits.names).length;
-  const marks = edits.unwanted.length;
-  byId("tray").hidden = byId("edits").hidden = names + marks === 0;
-  byId("edit-count").textContent = `${counted(names, "name")} changed, ${marks} unwanted`;
+  const decisions = decidedKeys().length;
+  const unwanted = unwantedAttributes();
+  const isEdited = names + decisions + Object.keys(edits.unwanted).length > 0;
+  byId("tray").hidden = byId("apply-step").hidden = byId("edits-kept").hidden = !isEdited;
+  byId("edits").hidden = !isEdited && !unwanted.length;
+  const counts = [`${counted(names, "name")} changed`, `${unwanted.length} unwanted`];
+  byId("edit-count").textContent = [...counts, ...(decisions ? [counted(decisions, "decision")] : [])].join(", ");
   byId("edits-kept").textContent = editsAreKept
-    ? "They are kept in this browser only. The run does not have them until you import them."
-    : "This browser does not let the page keep them. Download them before you leave.";
-  const isSaved = edits.saved === JSON.stringify(editsFile());
-  byId("edits-saved").textContent = isSaved ? "Downloaded." : edits.saved ? "Changed since you downloaded it." : "";
-  const flags = edits.unwanted.map((attribute) => `--attribute ${attribute}`);
-  const words = [...data.repair_command, ...flags].flatMap((word) => [" ", make("span", {}, word)]);
-  byId("repair-step").querySelector("code").replaceChildren(...words.slice(1));
-  byId("repair-step").hidden = marks === 0;
+    ? "They are kept in this browser only. The run does not have them until you apply them."
+    : "This browser does not let the page keep them. Apply or download them before you leave.";
+  showCommand("apply-step", [...data.apply_command, `--edits ${editsToken()}`]);
+  showCommand("repair-step", [...data.repair_command, ...unwanted.map((attribute) => `--attribute ${attribute}`)]);
+  byId("repair-step").hidden = !unwanted.length;
+}
+
+function fillDecision(card) {
+  const key = findingKey(data.findings[card.dataset.finding]);
+  const [accept, reject, reason] = all(".decision input", card);
+  for (const choice of [accept, reject]) {
+    choice.checked = edited("decision", key) === choice.value;
+    choice.onchange = () => edit("decision", key, choice.value);
+  }
+  reason.value = edited("reason", key);
+  reason.oninput = () => edit("reason", key, reason.value.trim());
 }
 
 function addEditor(card) {
@@ -66,7 +99,7 @@ function addEditor(card) {
   text.ariaLabel = `Name of attribute ${attribute}`;
   unwanted.ariaLabel = `Attribute ${attribute} is unwanted`;
   text.addEventListener("input", () => rename(attribute, text.value));
-  unwanted.addEventListener("change", () => mark(attribute, unwanted.checked));
+  unwanted.addEventListener("change", () => edit("unwanted", attribute, unwanted.checked));
   const buttons = data.attributes[attribute].suggestions.map((phrase) => {
     const onclick = () => rename(attribute, (text.value = phrase));
     return make("button", { onclick, ariaLabel: `Name it ${phrase}` }, phrase);
@@ -79,14 +112,10 @@ function fillEditor(card) {
   const attribute = Number(card.dataset.attribute);
   const [text, unwanted] = all("input", card);
   text.value = nameOf(attribute);
-  unwanted.checked = edits.unwanted.includes(attribute);
+  unwanted.checked = edited("unwanted", attribute);
 }
 
-byId("save-edits").addEventListener("click", () => {
-  download(data.edits_file, editsFile());
-  edits.saved = JSON.stringify(editsFile());
-  keepEdits([]);
-});
+byId("save-edits").addEventListener("click", () => download(data.edits_file, editsFile()));
 // Without this, two tabs would overwrite each other's edits.
 addEventListener("storage", ({ key }) => {
   if (key !== editsKey) return;
@@ -94,5 +123,7 @@ addEventListener("storage", ({ key }) => {
   edits = recallEdits();
   showEdits([...earlier, ...Object.keys(edits.names)]);
   all(".attribute:has(.editor)").forEach(fillEditor);
+  all("[data-finding]").forEach(fillDecision);
 });
+all("[data-finding]").forEach(fillDecision);
 showEdits(Object.keys(edits.names));

@@ -4,10 +4,13 @@ Edges are compared by direction alone, so that a half-transparent logo is the sa
 (after Dekel et al. 2017, on visible watermarks).
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
+import numpy as np
 import torch
 import torch.nn.functional as F
+from scipy import ndimage, signal
 from torch import Tensor
 
 from flint_cli.data.ground import outlines
@@ -24,8 +27,25 @@ FAINT_EDGE = 0.03
 COPY_WITHIN = 0.03
 # Steps between pixels that differ by less are the same step.
 SAME_STEP = 0.05
-# A pixel belongs to a mark if its edges agree by this much.
-PART_OF_MARK = 0.4
+# Parts of real things agree by up to about 0.45 once aligned, and 0.15 in place.
+LEAST_AGREEMENT = 0.55
+LEAST_AGREEMENT_IN_PLACE = 0.28
+# Outlines against a plain ground agree far more, and so does a mark there.
+PLAIN_GROUND_ADDS = 0.22
+# Where all images share the ground, the subject's outline is left out, and less is needed.
+ONE_GROUND_ADDS = 0.18
+# A mark's footprint starts where edges agree by this share of their best, and spreads to where they agree by that.
+SURE_EDGE = 0.6
+FAINT_AGREEMENT = 0.25
+
+
+@dataclass(frozen=True)
+class Repetition:
+    """A thing that images repeat: its `masks` (N, 1, H, W), which images `have` it (N,), and its grey `pattern`."""
+
+    masks: Tensor
+    have: Tensor
+    pattern: Tensor
 
 
 @dataclass(frozen=True)
@@ -38,6 +58,10 @@ class _Edges:
     steps: Tensor
     directions: Tensor
     on_outline: Tensor | None
+
+    def first(self, count: int) -> "_Edges":
+        on_outline = None if self.on_outline is None else self.on_outline[:count]
+        return _Edges(self.steps[:count], self.directions[:count], on_outline)
 
     def around(self, places: Tensor, half: int) -> "_Edges":
         """The squares that reach `half` from `places` (N, 2)."""
@@ -61,41 +85,89 @@ def originals(pixels: Tensor) -> Tensor:
     return ~(torch.cdist(flat, flat, p=1) < COPY_WITHIN * flat.shape[1]).tril(-1).any(1)
 
 
-def repetition(pixels: Tensor, cells: Tensor, ground: list[float] | None = None) -> float:
-    """How exactly images (N, C, H, W) repeat each other where `cells` (N, h, w) are strong, from 0 to 1.
+def find_repetition(
+    pixels: Tensor, cells: Tensor, lacking: Callable[[], Tensor], ground: list[float] | None, is_plain: bool
+) -> Repetition | None:
+    """What images (N, C, H, W) repeat where `cells` (N, h, w) are strong, if anything. The first `IMAGES` decide.
 
-    It is the agreement of edges there, beyond their agreement in the rest of the image: shoes photographed side-on
-    all look alike, and no part of them is a mark.
+    It is judged by the agreement of edges there, beyond their agreement in the rest of the image: shoes photographed
+    side-on all look alike, and no part of them is a mark. `lacking` gives images (M, C, H, W) without the thing.
     """
-    edges = _edges(_shrunk(pixels.cpu()), ground)
-    size = edges.steps.shape[2:]
-    heat = enlarge(cells, size)
-    half = max(round(WINDOW * max(size)), 3)
-    slide = max(round(SLIDE * max(size)), 2)
-    peaks = _peaks(heat, half)
-    areas = _crops(edges.directions, peaks, half + slide)
-    best = 0.0
-    # The first image may be an odd one, so several take turns as the pattern.
-    for pattern in _crops(edges.directions, peaks, half)[:3]:
-        places = peaks + _align(areas, pattern, half) - slide
-        best = max(best, _beyond_the_rest(edges, heat, places, half, slide))
-    return best
+    small = _shrunk(pixels.cpu())
+    edges = _edges(small, ground)
+    heat = enlarge(cells, small.shape[2:])
+    half = max(round(WINDOW * max(small.shape[2:])), 3)
+    slide = max(round(SLIDE * max(small.shape[2:])), 2)
+    stricter = ONE_GROUND_ADDS if ground else PLAIN_GROUND_ADDS if is_plain else 0
+
+    def score(places: Tensor, margin: int) -> float:
+        return _beyond_the_rest(edges.first(IMAGES), heat[:IMAGES], places[:IMAGES], half, margin)
+
+    # Chance does far less in one fixed place, so this finds a timestamp, whose digits differ.
+    places = _peaks(heat[:IMAGES].mean(0, keepdim=True), half).expand(len(pixels), 2)
+    if score(places, half) < LEAST_AGREEMENT_IN_PLACE + stricter:
+        peaks = _peaks(heat, half)
+        areas = _crops(edges.directions, peaks, half + slide)
+        # The first image may be an odd one, so several take turns as the pattern.
+        patterns = _crops(edges.directions[:3], peaks[:3], half)
+        places = max((peaks + _align(areas, one, half) - slide for one in patterns), key=lambda at: score(at, slide))
+        if score(places, slide) < LEAST_AGREEMENT + stricter:
+            return None
+    usual = _edges(_shrunk(lacking().cpu()), ground).directions.mean(0, keepdim=True)
+    return _outline(small, edges, usual, places, half, pixels.shape[2:])
 
 
-def repetition_in_place(pixels: Tensor, cells: Tensor, ground: list[float] | None = None) -> float:
-    """The same with nothing slid to fit. Chance does far less here, so it finds a timestamp, whose digits differ."""
-    edges = _edges(_shrunk(pixels.cpu()), ground)
-    size = edges.steps.shape[2:]
-    heat = enlarge(cells, size)
-    half = max(round(WINDOW * max(size)), 3)
-    places = _peaks(heat.mean(0, keepdim=True), half).expand(len(pixels), 2)
-    return _beyond_the_rest(edges, heat, places, half, half)
+def likeness(first: Tensor, second: Tensor) -> float:
+    """How alike two marks' grey patterns (h, w) are, from 0 to 1, once they are slid to fit."""
+    one, other = (_edges(pattern[None, None], None).directions[0].numpy() for pattern in (first, second))
+    products = sum(signal.correlate(*planes) for planes in zip(one, other, strict=True))
+    return float(np.max(products) / max(np.linalg.norm(one) * np.linalg.norm(other), 1e-6))
 
 
-def footprint(pixels: Tensor, ground: list[float]) -> Tensor:
-    """Where (S, T) images (N, C, H, W) repeat each other in place. Large ones are shrunk first."""
-    edges = _edges(_shrunk(pixels.cpu()), ground)
-    return _agreement(edges.telling()).sum(0) > PART_OF_MARK
+def _outline(small: Tensor, edges: _Edges, usual: Tensor, places: Tensor, half: int, size: torch.Size) -> Repetition:
+    """The mark around `places` (N, 2) in the `small` images (N, C, S, T), with masks of the full `size`.
+
+    What the `usual` directions (1, 2C, S, T) of other images share with it, such as a ribcage, is no part of it.
+    """
+    reach = max(small.shape[2:])
+    aligned = edges.first(IMAGES).around(places[:IMAGES], reach).telling()
+    common = _crops(usual.expand(len(aligned), -1, -1, -1), places[:IMAGES], reach).mean(0)
+    footprint = _footprint(_agreement(aligned).sum(0) - (aligned.mean(0) * common).sum(0), half)
+    template = (aligned.mean(0) - common) * footprint
+
+    def moved(planes: Tensor, corner: list[int]) -> Tensor:
+        return planes[..., corner[0] : corner[0] + small.shape[2], corner[1] : corner[1] + small.shape[3]]
+
+    corners = (reach - places).clamp(0, reach).tolist()
+    fits = torch.stack([(moved(template, at) * own).sum() for at, own in zip(corners, edges.directions, strict=True)])
+    masks = enlarge(torch.stack([moved(footprint, at) for at in corners]).float(), size) > 0
+    rows, columns = footprint.nonzero().T
+    mean = _crops(small[:IMAGES].mean(1, keepdim=True), places[:IMAGES], reach).mean((0, 1))
+    pattern = mean[rows.min() : rows.max() + 1, columns.min() : columns.max() + 1]
+    return Repetition(masks, fits > fits[:IMAGES].median() / 2, pattern)
+
+
+def _footprint(agreement: Tensor, half: int) -> Tensor:
+    """The pixels (S, S) of the mark that lies within `half` of the middle of `agreement` (S, S).
+
+    It grows from the surest edges along fainter ones, so that it takes in a whole line of text and little else.
+    """
+    middle = len(agreement) // 2
+    window = slice(middle - half, middle + half + 1)
+    surest = float(agreement[window, window].max())
+    seeds = torch.zeros_like(agreement, dtype=torch.bool)
+    seeds[window, window] = agreement[window, window] >= min(SURE_EDGE * surest, surest)
+    faint = (agreement >= FAINT_AGREEMENT * surest).numpy()
+    gap = max(half // 3, 1)
+    joined = ndimage.binary_propagation(seeds.numpy(), np.ones((3, 3)), ndimage.maximum_filter(faint, gap))
+    outline = torch.from_numpy(ndimage.maximum_filter(joined, 2))
+    # A flat middle has no edges, and an outline may have gaps.
+    return _between(_between(outline, 0), 1)
+
+
+def _between(mask: Tensor, axis: int) -> Tensor:
+    """All of `mask` (S, S) from its first to its last true value along an axis."""
+    return (mask.cumsum(axis) > 0) & (mask.flip(axis).cumsum(axis) > 0).flip(axis)
 
 
 def _beyond_the_rest(edges: _Edges, heat: Tensor, places: Tensor, half: int, margin: int) -> float:

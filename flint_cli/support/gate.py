@@ -14,7 +14,7 @@ OPERATORS = {">=": operator.ge, "<=": operator.le, "==": operator.eq, ">": opera
 PATTERN = re.compile(r"\s*(\w+)\s*(?:\[(.+)\])?\s*(>=|<=|==|>|<)\s*([-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)(%?)\s*")
 # The measures that cannot pass 1.
 SHARES = re.compile(
-    r".*(accuracy|fidelity).*|deletion(?!_images).*|drop.*|flip.*|effect.*|share|area|relevance|overlap"
+    r".*(accuracy|fidelity).*|deletion(?!_images).*|drop.*|flip.*|effect.*|auc|share|area|relevance|overlap"
 )
 FEWEST_IMAGES = 10
 MOST_NEEDED = 100

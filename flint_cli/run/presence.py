@@ -5,7 +5,7 @@ from functools import cached_property
 
 from torch import Tensor
 
-from flint_cli.engine.pool import training_pool
+from flint_cli.run.pool import training_pool
 from flint_cli.run.readout import Readout
 from flint_cli.run.results import stored_readout
 from flint_cli.run.run import Run

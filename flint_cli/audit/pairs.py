@@ -7,16 +7,15 @@ import torch
 from torch import Tensor
 
 from flint_cli.data.samples import sample_indices
-from flint_cli.engine.pool import Pool
-from flint_cli.engine.transplants import FEWEST_IMAGES
+from flint_cli.experiment import ERROR_RATE, FEWEST_IMAGES, Edit, Experiment, TrialImages, mean_estimate, pasted
 from flint_cli.interpreter.regions import hide, region
+from flint_cli.run.pool import Pool
+from flint_cli.run.presence import Presence, training_readout
 from flint_cli.run.run import Run
 from flint_cli.support.records import Record
 from flint_cli.support.sharing import shared
-from flint_cli.support.statistics import mean_interval, share
+from flint_cli.support.statistics import share
 
-# An attribute fires on an image when its value passes this share of its largest on the training images.
-FIRES_ABOVE = 1 / 3
 # Of a class's images. An attribute that is rarer there is not the class's.
 LEAST_SHARE = 0.03
 # Each class's strongest pairs are the ones that people read, and get the most trials.
@@ -57,9 +56,8 @@ class PairTester:
         self.run = run
         self.pools = pools
         self.colour = run.manifest.data.appearance.fill
-        self.firing = {
-            pool: (pool.readout.activations > FIRES_ABOVE * run.scan.peaks) & ~run.scan.dead for pool in pools
-        }
+        presence = Presence(training_readout(run) or pools[-1].readout)
+        self.firing = {pool: presence.has_each(pool.readout) & ~run.scan.dead for pool in pools}
         # The pairs of one class share images.
         self.maps: dict[tuple[Pool, int], Tensor] = {}
 
@@ -101,9 +99,9 @@ class PairTester:
         regions = region(self._maps(pool, chosen, pixels)[..., j], pixels.shape[2:])
         # The same shape moved at random, wrapping round the edges, has exactly the same size.
         elsewhere = torch.stack([mask.roll(random.randint(mask.shape[1:]).tolist(), (1, 2)) for mask in regions])
+        hidden = self._experiment(pixels, lambda at: self._hidden(pixels[at], regions[at], elsewhere[at]))
         intact = pool.readout.probability[chosen]
-        drops = intact - self._chances(hide(pixels, regions, self.colour))[:, c]
-        random_drops = intact - self._chances(hide(pixels, elsewhere, self.colour))[:, c]
+        drops, random_drops = (intact - logits.softmax(1)[:, c] for logits in (hidden.edited, hidden.control))
         flip, flip_control = self._flips(pool, c, j, pixels, regions, random)
         area = float(regions.float().mean())
         return Pair(
@@ -120,7 +118,7 @@ class PairTester:
             rank=0,
             trials=len(chosen),
             flip_control=flip_control,
-            drop_interval=mean_interval(drops),
+            drop_interval=mean_estimate(drops, ERROR_RATE, torch.arange(len(drops))).clipped().interval,
             split=pool.split,
         )
 
@@ -150,21 +148,39 @@ class PairTester:
         others = (pool.readout.predicted != c).nonzero()[:, 0]
         if not len(others):
             return None, None
-        hosts = pool.pixels(others[random.randint(len(others), size=len(pixels))])
-        flip = share(self._chances(torch.where(regions, pixels, hosts)).argmax(1) == c)
-        if not flip:
-            return flip, None
         lacking = ~self.firing[pool][:, j]
         alike = lacking & (pool.readout.predicted == c)
         rows = (alike if alike.any() else lacking).nonzero()[:, 0]
-        if not len(rows):
-            return flip, None
-        stand_ins = pool.pixels(rows[random.randint(len(rows), size=len(pixels))])
-        return flip, share(self._chances(torch.where(regions, stand_ins, hosts)).argmax(1) == c)
+        hosts = pool.pixels(others[random.randint(len(others), size=len(pixels))])
+        stand_ins = pool.pixels(rows[random.randint(len(rows), size=len(pixels))]) if len(rows) else hosts
+        found = self._experiment(pixels, lambda at: pasted(hosts[at], pixels[at], regions[at], stand_ins[at]))
+        flip, control = (share(logits.argmax(1) == c) for logits in (found.edited, found.control))
+        return flip, control if flip and len(rows) else None
 
-    def _chances(self, pixels: Tensor) -> Tensor:
-        batches = pixels.split(self.pools[0].images.batch_size)
-        return torch.cat([self.run.model.predictor.logits(batch) for batch in batches]).softmax(1).cpu()
+    def _hidden(self, pixels: Tensor, regions: Tensor, elsewhere: Tensor) -> TrialImages:
+        edited, control = (hide(pixels, masks, self.colour) for masks in (regions, elsewhere))
+        return TrialImages(pixels, regions, pixels, edited, control)
+
+    def _experiment(self, pixels: Tensor, images: Callable[[Tensor], TrialImages]) -> Experiment:
+        """A trial for each of `pixels` (N, C, H, W)."""
+        edit = Edit(torch.arange(len(pixels)), images, self.pools[0].images.batch_size)
+        return Experiment(self.run.model.predictor.logits, edit, [len(pixels)]).run()
+
+
+def measure_pairs(
+    run: Run, pools: list[Pool], classes: list[int], gated: Callable[[int], int], trials: int | None
+) -> tuple[list[Pair], list[RarePair]]:
+    """Every attribute in `classes`. One that `gated` gives trials to is tested in all classes."""
+    usual = 100 if run.manifest.has_small_images else FEWEST_IMAGES
+
+    def wanted(class_index: int, attribute: int) -> int:
+        if not gated(attribute) and class_index not in classes:
+            return 0
+        return trials or max(usual, gated(attribute))
+
+    has_gates = any(map(gated, range(run.attribute_count)))
+    every = pools[0].readout.predicted.unique().tolist() if has_gates else sorted(classes)
+    return PairTester(run, pools).test_all(every, wanted, trials or max(usual, 2 * FEWEST_IMAGES))
 
 
 def _weakest_last(pair: Pair) -> float:

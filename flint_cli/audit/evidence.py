@@ -1,8 +1,8 @@
 """How much of each class's evidence comes from context and from marks."""
 
-from flint_cli.engine.concepts import Concepts
-from flint_cli.engine.pool import Pool
-from flint_cli.engine.transplants import FEWEST_IMAGES
+from flint_cli.audit.concepts import Concepts
+from flint_cli.experiment import FEWEST_IMAGES
+from flint_cli.run.pool import Pool
 from flint_cli.run.run import Run
 from flint_cli.support.records import Record
 
@@ -36,3 +36,12 @@ def evidence_shares(run: Run, pool: Pool, known: Concepts) -> list[Evidence]:
             )
         )
     return rows
+
+
+def suspected_classes(evidence: list[Evidence]) -> list[int]:
+    """Those that take most of their evidence from marks and context first, and then those with most images."""
+
+    def suspicion(c: int) -> tuple[float, int]:
+        return (evidence[c].mark or 0) + (evidence[c].context or 0), evidence[c].images
+
+    return sorted(range(len(evidence)), key=suspicion, reverse=True)

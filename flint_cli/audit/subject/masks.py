@@ -1,0 +1,68 @@
+"""The subject's masks, and how far they can be trusted."""
+
+from collections.abc import Callable
+from typing import Literal
+
+import numpy as np
+import torch
+from scipy import ndimage
+from torch import Tensor
+
+from flint_cli.support.records import Record
+
+# Parts that lie within this share of the image's side of each other are one thing.
+TOUCHING = 0.06
+# A thing smaller than this share of the largest is no part of the subject: it may be a logo or a timestamp.
+MAIN_PART = 0.25
+
+
+class SubjectSource(Record):
+    """Only the `band` leaves the subject in doubt, and `doubt` says why nothing better was used.
+
+    In `aligned` images, such as scans, the band is known to lie around the subject. `given` is the user's `--subject`,
+    and `digest` that of its content. `lacked_model` says that the self-supervised model was wanted, and not at hand.
+    """
+
+    source: Literal["annotations", "ground", "model", "band"]
+    description: str
+    doubt: str | None = None
+    aligned: bool = False
+    given: str | None = None
+    digest: str | None = None
+    lacked_model: bool = False
+
+    @property
+    def established(self) -> bool:
+        return self.source != "band"
+
+
+class Subject:
+    """`locate` gives the masks (n, 1, H, W) of some rows (n,), and can do so for those that are `covered` (N,)."""
+
+    def __init__(self, source: SubjectSource, locate: Callable[[Tensor], Tensor], covered: Tensor):
+        self.source = source
+        self.locate = locate
+        self.covered = covered
+        self.known: dict[int, Tensor] = {}
+
+    def masks(self, rows: Tensor) -> Tensor:
+        """Masks (n, 1, H, W) of the subject in the images at `rows` (n,). Each is computed once."""
+        if missing := sorted(set(rows.tolist()) - set(self.known)):
+            self.known |= dict(zip(missing, self.locate(torch.tensor(missing)).cpu(), strict=True))
+        return torch.stack([self.known[row] for row in rows.tolist()])
+
+
+def main_parts(masks: Tensor) -> Tensor:
+    """`masks` (N, 1, H, W) without small, detached parts, and with their holes filled."""
+    reach = max(round(TOUCHING * max(masks.shape[2:])), 1)
+    kept = []
+    for mask in masks[:, 0].cpu().numpy():
+        things, _ = ndimage.label(ndimage.maximum_filter(mask, reach + 1), np.ones((3, 3)))
+        areas = np.bincount(things[mask], minlength=things.max() + 1)
+        kept.append(ndimage.binary_fill_holes(mask & (areas >= MAIN_PART * areas.max())[things]))
+    return torch.from_numpy(np.stack(kept))[:, None]
+
+
+def border(planes: Tensor) -> Tensor:
+    """The outermost values (..., n) of `planes` (..., H, W)."""
+    return torch.cat([planes[..., 0, :], planes[..., -1, :], planes[..., 0], planes[..., -1]], -1)

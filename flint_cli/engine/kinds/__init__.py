@@ -1,1 +1,0 @@
-"""Telling marks, context and the subject apart, with no boxes: a module for each test."""

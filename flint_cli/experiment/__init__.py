@@ -1,0 +1,36 @@
+"""The one experiment: an edit to images, a matched control, and paired outcomes on the classifier."""
+
+from flint_cli.experiment.edits import Edit, TrialImages, filtered, pasted
+from flint_cli.experiment.experiment import FEWEST_IMAGES, MOST_TRIALS, Example, Experiment, Measurement, planned_sizes
+from flint_cli.experiment.filters import ImageFilter
+from flint_cli.experiment.scores import Gap, class_gaps
+from flint_cli.experiment.statistics import (
+    ERROR_RATE,
+    Estimate,
+    exact_share,
+    images_needed,
+    mean_estimate,
+    paired_difference,
+)
+
+__all__ = [
+    "ERROR_RATE",
+    "FEWEST_IMAGES",
+    "MOST_TRIALS",
+    "Edit",
+    "Estimate",
+    "Example",
+    "Experiment",
+    "Gap",
+    "ImageFilter",
+    "Measurement",
+    "TrialImages",
+    "class_gaps",
+    "exact_share",
+    "filtered",
+    "images_needed",
+    "mean_estimate",
+    "paired_difference",
+    "pasted",
+    "planned_sizes",
+]

@@ -1,0 +1,157 @@
+"""An edit's trials on a classifier, and what they come to."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import torch
+from scipy import stats
+from torch import Tensor
+
+from flint_cli.experiment.edits import Edit
+from flint_cli.experiment.scores import Gap, class_score
+from flint_cli.experiment.statistics import ERROR_RATE, Estimate, mean_estimate, paired_difference, paired_p_value
+from flint_cli.support.sharing import shared
+
+# No figure is given from fewer images than this.
+FEWEST_IMAGES = 10
+# The numbers of trials after which an experiment may stop.
+STAGES = (48, 160, 480)
+MOST_TRIALS = STAGES[-1]
+
+
+@dataclass(frozen=True)
+class Measurement:
+    """The edit `turned` a share of `images` into a class, and its control the share `control`; `effect` is the lead.
+
+    `rise` is the lead in the class's probability, and `shift` in its score, as a share of the gap between classes.
+    `is_significant` and `is_shifted` say that the effect, or the shift, is above 0 beyond chance.
+    """
+
+    images: int
+    turned: float
+    control: float
+    effect: Estimate
+    rise: Estimate
+    shift: Estimate | None
+    is_significant: bool
+    is_shifted: bool
+
+
+@dataclass(frozen=True)
+class Example:
+    """One trial: images (C, H, W), the `mask` (H, W) that was carried, and the classifier's answers.
+
+    `classes` and `probabilities` (3,) are for the `host` as it is, `changed`, and under the `control`.
+    """
+
+    donor: Tensor
+    mask: Tensor
+    host: Tensor
+    changed: Tensor
+    control: Tensor
+    classes: Tensor
+    probabilities: Tensor
+
+
+def planned_sizes(available: int, fixed: int | None = None) -> list[int]:
+    """The stages that so many images allow, or the one `fixed` size."""
+    sizes = {min(size, available) for size in ([fixed] if fixed else STAGES)}
+    return sorted(size for size in sizes if size >= min(FEWEST_IMAGES, fixed or FEWEST_IMAGES))
+
+
+class Experiment:
+    """A group-sequential design: the error rate is split evenly among the `sizes`, so it may stop at any of them.
+
+    `classify` gives logits (n, C) for pixels (n, channels, H, W).
+    """
+
+    def __init__(self, classify: Callable[[Tensor], Tensor], edit: Edit, sizes: list[int]):
+        self.classify = classify
+        self.edit = edit
+        self.sizes = sizes
+        self.alpha = ERROR_RATE / max(len(sizes), 1)
+        self.edited = torch.empty(0)
+        self.control = torch.empty(0)
+        self.areas = torch.empty(0)
+
+    def __len__(self) -> int:
+        return len(self.edited)
+
+    @property
+    def is_finished(self) -> bool:
+        return len(self) >= max(self.sizes, default=0)
+
+    @torch.no_grad()
+    def advance(self) -> None:
+        """Run the next stage."""
+
+        def answer(trials: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+            batch = self.edit.images(trials)
+            areas = batch.mask.flatten(1).float().mean(1)
+            return self.classify(batch.edited).cpu(), self.classify(batch.control).cpu(), areas.cpu()
+
+        stop = next(size for size in self.sizes if size > len(self))
+        found = shared(answer, torch.arange(len(self), stop).split(self.edit.batch_size))
+        columns = zip((self.edited, self.control, self.areas), *found, strict=True)
+        self.edited, self.control, self.areas = map(torch.cat, columns)
+
+    def run(self, is_open: Callable[[], bool] = lambda: True) -> "Experiment":
+        """Go on from stage to stage for as long as the question `is_open`."""
+        while not self.is_finished and (not len(self) or is_open()):
+            self.advance()
+        return self
+
+    def leads(self, class_index: int) -> Tensor:
+        """For each trial (N,), 1 if only the edit turned the image into the class, −1 if only the control did, or 0."""
+        return (self.edited.argmax(1) == class_index).double() - (self.control.argmax(1) == class_index).double()
+
+    def gains(self, class_index: int) -> Tensor:
+        """How far the edit raises the class's score above the control's, in each trial (N,)."""
+        return (class_score(self.edited, class_index) - class_score(self.control, class_index)) / self.edit.steps
+
+    def measure(
+        self, class_index: int, gap: Gap | None = None, tests: int = 1, among: Tensor | None = None
+    ) -> Measurement | None:
+        """Over the trials so far, or those `among` (N,) them. None if they are too few.
+
+        Significance is corrected for so many `tests`, and for the two measures of each (Bonferroni).
+        """
+        if not len(self):
+            return None
+        counted = self._is_finite() if among is None else self._is_finite() & among[: len(self)]
+        edited = self.edited[counted]
+        control = self.control[counted]
+        donors = self.edit.donors[: len(self)][counted]
+        if len(edited) < FEWEST_IMAGES or len(donors.unique()) < 2:
+            return None
+        turned = edited.argmax(1) == class_index
+        turned_anyway = control.argmax(1) == class_index
+        gains = self.gains(class_index)[counted]
+        level = self.alpha / (2 * tests)
+        errors = float(stats.norm.ppf(1 - self.alpha / 2))
+        return Measurement(
+            images=len(edited),
+            turned=float(turned.double().mean()),
+            control=float(turned_anyway.double().mean()),
+            effect=paired_difference(turned, turned_anyway, self.alpha, donors),
+            rise=mean_estimate((edited.softmax(1) - control.softmax(1))[:, class_index], self.alpha, donors),
+            shift=gap.share(mean_estimate(gains, self.alpha, donors), errors) if gap else None,
+            is_significant=paired_p_value(turned, turned_anyway, donors) < level,
+            is_shifted=mean_estimate(gains, 2 * level, donors).low > 0,
+        )
+
+    @torch.no_grad()
+    def example(self, class_index: int) -> Example:
+        """A typical trial, and not the most dramatic: of those whose answer turned, or else of the larger shifts."""
+        gains = self.gains(class_index).nan_to_num(-torch.inf)
+        counted = (self.edited.argmax(1) == class_index) & (self.control.argmax(1) != class_index) & self._is_finite()
+        trials = (counted if counted.any() else gains >= gains.median()).nonzero()[:, 0]
+        trial = trials[gains[trials].argsort(stable=True)[len(trials) // 2]]
+        shown = self.edit.images(trial[None])
+        logits = torch.stack([self.classify(shown.host)[0].cpu(), self.edited[trial], self.control[trial]])
+        probabilities, classes = logits.softmax(1).max(1)
+        donor, mask, host, edited, control = (images[0].cpu() for images in vars(shown).values())
+        return Example(donor, mask[0], host, edited, control, classes, probabilities)
+
+    def _is_finite(self) -> Tensor:
+        return self.edited.isfinite().all(1) & self.control.isfinite().all(1)

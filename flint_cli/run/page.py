@@ -1,0 +1,32 @@
+"""What a run's page must show again when it is rebuilt."""
+
+from filelock import FileLock
+
+from flint_cli.run.format import PAGE, damaged
+from flint_cli.run.run import Run
+from flint_cli.support.files import read_text, write_json
+from flint_cli.support.records import Record
+
+
+class PageState(Record):
+    """The latest check's requirements and `--review` file, and the attributes that a reader marked as `unwanted`."""
+
+    require: list[str] = []
+    review: str | None = None
+    unwanted: list[int] = []
+
+
+def read_page_state(run: Run) -> PageState:
+    if not (run.path / PAGE).exists():
+        return PageState()
+    try:
+        return PageState.model_validate_json(read_text(run.path / PAGE))
+    except ValueError:
+        raise damaged(run.path / PAGE) from None
+
+
+def update_page_state(run: Run, **changes: object) -> None:
+    path = run.path / PAGE
+    path.parent.mkdir(exist_ok=True)
+    with FileLock(path.with_name(f".{path.name}.lock")):
+        write_json(path, read_page_state(run).model_copy(update=changes).to_dict())

@@ -1,0 +1,62 @@
+"""Helper models from the Hugging Face hub, downloaded once."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from flint_cli.support.progress import log
+
+SMALL_FILES = (".json", ".txt", ".model")
+
+
+class Unavailable(Exception):
+    """The hub could not be reached, or has no such model."""
+
+
+def cached_model(name: str) -> Path | None:
+    """The model's folder in the hub's cache, if its configuration and weights are there."""
+    from huggingface_hub import try_to_load_from_cache
+
+    config = try_to_load_from_cache(name, "config.json")
+    if not isinstance(config, str):
+        return None
+    folder = Path(config).parent
+    return folder if any(file.suffix in (".safetensors", ".bin") for file in folder.iterdir()) else None
+
+
+def download_model(name: str) -> Path:
+    from huggingface_hub import HfApi, constants, get_hf_file_metadata, hf_hub_url, snapshot_download
+
+    try:
+        listed = HfApi().model_info(name, timeout=20).siblings or []
+        files = [file.rfilename for file in listed if "/" not in file.rfilename]
+        weights = [file for file in files if re.fullmatch(r"model.*\.safetensors", file)]
+        weights = weights or [file for file in files if re.fullmatch(r"pytorch_model.*\.bin", file)]
+        wanted = weights + [file for file in files if file.endswith(SMALL_FILES)]
+        megabytes = sum(get_hf_file_metadata(hf_hub_url(name, file)).size or 0 for file in wanted) / 1e6
+        log.warning(f"Downloading {name} ({megabytes:,.0f} MB) from Hugging Face to {constants.HF_HUB_CACHE}, once.")
+        return Path(snapshot_download(name, allow_patterns=wanted))
+    except Exception as error:  # The hub's client raises those of its HTTP library, which differs between versions.
+        raise Unavailable(first_line(error)) from None
+
+
+@contextmanager
+def quiet_transformers() -> Iterator[None]:
+    """Keep its bars and its remarks on the model's configuration out of the terminal."""
+    from transformers.utils import logging
+
+    verbosity = logging.get_verbosity()
+    earlier_bars = logging.is_progress_bar_enabled()
+    logging.set_verbosity_error()
+    logging.disable_progress_bar()
+    try:
+        yield
+    finally:
+        logging.set_verbosity(verbosity)
+        if earlier_bars:
+            logging.enable_progress_bar()
+
+
+def first_line(error: Exception) -> str:
+    return str(error).strip().partition("\n")[0].rstrip(".") or type(error).__name__

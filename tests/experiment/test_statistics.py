@@ -1,0 +1,99 @@
+"""The experiment's promises, by seeded simulation of a classifier whose true effect is known."""
+
+import numpy as np
+import pytest
+import torch
+
+from flint_cli.audit import Finding
+from flint_cli.engine.gates import Gate
+from flint_cli.engine.gates.on_audit import check_finding
+from flint_cli.experiment import Edit, Experiment, TrialImages, class_gaps, paired_difference, planned_sizes
+
+BLANK = Finding(class_name="a", attributes=[], kind="mark", region="mark", images=0, split="", hosts="", concept=0)
+
+
+def logits(scores):
+    return torch.stack([scores.flatten(), torch.zeros(len(scores))], 1)
+
+
+def experiment(edited, control, donors=None):
+    """Each "image" is the score that the classifier gives it."""
+    edited, control = (torch.as_tensor(scores).float().view(-1, 1) for scores in (edited, control))
+    donors = torch.arange(len(edited)) if donors is None else torch.as_tensor(donors)
+    edit = Edit(donors, lambda at: TrialImages(*[edited[at]] * 4, control[at]), 480)
+    return Experiment(logits, edit, planned_sizes(len(edit)))
+
+
+def turning(random, turned, control, count=480):
+    """The edit and its control turn these shares of the answers, independently."""
+    return experiment(*(np.where(random.rand(count) < share, 1, -1) for share in (turned, control)))
+
+
+def stages(trials, **options):
+    while not trials.is_finished:
+        trials.advance()
+        yield trials.measure(0, **options)
+
+
+@pytest.mark.parametrize(("turned", "control"), [(0.02, 0.0), (0.15, 0.0), (0.45, 0.3), (0.9, 0.05), (0.5, 0.5)])
+def test_intervals_cover_the_true_effect_wherever_the_trials_stop(turned, control):
+    random = np.random.RandomState(0)
+    covered = [
+        all(
+            found.effect.low <= turned - control <= found.effect.high
+            for found in stages(turning(random, turned, control))
+        )
+        for _ in range(200)
+    ]
+    assert np.mean(covered) >= 0.95
+
+
+def test_intervals_cover_when_donors_differ_and_the_gap_is_estimated():
+    random = np.random.RandomState(0)
+    donors = np.arange(48) % 12
+    classes = torch.arange(80) % 2
+    effects = []
+    shifts = []
+    for _ in range(1000):
+        # The classes score 2 and −2. A donor adds 0 or 4, so the shift is a half, and it turns half of the answers.
+        gap = class_gaps(logits(2 - 4 * classes + torch.from_numpy(random.randn(80))), classes)[0]
+        control = -2 + 0.3 * random.randn(48)
+        found = experiment(control + 4 * random.randint(2, size=12)[donors], control, donors).run().measure(0, gap)
+        effects.append(found.effect.low <= 0.5 <= found.effect.high)
+        shifts.append(found.shift.low <= 0.5 <= found.shift.high)
+    assert np.mean(effects) >= 0.95
+    assert np.mean(shifts) >= 0.95
+
+
+def test_twenty_harmless_concepts_rarely_yield_a_finding():
+    random = np.random.RandomState(0)
+
+    def is_proven():
+        return any(BLANK.measured(found).proven for found in stages(turning(random, 0.3, 0.3), tests=20))
+
+    assert np.mean([any(is_proven() for _ in range(20)) for _ in range(60)]) <= 0.05
+
+
+@pytest.mark.parametrize(("control", "count"), [(0.0, 40), (0.0, 480), (0.3, 480)])
+def test_an_effect_at_its_limit_rarely_passes_and_none_at_all_does(control, count):
+    random = np.random.RandomState(0)
+    gate = Gate.parse("effect<=0.1")
+
+    def passes(effect):
+        trials = turning(random, control + effect, control, count)
+        return any(check_finding(gate, BLANK.measured(found)).met for found in stages(trials))
+
+    assert np.mean([passes(0.1) for _ in range(200)]) <= 0.05
+    assert np.mean([passes(0) for _ in range(50)]) >= 0.7
+
+
+def test_with_no_control_turned_the_interval_is_clopper_and_pearsons():
+    found = paired_difference(torch.arange(20) < 0, torch.arange(20) < 0, 0.05)
+    assert found.interval == pytest.approx([-0.1684, 0.1684], abs=1e-4)
+    assert paired_difference(torch.arange(20) < 5, torch.arange(20) < 0, 0.05).high == pytest.approx(0.4910, abs=1e-4)
+
+
+def test_trials_whose_outputs_are_not_finite_do_not_count():
+    found = experiment([1] * 12 + [np.nan] * 4, [-1] * 16).run().measure(0)
+    assert (found.images, found.effect.value) == (12, 1)
+    assert experiment([np.nan] * 16, [-1] * 16).run().measure(0) is None
