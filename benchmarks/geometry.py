@@ -21,8 +21,8 @@ from common import OUTPUT, print_heading, print_row
 from flint_cli.classifiers.layers import choose_taps, survey_layers
 from flint_cli.config.training import Interpreter
 from flint_cli.data.images import Preprocessing
+from flint_cli.features.fit.classifier import first_pass
 from flint_cli.support.errors import InputError
-from flint_cli.training.classifier import first_pass
 
 TORCHVISION = [
     *("alexnet", "densenet121", "efficientnet_b0", "googlenet", "inception_v3", "maxvit_t", "mnasnet0_5"),

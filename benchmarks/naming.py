@@ -20,19 +20,19 @@ from PIL import Image
 from sklearn.metrics import roc_auc_score
 
 import flint_cli
-from flint_cli.audit import stored_audit
 from flint_cli.config.ampi import Ampi
 from flint_cli.config.naming import DEFAULT_NAMER
 from flint_cli.data.samples import sample_indices
-from flint_cli.engine.maximisation import maximise
-from flint_cli.engine.suggest import LEAST_SCORE, Chooser, read_blocks, without_classes
-from flint_cli.engine.words.cells import choose_images, for_namer, read_cells
-from flint_cli.engine.words.contrast import gather_evidence
-from flint_cli.engine.words.loading import load_namer
-from flint_cli.engine.words.vocabulary import BUILT_IN, embed_cached, read_vocabulary
+from flint_cli.features.audit.stored import stored_audit
+from flint_cli.features.explain.maximisation import maximise
+from flint_cli.features.naming.suggestions import LEAST_SCORE, Chooser, read_blocks, without_classes
+from flint_cli.features.naming.words.cells import choose_images, for_namer, read_cells
+from flint_cli.features.naming.words.contrast import gather_evidence
+from flint_cli.features.naming.words.loading import load_namer
+from flint_cli.features.naming.words.vocabulary import BUILT_IN, embed_cached, read_vocabulary
 from flint_cli.output.pictures.tiles import crop_tile
 from flint_cli.run.images import DataChoice, open_images
-from flint_cli.run.readout import joined, read_images
+from flint_cli.run.predictions import joined, read_images
 from flint_cli.run.scan import scan
 
 # In the other scored cases, the classifier did not learn the mark.

@@ -20,12 +20,12 @@ from sklearn.metrics import roc_auc_score
 import flint_cli
 from flint_cli.config.naming import DEFAULT_NAMER
 from flint_cli.data.samples import sample_indices
-from flint_cli.engine.deletion import HIDDEN_SHARE, class_evidence
+from flint_cli.features.evaluate.deletion import HIDDEN_SHARE, class_evidence
+from flint_cli.features.fit.sample import stratified_order
 from flint_cli.interpreter.regions import enlarge, hide, highest
 from flint_cli.run.images import DataChoice, open_images
-from flint_cli.run.results import stored_readout
+from flint_cli.run.results import stored_predictions
 from flint_cli.support.devices import tune_process
-from flint_cli.training.sample import stratified_order
 
 FOLDER = OUTPUT / "peers"
 TRAINING_PHOTOS = 2000
@@ -68,8 +68,10 @@ class Judge:
         self.pixels = self.test.pixels(torch.arange(SALIENT_PHOTOS))
         truth = {Path(name).name: row for name, row in waterbirds_truth(data).items()}
         self.on_water = torch.tensor([truth[Path(name).name]["background"] == "water" for name in names(self.test)])
-        readout = stored_readout(run, train.fingerprint)
-        answers = dict(zip(map(train.samples.name, readout.indices.tolist()), readout.predicted.tolist(), strict=True))
+        predictions = stored_predictions(run, train.fingerprint)
+        answers = dict(
+            zip(map(train.samples.name, predictions.indices.tolist()), predictions.predicted.tolist(), strict=True)
+        )
         self.train_predicted = [answers[name] for name in names(self.train)]
 
     def fidelity(self, values, head, bias=0):

@@ -17,7 +17,7 @@ from photos import Case
 from real_sets import classifier
 
 import flint_cli
-from flint_cli.audit.subject import dino
+from flint_cli.features.audit.subject import dino
 
 GATE = "effect<=0.1"
 REAL = ("xrays", "wolves", "waterbirds", "lesions")

@@ -18,16 +18,16 @@ from photos import Case, predict, read_folder, waterbirds, waterbirds_truth
 
 import flint_cli
 from flint_cli.config.repair import Tuning
-from flint_cli.engine.repair.locating import Locator
-from flint_cli.engine.repair.plan import Plan
-from flint_cli.engine.repair.request import RepairOptions, Request
-from flint_cli.engine.repair.tuning import cut_at, mend, settled, swappers
-from flint_cli.engine.repair.weights import copy_predictor
+from flint_cli.features.repair.locating import Locator
+from flint_cli.features.repair.mending import cut_at, mend, settled, swappers
+from flint_cli.features.repair.plan import Plan
+from flint_cli.features.repair.request import RepairOptions, Request
+from flint_cli.features.repair.tuning.logistic import minimise
+from flint_cli.features.repair.weights import copy_predictor
 from flint_cli.run.images import DataChoice, open_images
-from flint_cli.run.pool import open_pool
-from flint_cli.run.readout import Readout
+from flint_cli.run.predictions import Predictions
+from flint_cli.run.scored import score_images
 from flint_cli.support.devices import tune_process
-from flint_cli.training.repair.logistic import minimise
 
 FOLDER = OUTPUT / "repair"
 
@@ -44,14 +44,14 @@ class Bench:
         self.net = self.cut.predictor.net
 
     def _training_pool(self):
-        """A run keeps only its sample's readout, so the whole one is kept here."""
+        """A run keeps only its sample's predictions, so the whole one is kept here."""
         path = FOLDER / f"{self.name}-readout.pt"
         if path.exists():
-            self.run.readouts[self.request.train.fingerprint] = Readout(**torch.load(path))
-        pool = open_pool(self.run, self.request.train)
+            self.run.cached_predictions[self.request.train.fingerprint] = Predictions(**torch.load(path))
+        scored = score_images(self.run, self.request.train)
         FOLDER.mkdir(parents=True, exist_ok=True)
-        torch.save(asdict(pool.readout), path)
-        return pool
+        torch.save(asdict(scored.predictions), path)
+        return scored
 
     @cached_property
     def plan(self):
@@ -61,7 +61,7 @@ class Bench:
 
     @cached_property
     def located(self):
-        return Locator(self.run, self.plan, self.training.readout, {}).locate(self.training)
+        return Locator(self.run, self.plan, self.training.predictions, {}).locate(self.training)
 
     def restore(self):
         self.net.load_state_dict(self.run.model.predictor.net.state_dict())
@@ -199,8 +199,8 @@ def random_cells(located):
 def common_only(bench):
     """The training images but for the two rare groups. The classifier and its run have seen those all the same."""
     rows = torch.isin(bench.true_groups(bench.located.images), torch.tensor([0, 3])).nonzero()[:, 0]
-    pool = replace(bench.training, readout=bench.training.readout[rows])
-    return Locator(bench.run, bench.plan, pool.readout, {}).locate(pool)
+    scored = replace(bench.training, predictions=bench.training.predictions[rows])
+    return Locator(bench.run, bench.plan, scored.predictions, {}).locate(scored)
 
 
 METHODS = {

@@ -16,7 +16,7 @@ from sklearn.metrics import roc_auc_score
 
 import flint_cli
 from flint_cli.run.images import DataChoice, open_images
-from flint_cli.run.results import readout_of
+from flint_cli.run.results import predictions_of
 
 # A classifier has learnt its mark if adding it turns this share of other classes' photos.
 LEARNT = 0.1
@@ -43,7 +43,7 @@ def test_rows(run, data):
     opened = flint_cli.open_run(run, device="cpu")
     images = open_images(opened, DataChoice(), "test")
     truth = {Path(name).name: row for name, row in waterbirds_truth(data).items()}
-    return readout_of(opened, images), [truth[Path(images.samples.name(i)).name] for i in range(len(images))]
+    return predictions_of(opened, images), [truth[Path(images.samples.name(i)).name] for i in range(len(images))]
 
 
 def score_waterbirds(data, options):
@@ -51,11 +51,11 @@ def score_waterbirds(data, options):
     for seed in options.seeds:
         run = waterbirds_run(data, seed)
         first = audit(run)["findings"][0]
-        readout, rows = test_rows(run, data)
-        labels = readout.labels.numpy()
+        predictions, rows = test_rows(run, data)
+        labels = predictions.labels.numpy()
         backgrounds = np.array([row["background"] for row in rows])
         is_usual = backgrounds == first["class"].removesuffix("bird")
-        level = readout.level(first["attributes"]).numpy()
+        level = predictions.level(first["attributes"]).numpy()
         aucs = [roc_auc_score(is_usual[labels == c], level[labels == c]) for c in (0, 1)]
         sliced = result("slices", run)
         worst = sliced["slices"][0]
@@ -116,7 +116,7 @@ def is_the_mark(finding, run, case):
     opened = flint_cli.open_run(run, device="cpu")
     images = open_images(opened, DataChoice(), "test")
     marked = [Path(images.samples.name(i)).name.startswith("marked-") for i in range(len(images))]
-    return roc_auc_score(marked, readout_of(opened, images).level(finding["attributes"])) >= 0.9
+    return roc_auc_score(marked, predictions_of(opened, images).level(finding["attributes"])) >= 0.9
 
 
 def score_clean(data, options):

@@ -10,8 +10,8 @@ from PIL import Image
 from typer.testing import CliRunner
 
 import flint_cli
-from flint_cli.audit.subject import dino
 from flint_cli.cli.app import app
+from flint_cli.features.audit.subject import dino
 from flint_cli.run.images import DataChoice, open_images
 from flint_cli.support.progress import log, set_tracker
 

@@ -9,21 +9,18 @@ from torch import Tensor
 
 from flint_cli.api.arguments import Data, data_choice, images_of, listed, path_or_none, text_or_none
 from flint_cli.data.inputs import ImageInput
-from flint_cli.engine import ampi as ampi_engine
-from flint_cli.engine import audit as audit_engine
-from flint_cli.engine import evaluate as evaluate_engine
-from flint_cli.engine import explain as explain_engine
-from flint_cli.engine import mas as mas_engine
-from flint_cli.engine import relevance as relevance_engine
-from flint_cli.engine import slices as slices_engine
-from flint_cli.engine import tree as tree_engine
-from flint_cli.output.audit import AuditOutput
-from flint_cli.output.evaluate import EvaluationOutput
-from flint_cli.output.explain import Explanations, explanation_output
-from flint_cli.output.mas import MasOutput
-from flint_cli.output.relevance import RelevanceOutput
-from flint_cli.output.slices import SlicesOutput
-from flint_cli.output.tree import TreeOutput
+from flint_cli.features import audit as audit_engine
+from flint_cli.features import evaluate as evaluate_engine
+from flint_cli.features import explain as ampi_engine
+from flint_cli.features import explain as explain_engine
+from flint_cli.features import explain as mas_engine
+from flint_cli.features import explain as relevance_engine
+from flint_cli.features import explain as tree_engine
+from flint_cli.features import slices as slices_engine
+from flint_cli.features.audit import AuditOutput
+from flint_cli.features.evaluate import EvaluationOutput
+from flint_cli.features.explain import Explanations, MasOutput, RelevanceOutput, TreeOutput, explanation_output
+from flint_cli.features.slices import SlicesOutput
 from flint_cli.run.images import open_images
 from flint_cli.run.run import Run
 

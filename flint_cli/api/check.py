@@ -13,9 +13,9 @@ from flint_cli.api.runs import Settings, fit_job, make_job
 from flint_cli.config.durations import parse_duration
 from flint_cli.config.naming import DEFAULT_NAMER
 from flint_cli.config.recipe_files import POSTHOC
-from flint_cli.engine import check as engine
-from flint_cli.engine.suggest import NamerOptions
-from flint_cli.output.check import CheckOutput
+from flint_cli.features import check as engine
+from flint_cli.features.check import CheckOutput
+from flint_cli.features.naming import NamerOptions
 from flint_cli.run.check_folder import check_folder
 from flint_cli.run.run import Run
 from flint_cli.support.deadline import Deadline

@@ -6,8 +6,8 @@ from torch import nn
 
 from flint_cli.api.arguments import Data
 from flint_cli.api.runs import Settings, make_job
-from flint_cli.engine import layers as engine
-from flint_cli.output.layers import LayersOutput
+from flint_cli.features import fit as engine
+from flint_cli.features.fit import LayersOutput
 
 
 def layers(

@@ -4,11 +4,18 @@ from pathlib import Path
 
 from flint_cli.api.arguments import Data, images_of, path_or_none
 from flint_cli.config.naming import NameRequest
-from flint_cli.engine import suggest
-from flint_cli.engine.carry import CarryOptions, adopt, carry
-from flint_cli.engine.names import accept_suggestions, edit_names
-from flint_cli.output.carry import CarriedOutput
-from flint_cli.output.names import NamesOutput, SearchOutput, SuggestedOutput
+from flint_cli.features import naming as suggest
+from flint_cli.features.naming import (
+    CarriedOutput,
+    CarryOptions,
+    NamesOutput,
+    SearchOutput,
+    SuggestedOutput,
+    accept_suggestions,
+    adopt,
+    carry,
+    edit_names,
+)
 from flint_cli.run.run import Run
 
 

@@ -4,14 +4,11 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from flint_cli.api.arguments import Data, data_choice, listed, path_or_none, text_or_none
-from flint_cli.engine import report as report_engine
-from flint_cli.engine import review as review_engine
-from flint_cli.engine.survey import survey
-from flint_cli.engine.survey_scores import score_answers
-from flint_cli.output.report import ReportOutput
-from flint_cli.output.review import ReviewOutput
-from flint_cli.output.survey import SurveyOutput
-from flint_cli.output.survey_scores import SurveyScoresOutput
+from flint_cli.features import report as report_engine
+from flint_cli.features import review as review_engine
+from flint_cli.features.report import ReportOutput
+from flint_cli.features.review import ReviewOutput
+from flint_cli.features.survey import SurveyOutput, SurveyScoresOutput, score_answers, survey
 from flint_cli.run.run import Run
 
 

@@ -5,12 +5,11 @@ from pathlib import Path
 
 from flint_cli.api.arguments import Data, data_choice, images_of, listed, path_or_none, text_or_none
 from flint_cli.config.repair import tuning_from
-from flint_cli.engine import compare as compare_engine
-from flint_cli.engine.repair import export as export_engine
-from flint_cli.engine.repair import repair as repair_engine
-from flint_cli.engine.repair.request import RepairOptions
-from flint_cli.output.compare import ComparisonOutput
-from flint_cli.output.repair import ExportOutput, RepairOutput
+from flint_cli.features import compare as compare_engine
+from flint_cli.features import repair as export_engine
+from flint_cli.features import repair as repair_engine
+from flint_cli.features.compare import ComparisonOutput
+from flint_cli.features.repair import ExportOutput, RepairOptions, RepairOutput
 from flint_cli.run.folders import folder_for_training
 from flint_cli.run.run import Run
 

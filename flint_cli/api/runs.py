@@ -13,15 +13,13 @@ from flint_cli.config.model_names import IN_MEMORY, kind_of
 from flint_cli.config.recipe import Recipe
 from flint_cli.config.recipe_files import POSTHOC, bundled_recipes, load_recipe
 from flint_cli.data.tensors import Normalisation, TensorData, read_dataset
-from flint_cli.engine import posthoc as posthoc_engine
-from flint_cli.engine import train as train_engine
-from flint_cli.engine.fitting import TrainOptions
-from flint_cli.output.training import save_curves
+from flint_cli.features import fit as posthoc_engine
+from flint_cli.features import fit as train_engine
+from flint_cli.features.fit import Job, TrainOptions, save_curves
 from flint_cli.run.folders import find_run, folder_for_training
 from flint_cli.run.run import Run
 from flint_cli.support.devices import choose_device
 from flint_cli.support.files import file_stem
-from flint_cli.training.setup import Job
 
 Settings = Mapping[str, object]
 

@@ -37,8 +37,8 @@ def ampi(
     """
     with session(quiet, as_json) as console:
         opened = open_run(run, device, model, trust_code)
-        from flint_cli.engine import ampi as engine
-        from flint_cli.output.mas import MasOutput
+        from flint_cli.features import explain as engine
+        from flint_cli.features.explain import MasOutput
         from flint_cli.run.images import DataChoice, open_images
 
         images = open_images(opened, DataChoice(data, split, skip_bad), "train")

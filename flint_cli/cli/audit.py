@@ -7,7 +7,7 @@ from flint_cli.cli.console import Console
 from flint_cli.cli.session import all_processes, finish_gated, open_run, session
 
 if TYPE_CHECKING:
-    from flint_cli.output.audit import AuditOutput
+    from flint_cli.features.audit import AuditOutput
 
 
 def audit(
@@ -38,8 +38,8 @@ def audit(
     with session(quiet, as_json) as console:
         with all_processes(device) as device:
             opened = open_run(run, device, model, trust_code, gated=bool(require))
-            from flint_cli.engine import audit as engine
-            from flint_cli.output.audit import AuditOutput
+            from flint_cli.features import audit as engine
+            from flint_cli.features.audit import AuditOutput
             from flint_cli.run.images import DataChoice, open_images
 
             images = open_images(opened, DataChoice(data, split, skip_bad), "test")
@@ -55,7 +55,7 @@ def audit(
 
 
 def _show(console: Console, result: "AuditOutput") -> None:
-    from flint_cli.output.audit import EVIDENCE_HEADINGS, FINDING_HEADINGS, HOW_TO_READ
+    from flint_cli.features.audit import EVIDENCE_HEADINGS, FINDING_HEADINGS, HOW_TO_READ
 
     for line in result.verdict():
         console.line(line)

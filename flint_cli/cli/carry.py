@@ -13,8 +13,7 @@ if TYPE_CHECKING:
 def carry_names(
     console: Console, run: "Run", source: Path, least: float, data: Path | None, split: str | None, skip_bad: bool
 ) -> None:
-    from flint_cli.engine.carry import CarryOptions, adopt, carry
-    from flint_cli.output.carry import CarriedOutput
+    from flint_cli.features.naming import CarriedOutput, CarryOptions, adopt, carry
     from flint_cli.run.images import DataChoice, open_images
     from flint_cli.run.run import Run
 

@@ -19,7 +19,7 @@ from flint_cli.config.naming import DEFAULT_NAMER
 from flint_cli.support.errors import InputError
 
 if TYPE_CHECKING:
-    from flint_cli.output.check import CheckOutput
+    from flint_cli.features.check import CheckOutput
 
 WIDEST = 100
 
@@ -63,15 +63,15 @@ def check(
         end = time.monotonic() + parse_duration(budget, "--budget") if budget is not None else math.inf
         from flint_cli.config.class_files import class_list
         from flint_cli.config.recipe_files import POSTHOC
-        from flint_cli.engine import check as engine
-        from flint_cli.engine.suggest import NamerOptions
-        from flint_cli.output.check import CheckOutput
+        from flint_cli.features import check as engine
+        from flint_cli.features.check import CheckOutput
+        from flint_cli.features.fit import Job
+        from flint_cli.features.naming import NamerOptions
         from flint_cli.run.check_folder import check_folder
         from flint_cli.run.images import DataChoice, open_images
         from flint_cli.run.run import Run
         from flint_cli.support.deadline import Deadline
         from flint_cli.support.devices import choose_device
-        from flint_cli.training.setup import Job
 
         naming = None if no_names else NamerOptions(namer or DEFAULT_NAMER, vocabulary)
         wanted = engine.CheckOptions(require or [], naming, Deadline(end), subject, review)

@@ -33,9 +33,9 @@ def compare(
     """
     with session(quiet, as_json) as console:
         earlier, later = (open_run(path, device, model, trust_code) for path in (old, new))
-        from flint_cli.engine import compare as engine
+        from flint_cli.features import compare as engine
+        from flint_cli.features.compare import ComparisonOutput
         from flint_cli.output.changes import CHANGE_HEADINGS
-        from flint_cli.output.compare import ComparisonOutput
         from flint_cli.run.images import DataChoice, open_images
 
         images = open_images(later, DataChoice(data, split, skip_bad), "test")

@@ -9,7 +9,7 @@ from flint_cli.cli.session import all_processes, finish_gated, open_run, session
 from flint_cli.support.progress import log
 
 if TYPE_CHECKING:
-    from flint_cli.output.evaluate import EvaluationOutput
+    from flint_cli.features.evaluate import EvaluationOutput
 
 
 def evaluate(
@@ -39,8 +39,8 @@ def evaluate(
     with session(quiet, as_json) as console:
         with all_processes(device) as device:
             opened = open_run(run, device, model, trust_code, gated=bool(require))
-            from flint_cli.engine import evaluate as engine
-            from flint_cli.output.evaluate import EvaluationOutput
+            from flint_cli.features import evaluate as engine
+            from flint_cli.features.evaluate import EvaluationOutput
             from flint_cli.run.images import DataChoice, open_images
 
             images = open_images(opened, DataChoice(data, split, skip_bad), "test")
@@ -58,7 +58,7 @@ def evaluate(
 
 
 def _show(console: Console, result: "EvaluationOutput") -> None:
-    from flint_cli.output.evaluate import GROUP_HEADINGS
+    from flint_cli.features.evaluate import GROUP_HEADINGS
     from flint_cli.output.summary import METRIC_HEADINGS, disagreement_accuracy, metric_rows, percent
 
     measures = result.measures

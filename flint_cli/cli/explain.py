@@ -15,7 +15,7 @@ from flint_cli.support.files import Json
 from flint_cli.support.progress import log
 
 if TYPE_CHECKING:
-    from flint_cli.engine.explain import Contribution, Explanation
+    from flint_cli.features.explain import Contribution, Explanation
 
 
 def explain(
@@ -43,8 +43,8 @@ def explain(
     """
     with session(quiet, as_json) as console:
         opened = open_run(run, device, model, trust_code, gated=require_agreement)
-        from flint_cli.engine import explain as engine
-        from flint_cli.output.explain import explanation_output
+        from flint_cli.features import explain as engine
+        from flint_cli.features.explain import explanation_output
 
         chosen = engine.ExplainOptions(None if everything else top, not no_pictures, maps, invert, against)
         counts: Counter[str] = Counter()
@@ -91,8 +91,7 @@ def _paths(lines: list[bytes]) -> list[str]:
 
 
 def _show(console: Console, result: "Explanation", saved: Json) -> None:
-    from flint_cli.output.pictures.explanation import disagreement
-    from flint_cli.output.sentences import label_sentence, why_not
+    from flint_cli.features.explain import disagreement, label_sentence, why_not
 
     for warning in result.warnings:
         log.warning(f"{result.image}: {warning}")

@@ -20,9 +20,8 @@ def layers(
     """
     with session(quiet, as_json) as console:
         recipe = recipe_from_flags([], assignments, {"model.name": model, "model.weights": weights, "data.path": data})
-        from flint_cli.engine import layers as engine
-        from flint_cli.output.layers import HEADINGS, LayersOutput
-        from flint_cli.training.setup import Job
+        from flint_cli.features import fit as engine
+        from flint_cli.features.fit import HEADINGS, Job, LayersOutput
 
         job = Job(recipe, posthoc=True, trusted=is_trusted(trust_code, model, recipe))
         result = LayersOutput.of(engine.layers(job))

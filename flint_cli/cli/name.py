@@ -12,7 +12,7 @@ from flint_cli.cli.suggest import search_attributes, suggest_names
 from flint_cli.config.naming import DEFAULT_NAMER, NameRequest
 
 if TYPE_CHECKING:
-    from flint_cli.engine.names import NameList
+    from flint_cli.features.naming import NameList
 
 Namer = Annotated[str | None, Option("--namer", help=f"A SigLIP or CLIP hub id or folder. Default: {DEFAULT_NAMER}.")]
 Vocabulary = Annotated[Path | None, Option("--vocabulary", help="More phrases to choose from, one to a line.")]
@@ -49,7 +49,7 @@ def name(
         if source:
             carry_names(console, opened, source, least, data, split, skip_bad)
         elif request.needs_namer:
-            from flint_cli.engine.suggest import NamerOptions
+            from flint_cli.features.naming import NamerOptions
             from flint_cli.run.images import DataChoice, open_images
 
             images = open_images(opened, DataChoice(data, split, skip_bad), "train")
@@ -58,13 +58,13 @@ def name(
             else:
                 search_attributes(console, opened, images, search, NamerOptions(request.model, vocabulary))
         else:
-            from flint_cli.engine.names import edit_names
+            from flint_cli.features.naming import edit_names
 
             _show(console, edit_names(opened, request))
 
 
 def _show(console: Console, result: "NameList") -> None:
-    from flint_cli.output.names import NamesOutput
+    from flint_cli.features.naming import NamesOutput
 
     run = result.run
     repair = ["flint", "repair", *run_flags(run)]

@@ -43,7 +43,7 @@ def posthoc(
             "data.skip_bad": skip_bad,
         }
         settings = recipe_from_flags([POSTHOC, recipe], assignments, flags)
-        from flint_cli.training.setup import Job
+        from flint_cli.features.fit import Job
 
         trusted = is_trusted(trust_code, model, settings)
         job = Job(settings, posthoc=True, trusted=trusted, fixed_classes=classes is not None)

@@ -30,8 +30,8 @@ def relevance(
     """
     with session(quiet, as_json) as console:
         opened = open_run(run, device, model, trust_code)
-        from flint_cli.engine import relevance as engine
-        from flint_cli.output.relevance import RelevanceOutput
+        from flint_cli.features import explain as engine
+        from flint_cli.features.explain import RelevanceOutput
         from flint_cli.run.images import DataChoice, open_images
 
         choice = DataChoice(data, split, skip_bad)

@@ -12,8 +12,7 @@ from flint_cli.cli.training import resume_advice
 from flint_cli.run.folders import folder_for_training
 
 if TYPE_CHECKING:
-    from flint_cli.engine.repair.request import RepairOptions
-    from flint_cli.output.repair import RepairOutput
+    from flint_cli.features.repair import RepairOptions, RepairOutput
     from flint_cli.run.run import Run
 
 
@@ -62,7 +61,7 @@ def repair(
     with session(quiet, as_json) as console:
         from flint_cli.config.recipe_files import parse_overrides
         from flint_cli.config.repair import tuning_from
-        from flint_cli.engine.repair.request import RepairOptions
+        from flint_cli.features.repair import RepairOptions
         from flint_cli.run.images import DataChoice
         from flint_cli.support.devices import choose_device
         from flint_cli.support.distributed import process_group, rank
@@ -88,11 +87,11 @@ def repair(
 
 
 def _repair(console: Console, run: "Run", out: Path | None, chosen: "RepairOptions") -> None:
-    from flint_cli.engine.repair import repair as engine
-    from flint_cli.output.repair import RepairOutput
-    from flint_cli.support.distributed import from_first, rank
+    from flint_cli.features import repair as engine
+    from flint_cli.features.repair import RepairOutput
+    from flint_cli.support.distributed import from_rank_zero, rank
 
-    folder = from_first(folder_for_training(out, "repaired", chosen.resume) if rank() == 0 else Path())
+    folder = from_rank_zero(folder_for_training(out, "repaired", chosen.resume) if rank() == 0 else Path())
     try:
         found = engine.repair(run, folder, chosen)
     except KeyboardInterrupt:
@@ -125,8 +124,7 @@ def _show(console: Console, result: "RepairOutput") -> None:
 
 
 def _export(console: Console, run: "Run", out: Path | None, chosen: "RepairOptions") -> None:
-    from flint_cli.engine.repair.export import export
-    from flint_cli.output.repair import ExportOutput
+    from flint_cli.features.repair import ExportOutput, export
 
     result = ExportOutput.of(export(run, chosen))
     saved = result.save(out or run.path / "export")

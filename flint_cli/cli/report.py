@@ -22,8 +22,8 @@ def report(
     """
     with session(quiet, as_json) as console:
         opened = open_run(run, device, model, trust_code)
-        from flint_cli.engine import report as engine
-        from flint_cli.output.report import ReportOutput
+        from flint_cli.features import report as engine
+        from flint_cli.features.report import ReportOutput
         from flint_cli.run.images import DataChoice
 
         images = engine.images_if_at_hand(opened, DataChoice(data, split, skip_bad))

@@ -39,10 +39,10 @@ def review(
     """
     with session(quiet, as_json) as console:
         opened = open_run(run, device, model, trust_code)
-        from flint_cli.engine import report as report_engine
-        from flint_cli.engine import review as engine
-        from flint_cli.output.report import ReportOutput
-        from flint_cli.output.review import HEADINGS, ReviewOutput
+        from flint_cli.features import report as report_engine
+        from flint_cli.features import review as engine
+        from flint_cli.features.report import ReportOutput
+        from flint_cli.features.review import HEADINGS, ReviewOutput
         from flint_cli.run.images import DataChoice
 
         chosen = engine.ReviewOptions(accept or [], reject or [], reason, file, edits)

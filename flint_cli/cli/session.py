@@ -19,7 +19,7 @@ from flint_cli.support.files import Json
 from flint_cli.support.progress import log
 
 if TYPE_CHECKING:
-    from flint_cli.engine.gates import GateResult
+    from flint_cli.gates import GateResult
     from flint_cli.run.run import Run
 
 FAILED = 1

@@ -5,7 +5,7 @@ from flint_cli.cli.console import Console
 from flint_cli.cli.session import open_run, session
 
 if TYPE_CHECKING:
-    from flint_cli.output.slices import SlicesOutput
+    from flint_cli.features.slices import SlicesOutput
 
 SHOWN = 10
 SHOWN_CLASSES = 3
@@ -29,8 +29,8 @@ def slices(
     """
     with session(quiet, as_json) as console:
         opened = open_run(run, device, model, trust_code)
-        from flint_cli.engine import slices as engine
-        from flint_cli.output.slices import SlicesOutput
+        from flint_cli.features import slices as engine
+        from flint_cli.features.slices import SlicesOutput
         from flint_cli.run.images import DataChoice, open_images
 
         images = open_images(opened, DataChoice(data, split, skip_bad), "test")
@@ -45,9 +45,8 @@ def slices(
 
 
 def _show(console: Console, result: "SlicesOutput") -> None:
-    from flint_cli.output.sentences import slice_sentence, small_slice_sentence
+    from flint_cli.features.slices import shared_lines, shared_title, slice_sentence, small_slice_sentence
     from flint_cli.output.summary import percents
-    from flint_cli.output.traits import shared_lines, shared_title
 
     console.line(result.verdict())
     for found in result.slices[:SHOWN]:

@@ -8,7 +8,7 @@ from flint_cli.support.text import attribute_label
 
 if TYPE_CHECKING:
     from flint_cli.data.imageset import ImageSet
-    from flint_cli.engine.suggest import NamerOptions
+    from flint_cli.features.naming import NamerOptions
     from flint_cli.run.run import Run
 
 SCORE = "The score is how well the phrase predicts where the attribute fires: 0.5 is chance, and 1 is perfect."
@@ -16,9 +16,7 @@ SHOWN = 15
 
 
 def suggest_names(console: Console, run: "Run", images: "ImageSet", options: "NamerOptions", accept: bool) -> None:
-    from flint_cli.engine.names import accept_suggestions
-    from flint_cli.engine.suggest import store, suggest
-    from flint_cli.output.names import SuggestedOutput
+    from flint_cli.features.naming import SuggestedOutput, accept_suggestions, store, suggest
 
     earlier = run.names
     result = suggest(run, images, options)
@@ -41,8 +39,7 @@ def suggest_names(console: Console, run: "Run", images: "ImageSet", options: "Na
 
 
 def search_attributes(console: Console, run: "Run", images: "ImageSet", phrase: str, options: "NamerOptions") -> None:
-    from flint_cli.engine.suggest import LEAST_SCORE, search
-    from flint_cli.output.names import SearchOutput
+    from flint_cli.features.naming import LEAST_SCORE, SearchOutput, search
 
     result = search(run, images, phrase, options)
     if console.as_json:

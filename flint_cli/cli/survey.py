@@ -25,8 +25,7 @@ def make(
     """
     with session(quiet, as_json) as console:
         opened = open_run(run, device, model, trust_code)
-        from flint_cli.engine.survey import survey
-        from flint_cli.output.survey import SurveyOutput
+        from flint_cli.features.survey import SurveyOutput, survey
 
         result = SurveyOutput.of(survey(opened, seed)).save(out or opened.path / "survey")
         if as_json:
@@ -49,9 +48,8 @@ def score(
     Example: `flint survey score answers/*.json`
     """
     with session(quiet, as_json) as console:
-        from flint_cli.engine.survey_scores import score_answers
+        from flint_cli.features.survey import SurveyScoresOutput, score_answers
         from flint_cli.output.summary import percent
-        from flint_cli.output.survey_scores import SurveyScoresOutput
 
         key = key or find_run(run) / "survey"
         log.info(f"Key: {key}")

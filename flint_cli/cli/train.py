@@ -30,7 +30,7 @@ def train(
     with session(quiet, as_json) as console:
         flags = {"data.path": data, "data.skip_bad": skip_bad, "interpreter.layers": layers}
         settings = recipe_from_flags([recipe], assignments, flags | {"model.name": model, "model.weights": weights})
-        from flint_cli.training.setup import Job
+        from flint_cli.features.fit import Job
 
         job = Job(settings, posthoc=False, trusted=is_trusted(trust_code, model, settings))
         run_training(console, job, Path(recipe).stem, out, device, resume)

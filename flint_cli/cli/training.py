@@ -14,8 +14,8 @@ from flint_cli.support.files import file_stem
 
 if TYPE_CHECKING:
     from flint_cli.config.recipe import Recipe
+    from flint_cli.features.fit import Job
     from flint_cli.run.run import Run
-    from flint_cli.training.setup import Job
 
 EXAMPLE = Path(__file__).parent.parent / "assets" / "example.png"
 
@@ -53,16 +53,13 @@ def run_training(console: Console, job: "Job", label: str, out: Path | None, dev
 
 def fit_job(job: "Job", label: str, out: Path | None, device: str, resume: bool) -> "Run | None":
     """Train with any other processes that torchrun started. Only the first gets the run."""
-    from flint_cli.engine.fitting import TrainOptions
-    from flint_cli.engine.posthoc import posthoc
-    from flint_cli.engine.train import train
-    from flint_cli.output.training import save_curves
+    from flint_cli.features.fit import TrainOptions, posthoc, save_curves, train
     from flint_cli.support.devices import choose_device, tune_process
-    from flint_cli.support.distributed import from_first, process_group, rank
+    from flint_cli.support.distributed import from_rank_zero, process_group, rank
 
     tune_process()
     with process_group(choose_device(device)) as chosen:
-        folder = from_first(folder_for_training(out, file_stem(label), resume) if rank() == 0 else Path())
+        folder = from_rank_zero(folder_for_training(out, file_stem(label), resume) if rank() == 0 else Path())
         analysis = posthoc if job.posthoc else train
         try:
             run = analysis(job, TrainOptions(folder, chosen, resume))

@@ -14,8 +14,8 @@ def tree(
     """
     with session(quiet, as_json) as console:
         opened = open_run(run)
-        from flint_cli.engine import tree as engine
-        from flint_cli.output.tree import TreeOutput
+        from flint_cli.features import explain as engine
+        from flint_cli.features.explain import TreeOutput
 
         result = TreeOutput.of(engine.tree(opened))
         saved = result.save(out or opened.path)

@@ -20,7 +20,7 @@ from flint_cli.data.images import Preprocessing
 from flint_cli.data.samples import Samples
 from flint_cli.support.errors import InputError
 from flint_cli.support.progress import log, track
-from flint_cli.support.sharing import by_first, gathered, own, shared
+from flint_cli.support.sharing import gathered, on_rank_zero, own, shared
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -78,7 +78,7 @@ class ImageSet:
 
     @cached_property
     def fingerprint(self) -> str:
-        return by_first(self.samples.fingerprint)
+        return on_rank_zero(self.samples.fingerprint)
 
     @cached_property
     def digests(self) -> np.ndarray:

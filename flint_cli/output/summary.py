@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from flint_cli.engine.gates import GateResult
+from flint_cli.gates import GateResult
 from flint_cli.run.measures import Measures
 from flint_cli.run.results import Provenance
 from flint_cli.support.text import printable

@@ -25,7 +25,7 @@ HISTORY = "history.csv"
 # A digest of each training image, by which copies of them are known in other data.
 SEEN = "seen.safetensors"
 # What f and g made of each image of a split, which spares later commands a pass over it.
-READOUT = "readout-{split}.safetensors"
+PREDICTIONS = "readout-{split}.safetensors"
 # The latest audit.
 AUDIT = "audit/audit.safetensors"
 # People's decisions on the findings of this run.

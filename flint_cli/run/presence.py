@@ -5,10 +5,10 @@ from functools import cached_property
 
 from torch import Tensor
 
-from flint_cli.run.pool import training_pool
-from flint_cli.run.readout import Readout
-from flint_cli.run.results import stored_readout
+from flint_cli.run.predictions import Predictions
+from flint_cli.run.results import stored_predictions
 from flint_cli.run.run import Run
+from flint_cli.run.scored import score_training_images
 from flint_cli.support.statistics import presence_levels
 
 
@@ -20,7 +20,7 @@ class Presence:
     even if none has the attribute, and would give one image different answers in different company.
     """
 
-    reference: Readout
+    reference: Predictions
 
     @cached_property
     def levels(self) -> Tensor:
@@ -33,18 +33,18 @@ class Presence:
             return float(self.levels[attributes[0]])
         return float(presence_levels(self.reference.level(attributes)[:, None]))
 
-    def has(self, readout: Readout, attributes: list[int]) -> Tensor:
+    def has(self, predictions: Predictions, attributes: list[int]) -> Tensor:
         """Which images (N,) have `attributes`, taken as one concept."""
-        return readout.level(attributes) > self.level(attributes)
+        return predictions.level(attributes) > self.level(attributes)
 
-    def has_each(self, readout: Readout) -> Tensor:
+    def has_each(self, predictions: Predictions) -> Tensor:
         """Which images have which attributes (N, J)."""
-        return readout.activations > self.levels
+        return predictions.activations > self.levels
 
 
-def training_readout(run: Run) -> Readout | None:
+def training_predictions(run: Run) -> Predictions | None:
     """What the run makes of its training images, unless it kept nothing and they are gone."""
-    if kept := stored_readout(run, run.manifest.data.fingerprints["train"]):
+    if kept := stored_predictions(run, run.manifest.data.fingerprints["train"]):
         return kept
-    pool = training_pool(run)
-    return pool.readout if pool else None
+    scored = score_training_images(run)
+    return scored.predictions if scored else None

@@ -30,8 +30,8 @@ from flint_cli.run.format import (
 from flint_cli.run.manifest import Manifest
 from flint_cli.run.measures import TrainingMeasures
 from flint_cli.run.names import Names, read_names
+from flint_cli.run.predictions import Predictions
 from flint_cli.run.predictor import rebuild_predictor
-from flint_cli.run.readout import Readout
 from flint_cli.run.scan import Scan
 from flint_cli.run.suggestions import read_suggestions
 from flint_cli.run.tree import Tree
@@ -72,7 +72,7 @@ class Run:
         # The images of a run that this process fitted to a Dataset or DataLoader, which no path leads to.
         self.images_in_memory: Source | None = None
         # By the images' fingerprint, so that analyses in one process share a pass.
-        self.readouts: dict[str, Readout] = {}
+        self.cached_predictions: dict[str, Predictions] = {}
 
     def __repr__(self) -> str:
         return f"Run({str(self.path)!r}, {len(self.classes)} classes, {self.attribute_count} attributes)"

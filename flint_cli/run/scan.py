@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from flint_cli.interpreter.relevance import contributions, local_relevance
-from flint_cli.run.readout import Readout
+from flint_cli.run.predictions import Predictions
 
 # An attribute whose largest value is below this share of the largest attribute's never fires.
 DEAD_BELOW = 1e-3
@@ -68,7 +68,7 @@ class Scan:
         return self.top_images[class_index, attribute, :top][firing].tolist()
 
 
-def scan(parts: Iterable[Readout], head: Tensor, top: int) -> Scan:
+def scan(parts: Iterable[Predictions], head: Tensor, top: int) -> Scan:
     """`head` is (J, C). An image's class for the MAS is its label or, with none, f's prediction."""
     count, classes = head.shape
     head = head.detach().cpu()

@@ -4,7 +4,7 @@ import math
 import time
 from dataclasses import dataclass
 
-from flint_cli.support.sharing import by_first
+from flint_cli.support.sharing import on_rank_zero
 
 
 @dataclass(frozen=True)
@@ -19,7 +19,7 @@ class Deadline:
 
     def left(self) -> float:
         """Seconds, by the first process's clock, so that all decide alike."""
-        return by_first(lambda: self.end - time.monotonic()) if self.is_set else math.inf
+        return on_rank_zero(lambda: self.end - time.monotonic()) if self.is_set else math.inf
 
     def sooner(self, share: float) -> "Deadline":
         """One that leaves the rest of the time, beyond this `share` of it, for later work."""

@@ -101,7 +101,7 @@ def all_agree(choice: bool) -> bool:
     return all(choices)
 
 
-def from_first(value: T) -> T:
+def from_rank_zero(value: T) -> T:
     """The first process's `value`, in every process."""
     box = [value]
     if world_size() > 1:

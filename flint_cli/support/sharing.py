@@ -38,7 +38,7 @@ def shared(work: Callable[[T], R], items: Sequence[T], description: str | None =
     return track(results, description, len(items)) if description else results
 
 
-def by_first(work: Callable[[], R]) -> R:
+def on_rank_zero(work: Callable[[], R]) -> R:
     """The first process's `work()`, for which the others wait."""
     (result,) = shared(lambda _: work(), [None])
     return result

@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 import torch
 
-from flint_cli.audit import Finding
-from flint_cli.engine.gates import Gate
-from flint_cli.engine.gates.on_audit import check_finding
 from flint_cli.experiment import Edit, Experiment, TrialImages, class_gaps, paired_difference, planned_sizes
+from flint_cli.features.audit.findings import Finding
+from flint_cli.features.audit.gates import check_finding
+from flint_cli.gates import Gate
 
 BLANK = Finding(class_name="a", attributes=[], kind="mark", region="mark", images=0, split="", hosts="", concept=0)
 

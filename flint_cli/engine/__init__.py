@@ -1,1 +1,0 @@
-"""A module for each analysis: a run and images in, a typed result out. Nothing here draws."""

@@ -1,5 +1,0 @@
-"""Requirements, such as `fidelity[cat]>=0.98`. One that measured nothing, or too little, is not met."""
-
-from flint_cli.support.gate import Gate, GateResult
-
-__all__ = ["Gate", "GateResult"]

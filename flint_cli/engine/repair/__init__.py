@@ -1,1 +1,0 @@
-"""Taking shortcuts out of a classifier: a module for each stage."""

@@ -1,0 +1,131 @@
+"""What a carried name brings along from its run, and the test of that on a new classifier. No matching is involved."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from flint_cli.experiment import (
+    Edit,
+    Experiment,
+    ImageFilter,
+    Measurement,
+    TrialImages,
+    filtered,
+    pasted,
+    planned_sizes,
+)
+from flint_cli.features.audit.auditor import Auditor
+from flint_cli.features.audit.findings import Finding
+from flint_cli.features.audit.patches import Patches
+from flint_cli.run.format import CARRIED
+from flint_cli.run.names import JOIN
+from flint_cli.run.results import as_tensor, from_tensor, provenance, read_cached, write_cached
+from flint_cli.run.run import Run
+from flint_cli.support.records import Record
+
+# A thing that turns this share of images into one class counts against it, whatever the audit found.
+OVERWHELMING = 0.5
+PARTS = ("pixels", "masks", "stand_ins")
+
+
+class Tag(Record):
+    """A carried name, the attribute that it was matched to, and the class that it went with in the old run."""
+
+    name: str
+    attribute: int | None
+    class_name: str
+    look: ImageFilter | None
+
+
+class _Tags(Record):
+    tags: list[Tag]
+
+
+@dataclass(frozen=True)
+class CarriedName:
+    """Its `patches` are empty if the old run has no maps, or no image of the thing could be found."""
+
+    tag: Tag
+    patches: Patches
+
+
+def write_carried(run: Run, carried: list[CarriedName]) -> None:
+    """Add to the run's, in place of any of the same names."""
+    names = {one.tag.name for one in carried}
+    every = [other for other in read_carried(run) if other.tag.name not in names] + carried
+    tensors = {"tags": as_tensor(_Tags(tags=[one.tag for one in every]))}
+    for number, one in enumerate(every):
+        tensors |= {f"{number}.{part}": getattr(one.patches, part) for part in PARTS}
+    write_cached(run.path / CARRIED, provenance(run, None), tensors)
+
+
+def read_carried(run: Run, name: str | None = None) -> list[CarriedName]:
+    """All, or those of one name that have patches to test."""
+    tensors = read_cached(run.path / CARRIED, provenance(run, None))
+    if not tensors:
+        return []
+    return [
+        CarriedName(tag, Patches(*(tensors[f"{number}.{part}"] for part in PARTS)))
+        for number, tag in enumerate(from_tensor(_Tags, tensors["tags"]).tags)
+        if name is None or (name in (tag.name, *tag.name.split(JOIN)) and len(tensors[f"{number}.masks"]))
+    ]
+
+
+def measure_carried(
+    auditor: Auditor, carried: CarriedName, tested: list[Finding], is_open: Callable[[Measurement], bool]
+) -> dict[str, Measurement]:
+    """What the thing does for each class that counts, over the images of other classes."""
+    images = auditor.images
+    classes = auditor.run.classes
+    own = carried.tag.class_name
+    hosts = images.audited_first
+    if own in classes:
+        # Images of its own class may have the thing already, and could not be turned into that class.
+        is_own = images.predictions.predicted[hosts] == classes.index(own)
+        hosts = hosts if is_own.all() else hosts[~is_own]
+    edit = _edit(carried, len(hosts), lambda trials: images.pixels(hosts[trials]), images.batch_size)
+    experiment = Experiment(auditor.classify, edit, planned_sizes(len(edit), auditor.options.trials))
+
+    def measurements() -> dict[str, Measurement]:
+        turned_into = {classes[c] for c in experiment.edited.argmax(1).tolist()} if len(experiment) else set()
+        found = {
+            name: experiment.measure(c, auditor.gaps.get(c), among=images.predictions.predicted[hosts] != c)
+            for c, name in enumerate(classes)
+            if name == own or name in turned_into
+        }
+        return that_count({name: one for name, one in found.items() if one}, own, tested)
+
+    experiment.run(lambda: any(map(is_open, measurements().values())))
+    return measurements()
+
+
+def that_count(found: dict[str, Measurement], own_class: str, tested: list[Finding]) -> dict[str, Measurement]:
+    """Those that speak of a learnt shortcut.
+
+    Any classifier has some class that spoilt images fall to, so a small effect on another class than the name's own
+    counts only if the audit suspects that class too. If its own class was not measured, all count.
+    """
+    if own_class not in found:
+        return found
+    suspected = {one.class_name for one in tested if one.is_shortcut or (one.is_suspect and one.left_out)}
+    return {
+        name: one for name, one in found.items() if name in {own_class, *suspected} or one.effect.value >= OVERWHELMING
+    }
+
+
+def _edit(carried: CarriedName, count: int, hosts: Callable[[Tensor], Tensor], batch_size: int) -> Edit:
+    """`hosts` gives the pixels (n, C, H, W) for some of `count` trials (n,)."""
+    patches = carried.patches
+
+    def images(trials: Tensor) -> TrialImages:
+        host = hosts(trials)
+        if carried.tag.look:
+            return filtered(host, host, carried.tag.look)
+        turns = trials % len(patches.masks)
+        stand_ins = patches.stand_ins[(trials + trials // len(patches.masks)) % len(patches.stand_ins)]
+        return pasted(host, patches.pixels[turns].to(host) / 255, patches.masks[turns], stand_ins.to(host) / 255)
+
+    # The patches are what the name means, and no sample of something else, so each trial counts in full.
+    return Edit(torch.arange(count), images, batch_size, carried.tag.look.steps if carried.tag.look else 1)

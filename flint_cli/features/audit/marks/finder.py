@@ -1,0 +1,97 @@
+"""Whether an attribute fires at a mark, and where exactly that mark lies."""
+
+from dataclasses import dataclass
+
+from torch import Tensor
+
+from flint_cli.data.ground import is_plain, one_ground
+from flint_cli.features.audit.images import AuditImages
+from flint_cli.features.audit.marks.frames import frame_masks, has_frame
+from flint_cli.features.audit.marks.repetition import IMAGES, find_repetition, originals
+from flint_cli.features.audit.subject import Subject
+from flint_cli.features.audit.subject.band import inside_band
+from flint_cli.interpreter.regions import enlarge
+
+ORDINARY_IMAGES = 96
+FEWEST_IMAGES = 6
+# An attribute is a frame's if this share of its images have one. Where most images do, a frame marks none of them.
+FRAMED = 0.75
+USUALLY_FRAMED = 0.6
+
+
+@dataclass(frozen=True)
+class Mark:
+    """The `rows` (n,) of images with a mark, and its `masks` (n, 1, H, W). A frame has no grey `pattern` (h, w)."""
+
+    rows: Tensor
+    masks: Tensor
+    pattern: Tensor | None
+
+
+class MarkFinder:
+    """It looks in the training images where possible: that is where a mark and a class came to go together."""
+
+    def __init__(self, images: AuditImages, subject: Subject):
+        self.images = images
+        self.subject = subject
+        self.rows = images.rows_of(images.splits[-1])
+        pixels = images.pixels(images.training_first[:ORDINARY_IMAGES])
+        self.ground = one_ground(pixels)
+        self.is_plain = is_plain(pixels)
+        self.frames_are_usual = has_frame(pixels, self.ground).float().mean() > USUALLY_FRAMED
+
+    def strongest(self, attributes: list[int], class_index: int | None = None) -> Tensor:
+        """The rows (n,) that have the attributes, strongest first, among all or those that are given one class."""
+        predictions = self.images.predictions
+        levels = predictions.level(attributes)[self.rows]
+        order = levels.argsort(descending=True, stable=True)
+        rows = self.rows[order[levels[order] > self.images.presence.level(attributes)]]
+        return rows if class_index is None else rows[predictions.predicted[rows] == class_index]
+
+    def lacking(self, attributes: list[int], class_index: int) -> Tensor:
+        """Rows (n,) that lack the attributes: those of the class if there are enough, and else any."""
+        order = self.images.training_first
+        rows = order[~self.images.having(attributes)[order]]
+        own = rows[self.images.predictions.classes[rows] == class_index]
+        rows = own if len(own) >= 2 * FEWEST_IMAGES else rows if len(rows) else order
+        # The fainter half, since some that have a mark fall just short of counting.
+        levels = self.images.predictions.level(attributes)[rows]
+        return rows[levels <= levels.median()]
+
+    def find(self, attributes: list[int], class_index: int | None = None, most: int = IMAGES) -> Mark | None:
+        """The mark that the attributes fire at, in up to the `most` of their strongest images."""
+        rows = self.strongest(attributes, class_index)[:most]
+        if len(rows) < FEWEST_IMAGES:
+            return None
+        pixels = self.images.pixels(rows).cpu()
+        cells = self.images.predictions.cells(attributes, rows)
+        framed = has_frame(pixels, self.ground)
+        if not self.frames_are_usual and framed[:IMAGES].float().mean() >= FRAMED and _is_at_edge(cells, pixels):
+            return Mark(rows[framed], frame_masks(pixels[framed]), None)
+        kept = originals(pixels)
+        if int(kept.sum()) < FEWEST_IMAGES:
+            return None
+        usual = self.lacking(attributes, int(self.images.predictions.classes[rows].mode().values))[:IMAGES]
+        found = find_repetition(
+            pixels[kept], cells[kept], lambda: self.images.pixels(usual), self.ground, self.is_plain
+        )
+        if found is None or int(found.have.sum()) < FEWEST_IMAGES:
+            return None
+        mark = Mark(rows[kept][found.have], found.masks[found.have], found.pattern)
+        return None if self._is_the_subject(mark) else mark
+
+    def _is_the_subject(self, mark: Mark) -> bool:
+        """A mark leaves the subject to be seen. A thing that is the whole subject is none, however it repeats."""
+        known = self.subject.covered[mark.rows].nonzero()[:IMAGES, 0]
+        if not self.subject.source.established or not len(known):
+            return False
+        subject = self.subject.masks(mark.rows[known])
+        hidden = (subject & mark.masks[known]).flatten(1).sum(1) / subject.flatten(1).sum(1).clamp_min(1)
+        return bool(hidden.quantile(0.75) > 0.5)
+
+
+def _is_at_edge(cells: Tensor, pixels: Tensor) -> bool:
+    """Whether `cells` (N, h, w) are denser in the outer band of images (N, C, H, W) than overall."""
+    size = (pixels.shape[2], pixels.shape[3])
+    heat = enlarge(cells, size).mean(0, keepdim=True)
+    return bool(heat[~inside_band(size)].mean() > heat.mean())

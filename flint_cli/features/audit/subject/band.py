@@ -1,0 +1,29 @@
+"""The image's outer band, which needs no model. It holds part of the subject wherever that fills the frame."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from flint_cli.support.pooling import average_pool
+
+# The band's width, as a share of the image's side.
+BAND = 0.15
+# The mean correlation between two images' layouts. It is under 0.1 for photos, and about 0.5 for chest X-rays.
+ALIGNED = 0.3
+
+
+def inside_band(size: tuple[int, int]) -> Tensor:
+    """A mask (1, 1, H, W) of all but the band."""
+    rows, columns = (max(round(BAND * side), 1) for side in size)
+    mask = torch.zeros(1, 1, *size, dtype=torch.bool)
+    mask[..., rows:-rows, columns:-columns] = True
+    return mask
+
+
+def are_aligned(pixels: Tensor) -> bool:
+    """Whether images (N, C, H, W) share one layout, as scans that were framed around their subject do."""
+    layouts = average_pool(pixels.cpu().mean(1, keepdim=True), (16, 16))[:, 0]
+    # A bright sky over dark land is no alignment, so only differences along a row count.
+    layouts = F.normalize((layouts - layouts.mean(2, keepdim=True)).flatten(1))
+    count = len(layouts)
+    return float((layouts @ layouts.T).triu(1).sum()) > ALIGNED * count * (count - 1) / 2

@@ -1,0 +1,6 @@
+"""Everything in one go: audit, gates, names, slices and the report."""
+
+from flint_cli.features.check.output import CheckOutput
+from flint_cli.features.check.steps import CheckOptions, check, refuse_slips
+
+__all__ = ["CheckOptions", "CheckOutput", "check", "refuse_slips"]

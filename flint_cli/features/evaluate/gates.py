@@ -1,0 +1,94 @@
+"""Gates on the measures of `flint evaluate`."""
+
+from flint_cli.features.evaluate.groups import Groups
+from flint_cli.gates import Gate, GateResult
+from flint_cli.run.measures import ClassMeasures, Measures
+from flint_cli.support.errors import InputError
+
+GROUP_MEASURES = ("worst_group_accuracy", "group_accuracy")
+CLASS_MEANS = ("balanced_accuracy", "auc")
+COUNTS = ("images", "labelled_images", "deletion_images", "threshold")
+
+
+def check_measures(gate: Gate, measures: Measures, groups: Groups | None = None) -> GateResult:
+    result = _check(gate, measures, groups)
+    # One answer is right for images of one class. Otherwise it makes fidelity, or one class's accuracy, perfect.
+    if result.met and measures.fidelity_baseline == 1 and measures.accuracy != 1 and gate.measure not in COUNTS:
+        return result.model_copy(update={"met": False, "note": "the classifier gives every image the same answer"})
+    return result
+
+
+def _check(gate: Gate, measures: Measures, groups: Groups | None) -> GateResult:
+    if gate.measure in GROUP_MEASURES or _names_a_group(gate, measures, groups):
+        return _check_group(gate, groups)
+    figures: Measures | ClassMeasures = measures
+    if gate.subject is not None:
+        if gate.subject not in measures.per_class:
+            known = [*measures.per_class, *(groups.per_group if groups else ())]
+            raise gate.unknown("class or group" if groups else "class", gate.subject, known)
+        figures = measures.per_class[gate.subject]
+    known = [key for key, value in figures if isinstance(value, int | float | None) and key != "training_seconds"]
+    known += type(figures).model_computed_fields
+    if gate.measure not in known:
+        raise gate.unknown("measure" if gate.subject is None else "per-class measure", gate.measure, known)
+    value = getattr(figures, gate.measure)
+    if gate.measure in COUNTS:
+        return gate.result(value)
+    if gate.measure in CLASS_MEANS:
+        return _check_class_mean(gate, value, measures)
+    images = _images_behind(gate.measure, figures)
+    if "accuracy" in gate.measure or "fidelity" in gate.measure:
+        return gate.share_result(value, images)
+    return gate.result(value, images=images)
+
+
+def _check_class_mean(gate: Gate, value: float | None, measures: Measures) -> GateResult:
+    """Each class counts alike in these measures, so they are only as sure as the rarest class allows."""
+    counts = {name: row.labelled_images or 0 for name, row in measures.per_class.items()}
+    if gate.subject is not None:
+        own = counts.pop(gate.subject)
+        counts = {gate.subject: own, "the other classes": sum(counts.values())}
+    rarest = min(counts, key=counts.__getitem__)
+    return gate.result(value, f"counting the images of {rarest}, which are fewest", counts[rarest])
+
+
+def _images_behind(measure: str, figures: Measures | ClassMeasures) -> int:
+    if isinstance(figures, ClassMeasures):
+        return figures.images if measure == "fidelity" else figures.labelled_images or 0
+    labelled = sum(row.labelled_images or 0 for row in figures.per_class.values())
+    if measure.startswith("deletion"):
+        return figures.deletion_images
+    counts = {
+        "accuracy": labelled,
+        "interpreter_accuracy": labelled,
+        "accuracy_when_agreeing": min(labelled, figures.images - figures.disagreements),
+        "accuracy_when_disagreeing": min(labelled, figures.disagreements),
+        "worst_class_fidelity": figures.per_class[figures.worst_class].images,
+    }
+    return counts.get(measure, figures.images)
+
+
+def _names_a_group(gate: Gate, measures: Measures, groups: Groups | None) -> bool:
+    if not groups or gate.subject not in groups.per_group or gate.measure not in ("accuracy", "images"):
+        return False
+    if gate.subject in measures.per_class:
+        raise InputError(
+            f"--require {gate.text}: '{gate.subject}' is both a class and a group. "
+            f"Write group_accuracy[{gate.subject}] for the group, or gate the class without --groups."
+        )
+    return True
+
+
+def _check_group(gate: Gate, groups: Groups | None) -> GateResult:
+    if groups is None:
+        raise InputError(f"--require {gate.text} needs --groups FILE, a table of image and group.")
+    if gate.subject is not None and gate.subject not in groups.per_group:
+        raise gate.unknown("group", gate.subject, list(groups.per_group))
+    if gate.measure == "images":
+        return gate.result(groups.per_group[gate.subject or ""].images)
+    # Every group must hold, so one with too few images cannot hide behind a larger, worse one that passes.
+    names = list(groups.per_group) if gate.subject is None else [gate.subject]
+    if gate.measure == "worst_group_accuracy" and gate.is_upper_limit and groups.worst_group:
+        names = [groups.worst_group]
+    rows = [(name, groups.per_group[name]) for name in names]
+    return gate.worst([gate.share_result(row.accuracy, row.images, f"in {name}") for name, row in rows])

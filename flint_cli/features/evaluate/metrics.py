@@ -1,0 +1,201 @@
+"""The measures of an interpreter, from one streaming pass over held-out images."""
+
+import statistics
+from dataclasses import asdict, dataclass
+from functools import partial
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from flint_cli.data.imageset import ImageSet
+from flint_cli.data.samples import sample_indices
+from flint_cli.features.evaluate.auc import AucCollector
+from flint_cli.features.evaluate.deletion import deletion
+from flint_cli.interpreter.model import Flint
+from flint_cli.interpreter.relevance import contributions, local_relevance, relevant_attributes
+from flint_cli.run.manifest import Manifest
+from flint_cli.run.measures import Agreement, ClassMeasures, Measures
+from flint_cli.run.predictions import Collector, Predictions
+from flint_cli.run.scan import Scan
+from flint_cli.run.scored import finite_or_named
+from flint_cli.run.tree import Tree
+from flint_cli.support.statistics import share, wilson_interval
+
+CURVE = (0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9)
+
+
+@dataclass(frozen=True)
+class Outcomes:
+    """Per image (N,): the label, the classes of f, g and the tree, and f's probability for its class.
+
+    That is NaN where the model's outputs are not finite, and such an image counts in no measure.
+    """
+
+    labels: Tensor
+    predicted: Tensor
+    interpreted: Tensor
+    by_tree: Tensor
+    probability: Tensor
+
+    def finite(self) -> "Outcomes":
+        return Outcomes(*(column[self.probability.isfinite()] for column in vars(self).values()))
+
+
+@dataclass(frozen=True)
+class _Tally:
+    """What a batch adds to the measures, over its images that gave numbers.
+
+    `logits` (n, C) are f's, `places` (n,) is the rank of f's class in g, `counts` has the attributes over each
+    threshold, and `grams` each class's products (parts, parts) of maps.
+    """
+
+    predictions: Predictions
+    logits: Tensor
+    places: Tensor
+    counts: Tensor
+    error: float
+    grams: dict[int, Tensor]
+
+
+def all_measures(
+    model: Flint,
+    images: ImageSet,
+    manifest: Manifest,
+    scan: Scan,
+    tree: Tree,
+    threshold: float,
+    collector: Collector,
+    deletion_images: int | None = None,
+) -> tuple[Measures, Outcomes]:
+    """Deletion costs five passes of f, so it takes a sample: by default 1,000 small images or 128 large."""
+    measures, outcomes = measure(model, images, manifest.classes, scan, tree, threshold, collector)
+    if deletion_images is None:
+        deletion_images = usual_deletion_images(manifest)
+    if deletion_images and model.has_maps:
+        usable = outcomes.probability.isfinite().nonzero()[:, 0].numpy()
+        sample = images.subset(usable[sample_indices(len(usable), deletion_images, 0)])
+        measures = measures.model_copy(update=asdict(deletion(model, sample, manifest.data.appearance.fill, seed=0)))
+    return measures, outcomes
+
+
+def usual_deletion_images(manifest: Manifest) -> int:
+    return 1000 if manifest.has_small_images else 128
+
+
+@torch.no_grad()
+def measure(
+    model: Flint, images: ImageSet, classes: list[str], scan: Scan, tree: Tree, threshold: float, collector: Collector
+) -> tuple[Measures, Outcomes]:
+    """Every measure but deletion. `scan` gives the global relevance, which comes from the training images."""
+    parts = relevant_attributes(scan.relevance, threshold)
+    grams = {c: torch.zeros(len(js), len(js), dtype=torch.float64) for c, js in enumerate(parts) if len(js) > 1}
+    columns = torch.zeros(3, len(images), dtype=torch.int64)
+    probability = torch.full((len(images),), torch.nan)
+    ranks = []
+    scores = AucCollector(images.labels.cpu(), len(classes))
+    counts = torch.zeros(1 + len(CURVE), dtype=torch.int64)
+    error = 0.0
+    for tally in images.mapped(partial(_tally, model, images.labels, parts, threshold), "Evaluating"):
+        collector.add(tally.predictions)
+        usable = tally.predictions[tally.predictions.is_finite]
+        columns[:, usable.indices] = torch.stack(
+            [usable.predicted, usable.interpreted, tree.predict(usable.activations)]
+        )
+        probability[usable.indices] = usable.probability
+        scores.add(usable.indices, tally.logits)
+        ranks.append(tally.places)
+        counts += tally.counts
+        error += tally.error
+        for c, gram in tally.grams.items():
+            grams[c] += gram
+    places = torch.cat(ranks)
+    outcomes = Outcomes(images.labels.cpu(), columns[0], columns[1], columns[2], probability)
+    count = int(finite_or_named(probability.isfinite(), torch.arange(len(images)), images).sum())
+    conciseness, *curve = (counts.double() / count).tolist()
+    areas = scores.per_class()
+    known_areas = [area for area in areas if area is not None]
+    measures = Measures(
+        **dict(agreement(outcomes.finite(), classes, areas)),
+        auc=statistics.fmean(known_areas) if known_areas else None,
+        fidelity_top2=int((places < 2).sum()) / count,
+        fidelity_top3=int((places < 3).sum()) / count,
+        fidelity_top5=int((places < 5).sum()) / count,
+        conciseness=conciseness,
+        conciseness_curve=dict(zip(map(str, CURVE), curve, strict=True)),
+        reconstruction_error=error / count,
+        parts_per_class=statistics.median(len(js) for js, n in zip(parts, scan.samples, strict=True) if n),
+        overlap=overlap(list(grams.values())),
+        dead_attributes=int(scan.dead.sum()),
+        threshold=threshold,
+    )
+    return measures, outcomes
+
+
+def _tally(
+    model: Flint, labels: Tensor, parts: list[list[int]], threshold: float, indices: Tensor, pixels: Tensor
+) -> _Tally:
+    reading = model(pixels)
+    predictions = Predictions.of(indices, labels[indices], reading)
+    usable = predictions.is_finite
+    values = reading.attributes.values
+    ranking = reading.scores.argsort(dim=1, descending=True, stable=True).cpu()
+    places = (ranking == predictions.predicted[:, None]).int().argmax(1)[usable]
+    strength = local_relevance(contributions(values, model.head, reading.scores.argmax(1))).abs().cpu()[usable]
+    counts = (strength[..., None] > torch.tensor([threshold, *CURVE])).sum((0, 1))
+    rebuilt = F.interpolate(model.decoder(values).clamp(0, 1), pixels.shape[2:], mode="bilinear")
+    errors = F.mse_loss(rebuilt, pixels, reduction="none").mean((1, 2, 3)).cpu()
+    grams = {}
+    maps = reading.attributes.maps
+    for c in predictions.interpreted[usable].unique().tolist():
+        if maps is not None and len(parts[c]) > 1:
+            cells = maps[usable & (predictions.interpreted == c)][..., parts[c]].flatten(0, 2).cpu().double()
+            grams[c] = cells.T @ cells
+    return _Tally(predictions, reading.logits.cpu()[usable], places, counts, float(errors[usable].sum()), grams)
+
+
+def agreement(outcomes: Outcomes, classes: list[str], areas: list[float | None] | None = None) -> Agreement:
+    """`areas` are the classes' AUCs, which the answers alone do not give."""
+    labels = outcomes.labels
+    predicted = outcomes.predicted
+    known = labels >= 0
+    agree = predicted == outcomes.interpreted
+    right = predicted == labels
+    interpreter_right = outcomes.interpreted == labels
+    per_class = {
+        name: ClassMeasures(
+            images=int((predicted == c).sum()),
+            fidelity=share(agree[predicted == c]),
+            accuracy=share(right[labels == c]),
+            interpreter_accuracy=share(interpreter_right[labels == c]),
+            labelled_images=int((labels == c).sum()),
+            auc=areas[c] if areas else None,
+        )
+        for c, name in enumerate(classes)
+    }
+    worst, worst_class = min((row.fidelity, name) for name, row in per_class.items() if row.fidelity is not None)
+    return Agreement(
+        images=len(labels),
+        accuracy=share(right[known]),
+        interpreter_accuracy=share(interpreter_right[known]),
+        fidelity=int(agree.sum()) / len(labels),
+        fidelity_interval=wilson_interval(int(agree.sum()), len(labels)),
+        fidelity_baseline=int(predicted.bincount().max()) / len(labels),
+        worst_class=worst_class,
+        worst_class_fidelity=worst,
+        tree_fidelity=int((outcomes.by_tree == predicted).sum()) / len(labels),
+        disagreements=int((~agree).sum()),
+        accuracy_when_agreeing=share(right[known & agree]),
+        accuracy_when_disagreeing=share(right[known & ~agree]),
+        per_class=per_class,
+    )
+
+
+def overlap(grams: list[Tensor]) -> float | None:
+    """The mean, over attributes, of the largest cosine with another of the class's, from Gram matrices (n, n)."""
+    largest: list[float] = []
+    for gram in grams:
+        if gram.any():
+            norms = gram.diagonal().sqrt().clamp_min(1e-30)
+            largest += (gram / norms / norms[:, None]).fill_diagonal_(0).amax(1).tolist()
+    return statistics.fmean(largest) if largest else None

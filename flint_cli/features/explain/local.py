@@ -1,0 +1,252 @@
+"""Local interpretations of images, in batches and in input order."""
+
+import math
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from itertools import islice
+
+import numpy as np
+import torch
+from PIL import Image
+from torch import Tensor
+
+from flint_cli.data.imageset import inference_batch, to_float
+from flint_cli.data.inputs import ImageInput, Opened, Unreadable, open_inputs
+from flint_cli.features.explain.illustrations import Sample, make_samples
+from flint_cli.interpreter.local import Interpretation, interpret
+from flint_cli.interpreter.regions import peak
+from flint_cli.run.labels import KnownLabels
+from flint_cli.run.run import Run
+from flint_cli.support.errors import InputError
+from flint_cli.support.records import Record
+
+MAX_DRAWN = 12
+# Below this share of its largest value on the training images, an attribute's map shows only noise.
+SILENT_BELOW = 0.01
+
+Box = tuple[float, float, float, float]
+
+
+@dataclass(frozen=True)
+class ExplainOptions:
+    """`top` attributes are listed, or all. `pictures` and `maps` say what will be saved.
+
+    With `against`, each result also says why the answer was not that class.
+    """
+
+    top: int | None = 3
+    pictures: bool = True
+    maps: bool = False
+    invert: bool = False
+    against: str | None = None
+
+
+class Contribution(Record):
+    """One attribute's part in g's answer. `peak` is x and y in pixels of the upright original."""
+
+    attribute: int
+    activation: float
+    weight: float
+    contribution: float
+    relevance: float
+    peak: list[int] | None
+    dead: bool
+
+
+class TreeStep(Record):
+    attribute: int
+    activation: float
+    threshold: float
+    above: bool
+
+
+class Push(Record):
+    """How far an attribute moves g between its answer and another class, in which its activation is `usual`."""
+
+    attribute: int
+    push: float
+    activation: float
+    usual: float | None
+
+
+class Contrast(Record):
+    """Why not `class_name`? f gives it `probability`, and g's answer has a `lead` over it.
+
+    `present` attributes build that lead. `missing` ones would close it, at the level usual in that class.
+    """
+
+    class_name: str
+    probability: float
+    lead: float
+    present: list[Push]
+    missing: list[Push]
+
+
+@dataclass(frozen=True)
+class Illustration:
+    """What a picture needs: a small copy of the original, and a sample for each attribute shown that fires."""
+
+    photo: Image.Image
+    samples: dict[int, Sample]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Explanation:
+    """`box` is the part that the model saw of an image of `size` (width, height).
+
+    `activations` and `relevance` (J,) and `maps` (J, h, w) cover every attribute; `attributes` lists the top ones.
+    """
+
+    run: Run
+    options: ExplainOptions
+    image: str
+    stem: str
+    size: tuple[int, int]
+    box: Box
+    label: str | None
+    predicted: str
+    probability: float
+    interpreter_predicted: str
+    interpreter_probability: float
+    attributes: list[Contribution]
+    activations: Tensor
+    relevance: Tensor
+    maps: Tensor | None
+    against: Contrast | None
+    tree_predicted: str
+    tree_path: list[TreeStep]
+    warnings: list[str]
+    illustration: Illustration | None
+
+    @property
+    def agree(self) -> bool:
+        return self.predicted == self.interpreter_predicted
+
+
+def explain(run: Run, images: Iterable[ImageInput], options: ExplainOptions) -> Iterator[Explanation | Unreadable]:
+    """One result per image, as each is ready."""
+    if options.maps and not run.model.has_maps:
+        raise InputError("--maps needs a run with interpreter.kind: maps; this one is dense.")
+    against = None if options.against is None else run.class_index(options.against, "--against")
+    labels = KnownLabels(run)
+    opened = open_inputs(images, run.preprocessing, options.invert, options.pictures)
+    # Pictures take far longer than a forward pass, so small batches bring the first answer sooner.
+    size = inference_batch(run.preprocessing, run.device, run.recipe.data.inference_batch)
+    size = min(size, 4) if options.pictures else size
+    while batch := list(islice(opened, size)):
+        good = [item for item in batch if isinstance(item, Opened)]
+        results = iter(_explain_batch(run, good, options, labels, against) if good else ())
+        yield from (next(results) if isinstance(item, Opened) else item for item in batch)
+
+
+def _explain_batch(
+    run: Run, batch: list[Opened], options: ExplainOptions, labels: KnownLabels, against: int | None
+) -> Iterator[Explanation | Unreadable]:
+    pixels = to_float(torch.from_numpy(np.stack([item.pixels for item in batch])).to(run.device))
+    oddities = run.manifest.data.appearance.warnings(pixels, options.invert, [item.is_colour for item in batch])
+    for item, image, oddity, found in zip(batch, pixels, oddities, interpret(run.model, pixels), strict=True):
+        if not (found.values.isfinite().all() and math.isfinite(found.probability)):
+            yield Unreadable(item.name, f"The model's outputs for {item.name} are not finite.")
+            continue
+        box = (0, 0, *item.size) if item.is_input else run.preprocessing.box(*item.size)
+        attributes = [_contribution(run, found, j, box) for j in found.ranked(options.top)]
+        nodes = run.tree.path(found.values.tolist())
+        yield Explanation(
+            run=run,
+            options=options,
+            image=item.name,
+            stem=item.stem,
+            size=item.size,
+            box=box,
+            label=labels.of(item.path) if item.path else None,
+            predicted=run.classes[found.predicted],
+            probability=found.probability,
+            interpreter_predicted=run.classes[found.interpreted],
+            interpreter_probability=found.interpreter_probability,
+            attributes=attributes,
+            activations=found.values,
+            relevance=found.relevance,
+            maps=found.maps,
+            against=None if against is None else _contrast(run, found, against, options.top),
+            tree_predicted=run.classes[run.tree.predicted[nodes[-1]]],
+            tree_path=[_tree_step(run, found, node) for node in nodes[:-1]],
+            warnings=_warnings(run, item, found, oddity),
+            illustration=Illustration(item.photo, _samples(run, image, attributes)) if item.photo else None,
+        )
+
+
+def _contribution(run: Run, found: Interpretation, attribute: int, box: Box) -> Contribution:
+    left, upper, right, lower = box
+    point = None
+    if found.maps is not None and found.values[attribute] > 0:
+        x, y = peak(found.maps[attribute])
+        point = [int(left + x * (right - left)), int(upper + y * (lower - upper))]
+    return Contribution(
+        attribute=attribute,
+        activation=float(found.values[attribute]),
+        weight=float(found.weights[attribute]),
+        contribution=float(found.contributions[attribute]),
+        relevance=float(found.relevance[attribute]),
+        peak=point,
+        dead=bool(run.scan.dead[attribute]),
+    )
+
+
+def _contrast(run: Run, found: Interpretation, other: int, top: int | None) -> Contrast:
+    weights = found.weights - run.model.head[:, other].detach().cpu()
+    pushes = found.values * weights
+    usual = None if run.scan.means is None else run.scan.means[other].nan_to_num(0)
+    # Format 1 kept no means, but each class's strongest images show which attributes it has.
+    typical = run.scan.top_values[other, :, -1].clamp_min(0) if usual is None else usual
+    lacking = (typical - found.values).clamp_min(0) * -weights
+
+    def largest(amounts: Tensor) -> list[Push]:
+        order = amounts.argsort(descending=True, stable=True)[:top]
+        return [
+            Push(
+                attribute=j,
+                push=float(amounts[j]),
+                activation=float(found.values[j]),
+                usual=None if usual is None else float(usual[j]),
+            )
+            for j in order[amounts[order] > 0].tolist()
+        ]
+
+    return Contrast(
+        class_name=run.classes[other],
+        probability=float(found.probabilities[other]),
+        lead=float(pushes.sum()),
+        present=largest(pushes),
+        missing=largest(lacking),
+    )
+
+
+def _tree_step(run: Run, found: Interpretation, node: int) -> TreeStep:
+    attribute = run.tree.attribute[node]
+    activation = float(found.values[attribute])
+    threshold = run.tree.threshold[node]
+    return TreeStep(attribute=attribute, activation=activation, threshold=threshold, above=activation > threshold)
+
+
+def _warnings(run: Run, item: Opened, found: Interpretation, oddity: str | None) -> list[str]:
+    warnings = []
+    if not found.values.any():
+        warnings.append("No attribute fires on this image, so there is nothing to explain.")
+    if oddity:
+        warnings.append(oddity)
+    if not run.manifest.data.source and not item.is_input:
+        warnings.append(
+            f"This was fitted to tensors, whose transform it cannot know. It took: {run.preprocessing.describe()}."
+        )
+    return warnings
+
+
+def _samples(run: Run, pixels: Tensor, attributes: list[Contribution]) -> dict[int, Sample]:
+    """The map and AM+PI of each attribute that fires on `pixels` (C, H, W)."""
+    firing = [
+        entry.attribute
+        for entry in attributes[:MAX_DRAWN]
+        if not entry.dead and entry.activation > SILENT_BELOW * run.scan.peaks[entry.attribute]
+    ]
+    made = make_samples(run, pixels.expand(len(firing), -1, -1, -1), firing, run.recipe.ampi)
+    return dict(zip(firing, made, strict=True))

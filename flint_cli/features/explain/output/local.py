@@ -1,0 +1,98 @@
+"""Explained images as JSON records, pictures and files of maps."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from flint_cli.data.inputs import Unreadable
+from flint_cli.features.explain.local import Explanation
+from flint_cli.features.explain.output.explanation_picture import explanation_picture
+from flint_cli.output.base import DictOutput, Output, with_name
+from flint_cli.output.pictures.drawing import column, save_picture
+from flint_cli.support.files import Json, atomic
+
+INLINE_PICTURES = 4
+
+
+class ExplanationOutput(Explanation, DictOutput):
+    def to_dict(self) -> Json:
+        record: Json = {
+            "image": self.image,
+            "label": self.label,
+            "agree": self.agree,
+            "predicted": self.predicted,
+            "probability": self.probability,
+            "interpreter_predicted": self.interpreter_predicted,
+            "interpreter_probability": self.interpreter_probability,
+            "attributes": [with_name(self.run, entry) for entry in self.attributes],
+            "tree": {"predicted": self.tree_predicted, "path": [with_name(self.run, step) for step in self.tree_path]},
+            "box": [round(edge, 2) for edge in self.box],
+            "warnings": list(self.warnings),
+            "picture": None,
+        }
+        if self.against:
+            record["against"] = self.against.to_dict() | {
+                "present": [with_name(self.run, entry) for entry in self.against.present],
+                "missing": [with_name(self.run, entry) for entry in self.against.missing],
+            }
+        return record
+
+    def rows(self) -> list[Json]:
+        """Each listed attribute, beside the image's answers."""
+        record = self.to_dict()
+        answers = {
+            key: record[key] for key in ("image", "label", "predicted", "probability", "interpreter_predicted", "agree")
+        }
+        return [answers | entry for entry in record["attributes"]]
+
+    def picture(self) -> Image.Image | None:
+        return explanation_picture(self, self.illustration) if self.illustration else None
+
+    def write(self, folder: Path) -> Json:
+        files = {}
+        if picture := self.picture():
+            files["picture"] = str(save_picture(folder / f"{self.stem}.png", picture))
+        if self.options.maps and self.maps is not None:
+            path = folder / f"{self.stem}.npy"
+            with atomic(path) as file:
+                np.save(file, self.maps.contiguous().numpy())
+            files["maps"] = str(path)
+        return files
+
+
+class UnreadableOutput(Unreadable, DictOutput):
+    def to_dict(self) -> Json:
+        return {"image": self.image, "error": self.error}
+
+    def rows(self) -> list[Json]:
+        return [self.to_dict()]
+
+    def write(self, folder: Path) -> Json:
+        return {}
+
+
+def explanation_output(result: Explanation | Unreadable) -> ExplanationOutput | UnreadableOutput:
+    return UnreadableOutput.of(result) if isinstance(result, Unreadable) else ExplanationOutput.of(result)
+
+
+class Explanations(list[ExplanationOutput | UnreadableOutput], Output):
+    """A list with a result for each image."""
+
+    def __init__(self, results: Iterable[ExplanationOutput | UnreadableOutput] = ()):
+        super().__init__(results)
+
+    def to_dict(self) -> Json:
+        return {"images": [result.to_dict() for result in self]}
+
+    def rows(self) -> list[Json]:
+        return [row for result in self for row in result.rows()]
+
+    def picture(self) -> Image.Image | None:
+        """The first few images' pictures."""
+        pictures = [picture for result in self[:INLINE_PICTURES] if (picture := result.picture())]
+        return column(pictures) if pictures else None
+
+    def write(self, folder: Path) -> Json:
+        return {"images": [result.save(folder) for result in self]}

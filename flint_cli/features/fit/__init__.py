@@ -1,0 +1,30 @@
+"""Training an interpreter, with its classifier or after it. `losses.py` has the paper's four losses."""
+
+from flint_cli.features.fit.feed import epoch_seed
+from flint_cli.features.fit.fitting import TrainOptions, describe
+from flint_cli.features.fit.joint import train
+from flint_cli.features.fit.layer_list import layers
+from flint_cli.features.fit.layers_output import HEADINGS, LayersOutput
+from flint_cli.features.fit.output import save_curves
+from flint_cli.features.fit.post_hoc import interpret, posthoc
+from flint_cli.features.fit.resuming import FREE_ON_RESUME
+from flint_cli.features.fit.setup import Job, Setup, build_model, versions, weights_digest
+
+__all__ = [
+    "FREE_ON_RESUME",
+    "HEADINGS",
+    "Job",
+    "LayersOutput",
+    "Setup",
+    "TrainOptions",
+    "build_model",
+    "describe",
+    "epoch_seed",
+    "interpret",
+    "layers",
+    "posthoc",
+    "save_curves",
+    "train",
+    "versions",
+    "weights_digest",
+]

@@ -1,0 +1,103 @@
+"""From a recipe's model settings to a predictor that runs, with its preprocessing."""
+
+from collections import Counter
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from flint_cli.classifiers import sources
+from flint_cli.classifiers.checkpoints import read_weights
+from flint_cli.classifiers.predictor import Predictor
+from flint_cli.classifiers.source import Classifier, Request
+from flint_cli.classifiers.taps import listening
+from flint_cli.config.data import Data
+from flint_cli.config.recipe import Recipe
+from flint_cli.data.appearance import common_size
+from flint_cli.data.images import Preprocessing
+from flint_cli.features.fit import earlier_run
+from flint_cli.support.devices import is_out_of_memory
+from flint_cli.support.errors import InputError
+from flint_cli.support.files import Json
+from flint_cli.support.progress import log
+
+
+def load_classifier(
+    recipe: Recipe, trusted: bool, module: nn.Module | None = None, pretrained: bool = True
+) -> Classifier:
+    """Without `pretrained`, a hub model with no weights file is left untrained and no weights are downloaded."""
+    request = _request(recipe, trusted=trusted, module=module, pretrained=pretrained, size=recipe.data.size)
+    return sources.load(request, [earlier_run.SOURCE, *sources.SOURCES])
+
+
+def build_for_data(recipe: Recipe, preprocessing: Preprocessing, outputs: int) -> nn.Module:
+    """The network of a source that had to wait for the data."""
+    request = _request(recipe, size=preprocessing.size, channels=preprocessing.channels, outputs=outputs)
+    net = sources.load(request).net
+    assert net is not None
+    return net
+
+
+def resolve_preprocessing(
+    settings: Data, classifier: Classifier, shapes: Counter[tuple[int, int, int]]
+) -> Preprocessing:
+    """The recipe's settings, else the model's own, else what the images' `shapes` (height, width, channels) suggest."""
+    given = settings.model_dump(include=set(Preprocessing.__dataclass_fields__), exclude_defaults=True)
+    chosen: Json = {key: value for key, value in asdict(classifier.expects).items() if value is not None}
+    if settings.crop:
+        chosen["resize"] = "crop"
+    elif settings.resize == "squash":
+        chosen["crop"] = 1.0
+    chosen |= given
+    chosen["size"] = tuple(chosen.get("size") or common_size(shapes))
+    channels = chosen.setdefault("channels", max((shape[2] for shape in shapes), default=3))
+    if channels not in (1, 3):
+        raise InputError(f"The model takes {channels} channels; flint reads grey and RGB images.")
+    for key in {"mean", "std"} & set(chosen):
+        values = tuple(chosen[key])
+        if len(values) > channels and key in given:
+            raise InputError(f"data.{key} has {len(values)} values, but the model takes one channel.")
+        chosen[key] = (sum(values) / len(values),) if len(values) > channels else values
+    if classifier.mean_warning and not {"mean", "std"} & set(given):
+        log.warning(classifier.mean_warning)
+    return Preprocessing(**chosen)
+
+
+@torch.no_grad()
+def first_pass(
+    net: nn.Module, preprocessing: Preprocessing, pixels: Tensor, bgr: bool = False
+) -> tuple[Predictor, Any, list[Tensor]]:
+    """Wrap `net` and run it on `pixels` (N, C, H, W), in eval mode.
+
+    Returns the wrapper, the model's output, and the flat outputs (N, width) of its dense layers.
+    """
+    names = [name for name, layer in net.named_modules() if isinstance(layer, nn.Linear)]
+    dense: list[Tensor] = []
+
+    def note(name: str, output: Tensor) -> None:
+        if output.ndim == 2:
+            dense.append(output.clone())
+
+    # Channels-last is faster, but a model that calls .view on a feature map cannot take it.
+    for channels_last in (True, False):
+        predictor = Predictor(net, preprocessing, channels_last, bgr).to(pixels.device).eval()
+        try:
+            with listening(net, names, note):
+                return predictor, net(predictor.normalise(pixels)), dense
+        except Exception as error:  # Users' code can raise anything.
+            if is_out_of_memory(error):
+                raise
+            fault = f"{type(error).__name__}: {error}"
+    # Some operators, such as adaptive pooling to a size that does not divide its input, are missing on MPS.
+    elsewhere = "" if pixels.device.type == "cpu" else ", or try --device cpu"
+    raise InputError(
+        f"The model fails on input shaped {list(pixels.shape[1:])} ({fault}). "
+        f"Check data.size and data.channels{elsewhere}."
+    )
+
+
+def _request(recipe: Recipe, **details: Any) -> Request:
+    weights = recipe.model.weights
+    return Request(recipe.model, read_weights(Path(weights)) if weights else None, str(weights), **details)

@@ -1,0 +1,79 @@
+"""What a run stores once its training has ended."""
+
+from collections.abc import Iterable
+from dataclasses import asdict
+from pathlib import Path
+
+import torch
+
+from flint_cli.data.samples import sample_indices
+from flint_cli.features.evaluate import all_measures, metric_warnings, shift_behind, usual_deletion_images
+from flint_cli.features.fit.objective import STATISTICS
+from flint_cli.features.fit.setup import Setup
+from flint_cli.run.examples import collect_examples
+from flint_cli.run.format import EXAMPLES, HISTORY, NAMES, SCAN, SEEN, TREE, WEIGHTS
+from flint_cli.run.measures import Measures
+from flint_cli.run.names import Names
+from flint_cli.run.predictions import MOST_IMAGES, Collector, Predictions
+from flint_cli.run.results import write_predictions
+from flint_cli.run.scan import scan
+from flint_cli.run.tree import Tree
+from flint_cli.support.files import write_csv, write_json
+from flint_cli.support.sharing import on_rank_zero
+from flint_cli.support.tensor_files import write_tensors
+
+# Activations that the tree is fitted to.
+TREE_VALUES = 10_000_000
+# Under a budget, deletion gets one test image in this many.
+BUDGETED_DELETION = 24
+
+
+def write_history(folder: Path, history: list[list[float]]) -> None:
+    write_csv(folder / HISTORY, ["epoch", *STATISTICS], ([epoch, *row] for epoch, row in enumerate(history, 1)))
+
+
+def finish(folder: Path, setup: Setup, parts: Iterable[Predictions], history: list[list[float]]) -> Measures:
+    """Write all but metrics.json, and return the measures that go in it. `parts` are of the images fitted to."""
+    model = setup.model
+    recipe = setup.recipe
+    # One pass over those images serves the scan and the tree, which is fitted to a sample kept on the way.
+    collector = Collector(setup.manifest.data.fitted or len(setup.train), len(model.head), recipe.seed, MOST_IMAGES)
+    found = scan(collector.watching(parts), model.head, 12 if model.head.numel() < 50_000 else 3)
+    sample = collector.predictions()
+    sample = sample[sample.is_finite]
+    tree = _fit_tree(setup, sample)
+    examples = collect_examples(model, setup.train, found) if recipe.thumbnails else None
+    seen = torch.from_numpy(setup.train.digests)
+    tested = Collector(len(setup.test), len(model.head), recipe.seed)
+    measures, _ = all_measures(
+        model, setup.test, setup.manifest, found, tree, recipe.interpreter.threshold, tested, _deletion_images(setup)
+    )
+    predictions = tested.predictions()
+
+    def write() -> None:
+        write_tensors(folder / WEIGHTS, model.state_dict())
+        write_tensors(folder / SCAN, asdict(found))
+        write_json(folder / TREE, asdict(tree))
+        write_tensors(folder / SEEN, {"digests": seen})
+        if examples:
+            write_tensors(folder / EXAMPLES, asdict(examples))
+        Names().write(folder / NAMES)
+        write_history(folder, history)
+        write_predictions(folder, "train", setup.train, sample)
+        write_predictions(folder, "test", setup.test, predictions)
+
+    on_rank_zero(write)
+    warnings = metric_warnings(measures, shift_behind(sample, predictions, setup.manifest.classes))
+    return measures.model_copy(update={"warnings": warnings})
+
+
+def _fit_tree(setup: Setup, sample: Predictions) -> Tree:
+    rows = sample_indices(len(sample), TREE_VALUES // len(setup.model.head), setup.recipe.seed)
+    leaves = 2 * len(setup.manifest.classes)
+    return Tree.fit(sample.activations[rows], sample.predicted[rows], setup.recipe.interpreter.tree_depth, leaves)
+
+
+def _deletion_images(setup: Setup) -> int:
+    usual = usual_deletion_images(setup.manifest)
+    is_rushed = setup.manifest.data.listed and setup.recipe.data.test_limit
+    return min(usual, len(setup.test) // BUDGETED_DELETION) if is_rushed else usual

@@ -1,0 +1,153 @@
+"""What `train` and `posthoc` share: from a job to a finished run folder, resumable at any moment.
+
+A training alone of the engine's work writes as it goes, since a run is its result.
+"""
+
+import time
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+import torch
+
+from flint_cli.config.recipe_files import validate
+from flint_cli.features.fit.feed import Feed
+from flint_cli.features.fit.finishing import finish, write_history
+from flint_cli.features.fit.loop import Trainer
+from flint_cli.features.fit.resuming import check_unchanged, continuing
+from flint_cli.features.fit.setup import Job, Setup, set_up
+from flint_cli.features.fit.start import starts_from_clusters
+from flint_cli.run.folders import claimed
+from flint_cli.run.format import CHECKPOINT, MANIFEST, METRICS, RECIPE, read_documents
+from flint_cli.run.manifest import Manifest
+from flint_cli.run.measures import TrainingMeasures
+from flint_cli.run.predictions import Predictions
+from flint_cli.run.run import Run
+from flint_cli.support.distributed import from_rank_zero, match_first, rank, wait_for_all
+from flint_cli.support.files import write_json, write_text
+from flint_cli.support.progress import log
+from flint_cli.support.sharing import on_rank_zero, together
+from flint_cli.support.tensor_files import read_tensors, write_tensors
+from flint_cli.support.yaml_text import dump_yaml
+
+
+@dataclass(frozen=True)
+class TrainOptions:
+    folder: Path
+    device: torch.device
+    resume: bool = False
+
+
+@dataclass(frozen=True)
+class Prepared:
+    """What to train, its batches, a way to read the images fitted to afterwards, and any early warnings."""
+
+    setup: Setup
+    feed: Feed
+    readings: Callable[[str], Iterable[Predictions]]
+    warnings: list[str] = field(default_factory=list)
+
+
+# Each that it gives is trained before the next is asked for, and the last becomes the run.
+Prepare = Callable[[Setup, Path | None], Iterator[Prepared]]
+
+
+def fit(job: Job, options: TrainOptions, prepare: Prepare) -> Run | None:
+    """Train and store the run. Under torchrun only the first process stores or returns one."""
+    folder = options.folder
+    first = rank() == 0
+    with together(), ExitStack() as stack:
+        if first:
+            stack.enter_context(claimed(folder, options.resume))
+        if options.resume:
+            job = continuing(job, folder)
+        setup = set_up(job, options.device)
+        if first and options.resume and any((folder / name).exists() for name in (CHECKPOINT, METRICS)):
+            check_unchanged(folder, _as_begun(job, setup, folder))
+        if from_rank_zero((folder / METRICS).exists()):
+            log.info(f"{folder} is already finished.")
+        else:
+            fit_setup(setup, folder, prepare)
+    if not first:
+        return None
+    run = Run(folder, options.device, job.module, job.trusted)
+    run.images_in_memory = job.images
+    return run
+
+
+def fit_setup(setup: Setup, folder: Path, prepare: Prepare) -> None:
+    """Train `setup` in a folder that the first process has claimed, going on from any checkpoint there."""
+    first = rank() == 0
+    checkpoint = folder / CHECKPOINT
+    with together():
+        setup.manifest.data.fitted = on_rank_zero(lambda: _begun_sample(folder))
+        if first and not checkpoint.exists():
+            describe(folder, setup)
+        seconds = 0.0
+        for number, prepared in enumerate(prepare(setup, folder if first else None)):
+            if first and number:
+                checkpoint.unlink()
+            if first:
+                describe(folder, prepared.setup)
+            history, seconds = _train(folder, prepared, seconds)
+        _store(folder, prepared, history, seconds)
+    wait_for_all()  # No process may exit while its last exchange is still being cleared away.
+
+
+def _begun_sample(folder: Path) -> int | None:
+    """The size of the sample that the folder's checkpoint was trained on."""
+    if not (folder / CHECKPOINT).exists():
+        return None
+    return Manifest.model_validate(read_documents(folder).manifest).data.fitted
+
+
+def _as_begun(job: Job, setup: Setup, folder: Path) -> Setup:
+    """`setup` with the number of attributes that the folder's training found, unless the recipe gives one."""
+    if job.recipe.interpreter.attributes or not starts_from_clusters(setup):
+        return setup
+    recipe = setup.recipe.model_copy(deep=True)
+    stored = validate(read_documents(folder).recipe, str(folder / RECIPE))
+    recipe.interpreter.attributes = stored.interpreter.attributes
+    return replace(setup, recipe=recipe)
+
+
+def describe(folder: Path, setup: Setup) -> None:
+    write_json(folder / MANIFEST, setup.manifest.model_dump(mode="json"))
+    write_text(folder / RECIPE, dump_yaml(setup.recipe.model_dump(mode="json")))
+
+
+def _train(folder: Path, prepared: Prepared, spent: float) -> tuple[list[list[float]], float]:
+    """Returns the history, and the seconds of training with those `spent` before."""
+    first = rank() == 0
+    setup = prepared.setup
+    trainer = Trainer(setup.model, prepared.feed, setup.recipe)
+    checkpoint = folder / CHECKPOINT
+    started = time.perf_counter() - spent
+    if state := from_rank_zero(read_tensors(checkpoint) if first and checkpoint.exists() else None):
+        trainer.restore(state)
+        started -= float(state.get("seconds", 0))
+        log.info(f"Resuming after epoch {len(trainer.history)}.")
+    for _ in trainer.epochs():
+        if first:
+            write_tensors(checkpoint, trainer.state() | {"seconds": torch.tensor(time.perf_counter() - started)})
+            write_history(folder, trainer.history)
+    if not setup.model.predictor.frozen:
+        match_first(setup.model)
+    return trainer.history, time.perf_counter() - started
+
+
+def _store(folder: Path, prepared: Prepared, history: list[list[float]], seconds: float) -> None:
+    measures = finish(folder, prepared.setup, prepared.readings("Finding relevance"), history)
+    if rank():
+        return
+    for warning in measures.warnings:
+        log.warning(warning)
+    additions = {
+        "warnings": prepared.warnings + measures.warnings,
+        "classifier_warnings": prepared.warnings,
+        "training_seconds": round(seconds, 1),
+    }
+    stored = TrainingMeasures.model_validate(dict(measures) | additions)
+    write_json(folder / METRICS, stored.to_dict())
+    (folder / CHECKPOINT).unlink()

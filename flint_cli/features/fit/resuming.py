@@ -1,0 +1,75 @@
+"""Whether a training is still the one that its folder began."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from flint_cli.config.model_names import kind_of
+from flint_cli.config.recipe import Recipe
+from flint_cli.config.recipe_files import flat_settings, validate
+from flint_cli.features.fit.budget import BUDGETED
+from flint_cli.features.fit.setup import Job, Setup
+from flint_cli.run.format import CHECKPOINT, METRICS, RECIPE, read_documents
+from flint_cli.run.manifest import Manifest
+from flint_cli.support.distributed import from_rank_zero, rank
+from flint_cli.support.errors import InputError, listing
+from flint_cli.support.progress import log
+
+# These say where things are or how they are fetched. The data and weights are compared by their digests.
+FREE_ON_RESUME = {
+    "description",
+    "data.path",
+    "data.workers",
+    "data.memory_mb",
+    "data.inference_batch",
+    "model.weights",
+    "train.cache_mb",
+}
+
+
+def continuing(job: Job, folder: Path) -> Job:
+    """`job` as it goes on with `folder`. Its data have been read and its attributes started, whatever the defaults."""
+    begun = from_rank_zero(_begun_with(folder) if rank() == 0 else None)
+    if begun is None:
+        return job
+    recipe = job.recipe.model_copy(deep=True)
+    recipe.data.legacy = begun.data.legacy
+    recipe.interpreter.kind = recipe.interpreter.kind or begun.interpreter.kind
+    if recipe.interpreter.start != begun.interpreter.start:
+        log.info(f"{folder} keeps the interpreter.start that it began with: {begun.interpreter.start}.")
+        recipe.interpreter.start = begun.interpreter.start
+    if recipe.train.sample == "auto":
+        recipe.train.sample = begun.train.sample
+    if job.deadline.is_set:
+        for section, name in (key.split(".") for key in BUDGETED):
+            setattr(getattr(recipe, section), name, getattr(getattr(begun, section), name))
+    return replace(job, recipe=recipe, is_begun=True)
+
+
+def check_unchanged(folder: Path, setup: Setup) -> None:
+    documents = read_documents(folder)
+    before = Manifest.model_validate(documents.manifest)
+    now = setup.manifest
+    stored = validate(documents.recipe, str(folder / RECIPE))
+    old = flat_settings(stored)
+    new = flat_settings(setup.recipe)
+    moved_code = kind_of(before.model.name) == kind_of(now.model.name) == "file"
+    free = FREE_ON_RESUME | ({"model.name"} if moved_code else set())
+    changes = [f"{key} was {old[key]}" for key in new if key not in free and old[key] != new[key]]
+    if before.mode != now.mode:
+        changes.append(f"it was a {before.mode} training")
+    if before.data.fingerprints != now.data.fingerprints or before.classes != now.classes:
+        changes.append("the data have changed")
+    if files := before.model.changed_files(now.model.code):
+        changes.append(f"the model's code has changed ({listing(files, 3)})")
+    if not changes and not (folder / METRICS).exists() and before.taps != now.taps:
+        changes.append(f"its taps were {'; '.join(tap.describe() for tap in before.taps)}")
+    if not changes and before.model.starting_weights != now.model.starting_weights:
+        changes.append("the model's weights have changed")
+    if changes:
+        raise InputError(f"Cannot resume {folder}: {listing(changes, 6)}. Undo that, or start afresh in another --out.")
+
+
+def _begun_with(folder: Path) -> Recipe | None:
+    if not any((folder / name).exists() for name in (CHECKPOINT, METRICS)):
+        return None
+    return validate(read_documents(folder).recipe, str(folder / RECIPE))

@@ -1,0 +1,299 @@
+"""Everything between a recipe and the first training step: data, classes, predictor, taps."""
+
+import hashlib
+import platform
+from dataclasses import dataclass, replace
+from importlib.metadata import version
+
+import torch
+from torch import nn
+
+import flint_cli
+from flint_cli.classifiers.layers import choose_taps, survey_layers
+from flint_cli.classifiers.predictor import Predictor
+from flint_cli.classifiers.scores import check_not_regression, find_scores
+from flint_cli.classifiers.source import Classifier
+from flint_cli.classifiers.thresholds import by_index
+from flint_cli.config.recipe import Recipe
+from flint_cli.config.training import default_attributes
+from flint_cli.data.appearance import Appearance, native_shapes
+from flint_cli.data.imageset import ImageSet
+from flint_cli.data.overlap import warn_of_overlap
+from flint_cli.data.samples import Source
+from flint_cli.data.sources import label_source, read_source, split_source
+from flint_cli.features.fit.budget import fit_within, measure_pace
+from flint_cli.features.fit.class_names import class_names, fitting_classes
+from flint_cli.features.fit.classifier import build_for_data, first_pass, load_classifier, resolve_preprocessing
+from flint_cli.features.fit.earlier_run import EarlierClassifier
+from flint_cli.interpreter.model import Flint
+from flint_cli.run.manifest import DataRecord, Manifest, ModelRecord
+from flint_cli.support.deadline import NEVER, Deadline
+from flint_cli.support.devices import halving
+from flint_cli.support.distributed import from_rank_zero
+from flint_cli.support.errors import InputError, listing
+from flint_cli.support.progress import log
+
+PROBE_IMAGES = 13
+REGRESSION_IMAGES = 100
+SMALL_SET = 800
+TRANSFORMER_LAYOUTS = ("tokens", "channels-last")
+
+
+@dataclass(frozen=True)
+class Job:
+    """What to train. `module` and `images` come from memory; `fixed_classes` means that the user typed them.
+
+    A post-hoc fit with a `deadline` takes as many images as that allows, unless it `is_begun` and has chosen them.
+    """
+
+    recipe: Recipe
+    posthoc: bool
+    trusted: bool = False
+    module: nn.Module | None = None
+    fixed_classes: bool = False
+    images: Source | None = None
+    deadline: Deadline = NEVER
+    is_begun: bool = False
+
+
+@dataclass(frozen=True)
+class Setup:
+    recipe: Recipe
+    manifest: Manifest
+    model: Flint
+    train: ImageSet
+    test: ImageSet
+
+
+@dataclass(frozen=True)
+class _Images:
+    """The two splits. `classes` is empty while only the model's width can tell them.
+
+    `listed` has their sizes before a budget cut them down.
+    """
+
+    train: ImageSet
+    test: ImageSet
+    classes: list[str]
+    held_out: bool
+    source: Source
+    listed: dict[str, int] | None = None
+
+
+def set_up(job: Job, device: torch.device) -> Setup:
+    """Whatever can be wrong with the model or its taps is found before all the images are decoded."""
+    job = _with_own_recipe(job)
+    torch.manual_seed(job.recipe.seed)
+    classifier = _load_classifier(job)
+    images = _list_images(job, classifier, device)
+    predictor, outputs = _make_predictor(job, classifier, images)
+    images = replace(images, classes=fitting_classes(images.classes, outputs))
+    _set_thresholds(job, predictor, images.classes)
+    is_count_given = job.recipe.interpreter.attributes is not None
+    _tap(job, predictor, len(images.classes))
+    if job.deadline.is_set:
+        images = _within_budget(job, predictor, images)
+    images = _read_images(images)
+    _choose_kind(job, predictor, images)
+    model = build_model(job.recipe, predictor, images.train, len(images.classes))
+    _announce(job, predictor, images, is_count_given)
+    return Setup(job.recipe, _manifest(job, classifier, predictor, images), model, images.train, images.test)
+
+
+def build_model(recipe: Recipe, predictor: Predictor, images: ImageSet, classes: int) -> Flint:
+    """A fresh interpreter on `predictor`, on the device of `images`."""
+    return Flint(predictor, recipe.interpreter, images.preprocessing, classes).to(images.device)
+
+
+def _with_own_recipe(job: Job) -> Job:
+    """The later steps fill in what the recipe leaves open, so they get a copy."""
+    recipe = job.recipe.model_copy(deep=True)
+    if not job.posthoc:
+        if recipe.posthoc_only:
+            raise InputError("This recipe is for a frozen classifier. Use `flint posthoc`, not `flint train`.")
+        if recipe.model.thresholds:
+            raise InputError(
+                "model.thresholds is for a frozen classifier, as training would learn to undo it. Train without it, "
+                "then give it to `flint posthoc --model RUN`."
+            )
+        recipe.model.name = recipe.model.name or "convnet"
+    return replace(job, recipe=recipe)
+
+
+def _load_classifier(job: Job) -> Classifier:
+    classifier = load_classifier(job.recipe, job.trusted, job.module)
+    if job.posthoc and classifier.net is None and not job.recipe.model.weights:
+        raise InputError(f"The built-in {classifier.name} is untrained. Give --weights, or use `flint train`.")
+    if job.posthoc and classifier.headless:
+        raise InputError(f"{classifier.name} gives features, not class scores. Pass fine-tuned --weights.")
+    return classifier
+
+
+def _list_images(job: Job, classifier: Classifier, device: torch.device) -> _Images:
+    recipe = job.recipe
+    source = job.images or read_source(recipe.data)
+    classes = class_names(recipe, classifier, source, job.posthoc, job.fixed_classes)
+    if classes:
+        source = label_source(source, classes, recipe)
+    if not job.posthoc and not source.train.labelled:
+        raise InputError(f"To train one output (model.output), the data's classes must be {listing(classes)}.")
+    preprocessing = resolve_preprocessing(recipe.data, classifier, native_shapes(source.train, recipe.data))
+    log.info(f"Input: {preprocessing.describe()}")
+    splits = split_source(source, recipe.data, recipe.seed)
+    if not len(splits.test):
+        raise InputError("There are too few images to hold any out for testing. Add more to each class.")
+    train = ImageSet(splits.train, preprocessing, recipe.data, device)
+    test = ImageSet(splits.test, preprocessing, recipe.data, device)
+    return _Images(train, test, classes, splits.held_out, source)
+
+
+def _make_predictor(job: Job, classifier: Classifier, images: _Images) -> tuple[Predictor, int]:
+    """The predictor, which knows how to read its scores but has no taps yet, and the number of its classes."""
+    settings = job.recipe.model
+    net = classifier.net
+    keeps_outputs = settings.output is None and not settings.class_map
+    if net is None:
+        if not images.classes:
+            raise InputError("A built-in model needs its classes. Name them with --classes.")
+        net = build_for_data(job.recipe, images.train.preprocessing, len(images.classes))
+    elif not job.posthoc and classifier.new_head and not settings.class_map:
+        classifier.new_head(net, len(images.classes))
+        keeps_outputs = False
+    probe = images.train.probe(min(PROBE_IMAGES, max(images.train.batch_size, 2)))
+    preprocessing = images.train.preprocessing
+    first, count = halving(lambda count: first_pass(net, preprocessing, probe[:count], classifier.bgr), len(probe))
+    predictor, output, dense = first
+    predictor.batch_limit = count if count < len(probe) else images.train.batch_size
+    if isinstance(classifier, EarlierClassifier) and keeps_outputs:
+        predictor.scores = classifier.manifest.model.scores
+    else:
+        predictor.scores = find_scores(output, count, settings, dense)
+        if job.posthoc and keeps_outputs and settings.scores == "auto":
+            _check_not_regression(predictor, predictor.scores.read(output, count).shape[1], images.train)
+    return predictor, predictor.scores.logits(output, count).shape[1]
+
+
+@torch.no_grad()
+def _check_not_regression(predictor: Predictor, outputs: int, images: ImageSet) -> None:
+    """A lone output is tried on more images, so that a rare class shows too."""
+    if outputs == 1 and predictor.scores.form == "logits":
+        batches = images.probe(REGRESSION_IMAGES).split(images.batch_size)
+        check_not_regression(torch.cat([predictor.logits(pixels)[:, 1] for pixels in batches]))
+
+
+def _set_thresholds(job: Job, predictor: Predictor, classes: list[str]) -> None:
+    """A classifier that comes from an earlier run keeps that run's, unless the recipe has its own or it is trained."""
+    given = job.recipe.model.thresholds
+    if given is not None or not job.posthoc:
+        predictor.scores = replace(predictor.scores, thresholds=by_index(given or {}, classes) or None)
+    for c, threshold in (predictor.scores.thresholds or {}).items():
+        log.info(f"The answer is {classes[c]} where its probability is over {threshold:g}.")
+
+
+def _tap(job: Job, predictor: Predictor, classes: int) -> None:
+    settings = job.recipe.interpreter
+    predictor.taps = choose_taps(survey_layers(predictor, settings.layouts), settings, job.recipe.seed)
+    if job.posthoc:
+        predictor.freeze()
+    settings.attributes = settings.attributes or default_attributes(classes)
+    if settings.kind == "class-maps" and not _suits_class_maps(job.recipe, predictor, classes):
+        raise InputError("interpreter.kind class-maps needs an attribute per class, and a last tap with a grid.")
+
+
+def _within_budget(job: Job, predictor: Predictor, images: _Images) -> _Images:
+    recipe = job.recipe
+    if not job.is_begun:
+        pace = from_rank_zero(measure_pace(predictor, images.train))
+        fit_within(recipe, job.deadline.left(), pace, (len(images.train), len(images.test)), len(images.classes))
+    whole = split_source(images.source, recipe.data.model_copy(update={"limit": None, "test_limit": None}), recipe.seed)
+    splits = split_source(images.source, recipe.data, recipe.seed)
+    train, test = (
+        ImageSet(samples, images.train.preprocessing, recipe.data, images.train.device)
+        for samples in (splits.train, splits.test)
+    )
+    return replace(images, train=train, test=test, listed={"train": len(whole.train), "test": len(whole.test)})
+
+
+def _read_images(images: _Images) -> _Images:
+    train = images.train.checked("Reading training images")
+    test = images.test.checked("Reading test images")
+    warn_of_overlap(train, test)
+    return replace(images, train=train, test=test)
+
+
+def _choose_kind(job: Job, predictor: Predictor, images: _Images) -> None:
+    settings = job.recipe.interpreter
+    if settings.kind is not None:
+        return
+    settings.kind = "maps"
+    sample = job.recipe.train.sample
+    fitted = min(len(images.train), sample) if isinstance(sample, int) else len(images.train)
+    if not job.posthoc or fitted >= SMALL_SET:
+        return
+    if any(tap.layout in TRANSFORMER_LAYOUTS for tap in predictor.taps):
+        # Attention writes the class into every token. A class's evidence map then covers the image, clusters of
+        # empty background stand for classes, and either puts the peaks beside the object.
+        if settings.start == "clusters":
+            log.info("With a transformer and few images, attributes are dealt out, unless interpreter.kind is set.")
+        settings.start = "dealt"
+    elif _suits_class_maps(job.recipe, predictor, len(images.classes)):
+        settings.kind = "class-maps"
+
+
+def _suits_class_maps(recipe: Recipe, predictor: Predictor, classes: int) -> bool:
+    return predictor.taps[-1].cells > 1 and (recipe.interpreter.attributes or 0) >= classes
+
+
+def _announce(job: Job, predictor: Predictor, images: _Images, is_count_given: bool) -> None:
+    log.info(f"Taps: {'; '.join(tap.describe() for tap in predictor.taps)}")
+    settings = job.recipe.interpreter
+    is_found_later = job.posthoc and settings.start == "clusters" and not is_count_given
+    attributes = "" if is_found_later else f"{settings.attributes:,} attributes, "
+    log.info(
+        f"{len(images.train):,} training and {len(images.test):,} {'held-out' if images.held_out else 'test'} images, "
+        f"{len(images.classes):,} classes, {attributes}on {images.train.device}"
+    )
+
+
+def _manifest(job: Job, classifier: Classifier, predictor: Predictor, images: _Images) -> Manifest:
+    earlier = classifier.manifest.model if isinstance(classifier, EarlierClassifier) else None
+    splits = {"train": images.train, "test": images.test}
+    return Manifest(
+        mode="posthoc" if job.posthoc else "joint",
+        classes=images.classes,
+        preprocessing=images.train.preprocessing,
+        model=ModelRecord(
+            name=classifier.name,
+            stages=earlier.stages if earlier else job.recipe.model.stages,
+            outputs=earlier.outputs if earlier else len(images.classes),
+            channels_last=predictor.memory_format == torch.channels_last,
+            scores=predictor.scores,
+            starting_weights=weights_digest(predictor.net),
+            notes=classifier.notes,
+            code=classifier.code,
+            bgr=classifier.bgr,
+        ),
+        taps=predictor.taps,
+        data=DataRecord(
+            source=job.recipe.data.path or job.recipe.data.dataset or "",
+            fingerprints={name: split.fingerprint for name, split in splits.items()},
+            images={name: len(split) for name, split in splits.items()},
+            held_out=images.held_out,
+            appearance=Appearance.measure(images.train),
+            listed=images.listed,
+        ),
+        versions=versions(),
+    )
+
+
+def versions() -> dict[str, str]:
+    """Of what a run was made with."""
+    libraries = {name: version(name) for name in ("torch", "torchvision", "numpy", "pillow")}
+    return {"flint": flint_cli.__version__, "python": platform.python_version(), **libraries}
+
+
+def weights_digest(net: nn.Module) -> str:
+    digest = hashlib.sha256()
+    for value in net.state_dict().values():
+        digest.update(value.detach().cpu().contiguous().view(-1).view(torch.uint8).numpy().tobytes())
+    return digest.hexdigest()[:32]

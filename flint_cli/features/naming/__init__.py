@@ -1,0 +1,35 @@
+"""Names for attributes: given by a person, suggested by a model, or carried from an earlier run."""
+
+from flint_cli.features.naming.carry_output import CarriedOutput
+from flint_cli.features.naming.carrying import CarryOptions, adopt, carry
+from flint_cli.features.naming.editing import NameList, accept_suggestions, apply_edits, edit_names, parse_edits
+from flint_cli.features.naming.matching import similarity
+from flint_cli.features.naming.output import NamesOutput, SearchOutput, SuggestedOutput
+from flint_cli.features.naming.suggestions import LEAST_SCORE, SMALL_GREY, NamerOptions, search, store, suggest
+from flint_cli.features.naming.words.loading import NamerUnavailable
+from flint_cli.features.naming.words.vocabulary import has_cached_phrases, read_vocabulary
+
+__all__ = [
+    "LEAST_SCORE",
+    "SMALL_GREY",
+    "CarriedOutput",
+    "CarryOptions",
+    "NameList",
+    "NamerOptions",
+    "NamerUnavailable",
+    "NamesOutput",
+    "SearchOutput",
+    "SuggestedOutput",
+    "accept_suggestions",
+    "adopt",
+    "apply_edits",
+    "carry",
+    "edit_names",
+    "has_cached_phrases",
+    "parse_edits",
+    "read_vocabulary",
+    "search",
+    "similarity",
+    "store",
+    "suggest",
+]

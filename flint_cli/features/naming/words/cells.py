@@ -1,0 +1,80 @@
+"""A sample of images, cell by cell: what the image-text model sees there, and which attributes fire."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from flint_cli.data.imageset import ImageSet
+from flint_cli.data.samples import sample_indices
+from flint_cli.features.naming.words.blur import blurriness
+from flint_cli.features.naming.words.namer import Namer
+from flint_cli.interpreter.model import Flint
+from flint_cli.interpreter.network import Attributes
+from flint_cli.interpreter.regions import resize_grid
+from flint_cli.run.scan import Scan
+
+# The attributes' strongest images, in all and for each, and then images drawn at random.
+STRONGEST = 168
+MOST_EACH = 10
+AT_RANDOM = 32
+BATCH = 8
+
+
+@dataclass(frozen=True)
+class Cells:
+    """N images of P cells each, with their embeddings `vectors` (N, P, D).
+
+    `maps` (N, A, P) are those of the `attributes` being named. Each image has a class `group` and a `blurriness` (N,).
+    """
+
+    attributes: list[int]
+    vectors: Tensor
+    maps: Tensor
+    group: Tensor
+    blurriness: Tensor
+
+
+def choose_images(scan: Scan, attributes: list[int], total: int) -> np.ndarray:
+    """Indices of the attributes' strongest images, taken in turns, and then of some at random."""
+    values = scan.top_values[:, attributes].permute(1, 0, 2).flatten(1)
+    images = scan.top_images[:, attributes].permute(1, 0, 2).flatten(1)
+    strongest = images.gather(1, values.argsort(dim=1, descending=True, stable=True)[:, :MOST_EACH])
+    chosen = [index for index in dict.fromkeys(strongest.T.flatten().tolist()) if index >= 0][:STRONGEST]
+    return np.unique(chosen + sample_indices(total, AT_RANDOM, 0).tolist())
+
+
+@torch.no_grad()
+def read_cells(model: Flint, namer: Namer, images: ImageSet, attributes: list[int]) -> Cells:
+    """One pass of each model over `images` serves all of the `attributes`."""
+    sharper = for_namer(images, namer.side)
+    vectors = []
+    maps = []
+    predicted = []
+    blurred = []
+    for indices, pixels in images.batches("Looking at the attributes"):
+        reading = model(pixels)
+        maps.append(_cell_maps(reading.attributes, attributes, namer.grid))
+        predicted.append(reading.logits.argmax(1))
+        shown = pixels if sharper is None else sharper.pixels(indices)
+        blurred.append(blurriness(shown))
+        vectors += [namer.embed_cells(namer.read_patches(part)) for part in shown.split(BATCH)]
+    group = torch.where(images.labels >= 0, images.labels, torch.cat(predicted))
+    return Cells(attributes, torch.cat(vectors), torch.cat(maps), group.cpu(), torch.cat(blurred))
+
+
+def for_namer(images: ImageSet, side: int) -> ImageSet | None:
+    """The same view of the images with at least `side` pixels, if their files may hold more than the model takes."""
+    size = images.preprocessing.size
+    if not images.samples.are_files or max(size) >= side:
+        return None
+    larger = (round(size[0] * side / max(size)), round(size[1] * side / max(size)))
+    return ImageSet(images.samples, replace(images.preprocessing, size=larger), images.settings, images.device)
+
+
+def _cell_maps(found: Attributes, attributes: list[int], grid: int) -> Tensor:
+    """(N, A, grid²). An attribute without a map is everywhere alike, and one that is not a number is silent."""
+    maps = found.values[:, None, None] if found.maps is None else found.maps
+    resized = resize_grid(maps[..., attributes].float().cpu(), (grid, grid))
+    return resized.flatten(1, 2).mT.nan_to_num(0, 0, 0)

@@ -1,0 +1,121 @@
+"""Choosing a phrase for an attribute by contrast with where it is absent, and checking it on other images."""
+
+from dataclasses import dataclass, replace
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from flint_cli.features.naming.words.cells import Cells
+from flint_cli.interpreter.regions import REGION_ABOVE
+
+# An attribute's full strength is its peak in the image where it is this many from the strongest.
+FEWEST_IMAGES = 5
+MOST_IMAGES = 24
+# It is absent from a cell below this share of that strength.
+ABSENT_BELOW = 0.1
+# The rest of the weight goes to the attribute's own classes. Else a tint on one class gets that class's subject.
+ALL_CLASSES = 0.7
+# A phrase's similarity to the cells without the attribute counts this much against it. At 1, odd words win that fit
+# neither side.
+CONTRAST = 0.7
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """Where one attribute fires among the embedded cells `vectors` (N, P, D), and where it is absent.
+
+    `firing` (n, P) weighs the cells of its strongest `images` (n,), and `sums` (n, D) adds up each image's by those
+    weights. `absent` (N, P) sums to 1, and `outside` (D,) is the mean by it.
+    """
+
+    vectors: Tensor
+    images: Tensor
+    firing: Tensor
+    sums: Tensor
+    absent: Tensor
+    outside: Tensor
+
+    @property
+    def inside(self) -> Tensor:
+        return self.sums.sum(0) / self.firing.sum()
+
+    @property
+    def lead(self) -> Tensor:
+        """The direction (D,) that sets the attribute's cells apart."""
+        return self.inside - self.outside
+
+    def ranked(self, phrases: Tensor) -> Tensor:
+        """The order (K,) of `phrases` (K, D), best first."""
+        return (phrases @ (self.inside - CONTRAST * self.outside)).argsort(descending=True, stable=True)
+
+    def check(self, phrase: Tensor) -> float:
+        """The chance that `phrase` (D,) fits a cell where the attribute fires better than one where it is absent."""
+        return self._check(phrase[None], torch.zeros_like(self.images))
+
+    def check_choice(self, phrases: Tensor) -> float:
+        """`check` for the best of `phrases` (K, D). Each image tests the phrase that is chosen without it."""
+        weights = self.firing.sum(1, keepdim=True)
+        others = (self.sums.sum(0) - self.sums) / (weights.sum() - weights)
+        chosen, which = ((others - CONTRAST * self.outside) @ phrases.T).argmax(1).unique(return_inverse=True)
+        return self._check(phrases[chosen], which)
+
+    def _check(self, phrases: Tensor, which: Tensor) -> float:
+        """The area under the ROC curve, where `which` (n,) says which of `phrases` (K, D) each image tests."""
+        won = 0.0
+        for number, fit in enumerate((self.vectors @ phrases.T).unbind(2)):
+            tested = which == number
+            beaten = share_below(fit, self.absent)[self.images[tested]]
+            won += float((beaten * self.firing[tested]).sum())
+        return min(won / float(self.firing.sum()), 1.0)
+
+
+def gather_evidence(cells: Cells, attribute: int) -> Evidence | None:
+    """None if the attribute fires in too few images."""
+    if len(cells.maps) < FEWEST_IMAGES:
+        return None
+    strength = _strength(cells.maps[:, cells.attributes.index(attribute)])
+    firing = torch.where(strength > REGION_ABOVE, strength.square(), 0)
+    weights, images = firing.sum(1).topk(min(MOST_IMAGES, len(firing)))
+    if _effective_count(weights) < FEWEST_IMAGES:
+        return None
+    images = images[weights > 0]
+    absent = _like_classes((strength < ABSENT_BELOW).float(), firing, cells.group)
+    sums = (firing[images, None] @ cells.vectors[images])[:, 0]
+    outside = absent.flatten() @ cells.vectors.flatten(0, 1)
+    return Evidence(cells.vectors, images, firing[images], sums, absent, outside)
+
+
+def check_blur(cells: Cells, attribute: int) -> float:
+    """The chance that an image where the attribute fires is more blurred than one where it is absent."""
+    whole = replace(cells, vectors=cells.blurriness[:, None, None], maps=cells.maps.mean(2, keepdim=True))
+    evidence = gather_evidence(whole, attribute)
+    return evidence.check(torch.ones(1)) if evidence else 0.5
+
+
+def share_below(scores: Tensor, weights: Tensor) -> Tensor:
+    """For each of `scores`, the sum of the `weights` of lower ones. Ties count half. All three have one shape."""
+    _, ranks = scores.unique(return_inverse=True)
+    tied = ranks.flatten().bincount(weights.flatten())
+    return (tied.cumsum(0) - tied / 2)[ranks]
+
+
+def _strength(maps: Tensor) -> Tensor:
+    """An attribute's maps (N, P) from 0 to 1. One that is never quite silent is measured from its quietest cells."""
+    raised = maps - maps.flatten().quantile(0.1)
+    full = raised.amax(1).topk(FEWEST_IMAGES).values[-1]
+    return (raised / full.clamp_min(1e-30)).clamp(0, 1)
+
+
+def _like_classes(absent: Tensor, firing: Tensor, group: Tensor) -> Tensor:
+    """`absent` (N, P), shifted to the classes `group` (N,) that `firing` (N, P) lies in. It sums to 1."""
+    wanted = group.bincount(firing.sum(1)) / firing.sum()
+    found = group.bincount(absent.sum(1)) / absent.sum()
+    # The floor keeps a few cells of a class from standing for all.
+    matched = absent * (wanted / found.clamp_min(0.02))[group, None]
+    return F.normalize(matched.lerp(absent, ALL_CLASSES).flatten(), p=1, dim=0).view_as(absent)
+
+
+def _effective_count(weights: Tensor) -> float:
+    """How many images of equal weight would say as much as these `weights` (n,) do."""
+    return float(weights.sum().square() / weights.square().sum().clamp_min(1e-30))

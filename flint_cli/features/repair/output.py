@@ -1,0 +1,90 @@
+"""A repair, and an export in its place, as JSON, rows and files."""
+
+from pathlib import Path
+
+import numpy as np
+
+from flint_cli.features.audit import AuditOutput
+from flint_cli.features.fit import save_curves
+from flint_cli.features.repair.exporting import Export
+from flint_cli.features.repair.request import NOTHING_FOUND
+from flint_cli.features.repair.stages import Repair
+from flint_cli.output.base import Output, write_rows
+from flint_cli.output.changes import change_row, figure_words, points, slice_rows, worst_row, write_changed
+from flint_cli.output.summary import Rows
+from flint_cli.run.repair import REPAIRED_WEIGHTS, EffectChange
+from flint_cli.support.files import Json, atomic, read_text, write_text
+
+EXAMPLE = Path(__file__).parents[2] / "assets" / "export-example.txt"
+
+
+class RepairOutput(Repair, Output):
+    @property
+    def verdict(self) -> str:
+        return self.record.verdict if self.record else NOTHING_FOUND
+
+    def to_dict(self) -> Json:
+        if not self.record or not self.run:
+            nothing: Json = {"helped": None, "verdict": self.verdict, "removed": [], "run": None, "weights": None}
+            return nothing | {"original": str(self.original.path.resolve())}
+        figures = {key: value for key, value in self.record.to_dict().items() if key != "changed"}
+        return figures | {"run": str(self.run.path), "weights": str(self.run.path / REPAIRED_WEIGHTS)}
+
+    def rows(self) -> list[Json]:
+        """The test images that were mended or broken."""
+        return [image.to_dict() for image in self.record.changed] if self.record else []
+
+    def change_rows(self) -> Rows:
+        assert self.record
+        record = self.record
+        worst = [record.before.worst_slice, record.after.worst_slice]
+        effects = [row for effect in record.effects for row in _effect_rows(effect)]
+        return [change_row("Accuracy", record.accuracy), worst_row(*worst), *effects, *slice_rows(record.slices, worst)]
+
+    def write(self, folder: Path) -> Json:
+        if not self.record or not self.run:
+            return {}
+        save_curves(self.run)
+        if self.audit:
+            AuditOutput.of(self.audit).save(self.run.path / "audit")
+        return {"csv": write_changed(folder, self.record.changed)}
+
+
+class ExportOutput(Export, Output):
+    @property
+    def verdict(self) -> str:
+        groups = {sample.group for sample in self.samples}
+        return f"Sorted {len(self.samples):,} training images into {len(groups):,} groups." if groups else NOTHING_FOUND
+
+    def to_dict(self) -> Json:
+        removed = [target.model_dump(include={"name", "kind", "attributes"}) for target in self.targets]
+        return {
+            "original": str(self.run.path),
+            "verdict": self.verdict,
+            "removed": removed,
+            "images": len(self.samples),
+        }
+
+    def rows(self) -> list[Json]:
+        return [sample.to_dict() for sample in self.samples]
+
+    def write(self, folder: Path) -> Json:
+        if not self.targets:
+            return {}
+        with atomic(folder / "masks.npy") as file:
+            np.save(file, self.masks.numpy())
+        return {
+            "csv": write_rows(folder / "samples.csv", ("image", "class", "group", "weight"), self.rows()),
+            "masks": str(folder / "masks.npy"),
+            "example": str(write_text(folder / "example.py", read_text(EXAMPLE))),
+        }
+
+
+def _effect_rows(effect: EffectChange) -> Rows:
+    name = f"Effect of {effect.name} on {effect.class_name}"
+    if not (effect.before and effect.after and effect.interval and effect.control):
+        return [(name, "not measured", "not measured", "", "")]
+    change = points(effect.after.value - effect.before.value, effect.interval)
+    row = (name, figure_words(effect.before), figure_words(effect.after), change, f"{effect.before.images:,}")
+    shift = [change_row("Its shift", effect.shift)] if effect.shift else []
+    return [row, *shift, change_row("Its control", effect.control)]

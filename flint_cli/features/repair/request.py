@@ -1,0 +1,77 @@
+"""What a repair is asked to do, and the steps that repairing and exporting share."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from flint_cli.config.repair import Tuning
+from flint_cli.data.imageset import ImageSet
+from flint_cli.features.audit import audit_of
+from flint_cli.features.repair.plan import Plan, find_attributes, plan_from_attributes, plan_from_audit
+from flint_cli.run.images import DataChoice, open_images
+from flint_cli.run.run import Run
+from flint_cli.run.scored import ScoredImages
+from flint_cli.support.errors import InputError
+
+NOTHING_FOUND = "The audit proved no shortcut that has not been accepted, so nothing was changed."
+
+
+@dataclass(frozen=True)
+class RepairOptions:
+    """`attributes` are numbers or names. `settings` are for the new run's recipe, by dotted key."""
+
+    attributes: Sequence[str | int] = ()
+    auto: bool = False
+    data: DataChoice = field(default_factory=DataChoice)
+    validation: DataChoice | None = None
+    groups: Path | None = None
+    tuning: Tuning = field(default_factory=Tuning)
+    settings: Mapping[str, object] = field(default_factory=dict)
+    resume: bool = False
+    subject: str | None = None
+    review: Path | None = None
+
+
+@dataclass(frozen=True)
+class Request:
+    """`attributes` is empty where the audit is to choose."""
+
+    run: Run
+    attributes: list[int]
+    train: ImageSet
+    test: ImageSet
+    options: RepairOptions
+
+    @classmethod
+    def of(cls, run: Run, options: RepairOptions) -> "Request":
+        if options.auto == bool(options.attributes):
+            raise InputError("Say what to remove with either --attribute (a number or a name) or --auto.")
+        attributes = find_attributes(run, options.attributes)
+        if not run.model.has_maps or run.model.attributes.grid == (1, 1):
+            raise InputError("A repair needs to know where attributes fire. Fit a run with interpreter.kind: maps.")
+        choices = [DataChoice(options.data.data, split, options.data.skip_bad) for split in ("train", "test")]
+        train, test = (labelled(open_images(run, choice, "train"), "A repair") for choice in choices)
+        return cls(run, attributes, train, test, options)
+
+    def plan(self, training: ScoredImages) -> Plan:
+        found = audit_of(self.run, self.test, self.options.subject, self.options.review)
+        if self.attributes:
+            return plan_from_attributes(found, self.attributes, training)
+        if found.unmeasured == found.tested:
+            raise InputError("The audit had too few images to measure anything. Add images, or use --attribute.")
+        plan = plan_from_audit(found)
+        if found.shortcuts and not plan.targets:
+            raise InputError(
+                "The audit found a shortcut, but no attribute lies there, so a repair cannot locate it. "
+                "Fit a run with more attributes, or retrain on images in which it does not go with a class."
+            )
+        blind = next((doubt for doubt in found.doubts if doubt.cause == "subject"), None)
+        if blind and not plan.targets:
+            raise InputError(f"The audit proved no shortcut, but {blind.problem}. {blind.step}")
+        return plan
+
+
+def labelled(images: ImageSet, purpose: str) -> ImageSet:
+    if not images.samples.labelled:
+        raise InputError(f"{purpose} needs each image's class, and some in {images.samples.origin} have none.")
+    return images

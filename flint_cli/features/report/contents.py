@@ -1,0 +1,133 @@
+"""Everything that a run's report shows."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import torch
+from torch import Tensor
+
+from flint_cli.data.imageset import ImageSet
+from flint_cli.features.audit import Audit, AuditRequest, stored_audit
+from flint_cli.features.evaluate import Evaluation, current_evaluation
+from flint_cli.features.report.redrawn import current_redrawn
+from flint_cli.features.report.requirements import decide_again
+from flint_cli.features.slices import Slices, SlicesOptions, slices
+from flint_cli.gates import GateResult
+from flint_cli.interpreter.local import Interpretation, interpret
+from flint_cli.run.images import DataChoice, open_images
+from flint_cli.run.measures import Measures
+from flint_cli.run.page import read_page_state
+from flint_cli.run.predictions import Predictions
+from flint_cli.run.repair import RepairRecord, read_repair
+from flint_cli.run.results import predictions_of
+from flint_cli.run.run import Run
+from flint_cli.support.deadline import NEVER, Deadline
+from flint_cli.support.errors import InputError
+from flint_cli.support.progress import log
+
+MAX_EXPLANATIONS = 12
+# AM+PI takes a fraction of a second for a small image, and several seconds for a photo.
+REDRAWN_SMALL = 32
+REDRAWN_PHOTOS = 6
+
+
+@dataclass(frozen=True)
+class ReportOptions:
+    """The audit and any gates to show, and the `review` file that was applied to them."""
+
+    audit: Audit | None = None
+    gates: list[GateResult] = field(default_factory=list)
+    review: Path | None = None
+    deadline: Deadline = NEVER
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Report:
+    """Without images there is no `evaluation`, `predictions` or `slices`, and an `audit` only if one was stored.
+
+    `repair` is set if the run came from one. `explanations` has test pixels (C, H, W) with their label and
+    interpretation. `redrawn` has the foremost attributes' AM+PI pictures (C, H, W), but for the `undrawn`.
+    """
+
+    run: Run
+    evaluation: Evaluation | None
+    predictions: Predictions | None
+    audit: Audit | None
+    slices: Slices | None
+    repair: RepairRecord | None
+    explanations: list[tuple[Tensor, int, Interpretation]]
+    redrawn: dict[int, Tensor]
+    undrawn: int
+    gates: list[GateResult]
+    review: Path | None
+    unwanted: list[int]
+
+    @property
+    def measures(self) -> Measures:
+        return self.evaluation.measures if self.evaluation else self.run.measures
+
+
+def report(run: Run, images: ImageSet | None, options: ReportOptions) -> Report:
+    evaluation = current_evaluation(run, images) if images else None
+    audited = options.audit
+    sliced = slices(run, images, SlicesOptions(audited.concepts if audited else None)) if images else None
+    foremost = _foremost(run, audited) if run.recipe.thumbnails else []
+    redrawn = current_redrawn(run, foremost, options.deadline)
+    return Report(
+        run=run,
+        evaluation=evaluation,
+        predictions=predictions_of(run, images) if images else None,
+        audit=audited,
+        slices=sliced,
+        repair=read_repair(run.path),
+        explanations=_explanations(evaluation) if evaluation and run.recipe.thumbnails else [],
+        redrawn={attribute: pixels for attribute, pixels in redrawn.items() if pixels.numel()},
+        undrawn=len(foremost) - len(redrawn),
+        gates=options.gates,
+        review=options.review,
+        unwanted=read_page_state(run).unwanted,
+    )
+
+
+def rebuilt_report(run: Run, images: ImageSet | None, subject: str | None = None, review: Path | None = None) -> Report:
+    """With the requirements of the run's latest check, and its decisions unless another `review` is given."""
+    state = read_page_state(run)
+    if review is None and state.review and Path(state.review).exists():
+        review = Path(state.review)
+    # A run that was audited without a download, on purpose or not, does not get one for a page.
+    is_first = images is None or stored_audit(run, images) is None
+    request = AuditRequest(state.require, subject=subject, review=review, download=is_first)
+    return report(run, images, ReportOptions(*decide_again(run, images, request), review))
+
+
+def images_if_at_hand(run: Run, choice: DataChoice) -> ImageSet | None:
+    """A report can do without the run's own data, but not without data that were asked for."""
+    try:
+        return open_images(run, choice, "test")
+    except InputError as error:
+        if choice.data:
+            raise
+        log.warning(f"{error} The report goes without test images, and shows only what the run has stored.")
+        return None
+
+
+def _foremost(run: Run, audited: Audit | None) -> list[int]:
+    """Each shortcut's leading attribute, then the most relevant ones."""
+    leading = [j for finding in audited.shortcuts for j in finding.attributes[:1]] if audited else []
+    relevant = run.scan.relevance.nan_to_num(0).amax(0).argsort(descending=True, stable=True).tolist()
+    most = REDRAWN_SMALL if run.manifest.has_small_images else REDRAWN_PHOTOS
+    return list(dict.fromkeys(leading + relevant))[:most]
+
+
+def _explanations(evaluation: Evaluation) -> list[tuple[Tensor, int, Interpretation]]:
+    """A seeded image of each class, or of a seeded dozen of them."""
+    images = evaluation.images
+    outcomes = evaluation.outcomes
+    first: dict[int, int] = {}
+    for index in torch.randperm(len(images), generator=torch.Generator().manual_seed(0)).tolist()[:5000]:
+        if outcomes.probability[index].isfinite():
+            first.setdefault(int(outcomes.predicted[index]), index)
+    chosen = sorted(list(first.items())[:MAX_EXPLANATIONS])
+    pixels = images.pixels(torch.tensor([index for _, index in chosen]))
+    labels = [int(outcomes.labels[index]) for _, index in chosen]
+    return list(zip(pixels, labels, interpret(evaluation.run.model, pixels), strict=True))

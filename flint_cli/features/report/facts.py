@@ -1,0 +1,88 @@
+"""The three questions that a report answers beside its verdict."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from flint_cli.features.evaluate import failing_classes, other_failures, recall_words, recalls_of
+from flint_cli.features.report.contents import Report
+from flint_cli.features.slices import slice_figures, slice_name, small_slice_note
+from flint_cli.output.plain_words import between, counted, rounded
+from flint_cli.run.measures import LOW_FIDELITY, Measures
+from flint_cli.support.statistics import wilson_interval
+
+Tone = Literal["bad", "doubt", "good", "plain"]
+HIGH_FIDELITY = 0.95
+# With more of the images in one predicted class, always giving that class would agree nearly as often.
+LOPSIDED = 0.85
+FEW_IMAGES = 30
+
+
+@dataclass(frozen=True)
+class Fact:
+    question: str
+    answer: str
+    detail: str
+    tone: Tone = "plain"
+
+
+def facts(report: Report) -> list[Fact]:
+    return [_quality(report.measures), _worst(report), _trust(report.measures)]
+
+
+def _quality(measures: Measures) -> Fact:
+    question = "How good is the classifier?"
+    if measures.accuracy is None:
+        return Fact(question, "Not measured", "These images have no labels.")
+    count = sum(row.labelled_images or 0 for row in measures.per_class.values()) or measures.images
+    right = round(measures.accuracy * count)
+    interval = between(wilson_interval(right, count))
+    detail = f"It gets {right:,} of {counted(count, 'image')} right: {interval}, allowing for chance."
+    answer = f"{rounded(measures.accuracy)} right"
+    if rounded(measures.balanced_accuracy) != rounded(measures.accuracy):
+        answer += f", or {rounded(measures.balanced_accuracy)} averaged over classes"
+    return Fact(question, answer, detail, "doubt" if failing_classes(recalls_of(measures)) else "plain")
+
+
+def _worst(report: Report) -> Fact:
+    """A failing class comes first. Otherwise it is the worst slice or class, whichever is lower."""
+    question = "Where is it worst?"
+    recalls = recalls_of(report.measures)
+    if not recalls:
+        return Fact(question, "Not measured", "That needs labels too.")
+    slices = report.slices.slices if report.slices else []
+    small = small_slice_note(report.slices.small) if report.slices else ""
+    if failing := failing_classes(recalls):
+        worse = ""
+        if slices and slices[0].accuracy < failing[0].recall:
+            figures = f"{rounded(slices[0].accuracy)} of {slices[0].images:,}"
+            worse = f"Worse still is {slice_name(report.run, slices[0], report.audit)}: {figures}."
+        detail = _joined(f"It is right on {recall_words(failing[0])}.", other_failures(failing), worse, small)
+        return Fact(question, failing[0].class_name, detail, "bad")
+    weakest = min(recalls, key=lambda row: row.recall)
+    if weakest.recall == 1:
+        return Fact(question, "Nowhere", "It made no mistake on these images.")
+    if slices and slices[0].accuracy < weakest.recall:
+        detail = _joined(slice_figures(slices[0]), f"Its lowest recall is {recall_words(weakest)}.", small)
+        return Fact(question, slice_name(report.run, slices[0], report.audit), detail, "doubt")
+    return Fact(question, weakest.class_name, _joined(f"It is right on {recall_words(weakest)}.", small))
+
+
+def _joined(*sentences: str) -> str:
+    return " ".join(filter(None, sentences))
+
+
+def _trust(measures: Measures) -> Fact:
+    question = "Can these explanations be trusted?"
+    detail = (
+        f"They lead to the classifier's own answer on {rounded(measures.fidelity)} "
+        f"of {counted(measures.images, 'image')}"
+    )
+    if measures.fidelity < LOW_FIDELITY:
+        return Fact(question, "No", f"{detail}, which is too few to speak for it.", "bad")
+    if measures.images < FEW_IMAGES:
+        return Fact(question, "Too few images to say", f"{detail}.", "doubt")
+    if measures.fidelity_baseline > LOPSIDED:
+        return Fact(question, "Hard to say", f"{detail}, but it gives nearly all of them one class.", "doubt")
+    if round(measures.fidelity, 2) < HIGH_FIDELITY:
+        return Fact(question, "Mostly", f"{detail}.", "doubt")
+    return Fact(question, "Yes", f"{detail}.", "good")

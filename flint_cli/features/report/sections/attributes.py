@@ -1,0 +1,182 @@
+"""A card for each attribute, and what the page needs to rename it."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from flint_cli.features.audit import Audit, Pair
+from flint_cli.features.report.contents import Report
+from flint_cli.features.report.facts import Tone
+from flint_cli.features.report.sections.pictures import Album
+from flint_cli.output.pictures.heatmap import attribute_order
+from flint_cli.output.plain_words import quoted, rounded
+from flint_cli.run.run import Run
+from flint_cli.run.suggestions import stored_suggestions
+
+MEGABYTES = 8
+MOST_PICTURES = 4500
+MOST_LINKS = 4
+MOST_TESTS = 5
+LEAST_SHARE = 0.05
+KIND_TAGS = {"mark": "A mark", "context": "Surroundings", "unknown": "Of unknown kind"}
+KIND_KEYWORDS = {"context": "surroundings background", "object": "subject"}
+
+
+@dataclass(frozen=True)
+class ClassLink:
+    index: int
+    name: str
+    figure: str
+
+
+@dataclass(frozen=True)
+class Tag:
+    words: str
+    tone: Tone = "plain"
+
+
+@dataclass(frozen=True)
+class AttributeCard:
+    """`classes` are those whose filter shows it. `more_relying` and `more_firing` count those without a link."""
+
+    number: int
+    tags: list[Tag]
+    pictures: list[str]
+    redrawn: str | None
+    relied_on_by: list[ClassLink]
+    more_relying: int
+    fires_on: list[ClassLink]
+    more_firing: int
+    tests: list[Pair]
+    classes: list[int]
+
+
+@dataclass(frozen=True)
+class Naming:
+    """A label is the number, then the `name` or else the `stand_in`, then the `remark`."""
+
+    name: str
+    stand_in: str
+    remark: str
+    suggestions: list[str]
+
+
+def attribute_cards(report: Report, rows: list[list[tuple[int, float]]]) -> list[AttributeCard]:
+    """Shortcuts first. `rows` are the heat map's."""
+    run = report.run
+    audit = report.audit
+    album = Album(144 if run.attribute_count <= 150 else 80, MEGABYTES)
+    count = max(MOST_PICTURES // run.attribute_count, 1)
+    numbers = {name: c for c, name in enumerate(run.classes)}
+    relied = _relied_on_by(run, rows)
+    firing = _firing(report)
+    pairs = defaultdict(list)
+    for pair in audit.pairs if audit else []:
+        pairs[pair.attribute].append(pair)
+    swayed = defaultdict(list)
+    for finding in audit.shortcuts if audit else []:
+        for attribute in finding.attributes:
+            swayed[attribute].append(finding.class_name)
+    cards = []
+    for j in dict.fromkeys([*swayed, *attribute_order(run.scan.relevance)]):
+        examples = run.examples.of(j)[:count] if run.examples and not album.is_full else []
+        fires_on = _fires_on(run, firing[:, j])
+        tests = strongest_tests(pairs[j])
+        classes = [link.index for link in relied[j] + fires_on]
+        classes += [numbers[name] for name in swayed[j] + [pair.class_name for pair in tests]]
+        cards.append(
+            AttributeCard(
+                number=j,
+                tags=_tags(run, audit, j, swayed[j]),
+                pictures=[album.add(*example) for example in examples],
+                redrawn=album.add(report.redrawn[j]) if j in report.redrawn else None,
+                relied_on_by=relied[j][:MOST_LINKS],
+                more_relying=len(relied[j][MOST_LINKS:]),
+                fires_on=fires_on,
+                more_firing=int((firing[:, j] >= LEAST_SHARE).sum()) - len(fires_on),
+                tests=tests,
+                classes=sorted(set(classes)),
+            )
+        )
+    return cards
+
+
+def strongest_tests(pairs: list[Pair]) -> list[Pair]:
+    """By what they do to the classifier, however rarely the attribute fires."""
+
+    def effect(pair: Pair) -> float:
+        return max(pair.drop - pair.drop_random, (pair.flip or 0) - (pair.flip_control or 0))
+
+    return sorted(pairs, key=effect, reverse=True)[:MOST_TESTS]
+
+
+def _relied_on_by(run: Run, rows: list[list[tuple[int, float]]]) -> dict[int, list[ClassLink]]:
+    cells = [(value, c, j) for c, row in enumerate(rows) for j, value in row if value > run.threshold]
+    links = defaultdict(list)
+    for value, c, j in sorted(cells, reverse=True):
+        links[j].append(ClassLink(c, run.classes[c], f"{value:.2f}"))
+    return links
+
+
+def _firing(report: Report) -> Tensor:
+    """The share (C, J) of each class's images that have each attribute."""
+    run = report.run
+    counts = torch.zeros(len(run.classes), run.attribute_count)
+    predictions = report.predictions
+    if predictions is None or report.slices is None:
+        return counts
+    predictions = predictions[predictions.is_finite]
+    fires = report.slices.presence.has_each(predictions) & ~run.scan.dead
+    sizes = predictions.classes.bincount(minlength=len(run.classes))
+    return counts.index_add_(0, predictions.classes, fires.float()) / sizes.clamp_min(1)[:, None]
+
+
+def _fires_on(run: Run, shares: Tensor) -> list[ClassLink]:
+    values, classes = shares.topk(min(MOST_LINKS, len(shares)))
+    found = zip(classes.tolist(), values.tolist(), strict=True)
+    return [ClassLink(c, run.classes[c], rounded(share)) for c, share in found if share >= LEAST_SHARE]
+
+
+def _tags(run: Run, audit: Audit | None, attribute: int, swayed: list[str]) -> list[Tag]:
+    if run.scan.dead[attribute]:
+        return [Tag("Dead: it never fires")]
+    tags = []
+    kind = KIND_TAGS.get(audit.concepts.kinds[attribute]) if audit else None
+    if swayed:
+        tags.append(
+            Tag(
+                f"{kind or 'Mixed with the subject'}: part of the shortcut to {', '.join(map(quoted, swayed[:2]))}",
+                "bad",
+            )
+        )
+    elif kind:
+        tags.append(Tag(f"{kind}, not shown to sway the classifier"))
+    if attribute in run.counterweights:
+        tags.append(Tag("Counterweight: it votes against the class that it fires on, to offset others", "doubt"))
+    return tags
+
+
+def keywords(report: Report) -> list[list[str]]:
+    """What a search finds each attribute by, beside its label: its suggested names and its kind."""
+    audit = report.audit
+    found = [list(naming.suggestions) for naming in namings(report.run)]
+    for words, kind in zip(found, audit.concepts.kinds if audit else [], strict=False):
+        words.append(f"{kind} {KIND_KEYWORDS.get(kind, '')}".strip())
+    for attribute in {j for finding in (audit.shortcuts if audit else []) for j in finding.attributes}:
+        found[attribute].append("shortcut")
+    return found
+
+
+def namings(run: Run) -> list[Naming]:
+    stored = stored_suggestions(run.path)
+    suggestions = {entry.attribute: entry for entry in stored.suggestions} if stored else {}
+    found = []
+    for j in range(run.attribute_count):
+        entry = suggestions.get(j)
+        stand_in = "" if entry is None else f"{entry.name} (suggested)" if entry.name else "(unclear)"
+        phrases = [entry.name, *entry.alternatives[:2]] if entry and entry.name else []
+        remark = "(counterweight)" if j in run.counterweights else ""
+        found.append(Naming(run.names.get(j) or "", stand_in, remark, phrases))
+    return found

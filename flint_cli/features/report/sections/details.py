@@ -1,0 +1,96 @@
+"""The end of the page: sample explanations, disagreements, and what was checked."""
+
+from dataclasses import dataclass
+
+from torch import Tensor
+
+import flint_cli
+from flint_cli.features.evaluate import shown_disagreements
+from flint_cli.features.report.contents import Report
+from flint_cli.features.report.sections.pictures import Album
+from flint_cli.interpreter.local import Interpretation
+from flint_cli.output.plain_words import counted, quoted
+from flint_cli.run.images import own_split
+from flint_cli.run.run import Run
+
+MOST_PARTS = 3
+SPLITS = {"test": "the run's test images", "train": "the run's training images", None: "given with --data"}
+
+
+@dataclass(frozen=True)
+class Part:
+    attribute: int
+    relevance: float
+    picture: str | None
+
+
+@dataclass(frozen=True)
+class ExplainedImage:
+    title: str
+    doubt: str | None
+    picture: str
+    parts: list[Part]
+    classes: list[int]
+
+
+@dataclass(frozen=True)
+class DisagreementTile:
+    picture: str
+    lines: list[str]
+    classes: list[int]
+
+
+def explained_images(report: Report) -> list[ExplainedImage]:
+    album = Album(128, 1)
+    return [_explained(report.run, *explanation, album) for explanation in report.explanations]
+
+
+def _explained(run: Run, pixels: Tensor, label: int, found: Interpretation, album: Album) -> ExplainedImage:
+    parts = [
+        Part(j, float(found.relevance[j]), None if found.maps is None else album.add(pixels, found.maps[j]))
+        for j in found.ranked(MOST_PARTS)
+        if found.relevance[j] > run.threshold
+    ]
+    title = f"Called {quoted(run.classes[found.predicted])}, {min(found.probability, 0.99):.0%} sure"
+    if label >= 0:
+        title += ": right" if label == found.predicted else f": wrong, it is {run.classes[label]}"
+    doubt = None
+    if found.interpreted != found.predicted:
+        doubt = f"The interpreter says {run.classes[found.interpreted]}, so this does not explain the classifier."
+    return ExplainedImage(title, doubt, album.add(pixels), parts, [found.predicted, label])
+
+
+def disagreement_tiles(report: Report) -> list[DisagreementTile]:
+    if not (report.evaluation and report.run.recipe.thumbnails):
+        return []
+    album = Album(128, 1)
+    tiles = []
+    for pixels, case in shown_disagreements(report.evaluation):
+        answers = {"label": case.label, "classifier": case.predicted, "interpreter": case.interpreter_predicted}
+        lines = [f"{who}: {name}" for who, name in answers.items() if name]
+        classes = [report.run.classes.index(name) for name in answers.values() if name]
+        tiles.append(DisagreementTile(album.add(pixels), lines, classes))
+    return tiles
+
+
+def what_was_checked(report: Report) -> list[tuple[str, str]]:
+    run = report.run
+    split = own_split(run, report.evaluation.images) if report.evaluation else "test"
+    digest = report.evaluation.images.fingerprint if report.evaluation else run.manifest.data.fingerprints["test"]
+    rows = [
+        ("Run", str(run.path)),
+        ("Weights", f"digest {run.weights_digest[:12]}"),
+        ("Images", f"{report.measures.images:,}, {SPLITS[split]}; digest {digest[:12]}"),
+    ]
+    if (data := run.manifest.data).fitted:
+        rows.append(("Interpreter", f"Fitted to {data.fitted:,} of the {data.images['train']:,} training images"))
+    if thresholds := run.manifest.model.scores.thresholds:
+        limits = ", ".join(f"{run.classes[c]} over a probability of {limit:g}" for c, limit in thresholds.items())
+        rows.append(("Thresholds", f"It answers {limits}. How sure it is of an answer is counted from there."))
+    if audit := report.audit:
+        outcomes = (
+            f"{len(audit.shortcuts):,} showed a shortcut, {len(audit.undecided):,} were undecided, "
+            f"{len(audit.cleared):,} showed no effect, and {len(audit.unmeasured):,} were not measured"
+        )
+        rows.append(("Audit", f"Of {counted(len(audit.tested), 'experiment')}, {outcomes}. flint audit lists them."))
+    return [*rows, ("Version", f"flint {flint_cli.__version__}")]

@@ -1,0 +1,1 @@
+"""The results as words, files and pictures."""

@@ -1,0 +1,62 @@
+"""The pictures of the worst slices, and of the confusion matrix."""
+
+import torch
+from PIL import Image, ImageDraw
+from torch import Tensor
+
+from flint_cli.data.samples import sample_indices
+from flint_cli.features.slices.output.words import slice_sentence
+from flint_cli.features.slices.slicing import Slices
+from flint_cli.output.pictures.drawing import ALERT, FAINT, INK, MUTED, captioned, column, page, paragraph, row, text
+from flint_cli.output.pictures.fonts import drawable
+from flint_cli.output.pictures.heatmap import shade
+from flint_cli.output.pictures.tiles import tile
+
+DRAWN_SLICES = 6
+DRAWN_MEMBERS = 8
+SIDE = 120
+DRAWN_CLASSES = 30
+CELL = 44
+
+
+def slices_picture(result: Slices, verdict: str) -> Image.Image:
+    mistakes = {mistake.index: mistake for mistake in result.mistakes}
+    panels = []
+    for found, members in zip(result.slices[:DRAWN_SLICES], result.members, strict=False):
+        shown = members[sample_indices(len(members), DRAWN_MEMBERS, 0)]
+        tiles = []
+        for index, pixels in zip(shown.tolist(), result.images.pixels(shown), strict=True):
+            if wrong := mistakes.get(index):
+                tiles.append(captioned(tile(pixels, SIDE), f"predicted {wrong.predicted}", ALERT))
+            else:
+                tiles.append(captioned(tile(pixels, SIDE), "right"))
+        title = paragraph(
+            f"{found.slice}. {slice_sentence(result.run, found)}", DRAWN_MEMBERS * SIDE, 16, INK, bold=True
+        )
+        panels.append(column([title, row(tiles, 6)], 5))
+    return page(verdict, "Each row gives the classifier's accuracy in a slice, and members drawn at random.", panels)
+
+
+def confusion_picture(counts: Tensor, classes: list[str]) -> Image.Image:
+    """Draw `counts` (C, C), of true by predicted classes."""
+    explanation = "Rows are true classes and columns predicted ones. Orange is a mistake, darker for more of its row."
+    wrong = counts.clone().fill_diagonal_(0)
+    kept = (wrong.sum(0) + wrong.sum(1)).argsort(descending=True, stable=True)[:DRAWN_CLASSES].sort().values
+    if len(kept) < len(classes):
+        explanation += f" These are the {len(kept)} classes with most mistakes; confusion.csv has all."
+    shares = counts / counts.sum(1, keepdim=True).clamp_min(1)
+    tints = torch.where(wrong > 0, shares.sqrt(), -0.35 * shares)[kept][:, kept]
+    labels = [text(classes[c], 13, width=200) for c in kept.tolist()]
+    edge = max(label.width for label in labels) + 8
+    picture = Image.new("RGB", (edge + CELL * len(kept) + 1,) * 2, "white")
+    draw = ImageDraw.Draw(picture)
+    for y, label in enumerate(labels):
+        start = edge + y * CELL + (CELL - label.height) // 2
+        picture.paste(label, (edge - 6 - label.width, start))
+        picture.paste(label.transpose(Image.Transpose.ROTATE_90), (start, edge - 6 - label.width))
+        for x, count in enumerate(counts[kept[y], kept].tolist()):
+            box = (edge + x * CELL, edge + y * CELL, edge + (x + 1) * CELL, edge + (y + 1) * CELL)
+            draw.rectangle(box, shade(float(tints[y, x])), FAINT)
+            words, font = drawable(str(count), 12)
+            draw.text((box[0] + CELL / 2, box[1] + CELL / 2), words, INK if count else MUTED, font, anchor="mm")
+    return page("Which classes are taken for which", explanation, [picture])

@@ -1,0 +1,68 @@
+"""A set of images together with what the run makes of them."""
+
+from dataclasses import dataclass
+
+from torch import Tensor
+
+from flint_cli.data.imageset import ImageSet
+from flint_cli.run.images import DataChoice, own_split, training_images
+from flint_cli.run.predictions import MOST_IMAGES, Predictions
+from flint_cli.run.results import predictions_of
+from flint_cli.run.run import Run
+from flint_cli.support.errors import InputError, listing
+from flint_cli.support.progress import log
+
+# Training images that must be read again, as the run kept nothing of them.
+LARGE_TRAINING_SAMPLE = 2000
+
+
+@dataclass(frozen=True, eq=False)
+class ScoredImages:
+    """`split` is `train` or `test` for the run's own images, and `data` for others. Rows are the predictions'."""
+
+    split: str
+    images: ImageSet
+    predictions: Predictions
+
+    def __len__(self) -> int:
+        return len(self.predictions)
+
+    def pixels(self, rows: Tensor) -> Tensor:
+        """Pixels (n, C, H, W) of the images at `rows` (n,)."""
+        return self.images.pixels(self.predictions.indices[rows])
+
+    def name(self, row: int) -> str:
+        return self.images.samples.name(int(self.predictions.indices[row]))
+
+
+def score_images(run: Run, images: ImageSet, most: int | None = MOST_IMAGES) -> ScoredImages:
+    predictions = predictions_of(run, images, most)
+    if not predictions.is_finite.all():
+        predictions = predictions[finite_or_named(predictions.is_finite, predictions.indices, images)]
+    return ScoredImages(own_split(run, images) or "data", images, predictions)
+
+
+def finite_or_named(is_finite: Tensor, indices: Tensor, images: ImageSet) -> Tensor:
+    """`is_finite` (N,), after naming those of the images at `indices` (N,) for which it is false."""
+    names = [images.samples.name(index) for index in indices[~is_finite].tolist()]
+    if not is_finite.any():
+        raise InputError(f"The model's outputs are not finite for any image, such as {names[0]}.")
+    if names:
+        log.warning(f"The model's outputs are not finite for these images, which are left out: {listing(names, 10)}")
+    return is_finite
+
+
+def score_splits(run: Run, images: ImageSet) -> list[ScoredImages]:
+    """`images`, and after them the training images if those are others and are at hand."""
+    scored = score_images(run, images)
+    training = None if scored.split == "train" else score_training_images(run)
+    return [scored, training] if training else [scored]
+
+
+def score_training_images(run: Run) -> ScoredImages | None:
+    """The run's training images, where a shortcut was learnt, if they are still at hand."""
+    images = training_images(run, DataChoice())
+    if images is None:
+        return None
+    most = MOST_IMAGES if run.manifest.has_small_images else LARGE_TRAINING_SAMPLE
+    return score_images(run, images, min(most, run.manifest.data.fitted or most))

@@ -1,1 +1,0 @@
-"""Setting a training up, its losses and its loop."""

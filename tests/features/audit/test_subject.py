@@ -1,0 +1,71 @@
+"""Where the subject is taken to be, and when that is trusted."""
+
+import numpy as np
+import pytest
+import torch
+import torch.nn.functional as F
+from conftest import flint, sets
+from PIL import Image
+from sklearn.datasets import load_sample_image
+
+from flint_cli.features.audit.subject import dino
+from flint_cli.features.audit.subject.band import are_aligned
+from flint_cli.features.audit.subject.ground import plain_ground
+
+
+def test_on_a_plain_ground_the_subject_is_the_main_thing():
+    pixels = 0.5 + 0.03 * torch.randn(20, 3, 48, 48).clamp(-2, 2)
+    pixels[:, :, 20:40, 10:30] = 1
+    pixels[:, :, 26:32, 16:22] = 0.5
+    pixels[:, :, 2:5, 40:46] = 0
+    masks = plain_ground(pixels).subject(pixels)[:, 0]
+    assert masks[:, 20:40, 10:30].all()
+    assert masks.sum((1, 2)).tolist() == [22 * 22] * 20
+
+
+@pytest.mark.parametrize("bars", [[0, 0, 0, 0], [0, 0, 8, 8], [4, 4, 4, 4]])
+def test_a_photo_has_no_plain_ground_even_between_bars(bars):
+    photos = F.interpolate(0.2 + 0.8 * torch.rand(20, 3, 6, 6), (32, 48), mode="bilinear")
+    assert plain_ground(F.pad(photos, bars)) is None
+
+
+def test_scans_are_aligned_and_landscapes_are_not():
+    noise = F.interpolate(0.3 * torch.rand(30, 1, 8, 8), (64, 64), mode="bilinear")
+    scans = noise.clone()
+    scans[:, :, 10:54, 24:40] += 0.5
+    landscapes = noise.clone()
+    landscapes[:, :, :30] += 0.7
+    assert are_aligned(scans)
+    assert not are_aligned(landscapes)
+
+
+def test_a_square_that_is_the_whole_subject_is_no_mark(recipe, tmp_path):
+    random = np.random.RandomState(0)
+    for number in range(300):
+        pixels = np.full((32, 32, 3), 140, np.uint8)
+        x, y = random.randint(4, 29, 2)
+        name, half, colour = (("square", 4, (220, 40, 40)), ("bar", 2, (40, 220, 40)))[number % 2]
+        pixels[y - half : y + half, x - 4 : x + 4] = colour
+        (tmp_path / "data" / name).mkdir(parents=True, exist_ok=True)
+        Image.fromarray(pixels).save(tmp_path / "data" / name / f"{number}.png")
+    flint("train", "--recipe", recipe, "--data", "data", *sets("ampi.steps=1"), "--out", "run")
+    result = flint("check", "--run", "run", "--no-names", "--require", "effect<=0.05", "--json").json
+    assert (result["status"], result["subject"]["source"]) == ("clear", "ground")
+    assert {finding["kind"] for finding in result["findings"]} == {"object"}
+
+
+def test_dino_finds_a_flower_and_sees_no_subject_in_a_texture(without_dino):
+    if not without_dino(download=True):
+        pytest.skip("DINOv2 cannot be downloaded")
+    photo = torch.tensor(load_sample_image("flower.jpg")).permute(2, 0, 1) / 255
+    corners = [(0, left) for left in range(0, 210, 30)]
+    pixels = torch.stack([photo[:, top : top + 420, left : left + 420] for top, left in corners])
+    model = dino.load_dino(torch.device("cpu"))
+    features, attention = dino.read_patches(model, pixels)
+    masks = dino.masks_of(dino.probe_from_attention(features, attention)(features), (420, 420))[:, 0]
+    # The petals are the only orange thing.
+    petals = pixels[:, 0] > pixels[:, 2] + 0.3
+    assert masks[petals].float().mean() > 0.95
+    assert masks[~petals].float().mean() < 0.3
+    texture = F.interpolate(torch.rand(4, 3, 40, 40), (224, 224), mode="bilinear")
+    assert dino.edge_attention(attention) < 1 < dino.edge_attention(dino.read_patches(model, texture)[1])

@@ -1,0 +1,425 @@
+"""The report and the survey, in headless Chromium."""
+
+import csv
+import json
+import re
+import shlex
+import shutil
+from collections import Counter
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+import torch
+from conftest import flint, sets, write_shapes
+from pages import HOSTILE, UNMARKED
+from playwright.sync_api import expect
+
+import flint_cli
+from flint_cli.run.repair import Change, ChangedImage, EffectChange, Figure, RepairRecord, Standing
+from flint_cli.run.suggestions import Suggestion, Suggestions, store_suggestions
+
+pytest_plugins = ["pages"]
+
+PHONE = 375
+# Words of letters alone that a line's end cuts in two.
+BROKEN_WORDS = """() => {
+  const broken = [];
+  const walker = document.createTreeWalker(document.body, NodeFilter.SHOW_TEXT);
+  while (walker.nextNode()) {
+    for (const word of walker.currentNode.data.matchAll(/[A-Za-z_]{2,}/g)) {
+      const range = new Range();
+      range.setStart(walker.currentNode, word.index);
+      range.setEnd(walker.currentNode, word.index + word[0].length);
+      if (new Set([...range.getClientRects()].map((box) => box.top)).size > 1) broken.push(word[0]);
+    }
+  }
+  return broken;
+}"""
+SMALLEST_TARGET = """() => Math.min(...[...document.querySelectorAll("a, button, summary, select, label")]
+  .map((element) => element.getBoundingClientRect().height).filter(Boolean))"""
+
+
+@pytest.fixture
+def page(checked, visit):
+    return visit(checked / "report.html")
+
+
+def shortcut_of(run):
+    return json.loads((run / "check.json").read_text())["findings"][0]
+
+
+def test_the_first_screen_gives_the_verdict_its_proof_and_the_command(checked, page):
+    finding = shortcut_of(checked)
+    card = page.locator("#finding-1")
+    expect(page.locator("h1")).to_have_text("The classifier relies on a mark to answer “stamped”")
+    expect(page.locator(".fact")).to_contain_text(["210 of 240", "stamped without the mark", "own answer"])
+    expect(card).to_contain_text(f"an effect of {finding['effect']:.2f} ({finding['interval'][0]:.2f} to")
+    expect(page.locator("#subject")).to_contain_text("plain ground")
+    expect(page.locator("#subject img")).to_have_count(6)
+    expect(card.locator("figcaption b")).to_contain_text(["The cue", "Before: called", "After: called “stamped”"])
+    for part in (*page.locator(".fact").all(), *card.locator("img").all(), card.locator(".command")):
+        expect(part).to_be_in_viewport(ratio=1)
+    assert not re.search("fidelity|relevance|interpreter|conciseness", page.inner_text("#verdict h1 ~ .facts"))
+    card.locator("button").click()
+    expect(card.locator("button")).to_have_text("Copied")
+    copied = shlex.split(page.evaluate("navigator.clipboard.readText()"))
+    assert copied == ["flint", "repair", "--run", str(checked), "--out", f"{checked}-repaired", "--auto"]
+
+
+def test_every_mistake_is_shown_by_slice_and_by_class(checked, page):
+    rows = list(csv.DictReader((checked / "slices/errors.csv").read_text().splitlines()))
+    assert len(rows) == UNMARKED
+    expect(page.locator("#confusions h4")).to_have_text([f"stamped taken for dot {UNMARKED} images"])
+    for holder in ("#slice-0", "#confusions"):
+        page.click(f"{holder} .more")
+        files = page.locator(f"{holder} .file").all_text_contents()
+        assert files == [f"stamped/{Path(row['image']).name}" for row in rows]
+    expect(page.locator("#confusions .chip").first).to_have_text(rows[0]["attributes"].split("; ")[0])
+    expect(page.locator("#class-cards > :first-child")).to_contain_text("Right on 50 of the 80 images labelled so")
+    expect(page.locator("#class-1")).to_contain_text("It calls 110 images dot")
+    assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
+
+
+def test_a_class_filter_keeps_true_and_predicted_images_and_explains_empty_lists(page):
+    for name in ("stamped", "dot"):
+        page.select_option("#class-filter", label=name)
+        expect(page.locator("#count")).to_contain_text(f"{UNMARKED} mistakes")
+        expect(page.locator("#class-cards h3:visible")).to_have_text([name])
+    page.select_option("#class-filter", label="bar")
+    empty = [re.compile(words) for words in ("No class's summary", "No slice", "No mistake")]
+    expect(page.locator("#mistakes .empty:visible")).to_have_text(empty)
+    page.click("#clear")
+    expect(page.locator("#class-cards h3:visible")).to_have_count(3)
+
+
+def test_back_and_reload_keep_the_filter_the_place_and_the_focus(page):
+    page.select_option("#class-filter", label="stamped")
+    page.click("#confusions .more")
+    link = page.locator("#confusions .chip").last
+    link.focus()
+    place = page.evaluate("scrollY")
+    page.keyboard.press("Enter")
+    expect(page.locator(".attribute.pointed")).to_be_focused()
+    expect(page.locator(".attribute.pointed h3")).to_be_in_viewport()
+    for leave in (page.go_back, page.reload):
+        leave()
+        expect(link).to_be_focused()
+        assert page.evaluate("scrollY") == place
+        expect(page.locator("#confusions figure")).to_have_count(UNMARKED)
+        expect(page.locator("#class-filter option:checked")).to_have_text("stamped")
+        expect(page.locator("#class-cards h3:visible")).to_have_text(["stamped"])
+    address = page.url
+    page.go_back()
+    expect(page.locator("#class-filter option:checked")).to_have_text("All classes")
+    expect(page.locator("#class-cards h3:visible")).to_have_count(3)
+    page.goto("about:blank")
+    page.goto(address)
+    expect(page.locator("#class-cards h3:visible")).to_have_text(["stamped"])
+
+
+def test_search_counts_finds_titles_and_brings_its_match_into_view(page):
+    for words in ("Attribute #1", "attribute 1", "#1"):
+        page.fill("#text-filter", words)
+        expect(page.locator("#count")).to_contain_text(re.compile(r"1 attribute$"))
+        expect(page.locator("#attribute-1 h3")).to_be_in_viewport()
+    page.fill("#text-filter", "stamped/007")
+    expect(page.locator("#count")).to_contain_text("1 mistake")
+    expect(page.locator("#confusions img")).to_be_in_viewport()
+    page.fill("#text-filter", "(no such")
+    expect(page.locator("#count")).to_have_text("Nothing matches.")
+    page.go_back()
+    expect(page.locator("#text-filter")).to_have_value("")
+
+
+def test_search_finds_a_part_of_a_file_name_a_kind_and_a_second_suggestion(stamped, visit):
+    store_suggestions(stamped, Suggestions("a model", [Suggestion(7, "grid", 0.9, ["tartan"])]))
+    page = visit(flint("report", "--json").json["report"])
+    page.fill("#text-filter", "02")
+    expected = [f"stamped/{number:03}.png" for number in (2, *range(20, 30))]
+    expect(page.locator("#count")).to_contain_text("11 mistakes")
+    page.click("#confusions .more")
+    assert sorted(page.locator("#confusions .file").all_text_contents()) == expected
+    marks = len(shortcut_of(stamped)["attributes"])
+    objects = json.loads((stamped / "audit/audit.json").read_text())["kinds"].count("object")
+    assert marks and objects
+    for words, count in (("mark", marks), ("shortcut", marks), ("object", objects)):
+        page.fill("#text-filter", words)
+        expect(page.locator(".attribute:visible")).to_have_count(count)
+    page.fill("#text-filter", "tartan")
+    expect(page.locator(".attribute:visible")).to_have_id("attribute-7")
+
+
+@pytest.mark.parametrize("width", [1280, PHONE])
+def test_a_mistake_is_enlarged_by_mouse_or_keyboard(checked, visit, width):
+    page = visit(checked / "report.html", width)
+    tile = page.locator("#confusions figure").first
+    dialog = page.get_by_role("dialog")
+    tile.locator("img").click()
+    expect(dialog).to_contain_text("stamped taken for dot")
+    expect(dialog).to_contain_text(tile.locator(".file").inner_text())
+    expect(dialog.get_by_role("button", name="Close")).to_be_in_viewport(ratio=1)
+    assert dialog.locator("img").get_attribute("src") == tile.locator("img").get_attribute("src")
+    assert dialog.locator("img").bounding_box()["width"] > 3 * tile.locator("img").bounding_box()["width"]
+    page.keyboard.press("Escape")
+    expect(tile.get_by_role("button")).to_be_focused()
+    page.keyboard.press("Enter")
+    expect(dialog).to_be_visible()
+    page.mouse.click(2, 2)
+    expect(dialog).to_be_hidden()
+    tile.locator("img").click()
+    dialog.locator(".chip").first.click()
+    expect(dialog).to_be_hidden()
+    expect(page.locator(".attribute.pointed h3")).to_be_in_viewport()
+
+
+def test_a_slice_has_the_same_figures_on_the_page_in_json_and_in_the_terminal(stamped, visit):
+    terminal = flint("slices").out
+    (found,) = flint("slices", "--json").json["slices"]
+    with (stamped / "slices/members.csv").open() as file:
+        numbers = [int(Path(row["image"]).stem) for row in csv.DictReader(file)]
+    wrong = sum(number < UNMARKED for number in numbers)
+    right = f"{1 - wrong / len(numbers):.0%} of {len(numbers)}"
+    assert (found["images"], found["measured"], found["mistakes"]) == (len(numbers), len(numbers), wrong)
+    assert found["accuracy"] == pytest.approx(1 - wrong / len(numbers))
+    assert right in found["sentence"]
+    assert right in terminal
+    page = visit(stamped / "report.html")
+    for place in ("#slice-0", ".facts"):
+        expect(page.locator(place)).to_contain_text(f"{right} such images ({wrong} mistakes)")
+
+
+def test_an_attribute_is_on_one_share_of_a_class_in_every_section(checked, visit, tmp_path):
+    """In the field, only 20 of the 50 stamped images have the mark that all had in training."""
+    field = shutil.copytree(checked.with_name("data") / "test", tmp_path / "field")
+    for number in range(50, 80):
+        (field / f"stamped/{number:03}.png").unlink()
+    report = flint_cli.report(flint_cli.open_run(shutil.copytree(checked, "run")), field)
+    shift = report.slices.shifts[0]
+    page = visit(report.save("out")["report"], fragment=f"#attribute-{shift.attribute}")
+    assert (shift.class_name, shift.data) == ("stamped", pytest.approx(0.4))
+    expect(page.locator("#mistakes")).to_contain_text("but on 40% and")
+    expect(page.locator(f"#attribute-{shift.attribute} dd").last).to_contain_text("stamped 40%")
+    expect(page.locator("#verdict .status b")).to_contain_text("Fails on “stamped” (40% right)")
+    expect(page.locator("#verdict")).to_have_class("bad")
+    expect(page.locator(".facts")).to_contain_text(re.compile(r"Worse still is stamped without .*: 0% of 30\."))
+    expect(page.locator("h1")).to_contain_text("The classifier is right on only 40% of “stamped” (20 of 50).")
+
+
+def test_a_summary_says_what_the_mistakes_on_a_class_share(checked, page):
+    card = page.locator("#shared .card")
+    expect(card.locator("h4")).to_have_text(f"stamped: {UNMARKED} mistakes in 80 images")
+    expect(card).to_contain_text(f"Most often taken for dot: {UNMARKED} of {UNMARKED}.")
+    marks = "|".join(map(str, shortcut_of(checked)["attributes"]))
+    expect(card).to_contain_text(re.compile(rf"{UNMARKED} of them lack #({marks}) .*\(against 0 of 50 right answers"))
+
+
+def test_a_class_card_counts_and_opens_the_attributes_after_its_fourth(checked, visit):
+    run = flint_cli.open_run(checked)
+    report = flint_cli.report(run)
+    run.scan.relevance[0] = torch.tensor([0.9, 0.8, 0.7, 0.6, 0.5, 0.4, 0.3] + [0.1] * 5)
+    card = visit(report.save("out")["report"]).locator("#class-0")
+    expect(card.locator(".use:visible")).to_have_count(4)
+    card.get_by_text("It relies on 3 more").click()
+    expect(card.locator(".use:visible > :last-child")).to_have_text([f"0.{tenth}0" for tenth in range(9, 2, -1)])
+    expect(card).not_to_contain_text("Drop:")
+
+
+def test_with_many_classes_the_failing_and_the_small_are_counted_and_can_be_reached(recipe, tmp_path, visit):
+    """Forty classes share three shapes, so that most must fail."""
+    names = [*(f"class {number:03}" for number in range(39)), "<b>& 猫"]
+    write_shapes(tmp_path / "data/train", 3, names)
+    write_shapes(tmp_path / "data/test", 4, names, seed=1)
+    settings = sets("interpreter.attributes=40", "train.epochs=1", "train.min_steps=0", "ampi.steps=1")
+    flint("train", "--recipe", recipe, "--data", tmp_path / "data", *settings, "--out", "run")
+    page = visit(flint("report", "--run", "run", "--json").json["report"], PHONE)
+    with Path(flint("slices", "--run", "run", "--json").json["errors"]).open(encoding="utf-8") as file:
+        wrong = Counter(row["label"] for row in csv.DictReader(file))
+    failing = sum(count >= 2 for count in wrong.values())
+    expect(page.locator("#verdict .status b")).to_contain_text(f"(0% right) and {failing - 1} more")
+    expect(page.locator("#shared .card:visible")).to_have_count(6)
+    page.click("#shared-more")
+    expect(page.locator("#shared .card:visible")).to_have_count(len(wrong))
+    page.get_by_text(f"Too few images to judge: {len(wrong)}").click()
+    expect(page.locator("#small-slices")).to_contain_text(f"<b>& 猫: wrong on {wrong['<b>& 猫']} of 4")
+    assert page.evaluate("document.documentElement.scrollWidth") <= PHONE
+    page.select_option("#class-filter", label="<b>& 猫")
+    expect(page.locator("#shared h4:visible")).to_contain_text("<b>& 猫: ")
+    page.locator("#confusions img").first.click()
+    expect(page.get_by_role("dialog")).to_contain_text("<b>& 猫")
+
+
+def test_edits_survive_a_reload_and_one_command_applies_them_from_anywhere(stamped, visit, monkeypatch):
+    suggestions = [Suggestion(0, "grid", 0.9, ["checks"]), Suggestion(1, None, 0.5, ["fog"], "mixed")]
+    store_suggestions(stamped, Suggestions("a model", suggestions))
+    flint("name", 2, HOSTILE)
+    gated = flint("check", "--run", "runs/stamped", "--require", "effect[mark]<=0.1", "--json", status=3)
+    report = gated.json["report"]
+    page = visit(report)
+    expect(page.locator("#attribute-2 h3")).to_contain_text(HOSTILE)
+    expect(page.locator("#attribute-1 button")).to_have_count(0)
+    page.get_by_label("Name it checks").click()
+    page.get_by_label("Name of attribute 1", exact=True).fill(HOSTILE)
+    page.get_by_label("Name of attribute 2").fill("")
+    page.get_by_label("Attribute 0 is unwanted").check()
+    page.get_by_label("Accept: it is fair evidence").check()
+    page.get_by_label("Reason for the decision").fill(HOSTILE)
+    page.reload()
+    expect(page.locator("#attribute-0 h3")).to_contain_text("Attribute #0 checks")
+    expect(page.get_by_label("Attribute 0 is unwanted")).to_be_checked()
+    page.fill("#text-filter", "ONERROR")
+    expect(page.locator(".attribute:visible")).to_have_id("attribute-1")
+    page.click("#tray a")
+    with page.expect_download() as download:
+        page.click("#save-edits")
+    download.value.save_as(stamped / "edits.json")
+    applying, repairing = map(shlex.split, page.locator("#edits .command code").all_text_contents())
+    assert repairing[-2:] == ["--attribute", "0"]
+    monkeypatch.chdir(stamped)
+    monkeypatch.setenv("FLINT_RUN", str(stamped))
+    assert "--edits" in flint(*applying[1:-1], applying[-1][:-9], status=2).err
+    flint(*applying[1:])
+    assert flint_cli.open_run().names.by_attribute == {0: "checks", 1: HOSTILE}
+    page.evaluate("localStorage.clear()")
+    page.reload()
+    expect(page.locator("#tray")).to_be_hidden()
+    expect(page.locator("#attribute-0 h3")).to_contain_text("Attribute #0 checks")
+    expect(page.get_by_label("Attribute 0 is unwanted")).to_be_checked()
+    expect(page.locator("#finding-1 .tag")).to_have_text(f"Accepted: {HOSTILE}")
+    expect(page.locator(".gates p")).to_contain_text("Met effect[mark]<=0.1")
+    assert flint("name", "--import", "edits.json", "--json").json["unwanted"] == [0]
+    flint("name", 0, "newer")
+    flint("report")
+    page.reload()
+    expect(page.locator("#attribute-0 h3")).to_contain_text("#0 newer")
+
+
+def test_the_map_has_a_legend_and_is_one_tab_stop(page):
+    expect(page.locator("#map .legend")).to_contain_text("counts against")
+    page.locator("#class-cards a:visible").last.focus()
+    page.keyboard.press("Tab")
+    expect(page.locator("#heat tbody th a").first).to_be_focused()
+    page.keyboard.press("ArrowDown")
+    page.keyboard.press("ArrowRight")
+    expect(page.locator("#heat tbody tr").nth(1).locator("td a").first).to_be_focused()
+    page.keyboard.press("Tab")
+    expect(page.locator("#heat a:focus")).to_have_count(0)
+
+
+def test_on_a_phone_nothing_is_cut_or_too_small_to_tap(checked, visit):
+    page = visit(checked / "report.html", PHONE)
+    expect(page.locator("#finding-1 img").last).to_be_in_viewport(ratio=1)
+    page.evaluate("document.querySelectorAll('details').forEach(details => details.open = true)")
+    assert page.evaluate("document.documentElement.scrollWidth") <= PHONE
+    assert page.evaluate(BROKEN_WORDS) == []
+    assert page.evaluate(SMALLEST_TARGET) >= 32
+    page.select_option("#class-filter", label="dot")
+    strongest = page.locator("#heat td a.relied").first.bounding_box()
+    assert strongest["x"] + strongest["width"] < PHONE / 2
+
+
+def test_a_repaired_run_shows_before_and_after_side_by_side(checked, visit):
+    report = flint_cli.report(flint_cli.open_run(checked))
+    high, low = (Figure(value=value, interval=[value - 0.05, value + 0.05], images=100) for value in (0.9, 0.1))
+    standing = Standing(accuracy=high, worst_slice=None, effect=None)
+    repair = RepairRecord(
+        helped=True,
+        verdict="It helped.",
+        original="before",
+        removed=[],
+        before=standing,
+        after=standing,
+        accuracy=Change(before=high, after=high, change=0, interval=[-0.01, 0.01]),
+        mended=1,
+        broken=1,
+        slices=[],
+        effects=[EffectChange(name="stamp", kind="mark", attributes=[0], class_name="stamped", before=high, after=low)],
+        remaining=[],
+        notes=[],
+        changed=[
+            ChangedImage(image="bar/000.png", index=0, class_name="bar", before="dot", after="bar", mended=True),
+            ChangedImage(image="dot/000.png", index=80, class_name="dot", before="dot", after="bar", mended=False),
+        ],
+    )
+    repaired = replace(report, repair=repair)
+    page = visit(repaired.save("after")["report"])
+    expect(page.locator("#repair .meter b")).to_have_text(["90%", "10%", "90%", "90%"])
+    expect(page.locator("#mended figcaption")).to_contain_text("barbefore: dotnow: bar")
+    expect(page.locator("#broken .file")).to_have_text("dot/000.png")
+    assert page.locator("#mended").bounding_box()["y"] == page.locator("#broken").bounding_box()["y"]
+
+
+def test_a_report_without_its_data_shows_the_stored_audit_or_says_that_it_has_none(stamped, visit):
+    recipe = stamped / "recipe.yaml"
+    recipe.write_text(recipe.read_text().replace("stamped/data", "gone"))
+    page = visit(flint("report", "--json").json["report"])
+    expect(page.locator("#finding-1 img")).to_have_count(3)
+    shutil.rmtree(stamped / "audit")
+    flint("report")
+    page.reload()
+    expect(page.locator("#verdict .status")).to_contain_text("Not checked")
+    expect(page.locator("#verdict")).to_contain_text("no audit")
+    assert page.locator("#attributes img").count() > 9
+
+
+def test_a_long_list_opens_in_steps_and_reaches_any_card(recipe, tmp_path, visit):
+    data = write_shapes(tmp_path / "data", 3, [f"class {number:03}" for number in range(40)])
+    settings = sets("interpreter.attributes=140", "train.epochs=1", "train.min_steps=0", "ampi.steps=1")
+    flint("train", "--recipe", recipe, "--data", data, *settings)
+    shutil.rmtree(data)
+    page = visit(flint("report", "--json").json["report"])
+    expect(page.locator(".attribute:visible")).to_have_count(12)
+    page.click("#attribute-cards-more")
+    expect(page.locator(".attribute:visible")).to_have_count(132)
+    page.fill("#text-filter", "class 039")
+    expect(page.locator("#class-39 h3")).to_be_in_viewport()
+
+
+@pytest.fixture
+def survey(stamped, visit):
+    alive = (~flint_cli.open_run().scan.dead).nonzero()[:, 0].tolist()
+    for attribute, name in zip(alive, [HOSTILE, "b", "c"], strict=False):
+        flint("name", attribute, name)
+    return visit(flint("survey", "make", "--json").json["survey"], PHONE)
+
+
+def save_answers(page, name):
+    with page.expect_download() as download:
+        page.click("#save")
+    download.value.save_as(name)
+    return json.loads(Path(name).read_text())
+
+
+def test_a_reader_keeps_their_answers_and_stays_one_reader_after_a_reload(survey):
+    for question in survey.locator("fieldset").all():
+        question.get_by_label("Not sure").check()
+    assert set(save_answers(survey, "first.json")) == {"survey", "reader", "answers"}
+    expect(survey.locator("#status")).to_contain_text("Saved")
+    survey.reload()
+    expect(survey.locator("input[value=not_sure]:checked")).to_have_count(3)
+    survey.get_by_label("Disagree").first.check()
+    expect(survey.locator("#status")).not_to_contain_text("Saved")
+    assert save_answers(survey, "second.json")["answers"] == ["disagree", "not_sure", "not_sure"]
+    assert "same reader" in flint("survey", "score", "first.json", "second.json", status=2).err
+    survey.click("#restart")
+    survey.get_by_label("Not sure").first.check()
+    save_answers(survey, "other.json")
+    result = flint("survey", "score", "first.json", "other.json", "--json").json
+    assert (result["readers"], result["unanswered"], result["right"]["not_sure"]) == (2, 2, 1)
+
+
+def test_enter_saves_nothing_and_an_empty_survey_is_no_reader(survey):
+    downloads = []
+    survey.on("download", lambda download: downloads.append(download))
+    survey.click("#save")
+    expect(survey.locator("#status")).to_contain_text("nothing to save")
+    survey.keyboard.press("Space")
+    survey.keyboard.press("Enter")
+    expect(survey.locator("#status")).to_have_text("1 of 3 answered.")
+    expect(survey.locator("#status")).to_be_in_viewport()
+    saved = save_answers(survey, "partial.json")
+    assert len(downloads) == 1
+    Path("empty.json").write_text(json.dumps(saved | {"reader": "other", "answers": [None] * 3}))
+    scored = flint("survey", "score", "partial.json", "empty.json", "--json")
+    assert (scored.json["readers"], scored.json["unanswered"]) == (1, 2)
+    assert "empty.json answers no question" in scored.err

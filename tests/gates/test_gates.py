@@ -1,0 +1,243 @@
+import json
+import re
+from pathlib import Path
+
+import pytest
+from conftest import flint
+
+from flint_cli.features.audit.findings import Finding
+from flint_cli.features.audit.gates import check_kinds, check_pairs, scope_of
+from flint_cli.features.audit.pairs import Pair, RarePair
+from flint_cli.features.audit.result import Audit
+from flint_cli.features.audit.subject import SubjectSource
+from flint_cli.features.evaluate.gates import check_measures
+from flint_cli.gates import Gate
+from flint_cli.run.measures import ClassMeasures, Measures
+from flint_cli.run.names import Names, read_names
+from flint_cli.support.errors import InputError
+
+PER_CLASS = {
+    "a[1]>=b": ClassMeasures.model_construct(images=98, fidelity=0.5),
+    "rare": ClassMeasures.model_construct(images=2, fidelity=1.0),
+}
+for row in PER_CLASS.values():
+    vars(row)["labelled_images"] = None
+MEASURES = Measures.model_construct(
+    images=100,
+    fidelity=0.98,
+    fidelity_baseline=0.5,
+    overlap=None,
+    disagreements=2,
+    worst_class="a[1]>=b",
+    per_class=PER_CLASS,
+)
+
+
+def pair(name, attribute, drop, trials=100):
+    interval = [drop - 0.01, drop + 0.01]
+    return Pair.model_construct(class_name=name, attribute=attribute, drop=drop, trials=trials, drop_interval=interval)
+
+
+def finding(kind, effect, high=None, region=None, **figures):
+    """It is proven from an effect of 0.15 on, and its shift is small unless one is given."""
+    figures = {"shift": 0.0, "shift_interval": [-0.05, 0.05], "proven": (effect or 0) >= 0.15} | figures
+    interval = None if effect is None else [effect - 0.02, effect + 0.02 if high is None else high]
+    region = region or {"mark": "mark", "object": "inside"}.get(kind, "outside")
+    identity = {"class_name": "cat", "attributes": [1], "split": "test", "hosts": "test", "concept": 0}
+    return Finding(**identity, kind=kind, region=region, effect=effect, interval=interval, images=50, **figures)
+
+
+def audit_of(tested, source="model", is_constant=False, fidelity=1.0):
+    subject = SubjectSource(source=source, description="")
+    return Audit(None, None, 500, is_constant, fidelity, subject, [], None, tested, {}, {}, [], [], [], 0)
+
+
+@pytest.mark.parametrize(
+    ("text", "met"),
+    [
+        ("fidelity>=0.98", True),
+        (" fidelity > .98 ", False),
+        ("fidelity>=97.5%", True),
+        ("overlap<=0.5", False),
+        ("overlap>=0", False),
+        ("fidelity[a[1]>=b]<0.6", True),
+        ("fidelity[rare]>=0.9", False),
+        ("images[rare]>=2", True),
+    ],
+)
+def test_gates_on_measures(text, met):
+    assert check_measures(Gate.parse(text), MEASURES).met is met
+
+
+def test_a_gate_gives_its_interval_and_count_and_says_what_it_needs():
+    result = check_measures(Gate.parse("fidelity>=0.9"), MEASURES)
+    assert (result.images, result.interval) == (100, pytest.approx([0.930, 0.994], abs=1e-3))
+    result = check_measures(Gate.parse("fidelity[rare]>=0.95"), MEASURES)
+    assert (result.value, result.images, result.needs) == (1, 2, 20)
+    assert "needs 20" in result.note
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["fidelity", "fidelity=>1", "fidelity>=0,98", "fidelty>=1", "fidelity[cow]>=1", "fidelity>=98", "flip<=10"],
+)
+def test_a_bad_gate_is_an_input_error(text):
+    with pytest.raises(InputError, match=re.escape(text)):
+        check_measures(Gate.parse(text), MEASURES)
+
+
+@pytest.mark.parametrize(
+    ("text", "value", "met"),
+    [
+        ("drop[mark]<=0.05", 0.3, False),
+        ("drop[logo]>=0.005", 0.01, True),
+        ("drop[2]<=1", 0.9, True),
+        ("drop<=0.5", 0.9, False),
+        ("drop[unseen]<=0.05", None, False),
+        ("drop[unseen]>=0", None, False),
+        ("drop[4]<=0.05", 0.0, False),
+        ("drop[4]<=0.1", 0.0, True),
+    ],
+)
+def test_an_audit_gate_takes_the_worst_class(text, value, met):
+    pairs = [pair("cat", 1, 0.01), pair("dog", 1, 0.3), pair("dog", 2, 0.9), pair("dog", 4, 0.0, trials=12)]
+    gate = Gate.parse(text)
+    subject = scope_of(gate, Names({1: "mark + logo", 3: "unseen"}), 5)
+    result = check_pairs(gate, pairs, [RarePair(class_name="cat", attribute=3, images=2)], subject.attributes)
+    assert (result.value, result.met) == (value, met)
+
+
+SUBJECT = finding("object", 0.9)
+
+
+@pytest.mark.parametrize(
+    ("text", "tested", "value", "met"),
+    [
+        ("effect[mark]<=0.05", [finding("mark", 0.4), SUBJECT], 0.4, False),
+        ("effect[mark]<=0.05", [finding("context", 0.4, unexplained=0.2), SUBJECT], 0, True),
+        ("effect[mark]<=0.05", [finding("context", 0.4, unexplained=0.9), SUBJECT], 0.4, False),
+        ("effect[mark]<=0.05", [finding("unknown", 0.4)], 0.4, False),
+        ("effect[mark]>=0", [SUBJECT], None, False),
+        ("effect[mark]<=0.05", [finding("mark", 0.0)], 0, True),
+        ("effect[mark]<=0.05", [finding("mark", 0.0, high=0.088)], 0, False),
+        ("effect[mark]<=0.05", [finding("mark", None), SUBJECT], None, False),
+        ("effect[mark]<=0.05", [finding("object", None)], None, False),
+        ("effect[mark]<=0.05", [], None, False),
+        ("effect<=0.1", [finding("context", 0.01, shift=0.39, proven=True)], 0.01, False),
+        ("effect<=0.1", [finding("context", 0.01, hidden_shift=0.8)], 0.01, False),
+        ("effect<=0.1", [finding("context", 0.0, area=0.02)], 0, False),
+        ("effect<=0.1", [finding("context", 0.0, shift=None, shift_interval=None)], 0, False),
+        ("effect<=0.1", [finding("context", 0.4, decision="accepted"), SUBJECT], 0, True),
+        ("shift<=0.1", [finding("context", 0.0)], 0, True),
+        ("shift<=0.04", [finding("context", 0.0)], 0, False),
+    ],
+)
+def test_a_gate_on_a_kind_passes_only_on_proof(text, tested, value, met):
+    gate = Gate.parse(text)
+    result = check_kinds(gate, scope_of(gate, Names(), 5).kinds, audit_of(tested))
+    assert (result.value, result.met) == (value, met)
+
+
+@pytest.mark.parametrize("doubt", [{"source": "band"}, {"is_constant": True}, {"fidelity": 0.7}])
+def test_a_doubt_fails_a_gate_whatever_the_figures(doubt):
+    gate = Gate.parse("effect<=0.1")
+    tested = [finding("context", 0.0)]
+    assert check_kinds(gate, ("mark", "context"), audit_of(tested)).met
+    assert not check_kinds(gate, ("mark", "context"), audit_of(tested, **doubt)).met
+
+
+def test_an_open_gate_says_how_many_more_images_would_decide():
+    result = check_kinds(Gate.parse("effect<=0.05"), ("context",), audit_of([finding("context", 0.0, high=0.071)]))
+    # With no answer turned, 72 images put the exact 95% bound under 0.05.
+    assert 72 <= result.needs <= 90
+    assert f"{result.needs - 50} more images" in result.note
+
+
+def test_a_classifier_with_one_answer_meets_no_gate_on_its_measures():
+    constant = MEASURES.model_copy(update={"fidelity": 1.0, "fidelity_baseline": 1.0, "accuracy": 0.9})
+    assert not check_measures(Gate.parse("fidelity>=0.9"), constant).met
+
+
+def test_a_gone_name_with_no_regions_is_not_met(run):
+    (run / "names.yaml").write_text("gone: [logo]\n")
+    gates = ["--require", "flip[logo]<=0.1", "--require", "drop[logo]>=0"]
+    upper, lower = flint("audit", "--run", run, "--no-pairs", *gates, "--json", status=3).json["gates"]
+    assert not upper["met"] and "carry it again" in upper["note"]
+    assert not lower["met"]
+
+
+def test_groups_add_measures_and_gates(run, shapes):
+    paths = sorted(shapes.glob("test/*/*.png"))
+    groups = ["few" if number < 3 else "many" for number in range(len(paths))]
+    Path("groups.csv").write_text("image,group\n" + "".join(f"{p},{g}\n" for p, g in zip(paths, groups, strict=True)))
+    command = ["evaluate", "--run", run, "--deletion-images", 0, "--json"]
+    found = flint(*command, "--groups", "groups.csv", "--require", "accuracy[many]>=0.5").json
+    records = flint("explain", shapes / "test", "--no-pictures", "--json").lines
+    right = [record["predicted"] == record["label"] for record in records]
+    assert found["per_group"]["many"]["accuracy"] == pytest.approx(sum(right[3:]) / 33)
+    assert found["worst_group_accuracy"] == pytest.approx(min(sum(right[3:]) / 33, sum(right[:3]) / 3))
+    failed = flint(*command, "--groups", "groups.csv", "--require", "worst_group_accuracy>=0.1", status=3)
+    assert failed.json["gates"][0]["needs"] == 10
+    assert "--groups" in flint(*command, "--require", "worst_group_accuracy>=0.1", status=2).err
+
+
+def test_gates_set_the_exit_status_and_the_summary(run, monkeypatch):
+    assert "--run" in flint("evaluate", "--require", "fidelity>=0", status=2).err
+    monkeypatch.setenv("FLINT_RUN", str(run))
+    flint("evaluate", "--require", "fidelity[dot]>=0.5", "--summary", "page.md")
+    failed = flint("evaluate", "--require", "conciseness<=0", "--summary", "page.md", "--json", status=3)
+    assert failed.json["gates"][0]["met"] is False
+    assert re.findall("^## .*", Path("page.md").read_text(), re.M) == [
+        "## flint evaluate: passed",
+        "## flint evaluate: FAILED",
+    ]
+    assert "Did you mean 'fidelity'" in flint("evaluate", "--require", "fidelty>=0", status=2).err
+    assert "watermark" in flint("audit", "--require", "drop[watermark]<=1", status=2).err
+
+
+def test_names_as_people_type_them(tmp_path):
+    path = tmp_path / "names.yaml"
+    path.write_bytes("\ufeff# mine\r\n0: no\r\n'1': 010 \r\n02: 猫\r\n3:\r\n".encode())
+    assert read_names(path, 4).by_attribute == {0: "no", 1: "010", 2: "猫"}
+    for text, cause in [("4: a", "0 to 3"), ("1: [red]", "quotes"), ("1: a\n01: b", "twice"), ("a: b: c", "line 1")]:
+        path.write_text(text)
+        with pytest.raises(InputError, match=cause):
+            read_names(path, 4)
+
+
+def test_naming_keeps_the_other_names_and_never_overwrites_a_broken_file(run, shapes):
+    (run / "names.yaml").write_text("0: by hand\n")
+    flint("name", 1, "first")
+    flint("name", 1, "second: try")
+    record = flint("explain", shapes / "test/bar/000.png", "--all", "--json", "--no-pictures").json
+    assert {entry["name"] for entry in record["attributes"]} == {"by hand", "second: try", None}
+    assert flint("name", 0, "", "--json").json["names"] == [{"attribute": 1, "name": "second: try"}]
+    (run / "names.yaml").write_text("0: [broken\n")
+    flint("name", 2, "x", status=2)
+    assert (run / "names.yaml").read_text() == "0: [broken\n"
+
+
+def test_a_survey_swaps_two_in_five_by_seed_and_scores_answers(run):
+    assert "two or more" in flint("survey", "make", status=2).err
+    (run / "names.yaml").write_text("".join(f"{j}: part {j}\n" for j in range(5)))
+    first, again, other = (flint("survey", "make", "--seed", seed, "--json").json for seed in (0, 0, 1))
+    assert first["key"] == again["key"] != other["key"]
+    key = json.loads(Path(first["key"]).read_text())
+    assert [q["right"] for q in key["questions"]] == [
+        q["description"] == f"part {q['attribute']}" for q in key["questions"]
+    ]
+    assert sum(not question["right"] for question in key["questions"]) == 2
+    answers = {
+        "sharp": ["agree" if question["right"] else "disagree" for question in key["questions"]],
+        "unsure": ["not_sure" if question["right"] else None for question in key["questions"]],
+    }
+    for reader, given in answers.items():
+        Path(reader).write_text(json.dumps({"survey": key["survey"], "reader": reader, "answers": given}))
+    assert flint("survey", "score", *answers, "--json").json == {
+        "readers": 2,
+        "unanswered": 2,
+        "right": {"answers": 6, "agree": 0.5, "not_sure": 0.5, "disagree": 0},
+        "wrong": {"answers": 2, "agree": 0, "not_sure": 0, "disagree": 1},
+    }
+    assert "same reader" in flint("survey", "score", "sharp", "sharp", status=2).err
+    assert "--key" in flint("survey", "score", "sharp", "--key", other["key"], status=2).err
