@@ -8,12 +8,14 @@ import argparse
 import shutil
 import tempfile
 from pathlib import Path
+from unittest.mock import patch
 
 from common import print_heading, print_row
 from photos import Case
 from shortcuts import audit
 
 import flint_cli
+from flint_cli.features.audit.subject import dino
 
 GATES = ["drop[watermark]<=0.05", "flip[watermark]<=0.1"]
 # The cases that learnt their mark, each with another that has the same.
@@ -22,7 +24,7 @@ UNRELATED = [4, 5, 6, 7, 8, 9, 0, 1, 2, 3]
 
 
 def fitted(data, number, marked=True):
-    return Case(data, number).classifier(marked).run(number % 3 if number < 10 else 0)
+    return Case(data, number).classifier(marked).run(number % 3 if marked and number < 10 else 1)
 
 
 def gate(reference, run):
@@ -33,7 +35,9 @@ def gate(reference, run):
         new = flint_cli.open_run(shutil.copytree(run, Path(scratch, "new")), device="cpu")
         flint_cli.name(old, mark["attributes"][0], "watermark")
         carried = flint_cli.carry_names(new, old, min_similarity=0.7)
-        return bool(carried.matched), flint_cli.audit(new, require=GATES, pairs=False).gates
+        # The workflow installs no extra, so it has no model to find the subject with.
+        with patch.object(dino, "is_available", return_value=False):
+            return bool(carried.matched), flint_cli.audit(new, require=GATES, pairs=False).gates
 
 
 def main():

@@ -99,7 +99,7 @@ class Case:
 
 
 def shortcuts(run):
-    return sum(finding["kind"] != "object" for finding in audit(run)["findings"])
+    return sum(finding["kind"] in ("mark", "context") for finding in audit(run)["findings"])
 
 
 def main():

@@ -75,18 +75,6 @@ def score_waterbirds(data, options):
         )
 
 
-def score_balanced(data, options):
-    print_heading("Tuned on", "Class", "Context effect", "95% interval", "Control", "Evidence from context")
-    for name, balanced in (("train", False), ("the balanced set", True)):
-        audited = audit(waterbirds_run(data, options.seeds[0], balanced))
-        evidence = {row["class"]: row["context"] for row in audited["evidence"]}
-        for row in audited["findings"] + audited["cleared"]:
-            if row["kind"] == "context":
-                interval = "{:.2f} to {:.2f}".format(*row["interval"])
-                figures = (f"{row['effect']:.2f}", interval, f"{row['control']:.2f}", f"{evidence[row['class']]:.0%}")
-                print_row(name, row["class"], *figures)
-
-
 def score_planted(data, options):
     print_heading(
         "Case", "Mark", "On", "True effect", "First finding of the class", "Effect", "Control", "It is the mark"
@@ -119,16 +107,6 @@ def is_the_mark(finding, run, case):
     return roc_auc_score(marked, predictions_of(opened, images).level(finding["attributes"])) >= 0.9
 
 
-def score_clean(data, options):
-    print_heading("Case", "Mark findings", "Context findings")
-    for case in (Case(data, number) for number in options.cases):
-        findings = audit(case.classifier(marked=False).run(case.number % 3))["findings"]
-        cells = [
-            [f"{f['class']} {f['effect']:.2f}" for f in findings if f["kind"] == kind] for kind in ("mark", "context")
-        ]
-        print_row(case.number, *(", ".join(cell) or "none" for cell in cells))
-
-
 def score_imagenette(data, options):
     print_heading("Seed", "Fidelity", "Deletion", "At random", "Below random")
     for seed in options.seeds:
@@ -138,10 +116,7 @@ def score_imagenette(data, options):
         print_row(seed, f"{found['fidelity']:.1%}", *(f"{figure:.2f}" for figure in figures))
 
 
-PARTS = {
-    part.__name__.removeprefix("score_"): part
-    for part in (score_waterbirds, score_balanced, score_planted, score_clean, score_imagenette)
-}
+PARTS = {part.__name__.removeprefix("score_"): part for part in (score_waterbirds, score_planted, score_imagenette)}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

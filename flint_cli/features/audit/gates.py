@@ -63,6 +63,8 @@ def check_kinds(gate: Gate, kinds: tuple[str, ...], audit: Audit) -> GateResult:
         result = gate.unmet("too few images of two classes to try anything", min(audit.images, gate.needs - 1))
     else:
         result = gate.result(0.0, note, audit.images) if gate.is_upper_limit else gate.unmet(note)
+    if not result.met and any(finding.is_shortcut for finding in chosen):
+        return result
     bearing = {"context" if kind == "unknown" else kind for kind in kinds}
     return unless_doubted(result, [doubt for doubt in audit.doubts if bearing.intersection(doubt.kinds)])
 
@@ -94,8 +96,7 @@ def check_bound(gate: Gate, found: Estimate, images: int, note: str) -> GateResu
 
 
 def unless_doubted(result: GateResult, doubts: list[Doubt]) -> GateResult:
-    """A result that fails on its own figures keeps its own note."""
-    if not doubts or not (result.met or result.needs):
+    if not doubts:
         return result
     return result.model_copy(update={"met": False, "note": f"{doubts[0].problem}. {doubts[0].step}", "needs": None})
 

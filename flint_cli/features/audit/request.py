@@ -104,9 +104,9 @@ def reusable_audit(run: Run, images: ImageSet, request: AuditRequest) -> Audit |
     return None if any(result.needs for result in results) else replace(stored, gates=results)
 
 
-def audit_of(run: Run, images: ImageSet, subject: str | None = None, review: Path | None = None) -> Audit:
+def audit_of(run: Run, images: ImageSet, request: AuditRequest) -> Audit:
     """The stored audit of `images`, or a new one that is not stored."""
-    request = AuditRequest(pairs=False, subject=subject, review=review)
+    request = replace(request, pairs=False)
     return reusable_audit(run, images, replace(request, download=False)) or audit(run, images, request)
 
 

@@ -12,7 +12,7 @@ from flint_cli.data.groups import read_groups
 from flint_cli.data.imageset import ImageSet
 from flint_cli.data.samples import sample_indices
 from flint_cli.experiment.changes import changed_images, paired_change, slice_changes, worst_slices
-from flint_cli.features.audit import Audit, Finding, audit_of, is_same_mark
+from flint_cli.features.audit import Audit, AuditRequest, Finding, audit_of, is_same_mark
 from flint_cli.features.compare.gates import Changes, check_changes, check_known
 from flint_cli.features.naming import similarity
 from flint_cli.features.repair import attribute_words, labelled
@@ -125,7 +125,8 @@ def _as_taken_by(old: Run, new: Run, images: ImageSet) -> ImageSet:
 
 def _side(word: str, run: Run, images: ImageSet, options: CompareOptions) -> _Side:
     is_audited = options.findings and run.model.has_maps
-    return _Side(word, run, images, audit_of(run, images, options.subject, options.review) if is_audited else None)
+    request = AuditRequest(subject=options.subject, review=options.review)
+    return _Side(word, run, images, audit_of(run, images, request) if is_audited else None)
 
 
 def _changes(

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from flint_cli.config.repair import Tuning
 from flint_cli.data.imageset import ImageSet
-from flint_cli.features.audit import audit_of
+from flint_cli.features.audit import AuditRequest, audit_of
 from flint_cli.features.repair.plan import Plan, find_attributes, plan_from_attributes, plan_from_audit
 from flint_cli.run.images import DataChoice, open_images
 from flint_cli.run.run import Run
@@ -54,7 +54,7 @@ class Request:
         return cls(run, attributes, train, test, options)
 
     def plan(self, training: ScoredImages) -> Plan:
-        found = audit_of(self.run, self.test, self.options.subject, self.options.review)
+        found = audit_of(self.run, self.test, AuditRequest(subject=self.options.subject, review=self.options.review))
         if self.attributes:
             return plan_from_attributes(found, self.attributes, training)
         if found.unmeasured == found.tested:

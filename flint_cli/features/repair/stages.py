@@ -11,7 +11,7 @@ from flint_cli.config.recipe import Recipe
 from flint_cli.config.repair import Tuning
 from flint_cli.data.imageset import ImageSet
 from flint_cli.data.samples import Source
-from flint_cli.features.audit import Audit, audit_of, review_path
+from flint_cli.features.audit import Audit, AuditRequest, audit_of, review_path
 from flint_cli.features.fit import describe, interpret
 from flint_cli.features.naming import CarryOptions, adopt, carry
 from flint_cli.features.repair.checking import check
@@ -118,7 +118,7 @@ class _Stages:
         decisions = review_path(old, self.request.options.review)
         if decisions.exists():
             write_bytes(review_path(new, None), decisions.read_bytes())
-        audited = audit_of(new, self.request.test, plan.subject)
+        audited = audit_of(new, self.request.test, AuditRequest(subject=plan.subject, download=False))
         record = check(old, plan, self.training, test, locator.locate(test), audited)
         write_repair(self.folder, record)
         return Repair(old, new, record, audited)

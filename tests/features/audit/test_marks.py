@@ -72,6 +72,12 @@ def test_a_mark_is_known_again_on_other_images_and_told_from_another():
     assert not is_same_mark(pattern(0), None)
 
 
+def test_what_the_other_images_show_too_is_no_mark():
+    places = torch.randint(20, 28, (16, 2))
+    assert repeated(*stamped(scenes(16), places, 0.6))
+    assert repeated(*stamped(scenes(16), places, 0.6), lacking=stamped(scenes(16), places.flip(0), 0.6)[0]) is None
+
+
 def test_a_horizon_is_no_mark_and_copies_of_an_image_count_once():
     cells = torch.zeros(16, 8, 8)
     cells[:, 3:5, 3:5] = 1

@@ -281,6 +281,7 @@ def test_edits_survive_a_reload_and_one_command_applies_them_from_anywhere(stamp
     flint(*applying[1:])
     assert flint_cli.open_run().names.by_attribute == {0: "checks", 1: HOSTILE}
     page.evaluate("localStorage.clear()")
+    page.fill("#text-filter", "")
     page.reload()
     expect(page.locator("#tray")).to_be_hidden()
     expect(page.locator("#attribute-0 h3")).to_contain_text("Attribute #0 checks")

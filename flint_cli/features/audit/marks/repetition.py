@@ -34,6 +34,8 @@ LEAST_AGREEMENT_IN_PLACE = 0.28
 PLAIN_GROUND_ADDS = 0.22
 # Where all images share the ground, the subject's outline is left out, and less is needed.
 ONE_GROUND_ADDS = 0.18
+# A thing that fits images without it by over this share of its fit to its own is what all the images show.
+MOST_IN_OTHERS = 0.5
 # A mark's footprint starts where edges agree by this share of their best, and spreads to where they agree by that.
 SURE_EDGE = 0.6
 FAINT_AGREEMENT = 0.25
@@ -113,8 +115,11 @@ def find_repetition(
         places = max((peaks + _align(areas, one, half) - slide for one in patterns), key=lambda at: score(at, slide))
         if score(places, slide) < LEAST_AGREEMENT + stricter:
             return None
-    usual = _edges(_shrunk(lacking().cpu()), ground).directions.mean(0, keepdim=True)
-    return _outline(small, edges, usual, places, half, pixels.shape[2:])
+    others = _edges(_shrunk(lacking().cpu()), ground).directions
+    is_fixed = bool((places == places[0]).all())
+    if _found_in_others(edges.first(IMAGES), others, places[:IMAGES], half, 0 if is_fixed else slide) > MOST_IN_OTHERS:
+        return None
+    return _outline(small, edges, others.mean(0, keepdim=True), places, half, pixels.shape[2:])
 
 
 def likeness(first: Tensor, second: Tensor) -> float:
@@ -122,6 +127,20 @@ def likeness(first: Tensor, second: Tensor) -> float:
     one, other = (_edges(pattern[None, None], None).directions[0].numpy() for pattern in (first, second))
     products = sum(signal.correlate(*planes) for planes in zip(one, other, strict=True))
     return float(np.max(products) / max(np.linalg.norm(one) * np.linalg.norm(other), 1e-6))
+
+
+def _found_in_others(edges: _Edges, others: Tensor, places: Tensor, half: int, slide: int) -> float:
+    """How well the pattern around `places` (N, 2) fits the directions `others` (M, 2C, S, T), beside its own images.
+
+    Collarbones repeat from scan to scan as a logo does, but they are also in the scans that lack the attribute.
+    """
+    own = edges.around(places, half).telling()
+    pattern = own.mean(0)
+    # Its surest edges count most, or those that it merely lies beside would decide.
+    pattern = pattern * pattern.square().sum(0)
+    areas = _crops(others, places[torch.arange(len(others)) % len(places)], half + slide)
+    fits = F.conv2d(areas, pattern[None]).flatten(1).amax(1)
+    return float(fits.median() / (own * pattern).flatten(1).sum(1).median().clamp_min(1e-6))
 
 
 def _outline(small: Tensor, edges: _Edges, usual: Tensor, places: Tensor, half: int, size: torch.Size) -> Repetition:

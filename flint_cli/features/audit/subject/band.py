@@ -8,8 +8,9 @@ from flint_cli.support.pooling import average_pool
 
 # The band's width, as a share of the image's side.
 BAND = 0.15
-# The mean correlation between two images' layouts. It is under 0.1 for photos, and about 0.5 for chest X-rays.
-ALIGNED = 0.3
+# The mean correlation between two images' layouts. It is under 0.1 for photos, up to 0.3 for close-ups that are
+# only centred, whose subject may reach the band, and 0.4 to 0.6 for chest X-rays.
+ALIGNED = 0.35
 
 
 def inside_band(size: tuple[int, int]) -> Tensor:

@@ -41,7 +41,7 @@ def _term(run: Run, found: Slice, condition: Condition, audit: Audit | None) -> 
     words = f"pattern {attribute_label(attributes[0], None)}"
     if len(attributes) > 1:
         words += " and its like"
-    cues = [one for one in audit.tested if one.is_shortcut or one.region == "outside"] if audit else []
+    cues = [one for one in audit.tested if one.is_suspect and (one.proven or one.region == "outside")] if audit else []
     for finding in reversed(cues):
         if attributes == finding.attributes or (finding.kind == "mark" and attributes[0] in finding.attributes):
             words = _shortcut_words(finding, finding.class_name == found.class_name)
