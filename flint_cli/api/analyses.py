@@ -1,6 +1,6 @@
 """The analyses of a finished run. `data` is the run's own unless a path, Dataset or DataLoader is given."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -11,18 +11,23 @@ from flint_cli.api.arguments import Data, data_choice, images_of, listed, path_o
 from flint_cli.data.inputs import ImageInput
 from flint_cli.features import audit as audit_engine
 from flint_cli.features import evaluate as evaluate_engine
-from flint_cli.features import explain as ampi_engine
 from flint_cli.features import explain as explain_engine
-from flint_cli.features import explain as mas_engine
-from flint_cli.features import explain as relevance_engine
-from flint_cli.features import explain as tree_engine
 from flint_cli.features import slices as slices_engine
 from flint_cli.features.audit import AuditOutput
 from flint_cli.features.evaluate import EvaluationOutput
-from flint_cli.features.explain import Explanations, MasOutput, RelevanceOutput, TreeOutput, explanation_output
+from flint_cli.features.explain import (
+    ExplanationOutput,
+    Explanations,
+    MasOutput,
+    RelevanceOutput,
+    TreeOutput,
+    UnreadableOutput,
+    explanation_output,
+)
 from flint_cli.features.slices import SlicesOutput
 from flint_cli.run.images import open_images
 from flint_cli.run.run import Run
+from flint_cli.support.sharing import on_rank_zero
 
 
 def explain(
@@ -41,10 +46,25 @@ def explain(
     Each result is also the record that `flint explain --json` prints. Pictures and maps are saved in `out`.
     """
     inputs = [images] if isinstance(images, str | Path | Image.Image | np.ndarray | Tensor) else images
+    return Explanations(explain_each(run, inputs, top, pictures, maps, invert, against, out))
+
+
+def explain_each(
+    run: Run,
+    images: Iterable[ImageInput],
+    top: int | None,
+    pictures: bool,
+    maps: bool,
+    invert: bool,
+    against: str | None,
+    out: str | Path | None,
+) -> Iterator[ExplanationOutput | UnreadableOutput]:
+    """Save and yield each result as soon as it is ready, so that a pipe need not wait for the last image."""
     options = explain_engine.ExplainOptions(top, pictures, maps, invert, against)
-    results = Explanations(map(explanation_output, explain_engine.explain(run, inputs, options)))
-    results.save(out or run.path / "explain")
-    return results
+    for found in explain_engine.explain(run, images, options):
+        result = explanation_output(found)
+        result.save(out or run.path / "explain")
+        yield result
 
 
 def evaluate(
@@ -62,7 +82,7 @@ def evaluate(
     images = images_of(run, data, split, skip_bad, "test")
     options = evaluate_engine.EvaluateOptions(listed(require), deletion_images, Path(groups) if groups else None)
     result = EvaluationOutput.of(evaluate_engine.evaluate(run, images, options))
-    result.save(out or run.path / "evaluate")
+    on_rank_zero(lambda: result.save(out or run.path / "evaluate"))
     return result
 
 
@@ -78,8 +98,8 @@ def relevance(
     """Which attributes each class relies on."""
     choice = data_choice(run, data, split, skip_bad)
     images = None if choice.is_training_set and not per_sample else open_images(run, choice, "train")
-    options = relevance_engine.RelevanceOptions(threshold, per_sample)
-    return RelevanceOutput.of(relevance_engine.relevance(run, images, options))
+    options = explain_engine.RelevanceOptions(threshold, per_sample)
+    return RelevanceOutput.of(explain_engine.relevance(run, images, options))
 
 
 def mas(
@@ -93,8 +113,8 @@ def mas(
     skip_bad: bool = False,
 ) -> MasOutput:
     """The images that activate each attribute most, and where it fires."""
-    options = mas_engine.MasOptions(listed(classes), listed(attributes), top)
-    return MasOutput.of(mas_engine.mas(run, images_of(run, data, split, skip_bad, "train"), options))
+    options = explain_engine.MasOptions(listed(classes), listed(attributes), top)
+    return MasOutput.of(explain_engine.mas(run, images_of(run, data, split, skip_bad, "train"), options))
 
 
 def ampi(
@@ -110,8 +130,8 @@ def ampi(
     skip_bad: bool = False,
 ) -> MasOutput:
     """The same as `mas`, with each image redrawn to bring out its attribute."""
-    options = ampi_engine.AmpiOptions(listed(classes), listed(attributes), top, objective, steps)
-    return MasOutput.of(ampi_engine.ampi(run, images_of(run, data, split, skip_bad, "train"), options))
+    options = explain_engine.AmpiOptions(listed(classes), listed(attributes), top, objective, steps)
+    return MasOutput.of(explain_engine.ampi(run, images_of(run, data, split, skip_bad, "train"), options))
 
 
 def audit(
@@ -142,4 +162,4 @@ def slices(run: Run, data: Data | None = None, *, split: str | None = None, skip
 
 def tree(run: Run) -> TreeOutput:
     """The decision tree that stands in for the linear head."""
-    return TreeOutput.of(tree_engine.tree(run))
+    return TreeOutput.of(explain_engine.tree(run))

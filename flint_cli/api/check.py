@@ -9,10 +9,9 @@ from pathlib import Path
 from torch import nn
 
 from flint_cli.api.arguments import Data, images_of, listed, path_or_none, text_or_none
-from flint_cli.api.runs import Settings, fit_job, make_job
+from flint_cli.api.runs import Settings, open_run, posthoc_job, run_job
 from flint_cli.config.durations import parse_duration
 from flint_cli.config.naming import DEFAULT_NAMER
-from flint_cli.config.recipe_files import POSTHOC
 from flint_cli.features import check as engine
 from flint_cli.features.check import CheckOutput
 from flint_cli.features.naming import NamerOptions
@@ -20,10 +19,11 @@ from flint_cli.run.check_folder import check_folder
 from flint_cli.run.run import Run
 from flint_cli.support.deadline import Deadline
 from flint_cli.support.errors import InputError
+from flint_cli.support.sharing import on_rank_zero
 
 
 def check(
-    model: nn.Module | str | Path | Run,
+    model: nn.Module | str | Path | Run | None,
     data: Data | None = None,
     *,
     weights: str | Path | None = None,
@@ -40,31 +40,37 @@ def check(
     out: str | Path | None = None,
     device: str = "auto",
     trust_code: bool = False,
+    skip_bad: bool = False,
+    started: float | None = None,
 ) -> CheckOutput:
     """Fit, name, audit, slice and report, as `flint check` does. The page's path is the result's `["report"]`.
 
     The arguments are those of `fit`; a `Run` is checked as it is. With `namer=None`, no names are suggested.
     A model or data in memory resume only where `out` is given.
+    The `budget` counts from this call, or from `started`, an earlier reading of `time.monotonic()`.
     """
     naming = NamerOptions(namer, Path(vocabulary) if vocabulary else None) if namer else None
-    deadline = Deadline(time.monotonic() + parse_duration(budget, "The budget") if budget else math.inf)
+    seconds = math.inf if budget is None else parse_duration(budget, "--budget")
+    deadline = Deadline((started or time.monotonic()) + seconds)
     options = engine.CheckOptions(listed(require), naming, deadline, text_or_none(subject), path_or_none(review))
     engine.refuse_slips(options)
     if isinstance(model, Run):
         if any((weights, classes, layers, recipe, settings)):
             raise InputError("A Run is fitted already. Drop `weights`, `classes`, `layers`, `recipe` and `settings`.")
-        return _checked(model, data, options, out)
-    if data is None:
-        raise InputError("Give the images to fit on as `data`.")
-    given = {"data.classes": classes, "interpreter.layers": layers}
-    job = make_job([POSTHOC, str(recipe or POSTHOC)], model, weights, data, given, settings, trust_code)
-    if not out and isinstance(model, str | Path) and isinstance(data, str | Path):
+        return _checked(model, data, skip_bad, options, out)
+    job = posthoc_job(model, data, weights, classes, layers, recipe, settings, trust_code, skip_bad)
+    if not out and job.module is None and job.images is None:
         out = check_folder(job.recipe, budget)
-    job = replace(job, fixed_classes=bool(classes), deadline=deadline)
-    return _checked(fit_job(job, out, bool(out), device), None, options, None)
+    fitted = run_job(replace(job, deadline=deadline), out, "posthoc", bool(out), device)
+    # Under torchrun the other processes share the check too, so they open the run that rank zero stored.
+    run = fitted or open_run(out, device=device, trust_code=job.trusted)
+    return _checked(run, None if job.images else data, skip_bad, options, None)
 
 
-def _checked(run: Run, data: Data | None, options: engine.CheckOptions, out: str | Path | None) -> CheckOutput:
-    result = CheckOutput.of(engine.check(run, images_of(run, data, None, False, "test"), options))
-    result.save(out or run.path)
+def _checked(
+    run: Run, data: Data | None, skip_bad: bool, options: engine.CheckOptions, out: str | Path | None
+) -> CheckOutput:
+    images = images_of(run, data, None, skip_bad, "test")
+    result = CheckOutput.of(engine.check(run, images, options))
+    on_rank_zero(lambda: result.save(out or run.path))
     return result

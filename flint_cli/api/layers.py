@@ -11,7 +11,7 @@ from flint_cli.features.fit import LayersOutput
 
 
 def layers(
-    model: nn.Module | str | Path,
+    model: nn.Module | str | Path | None,
     data: Data | None = None,
     *,
     weights: str | Path | None = None,

@@ -34,12 +34,13 @@ def review(
     reject: int | Sequence[int] = (),
     reason: str = "",
     file: str | Path | None = None,
+    edits: str | None = None,
     split: str | None = None,
     skip_bad: bool = False,
 ) -> ReviewOutput:
     """List the findings, and accept or reject them by their numbers. `file` is `--review`."""
     images = report_engine.images_if_at_hand(run, data_choice(run, data, split, skip_bad))
-    options = review_engine.ReviewOptions(listed(accept), listed(reject), reason, path_or_none(file))
+    options = review_engine.ReviewOptions(listed(accept), listed(reject), reason, path_or_none(file), edits)
     return ReviewOutput.of(review_engine.review(run, images, options))
 
 

@@ -4,13 +4,12 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from flint_cli.api.arguments import Data, data_choice, images_of, listed, path_or_none, text_or_none
+from flint_cli.api.folders import new_run_folder, rank_zero_result
 from flint_cli.config.repair import tuning_from
 from flint_cli.features import compare as compare_engine
-from flint_cli.features import repair as export_engine
 from flint_cli.features import repair as repair_engine
 from flint_cli.features.compare import ComparisonOutput
 from flint_cli.features.repair import ExportOutput, RepairOptions, RepairOutput
-from flint_cli.run.folders import folder_for_training
 from flint_cli.run.run import Run
 
 Attributes = str | int | Sequence[str | int]
@@ -35,10 +34,12 @@ def repair(
     subject: str | Path | None = None,
     review: str | Path | None = None,
     skip_bad: bool = False,
+    save: bool = True,
 ) -> RepairOutput:
     """Remove `attributes`, or with `auto` the audit's shortcuts, from a copy of the classifier.
 
     The result's `run` is the repaired model's, and `record.helped` the verdict. Both are None if nothing was found.
+    With `save=False` the new run is stored, but its pictures and tables wait for the result's `save`.
     """
     options = RepairOptions(
         attributes=listed(attributes),
@@ -52,9 +53,11 @@ def repair(
         subject=text_or_none(subject),
         review=path_or_none(review),
     )
-    folder = folder_for_training(Path(out) if out else None, "repaired", resume)
-    result = RepairOutput.of(repair_engine.repair(run, folder, options))
-    result.save(folder)
+    with new_run_folder(out, "repaired", resume) as folder:
+        found = repair_engine.repair(run, folder, options)
+    result = RepairOutput.of(rank_zero_result(found))
+    if save:
+        result.save(folder)
     return result
 
 
@@ -79,7 +82,7 @@ def repair_export(
         subject=text_or_none(subject),
         review=path_or_none(review),
     )
-    return ExportOutput.of(export_engine.export(run, options))
+    return ExportOutput.of(repair_engine.export(run, options))
 
 
 def compare(

@@ -9,14 +9,14 @@ from torch import nn
 from torch.utils.data import DataLoader, Dataset
 
 from flint_cli.api.arguments import Data
+from flint_cli.api.folders import new_run_folder, rank_zero_result
 from flint_cli.config.model_names import IN_MEMORY, kind_of
 from flint_cli.config.recipe import Recipe
 from flint_cli.config.recipe_files import POSTHOC, bundled_recipes, load_recipe
 from flint_cli.data.tensors import Normalisation, TensorData, read_dataset
-from flint_cli.features import fit as posthoc_engine
-from flint_cli.features import fit as train_engine
+from flint_cli.features import fit as feature
 from flint_cli.features.fit import Job, TrainOptions, save_curves
-from flint_cli.run.folders import find_run, folder_for_training
+from flint_cli.run.folders import find_run
 from flint_cli.run.run import Run
 from flint_cli.support.devices import choose_device
 from flint_cli.support.files import file_stem
@@ -40,8 +40,8 @@ def open_run(
 
 
 def fit(
-    model: nn.Module | str | Path,
-    data: Data,
+    model: nn.Module | str | Path | None,
+    data: Data | None,
     *,
     weights: str | Path | None = None,
     classes: Sequence[str] | None = None,
@@ -52,14 +52,16 @@ def fit(
     resume: bool = False,
     device: str = "auto",
     trust_code: bool = False,
+    skip_bad: bool = False,
+    label: str = "posthoc",
 ) -> Run:
     """Fit an interpreter to a copy of `model`, or to what `--model` would name, as `flint posthoc` does.
 
     `data` is a path, or a Dataset or DataLoader whose tensors are the model's input. `settings` takes dotted keys.
+    A `model` or `data` of None is the recipe's. Without `out`, the new folder's name starts with `label`.
     """
-    given = {"data.classes": classes, "interpreter.layers": layers}
-    job = make_job([POSTHOC, str(recipe or POSTHOC)], model, weights, data, given, settings, trust_code)
-    return fit_job(replace(job, fixed_classes=bool(classes)), out, resume, device)
+    job = posthoc_job(model, data, weights, classes, layers, recipe, settings, trust_code, skip_bad)
+    return rank_zero_result(run_job(job, out, label, resume, device))
 
 
 posthoc = fit
@@ -77,10 +79,12 @@ def train(
     resume: bool = False,
     device: str = "auto",
     trust_code: bool = False,
+    skip_bad: bool = False,
 ) -> Run:
     """Train a classifier and its interpreter together, as `flint train` does. A module is copied first."""
-    job = make_job([str(recipe)], model, weights, data, {"interpreter.layers": layers}, settings, trust_code)
-    return _finished(train_engine.train(job, _options(out, file_stem(Path(recipe).stem), resume, device)))
+    given = {"interpreter.layers": layers, "data.skip_bad": skip_bad}
+    job = make_job([str(recipe)], model, weights, data, given, settings, trust_code)
+    return rank_zero_result(run_job(job, out, Path(recipe).stem, resume, device))
 
 
 def recipes() -> dict[str, Recipe]:
@@ -100,21 +104,45 @@ def make_job(
     """A joint training's job. `given` maps dotted keys to arguments, which count unless they are empty."""
     module = model if isinstance(model, nn.Module) else None
     overrides = {key: value for key, value in given.items() if value}
-    if model is not None:
-        overrides["model.name"] = str(model) if module is None else IN_MEMORY
-    if model is not None or weights:
+    name = model if module is None else IN_MEMORY
+    if name:
+        overrides["model.name"] = str(name)
+    if name or weights:
         overrides["model.weights"] = weights  # A recipe's weights belong to the recipe's model.
     if isinstance(data, str | Path):
         overrides["data.path"] = data
     recipe = load_recipe(recipe_names, overrides | dict(settings or {}))
-    typed_code = isinstance(model, str) and kind_of(model) == "file"
+    # Typing FILE.py:FUNCTION trusts that file. Typing a run folder does not trust the code that it names.
+    typed_code = isinstance(model, str) and kind_of(model) == kind_of(recipe.model.name or "") == "file"
     job = Job(recipe, posthoc=False, trusted=typed_code or _trusts(trust_code), module=module)
     return _with_tensors(job, data) if isinstance(data, Dataset | DataLoader) else job
 
 
-def fit_job(job: Job, out: str | Path | None, resume: bool, device: str) -> Run:
-    """Do `job` post-hoc."""
-    return _finished(posthoc_engine.posthoc(replace(job, posthoc=True), _options(out, "posthoc", resume, device)))
+def posthoc_job(
+    model: nn.Module | str | Path | None,
+    data: Data | None,
+    weights: str | Path | None,
+    classes: Sequence[str] | None,
+    layers: Sequence[str] | None,
+    recipe: str | Path | None,
+    settings: Settings | None,
+    trust_code: bool,
+    skip_bad: bool,
+) -> Job:
+    given = {"data.classes": classes, "interpreter.layers": layers, "data.skip_bad": skip_bad}
+    job = make_job([POSTHOC, str(recipe or POSTHOC)], model, weights, data, given, settings, trust_code)
+    return replace(job, posthoc=True, fixed_classes=bool(classes))
+
+
+def run_job(job: Job, out: str | Path | None, label: str, resume: bool, device: str) -> Run | None:
+    """Under torchrun, only rank zero gets the run."""
+    chosen = choose_device(device)
+    training = feature.posthoc if job.posthoc else feature.train
+    with new_run_folder(out, file_stem(label), resume) as folder:
+        run = training(job, TrainOptions(folder, chosen, resume))
+    if run:
+        save_curves(run)
+    return run
 
 
 def _with_tensors(job: Job, data: TensorData) -> Job:
@@ -133,17 +161,6 @@ def _with_tensors(job: Job, data: TensorData) -> Job:
     settings.mean = list(normalisation.mean)
     settings.std = list(normalisation.std)
     return replace(job, images=source)
-
-
-def _options(out: str | Path | None, label: str, resume: bool, device: str) -> TrainOptions:
-    chosen = choose_device(device)
-    return TrainOptions(folder_for_training(Path(out) if out else None, label, resume), chosen, resume)
-
-
-def _finished(run: Run | None) -> Run:
-    assert run, "Only the command line joins other processes."
-    save_curves(run)
-    return run
 
 
 def _trusts(trust_code: bool) -> bool:

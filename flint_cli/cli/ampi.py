@@ -3,6 +3,7 @@ from typing import Annotated
 
 from typer import Option
 
+import flint_cli
 from flint_cli.cli import options
 from flint_cli.cli.mas import show_sheets
 from flint_cli.cli.session import open_run, run_flags, session
@@ -37,11 +38,16 @@ def ampi(
     """
     with session(quiet, as_json) as console:
         opened = open_run(run, device, model, trust_code)
-        from flint_cli.features import explain as engine
-        from flint_cli.features.explain import MasOutput
-        from flint_cli.run.images import DataChoice, open_images
-
-        images = open_images(opened, DataChoice(data, split, skip_bad), "train")
-        result = engine.ampi(opened, images, engine.AmpiOptions(classes or [], attributes or [], top, objective, steps))
-        show_sheets(console, opened, MasOutput.of(result).save(out or opened.path / "ampi"))
+        result = flint_cli.ampi(
+            opened,
+            data,
+            split=split,
+            classes=classes or [],
+            attributes=attributes or [],
+            top=top,
+            objective=objective,
+            steps=steps,
+            skip_bad=skip_bad,
+        )
+        show_sheets(console, opened, result.save(out or opened.path / "ampi"))
         console.suggest("flint", "explain", "IMAGE", *run_flags(opened))

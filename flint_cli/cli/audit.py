@@ -2,6 +2,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
+import flint_cli
 from flint_cli.cli import options
 from flint_cli.cli.console import Console
 from flint_cli.cli.session import all_processes, finish_gated, open_run, session
@@ -38,15 +39,18 @@ def audit(
     with session(quiet, as_json) as console:
         with all_processes(device) as device:
             opened = open_run(run, device, model, trust_code, gated=bool(require))
-            from flint_cli.features import audit as engine
-            from flint_cli.features.audit import AuditOutput
-            from flint_cli.run.images import DataChoice, open_images
-
-            images = open_images(opened, DataChoice(data, split, skip_bad), "test")
-            chosen = engine.AuditRequest(require or [], trials, not no_pairs, everything, subject, review)
-            result = AuditOutput.of(engine.audit(opened, images, chosen))
-        if console.silent:
-            return
+            result = flint_cli.audit(
+                opened,
+                data,
+                split=split,
+                require=require or [],
+                trials=trials,
+                pairs=not no_pairs,
+                everything=everything,
+                subject=subject,
+                review=review,
+                skip_bad=skip_bad,
+            )
         saved = result.save(out or opened.path / "audit")
         if not as_json:
             _show(console, result)

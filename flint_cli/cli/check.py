@@ -1,4 +1,3 @@
-import math
 import shutil
 import textwrap
 import time
@@ -9,12 +8,12 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
+import flint_cli
 from flint_cli.cli import options
 from flint_cli.cli.console import Console
 from flint_cli.cli.name import Namer, Vocabulary
 from flint_cli.cli.session import all_processes, finish_gated, open_run, session
-from flint_cli.cli.training import fit_job, is_trusted, recipe_from_flags
-from flint_cli.config.durations import parse_duration
+from flint_cli.cli.training import settings_from
 from flint_cli.config.naming import DEFAULT_NAMER
 from flint_cli.support.errors import InputError
 
@@ -60,54 +59,40 @@ def check(
             raise InputError("--run is fitted already. Drop it, or --weights, --classes, --layers, --recipe and --set.")
         if not (run or model or recipe):
             raise InputError("Give --model, --weights and --data, or a finished run with --run.")
-        end = time.monotonic() + parse_duration(budget, "--budget") if budget is not None else math.inf
+        # Loading torch and opening the run count against the budget.
+        started = time.monotonic()
         from flint_cli.config.class_files import class_list
-        from flint_cli.config.recipe_files import POSTHOC
-        from flint_cli.features import check as engine
-        from flint_cli.features.check import CheckOutput
-        from flint_cli.features.fit import Job
-        from flint_cli.features.naming import NamerOptions
-        from flint_cli.run.check_folder import check_folder
-        from flint_cli.run.images import DataChoice, open_images
-        from flint_cli.run.run import Run
-        from flint_cli.support.deadline import Deadline
-        from flint_cli.support.devices import choose_device
+        from flint_cli.support.devices import tune_process
 
-        naming = None if no_names else NamerOptions(namer or DEFAULT_NAMER, vocabulary)
-        wanted = engine.CheckOptions(require or [], naming, Deadline(end), subject, review)
-        engine.refuse_slips(wanted)
-        with all_processes(device) as device:
-            if run:
-                opened = open_run(run, device, model, trust_code)
-            else:
-                flags = {
-                    "model.name": model,
-                    "model.weights": weights,
-                    "interpreter.layers": layers,
-                    "data.path": data,
-                    "data.classes": class_list(classes),
-                    "data.skip_bad": skip_bad,
-                }
-                settings = recipe_from_flags([POSTHOC, recipe or POSTHOC], assignments, flags)
-                trusted = is_trusted(trust_code, model, settings)
-                job = Job(settings, True, trusted, fixed_classes=classes is not None, deadline=wanted.deadline)
-                folder = out or check_folder(settings, budget)
-                fitted = fit_job(job, "check", folder, device, resume=True)
-                opened = fitted or Run(folder, choose_device(device), trusted=trusted)
-            with _resumable():
-                found = engine.check(opened, open_images(opened, DataChoice(data, None, skip_bad), "test"), wanted)
-        if console.silent:
-            return
-        with _resumable():
-            result = CheckOutput.of(found)
-            saved = result.save(out if run and out else opened.path)
+        tune_process()
+        with _resumable(), all_processes(device) as device:
+            result = flint_cli.check(
+                open_run(run, device, model, trust_code) if run else model,
+                data,
+                weights=weights,
+                classes=class_list(classes),
+                layers=layers,
+                recipe=recipe,
+                settings=settings_from(assignments),
+                require=require or [],
+                subject=subject,
+                review=review,
+                budget=budget,
+                namer=None if no_names else namer or DEFAULT_NAMER,
+                vocabulary=vocabulary,
+                out=out,
+                device=device,
+                trust_code=trust_code,
+                skip_bad=skip_bad,
+                started=started,
+            )
         if not as_json:
             _show(console, result)
         try:
-            finish_gated(console, saved, result.report.gates, result.markdown(), summary)
+            finish_gated(console, result, result.report.gates, result.markdown(), summary)
         finally:
             if not as_json:
-                console.line(f"Report: {saved['report']}")
+                console.line(f"Report: {result['report']}")
 
 
 @contextmanager

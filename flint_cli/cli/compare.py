@@ -3,6 +3,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+import flint_cli
 from flint_cli.cli import options
 from flint_cli.cli.session import finish_gated, open_run, session
 from flint_cli.support.progress import log
@@ -33,14 +34,20 @@ def compare(
     """
     with session(quiet, as_json) as console:
         earlier, later = (open_run(path, device, model, trust_code) for path in (old, new))
-        from flint_cli.features import compare as engine
-        from flint_cli.features.compare import ComparisonOutput
         from flint_cli.output.changes import CHANGE_HEADINGS
-        from flint_cli.run.images import DataChoice, open_images
 
-        images = open_images(later, DataChoice(data, split, skip_bad), "test")
-        chosen = engine.CompareOptions(earlier, require or [], groups, not no_findings, subject, review)
-        result = ComparisonOutput.of(engine.compare(later, images, chosen))
+        result = flint_cli.compare(
+            earlier,
+            later,
+            data,
+            split=split,
+            require=require or [],
+            groups=groups,
+            findings=not no_findings,
+            subject=subject,
+            review=review,
+            skip_bad=skip_bad,
+        )
         saved = result.save(out or later.path / "compare")
         for warning in result.warnings:
             log.warning(warning)

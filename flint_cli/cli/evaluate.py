@@ -3,6 +3,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
+import flint_cli
 from flint_cli.cli import options
 from flint_cli.cli.console import Console
 from flint_cli.cli.session import all_processes, finish_gated, open_run, session
@@ -39,22 +40,22 @@ def evaluate(
     with session(quiet, as_json) as console:
         with all_processes(device) as device:
             opened = open_run(run, device, model, trust_code, gated=bool(require))
-            from flint_cli.features import evaluate as engine
-            from flint_cli.features.evaluate import EvaluationOutput
-            from flint_cli.run.images import DataChoice, open_images
-
-            images = open_images(opened, DataChoice(data, split, skip_bad), "test")
-            chosen = engine.EvaluateOptions(require or [], deletion_images, groups)
-            result = EvaluationOutput.of(engine.evaluate(opened, images, chosen))
-        if console.silent:
-            return
-        saved = result.save(out or opened.path / "evaluate")
+            result = flint_cli.evaluate(
+                opened,
+                data,
+                split=split,
+                out=out,
+                require=require or [],
+                deletion_images=deletion_images,
+                groups=groups,
+                skip_bad=skip_bad,
+            )
         for warning in result.measures.warnings:
             log.warning(warning)
         if not as_json:
             _show(console, result)
-            console.line(f"Wrote the disagreements, the conciseness curve and all figures to {saved['folder']}")
-        finish_gated(console, saved, result.gates, result.markdown(), summary)
+            console.line(f"Wrote the disagreements, the conciseness curve and all figures to {result['folder']}")
+        finish_gated(console, result, result.gates, result.markdown(), summary)
 
 
 def _show(console: Console, result: "EvaluationOutput") -> None:

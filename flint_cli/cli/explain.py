@@ -2,6 +2,7 @@ import os
 import sys
 from collections import Counter
 from collections.abc import Iterator
+from itertools import chain
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -11,11 +12,10 @@ from flint_cli.cli import options
 from flint_cli.cli.console import Console
 from flint_cli.cli.session import BAD_INPUT, FAILED, NOT_MET, open_run, session
 from flint_cli.support.errors import InputError
-from flint_cli.support.files import Json
 from flint_cli.support.progress import log
 
 if TYPE_CHECKING:
-    from flint_cli.features.explain import Contribution, Explanation
+    from flint_cli.features.explain import Contribution, ExplanationOutput
 
 
 def explain(
@@ -43,21 +43,23 @@ def explain(
     """
     with session(quiet, as_json) as console:
         opened = open_run(run, device, model, trust_code, gated=require_agreement)
-        from flint_cli.features import explain as engine
-        from flint_cli.features.explain import explanation_output
+        from flint_cli.api.analyses import explain_each
+        from flint_cli.features.explain import ExplanationOutput
 
-        chosen = engine.ExplainOptions(None if everything else top, not no_pictures, maps, invert, against)
+        shown = None if everything else top
+        batches = (
+            explain_each(opened, group, shown, not no_pictures, maps, invert, against, out) for group in _groups(images)
+        )
         counts: Counter[str] = Counter()
-        for result in (result for group in _groups(images) for result in engine.explain(opened, group, chosen)):
-            saved = explanation_output(result).save(out or opened.path / "explain")
-            if isinstance(result, engine.Explanation):
+        for result in chain.from_iterable(batches):
+            if isinstance(result, ExplanationOutput):
                 counts["agree" if result.agree else "disagree"] += 1
-                _show(console, result, saved)
+                _show(console, result)
             else:
                 counts["error"] += 1
                 log.error(result.error)
             if as_json:
-                console.json(saved)
+                console.json(result)
             if console.reader_left and not require_agreement:
                 return
         total = counts.total()
@@ -90,7 +92,7 @@ def _paths(lines: list[bytes]) -> list[str]:
     return [os.fsdecode(line).removeprefix("\ufeff").rstrip("\r") for line in lines if line.strip()]
 
 
-def _show(console: Console, result: "Explanation", saved: Json) -> None:
+def _show(console: Console, result: "ExplanationOutput") -> None:
     from flint_cli.features.explain import disagreement, label_sentence, why_not
 
     for warning in result.warnings:
@@ -111,8 +113,8 @@ def _show(console: Console, result: "Explanation", saved: Json) -> None:
     steps = [f"{label(step.attribute)} {'>' if step.above else '<='} {step.threshold:.2f}" for step in result.tree_path]
     console.line(f"  tree: {', '.join(steps) or 'always'} -> {result.tree_predicted}")
     for key in ("picture", "maps"):
-        if saved.get(key):
-            console.line(f"  {key}: {saved[key]}")
+        if result.get(key):
+            console.line(f"  {key}: {result[key]}")
 
 
 def _where(entry: "Contribution") -> str:

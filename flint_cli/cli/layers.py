@@ -1,6 +1,7 @@
+import flint_cli
 from flint_cli.cli import options
 from flint_cli.cli.session import session
-from flint_cli.cli.training import is_trusted, recipe_from_flags
+from flint_cli.cli.training import settings_from
 from flint_cli.support.errors import listing
 from flint_cli.support.progress import log
 
@@ -19,12 +20,10 @@ def layers(
     Example: `flint layers --model mynet.py:build --set data.size=224`
     """
     with session(quiet, as_json) as console:
-        recipe = recipe_from_flags([], assignments, {"model.name": model, "model.weights": weights, "data.path": data})
-        from flint_cli.features import fit as engine
-        from flint_cli.features.fit import HEADINGS, Job, LayersOutput
+        from flint_cli.features.fit import HEADINGS
 
-        job = Job(recipe, posthoc=True, trusted=is_trusted(trust_code, model, recipe))
-        result = LayersOutput.of(engine.layers(job))
+        settings = settings_from(assignments)
+        result = flint_cli.layers(model, data, weights=weights, settings=settings, trust_code=trust_code)
         if as_json:
             console.json(result.to_dict())
             return

@@ -1,5 +1,6 @@
 from typing import TYPE_CHECKING
 
+import flint_cli
 from flint_cli.cli import options
 from flint_cli.cli.console import Console
 from flint_cli.cli.session import open_run, run_flags, session
@@ -30,13 +31,10 @@ def mas(
     """
     with session(quiet, as_json) as console:
         opened = open_run(run, device, model, trust_code)
-        from flint_cli.features import explain as engine
-        from flint_cli.features.explain import MasOutput
-        from flint_cli.run.images import DataChoice, open_images
-
-        images = open_images(opened, DataChoice(data, split, skip_bad), "train")
-        result = engine.mas(opened, images, engine.MasOptions(classes or [], attributes or [], top))
-        show_sheets(console, opened, MasOutput.of(result).save(out or opened.path / "mas"))
+        result = flint_cli.mas(
+            opened, data, split=split, classes=classes or [], attributes=attributes or [], top=top, skip_bad=skip_bad
+        )
+        show_sheets(console, opened, result.save(out or opened.path / "mas"))
         console.suggest("flint", "ampi", *run_flags(opened))
 
 

@@ -3,9 +3,10 @@ from typing import Annotated
 
 from typer import Option
 
+import flint_cli
 from flint_cli.cli import options
 from flint_cli.cli.session import session
-from flint_cli.cli.training import is_trusted, recipe_from_flags, run_training
+from flint_cli.cli.training import settings_from, show_run, training
 
 
 def posthoc(
@@ -32,19 +33,21 @@ def posthoc(
     """
     with session(quiet, as_json) as console:
         from flint_cli.config.class_files import class_list
-        from flint_cli.config.recipe_files import POSTHOC
 
-        flags = {
-            "model.name": model,
-            "model.weights": weights,
-            "interpreter.layers": layers,
-            "data.path": data,
-            "data.classes": class_list(classes),
-            "data.skip_bad": skip_bad,
-        }
-        settings = recipe_from_flags([POSTHOC, recipe], assignments, flags)
-        from flint_cli.features.fit import Job
-
-        trusted = is_trusted(trust_code, model, settings)
-        job = Job(settings, posthoc=True, trusted=trusted, fixed_classes=classes is not None)
-        run_training(console, job, Path(recipe).stem, out, device, resume)
+        with training(device, out, resume) as device:
+            run = flint_cli.fit(
+                model,
+                data,
+                weights=weights,
+                classes=class_list(classes),
+                layers=layers,
+                recipe=recipe,
+                settings=settings_from(assignments),
+                out=out,
+                resume=resume,
+                device=device,
+                trust_code=trust_code,
+                skip_bad=skip_bad,
+                label=Path(recipe).stem,
+            )
+        show_run(console, run)

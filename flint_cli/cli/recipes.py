@@ -17,6 +17,7 @@ def recipes(
     Example: `flint recipes cifar10 > mine.yaml`
     """
     with session(as_json=as_json) as console:
+        # This command does without the API, which would make it wait for torch.
         from flint_cli.config.recipe_files import bundled_recipes, find_recipe, load_recipe
         from flint_cli.support.yaml_text import dump_yaml
 

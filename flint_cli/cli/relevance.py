@@ -2,6 +2,7 @@ from typing import Annotated
 
 from typer import Option
 
+import flint_cli
 from flint_cli.cli import options
 from flint_cli.cli.session import open_run, run_flags, session
 from flint_cli.support.errors import listing
@@ -30,14 +31,10 @@ def relevance(
     """
     with session(quiet, as_json) as console:
         opened = open_run(run, device, model, trust_code)
-        from flint_cli.features import explain as engine
-        from flint_cli.features.explain import RelevanceOutput
-        from flint_cli.run.images import DataChoice, open_images
-
-        choice = DataChoice(data, split, skip_bad)
-        images = None if choice.is_training_set and not per_sample else open_images(opened, choice, "train")
-        result = engine.relevance(opened, images, engine.RelevanceOptions(threshold, per_sample))
-        saved = RelevanceOutput.of(result).save(out or opened.path / "relevance")
+        result = flint_cli.relevance(
+            opened, data, split=split, threshold=threshold, per_sample=per_sample, skip_bad=skip_bad
+        )
+        saved = result.save(out or opened.path / "relevance")
         if result.never_predicted:
             log.warning(f"Never predicted, so without relevance: {listing(result.never_predicted)}.")
         if as_json:

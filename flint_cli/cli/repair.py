@@ -5,15 +5,14 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 from typer import Option
 
+import flint_cli
 from flint_cli.cli import options
 from flint_cli.cli.console import Console
 from flint_cli.cli.session import NOT_MET, open_run, run_flags, session
-from flint_cli.cli.training import resume_advice
-from flint_cli.run.folders import folder_for_training
+from flint_cli.cli.training import settings_from, training
 
 if TYPE_CHECKING:
-    from flint_cli.features.repair import RepairOptions, RepairOutput
-    from flint_cli.run.run import Run
+    from flint_cli.features.repair import ExportOutput, RepairOutput
 
 
 class Method(StrEnum):
@@ -58,48 +57,51 @@ def repair(
 
     Example: `flint repair --run runs/old --auto --out runs/repaired`
     """
-    with session(quiet, as_json) as console:
-        from flint_cli.config.recipe_files import parse_overrides
-        from flint_cli.config.repair import tuning_from
-        from flint_cli.features.repair import RepairOptions
-        from flint_cli.run.images import DataChoice
-        from flint_cli.support.devices import choose_device
-        from flint_cli.support.distributed import process_group, rank
+    with session(quiet, as_json) as console, training(device, out, resume) as device:
+        settings = settings_from(assignments)
+        opened = open_run(run, device, model, trust_code)
+        if not export:
+            repaired = flint_cli.repair(
+                opened,
+                data,
+                attributes=attributes or [],
+                auto=auto,
+                out=out,
+                method=method.value,
+                groups=groups,
+                validation=validation,
+                layer=layer,
+                steps=steps,
+                rate=rate,
+                seed=seed,
+                settings=settings,
+                resume=resume,
+                subject=subject,
+                review=review,
+                skip_bad=skip_bad,
+                save=False,
+            )
+            _finish_repair(console, repaired)
+        elif not console.silent:
+            from flint_cli.config.repair import tuning_from
 
-        chosen = RepairOptions(
-            attributes=attributes or [],
-            auto=auto,
-            data=DataChoice(data, skip_bad=skip_bad),
-            validation=DataChoice(validation, skip_bad=skip_bad) if validation else None,
-            groups=groups,
-            tuning=tuning_from(method=method.value, layer=layer, steps=steps, rate=rate, seed=seed),
-            settings=parse_overrides(assignments or []),
-            resume=resume,
-            subject=subject,
-            review=review,
-        )
-        with process_group(choose_device(device)) as own_device:
-            opened = open_run(run, str(own_device), model, trust_code)
-            if not export:
-                _repair(console, opened, out, chosen)
-            elif rank() == 0:
-                _export(console, opened, out, chosen)
+            # An export tunes nothing, but a bad value is still refused.
+            tuning_from(steps=steps, rate=rate, seed=seed)
+            exported = flint_cli.repair_export(
+                opened,
+                data,
+                attributes=attributes or [],
+                auto=auto,
+                groups=groups,
+                subject=subject,
+                review=review,
+                skip_bad=skip_bad,
+            )
+            _finish_export(console, exported, out or opened.path / "export")
 
 
-def _repair(console: Console, run: "Run", out: Path | None, chosen: "RepairOptions") -> None:
-    from flint_cli.features import repair as engine
-    from flint_cli.features.repair import RepairOutput
-    from flint_cli.support.distributed import from_rank_zero, rank
-
-    folder = from_rank_zero(folder_for_training(out, "repaired", chosen.resume) if rank() == 0 else Path())
-    try:
-        found = engine.repair(run, folder, chosen)
-    except KeyboardInterrupt:
-        raise KeyboardInterrupt(resume_advice(None if out else folder, chosen.resume)) from None
-    if found is None:
-        return
-    result = RepairOutput.of(found)
-    saved = result.save(folder)
+def _finish_repair(console: Console, result: "RepairOutput") -> None:
+    saved = result.save(result.run.path) if result.run else result.to_dict()
     if console.as_json:
         console.json(saved)
     else:
@@ -123,11 +125,8 @@ def _show(console: Console, result: "RepairOutput") -> None:
     console.line(f"The weights are in {result.to_dict()['weights']}")
 
 
-def _export(console: Console, run: "Run", out: Path | None, chosen: "RepairOptions") -> None:
-    from flint_cli.features.repair import ExportOutput, export
-
-    result = ExportOutput.of(export(run, chosen))
-    saved = result.save(out or run.path / "export")
+def _finish_export(console: Console, result: "ExportOutput", folder: Path) -> None:
+    saved = result.save(folder)
     if console.as_json:
         console.json(saved)
         return

@@ -1,3 +1,4 @@
+import flint_cli
 from flint_cli.cli import options
 from flint_cli.cli.session import open_run, session
 
@@ -22,12 +23,8 @@ def report(
     """
     with session(quiet, as_json) as console:
         opened = open_run(run, device, model, trust_code)
-        from flint_cli.features import report as engine
-        from flint_cli.features.report import ReportOutput
-        from flint_cli.run.images import DataChoice
-
-        images = engine.images_if_at_hand(opened, DataChoice(data, split, skip_bad))
-        saved = ReportOutput.of(engine.rebuilt_report(opened, images, subject, review)).save(out or opened.path)
+        result = flint_cli.report(opened, data, split=split, subject=subject, review=review, skip_bad=skip_bad)
+        saved = result.save(out or opened.path)
         if as_json:
             console.json(saved)
         else:

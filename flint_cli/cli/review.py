@@ -3,6 +3,7 @@ from typing import Annotated
 
 from typer import Option
 
+import flint_cli
 from flint_cli.cli import options
 from flint_cli.cli.session import open_run, session
 from flint_cli.support.errors import InputError
@@ -39,19 +40,23 @@ def review(
     """
     with session(quiet, as_json) as console:
         opened = open_run(run, device, model, trust_code)
-        from flint_cli.features import report as report_engine
-        from flint_cli.features import review as engine
-        from flint_cli.features.report import ReportOutput
-        from flint_cli.features.review import HEADINGS, ReviewOutput
-        from flint_cli.run.images import DataChoice
+        from flint_cli.features.review import HEADINGS
 
-        chosen = engine.ReviewOptions(accept or [], reject or [], reason, file, edits)
-        images = report_engine.images_if_at_hand(opened, DataChoice(data, split, skip_bad))
-        result = ReviewOutput.of(engine.review(opened, images, chosen))
+        result = flint_cli.review(
+            opened,
+            data,
+            accept=accept or [],
+            reject=reject or [],
+            reason=reason,
+            file=file,
+            edits=edits,
+            split=split,
+            skip_bad=skip_bad,
+        )
         files = {}
-        if chosen.changes_anything:
+        if accept or reject or edits:
             try:
-                files = ReportOutput.of(report_engine.rebuilt_report(opened, images)).write(opened.path)
+                files = flint_cli.report(opened, data, split=split, skip_bad=skip_bad).write(opened.path)
             except InputError as error:
                 log.warning(f"The decisions are saved, but the page was not rebuilt. {error}")
         if as_json:

@@ -5,12 +5,13 @@ import os
 import signal
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager, redirect_stdout
+from contextlib import contextmanager, redirect_stdout, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import typer
 
+import flint_cli
 from flint_cli.cli.console import Console
 from flint_cli.output.commands import run_flags as run_flags
 from flint_cli.run.folders import find_run
@@ -70,28 +71,35 @@ def open_run(
     path: Path | None, device: str = "cpu", model: str | None = None, trusted: bool = False, gated: bool = False
 ) -> "Run":
     folder = find_run(path, must_be_named=gated)
-    from flint_cli.run.run import Run
-    from flint_cli.support.devices import choose_device, tune_process
+    from flint_cli.support.devices import tune_process
 
     tune_process()
-    run = Run(folder, choose_device(device), model, trusted)
+    run = flint_cli.open_run(folder, model=model, device=device, trust_code=trusted)
     log.info(f"Run: {folder}")
     return run
 
 
 @contextmanager
-def all_processes(device: str) -> Iterator[str]:
-    """Share the work in here with any other processes that torchrun started. Yields this one's device."""
+def all_processes(device: str, divide_work: bool = True) -> Iterator[str]:
+    """Join any other processes that torchrun started, and yield this one's device. Only rank zero goes on afterwards.
+
+    Training and repair turn `divide_work` off, because they choose for themselves which steps to divide.
+    """
     if "LOCAL_RANK" not in os.environ:
         yield device
         return
+    from flint_cli.api.folders import NotRankZero
     from flint_cli.support.devices import choose_device
-    from flint_cli.support.distributed import process_group, wait_for_all
+    from flint_cli.support.distributed import process_group, rank, wait_for_all
     from flint_cli.support.sharing import together
 
-    with process_group(choose_device(device)) as own, together():
-        yield str(own)
-        wait_for_all()
+    with process_group(choose_device(device)) as own, together(divide_work):
+        with suppress(NotRankZero):
+            yield str(own)
+        if divide_work:
+            wait_for_all()
+        if rank() != 0:
+            raise typer.Exit
 
 
 def finish_gated(console: Console, saved: Json, gates: "list[GateResult]", markdown: str, page: Path | None) -> None:

@@ -1,5 +1,6 @@
 from typing import TYPE_CHECKING
 
+import flint_cli
 from flint_cli.cli import options
 from flint_cli.cli.console import Console
 from flint_cli.cli.session import open_run, session
@@ -29,12 +30,7 @@ def slices(
     """
     with session(quiet, as_json) as console:
         opened = open_run(run, device, model, trust_code)
-        from flint_cli.features import slices as engine
-        from flint_cli.features.slices import SlicesOutput
-        from flint_cli.run.images import DataChoice, open_images
-
-        images = open_images(opened, DataChoice(data, split, skip_bad), "test")
-        result = SlicesOutput.of(engine.slices(opened, images, engine.SlicesOptions()))
+        result = flint_cli.slices(opened, data, split=split, skip_bad=skip_bad)
         folder = out or opened.path / "slices"
         saved = result.save(folder)
         if as_json:

@@ -3,6 +3,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+import flint_cli
 from flint_cli.cli import options
 from flint_cli.cli.session import open_run, session
 from flint_cli.run.folders import find_run
@@ -25,9 +26,7 @@ def make(
     """
     with session(quiet, as_json) as console:
         opened = open_run(run, device, model, trust_code)
-        from flint_cli.features.survey import SurveyOutput, survey
-
-        result = SurveyOutput.of(survey(opened, seed)).save(out or opened.path / "survey")
+        result = flint_cli.survey_make(opened, seed=seed).save(out or opened.path / "survey")
         if as_json:
             console.json(result)
             return
@@ -48,12 +47,11 @@ def score(
     Example: `flint survey score answers/*.json`
     """
     with session(quiet, as_json) as console:
-        from flint_cli.features.survey import SurveyScoresOutput, score_answers
         from flint_cli.output.summary import percent
 
         key = key or find_run(run) / "survey"
         log.info(f"Key: {key}")
-        result = SurveyScoresOutput.of(score_answers(files, key))
+        result = flint_cli.survey_score(files, key)
         if as_json:
             console.json(result.to_dict())
             return

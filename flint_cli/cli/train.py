@@ -1,11 +1,11 @@
-from pathlib import Path
 from typing import Annotated
 
 from typer import Option
 
+import flint_cli
 from flint_cli.cli import options
 from flint_cli.cli.session import session
-from flint_cli.cli.training import is_trusted, recipe_from_flags, run_training
+from flint_cli.cli.training import settings_from, show_run, training
 
 
 def train(
@@ -28,9 +28,18 @@ def train(
     Example: `flint train --recipe folder.yaml --data photos/ --set train.epochs=10`
     """
     with session(quiet, as_json) as console:
-        flags = {"data.path": data, "data.skip_bad": skip_bad, "interpreter.layers": layers}
-        settings = recipe_from_flags([recipe], assignments, flags | {"model.name": model, "model.weights": weights})
-        from flint_cli.features.fit import Job
-
-        job = Job(settings, posthoc=False, trusted=is_trusted(trust_code, model, settings))
-        run_training(console, job, Path(recipe).stem, out, device, resume)
+        with training(device, out, resume) as device:
+            run = flint_cli.train(
+                recipe,
+                data,
+                model=model,
+                weights=weights,
+                layers=layers,
+                settings=settings_from(assignments),
+                out=out,
+                resume=resume,
+                device=device,
+                trust_code=trust_code,
+                skip_bad=skip_bad,
+            )
+        show_run(console, run)

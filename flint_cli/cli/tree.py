@@ -1,3 +1,4 @@
+import flint_cli
 from flint_cli.cli import options
 from flint_cli.cli.session import open_run, session
 
@@ -14,10 +15,7 @@ def tree(
     """
     with session(quiet, as_json) as console:
         opened = open_run(run)
-        from flint_cli.features import explain as engine
-        from flint_cli.features.explain import TreeOutput
-
-        result = TreeOutput.of(engine.tree(opened))
+        result = flint_cli.tree(opened)
         saved = result.save(out or opened.path)
         if as_json:
             console.json(saved)

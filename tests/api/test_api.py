@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import torch
 import typer
-from conftest import CLASSES, flint
+from conftest import CLASSES, flint, write_shapes
 from PIL import Image
 from torch import nn
 from torch.utils.data import DataLoader, Subset, TensorDataset
@@ -113,3 +113,24 @@ def test_train_from_python_gives_the_commands_run(trained, recipe, shapes):
     run = flint_cli.train(recipe, shapes, device="cpu")
     assert (run.path / "model.safetensors").read_bytes() == (trained / "model.safetensors").read_bytes()
     assert (run.path / "training.png").exists()
+
+
+def test_train_skips_bad_images_as_the_command_does(recipe, tmp_path):
+    data = write_shapes(tmp_path / "data", 11)
+    (data / "dot/003.png").write_text("not an image")
+    settings = {"train.min_steps": 0, "train.epochs": 1}
+    with pytest.raises(flint_cli.InputError, match=r"003\.png"):
+        flint_cli.train(recipe, data, settings=settings)
+    assert flint_cli.train(recipe, data, settings=settings, skip_bad=True).classes == CLASSES
+
+
+def test_naming_one_model_file_does_not_trust_the_code_of_another_model(own_model, shapes):
+    model, weights, _ = own_model
+    earlier = flint_cli.fit(model, shapes, weights=weights, settings={"train.min_steps": 1, "train.min_images": 0})
+    with pytest.raises(flint_cli.InputError, match="trust"):
+        flint_cli.layers(model, settings={"model.name": str(earlier.path)})
+
+
+def test_a_check_without_data_is_refused(own_model):
+    with pytest.raises(flint_cli.InputError, match="no data"):
+        flint_cli.check(own_model[2], namer=None)

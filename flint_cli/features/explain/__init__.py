@@ -3,9 +3,14 @@
 from flint_cli.features.explain.decision_tree import tree
 from flint_cli.features.explain.global_relevance import RelevanceOptions, relevance, scan_of
 from flint_cli.features.explain.illustrations import Sample, as_input, example_samples
-from flint_cli.features.explain.local import Contribution, ExplainOptions, Explanation, explain
+from flint_cli.features.explain.local import Contribution, ExplainOptions, explain
 from flint_cli.features.explain.output.explanation_picture import disagreement
-from flint_cli.features.explain.output.local import Explanations, explanation_output
+from flint_cli.features.explain.output.local import (
+    ExplanationOutput,
+    Explanations,
+    UnreadableOutput,
+    explanation_output,
+)
 from flint_cli.features.explain.output.relevance import RelevanceOutput
 from flint_cli.features.explain.output.sample_views import sample_views
 from flint_cli.features.explain.output.samples import MasOutput
@@ -18,7 +23,7 @@ __all__ = [
     "AmpiOptions",
     "Contribution",
     "ExplainOptions",
-    "Explanation",
+    "ExplanationOutput",
     "Explanations",
     "MasOptions",
     "MasOutput",
@@ -26,6 +31,7 @@ __all__ = [
     "RelevanceOutput",
     "Sample",
     "TreeOutput",
+    "UnreadableOutput",
     "ampi",
     "as_input",
     "disagreement",

@@ -2,7 +2,7 @@
 
 from flint_cli.features.naming.carry_output import CarriedOutput
 from flint_cli.features.naming.carrying import CarryOptions, adopt, carry
-from flint_cli.features.naming.editing import NameList, accept_suggestions, apply_edits, edit_names, parse_edits
+from flint_cli.features.naming.editing import accept_suggestions, apply_edits, edit_names, parse_edits
 from flint_cli.features.naming.matching import similarity
 from flint_cli.features.naming.output import NamesOutput, SearchOutput, SuggestedOutput
 from flint_cli.features.naming.suggestions import LEAST_SCORE, SMALL_GREY, NamerOptions, search, store, suggest
@@ -14,7 +14,6 @@ __all__ = [
     "SMALL_GREY",
     "CarriedOutput",
     "CarryOptions",
-    "NameList",
     "NamerOptions",
     "NamerUnavailable",
     "NamesOutput",
