@@ -19,8 +19,10 @@ def ampi(
     classes: options.Classes = None,
     attributes: options.Attributes = None,
     top: options.Top = 3,
-    objective: Annotated[Objective | None, Option("--objective", help="Default: the recipe's.")] = None,
-    steps: Annotated[int | None, Option("--steps", min=1, help="Optimisation steps per picture.")] = None,
+    objective: Annotated[
+        Objective | None, Option("--objective", help="Choose the style of the pictures. The default is the recipe's.")
+    ] = None,
+    steps: Annotated[int | None, Option("--steps", min=1, help="Optimise each picture for this many steps.")] = None,
     run: options.RunDir = None,
     data: options.Data = None,
     split: options.Split = None,
@@ -32,9 +34,12 @@ def ampi(
     as_json: options.Json = False,
     quiet: options.Quiet = False,
 ) -> None:
-    """Redraw each attribute's strongest images to bring out what it responds to (AM+PI).
+    """Redraw images to bring out what each attribute (a learned visual pattern) responds to.
 
     Example: `flint ampi --class cat --attribute 5`
+
+    It starts from the images that `flint mas` shows. AM+PI stands for activation maximisation with partial
+    initialisation.
     """
     with session(quiet, as_json) as console:
         opened = open_run(run, device, model, trust_code)

@@ -1,8 +1,9 @@
 """The `flint` command."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperCommand, TyperGroup
 
 import flint_cli
 from flint_cli.cli import (
@@ -36,7 +37,27 @@ GROUPS = {
     "Repair": (repair.repair, compare.compare),
 }
 
+
+class Command(TyperCommand):
+    def get_params(self, ctx: Any) -> list[Any]:
+        return _with_plain_switches(super().get_params(ctx))
+
+
+class Group(TyperGroup):
+    def get_params(self, ctx: Any) -> list[Any]:
+        return _with_plain_switches(super().get_params(ctx))
+
+
+def _with_plain_switches(parameters: list[Any]) -> list[Any]:
+    """Typer writes `<bool>` beside a switch, even beside its own `--help`, as if the switch took a value."""
+    for parameter in parameters:
+        if getattr(parameter, "is_flag", False):
+            parameter.metavar = ""
+    return parameters
+
+
 app = typer.Typer(
+    cls=Group,
     no_args_is_help=True,
     pretty_exceptions_enable=False,
     rich_markup_mode="markdown",
@@ -44,11 +65,15 @@ app = typer.Typer(
 )
 for panel, commands in GROUPS.items():
     for command in commands:
-        app.command(rich_help_panel=panel)(command)
+        app.command(cls=Command, rich_help_panel=panel)(command)
 
-survey_app = typer.Typer(no_args_is_help=True, help="Test the names on readers.\n\nExample: `flint survey make`")
-survey_app.command()(survey.make)
-survey_app.command()(survey.score)
+survey_app = typer.Typer(
+    cls=Group,
+    no_args_is_help=True,
+    help="Ask people whether the names of attributes fit their pictures.\n\nExample: `flint survey make`",
+)
+survey_app.command(cls=Command)(survey.make)
+survey_app.command(cls=Command)(survey.score)
 app.add_typer(survey_app, name="survey", rich_help_panel="Check")
 
 
@@ -64,7 +89,7 @@ def _root(
         bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version.")
     ] = False,
 ) -> None:
-    """Show which visual concepts an image classifier relies on, with no concept labels.
+    """Show which visual concepts an image classifier relies on. You do not need to label any concepts.
 
     Example: `flint check --model torchvision:resnet50 --weights finetuned.pt --data photos/`
     """

@@ -17,10 +17,13 @@ def audit(
     subject: options.Subject = None,
     review: options.Review = None,
     trials: Annotated[
-        int | None, Option("--trials", min=1, max=1000, help="Images per test. Default: more where there is doubt.")
+        int | None,
+        Option(
+            "--trials", min=1, max=1000, help="Edit this many images in each test. By default, unclear tests get more."
+        ),
     ] = None,
-    no_pairs: Annotated[bool, Option("--no-pairs", help="Skip the tests of single attributes; much faster.")] = False,
-    everything: Annotated[bool, Option("--all", help="Try every concept and class, however many there are.")] = False,
+    no_pairs: Annotated[bool, Option("--no-pairs", help="Skip the slow tests of single attributes.")] = False,
+    everything: Annotated[bool, Option("--all", help="Test every concept and class, however many there are.")] = False,
     run: options.RunDir = None,
     data: options.Data = None,
     split: options.Split = None,
@@ -32,9 +35,11 @@ def audit(
     as_json: options.Json = False,
     quiet: options.Quiet = False,
 ) -> None:
-    """Find shortcuts, and prove them on the classifier itself.
+    """Find shortcuts that the classifier relies on, such as a watermark or a background.
 
     Example: `flint audit --run runs/new --require 'effect[mark]<=0.05'`
+
+    It tests each suspect by editing images and measuring how the classifier's answers change.
     """
     with session(quiet, as_json) as console:
         with all_processes(device) as device:

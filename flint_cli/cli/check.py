@@ -32,27 +32,30 @@ def check(
     subject: options.Subject = None,
     review: options.Review = None,
     budget: Annotated[
-        str | None, Option("--budget", metavar="TIME", help="Such as 5m: do the most telling work that fits in it.")
+        str | None, Option("--budget", metavar="TIME", help="Aim to finish in this time, such as 5m, by doing less.")
     ] = None,
-    classes: Annotated[str | None, Option("--classes", help="Class names in output order: A,B, or a file.")] = None,
+    classes: options.ClassNames = None,
     layers: options.Layers = None,
-    recipe: Annotated[str | None, Option("--recipe", help="A recipe, laid over the bundled `posthoc`.")] = None,
+    recipe: Annotated[str | None, Option("--recipe", help="Apply this recipe on top of the `posthoc` recipe.")] = None,
     assignments: options.Set = None,
     no_names: Annotated[bool, Option("--no-names", help="Suggest no names, and download nothing.")] = False,
     namer: Namer = None,
     vocabulary: Vocabulary = None,
-    run: Annotated[Path | None, Option("--run", help="Check this finished run, and fit nothing.")] = None,
-    out: Annotated[Path | None, Option("--out", help="The run folder. Default: one under ./runs.")] = None,
-    resume: Annotated[bool, Option("--resume", help="Not needed: a check always goes on where it stopped.")] = False,
+    run: Annotated[Path | None, Option("--run", help="Check this finished run instead of making a new one.")] = None,
+    out: Annotated[Path | None, Option("--out", help="Save the results here instead of in ./runs.")] = None,
+    resume: Annotated[bool, Option("--resume", help="This has no effect, because a check always resumes.")] = False,
     skip_bad: options.SkipBad = False,
     trust_code: options.Trust = False,
     device: options.Device = "auto",
     as_json: options.Json = False,
     quiet: options.Quiet = False,
 ) -> None:
-    """Say what is wrong with a classifier and what to do: fit, name, audit, slices and report in one go.
+    """Find out what is wrong with a classifier, and what to do about it.
 
     Example: `flint check --model torchvision:resnet50 --weights finetuned.pt --data photos/`
+
+    It learns which visual patterns the classifier uses, names them, tests them for shortcuts, looks for groups of
+    images that fail, and writes an HTML report.
     """
     with session(quiet, as_json) as console:
         if run and any((weights, classes, layers, recipe, assignments)):

@@ -10,14 +10,16 @@ from flint_cli.support.progress import log
 
 
 def compare(
-    old: Annotated[Path, Argument(help="The earlier run.")],
-    new: Annotated[Path, Argument(help="The later run, whose test images are used unless --data gives others.")],
+    old: Annotated[Path, Argument(help="This is the folder of the earlier run.")],
+    new: Annotated[Path, Argument(help="This is the later run. Its test images are used unless you give --data.")],
     require: options.Require = None,
     summary: options.Summary = None,
     subject: options.Subject = None,
     review: options.Review = None,
-    groups: Annotated[Path | None, Option("--groups", help="A table of image and group, to compare by.")] = None,
-    no_findings: Annotated[bool, Option("--no-findings", help="Audit neither run; faster.")] = False,
+    groups: Annotated[
+        Path | None, Option("--groups", help="Compare by the groups in this table of images and groups.")
+    ] = None,
+    no_findings: Annotated[bool, Option("--no-findings", help="Save time by not comparing shortcuts.")] = False,
     data: options.Data = None,
     split: options.Split = None,
     skip_bad: options.SkipBad = False,
@@ -28,7 +30,7 @@ def compare(
     as_json: options.Json = False,
     quiet: options.Quiet = False,
 ) -> None:
-    """Show what changed between two runs' classifiers, on the same images, and gate on it.
+    """Show how the classifiers of two runs differ on the same images.
 
     Example: `flint compare runs/old runs/repaired --require 'accuracy_change>=-0.01'`
     """

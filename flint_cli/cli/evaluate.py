@@ -17,10 +17,15 @@ def evaluate(
     require: options.Require = None,
     summary: options.Summary = None,
     deletion_images: Annotated[
-        int | None, Option("--deletion-images", min=0, help="Images for deletion. Default: 1000 small or 128 large.")
+        int | None,
+        Option(
+            "--deletion-images",
+            min=0,
+            help="Measure deletion on this many images. The default is 1000 small or 128 large ones.",
+        ),
     ] = None,
     groups: Annotated[
-        Path | None, Option("--groups", help="A table of image and group, for each group's accuracy.")
+        Path | None, Option("--groups", help="Measure accuracy for each group in this table of images and groups.")
     ] = None,
     run: options.RunDir = None,
     data: options.Data = None,
@@ -33,9 +38,11 @@ def evaluate(
     as_json: options.Json = False,
     quiet: options.Quiet = False,
 ) -> None:
-    """Measure how well the interpreter speaks for the classifier, and gate on it.
+    """Measure the classifier's accuracy, and how faithfully the interpreter explains it.
 
-    Example: `flint evaluate --run runs/new --require 'fidelity>=0.98' --require 'overlap<=0.5'`
+    Example: `flint evaluate --run runs/new --require 'fidelity>=0.98'`
+
+    Fidelity is the share of images on which the two give the same answer.
     """
     with session(quiet, as_json) as console:
         with all_processes(device) as device:

@@ -19,15 +19,20 @@ if TYPE_CHECKING:
 
 
 def explain(
-    images: Annotated[list[str], Argument(metavar="IMAGE", help="Files, folders, or - for paths on stdin.")],
-    top: Annotated[int, Option("--top", min=1, help="Attributes to show per image.")] = 3,
+    images: Annotated[
+        list[str],
+        Argument(metavar="IMAGE", help="Give image files or folders, or - to read paths from standard input."),
+    ],
+    top: Annotated[int, Option("--top", min=1, help="Show this many attributes for each image.")] = 3,
     everything: Annotated[bool, Option("--all", help="Show every attribute.")] = False,
-    no_pictures: Annotated[bool, Option("--no-pictures", help="Draw nothing; much faster.")] = False,
+    no_pictures: Annotated[bool, Option("--no-pictures", help="Draw no pictures, which is much faster.")] = False,
     maps: Annotated[bool, Option("--maps", help="Save each image's attribute maps as a .npy file.")] = False,
-    invert: Annotated[bool, Option("--invert", help="Swap dark and light first.")] = False,
-    against: Annotated[str | None, Option("--against", metavar="CLASS", help="Say why it was not this class.")] = None,
+    invert: Annotated[bool, Option("--invert", help="Swap dark and light in each image first.")] = False,
+    against: Annotated[
+        str | None, Option("--against", metavar="CLASS", help="Say why the answer was not this class.")
+    ] = None,
     require_agreement: Annotated[
-        bool, Option("--require-agreement", help="Status 3 if the interpreter and the classifier ever differ.")
+        bool, Option("--require-agreement", help="Exit with status 3 if the interpreter and classifier disagree.")
     ] = False,
     run: options.RunDir = None,
     out: options.Out = None,
@@ -37,9 +42,9 @@ def explain(
     as_json: options.Json = False,
     quiet: options.Quiet = False,
 ) -> None:
-    """Explain the classifier's prediction for each image.
+    """Show which visual patterns led to the classifier's answer for each image.
 
-    Example: `find photos -name '*.jpg' | flint explain - --json --no-pictures`
+    Example: `flint explain photo.jpg --run runs/new`
     """
     with session(quiet, as_json) as console:
         opened = open_run(run, device, model, trust_code, gated=require_agreement)

@@ -15,7 +15,7 @@ def layers(
     as_json: options.Json = False,
     quiet: options.Quiet = False,
 ) -> None:
-    """List the layers of a model that can be tapped, and which would be chosen.
+    """List the layers of a model that an interpreter can read, and mark the default ones.
 
     Example: `flint layers --model mynet.py:build --set data.size=224`
     """

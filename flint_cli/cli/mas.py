@@ -25,9 +25,11 @@ def mas(
     as_json: options.Json = False,
     quiet: options.Quiet = False,
 ) -> None:
-    """Show the images that activate each attribute most, and where it fires.
+    """Show the images that activate each attribute (a learned visual pattern) most.
 
     Example: `flint mas --class cat --top 6`
+
+    MAS stands for maximum activating samples.
     """
     with session(quiet, as_json) as console:
         opened = open_run(run, device, model, trust_code)

@@ -18,21 +18,32 @@ if TYPE_CHECKING:
 SCORE = "The score is how well the phrase predicts where the attribute fires: 0.5 is chance, and 1 is perfect."
 SHOWN = 15
 
-Namer = Annotated[str | None, Option("--namer", help=f"A SigLIP or CLIP hub id or folder. Default: {DEFAULT_NAMER}.")]
-Vocabulary = Annotated[Path | None, Option("--vocabulary", help="More phrases to choose from, one to a line.")]
+Namer = Annotated[
+    str | None, Option("--namer", help=f"Suggest names with this SigLIP or CLIP hub id or folder, not {DEFAULT_NAMER}.")
+]
+Vocabulary = Annotated[
+    Path | None, Option("--vocabulary", help="Also choose names from this file, which has a phrase on each line.")
+]
 
 
 def name(
-    attribute: Annotated[int | None, Argument(metavar="[N]", help="The attribute's number.")] = None,
-    text: Annotated[str | None, Argument(metavar="[TEXT]", help="Its name; '' removes the name.")] = None,
+    attribute: Annotated[int | None, Argument(metavar="[N]", help="Name the attribute with this number.")] = None,
+    text: Annotated[str | None, Argument(metavar="[TEXT]", help="Give it this name, or '' to remove its name.")] = None,
     auto: Annotated[bool, Option("--auto", help="Suggest a name for each attribute.")] = False,
-    accept: Annotated[bool, Option("--accept", help="Adopt the suggestions, or N's, as names.")] = False,
-    search: Annotated[str | None, Option("--search", help="Rank the attributes by this phrase.")] = None,
+    accept: Annotated[bool, Option("--accept", help="Adopt all suggested names, or only that of attribute N.")] = False,
+    search: Annotated[
+        str | None, Option("--search", help="Rank the attributes by how well they match this phrase.")
+    ] = None,
     namer: Namer = None,
     vocabulary: Vocabulary = None,
     edits: Annotated[Path | None, Option("--import", help="Apply the edits that the report page saved.")] = None,
-    source: Annotated[Path | None, Option("--from", help="Carry the names of this earlier run over.")] = None,
-    least: Annotated[float, Option("--min-similarity", min=0, max=1, help="The least that counts as a match.")] = 0.5,
+    source: Annotated[
+        Path | None, Option("--from", help="Copy names from the matching attributes of this earlier run.")
+    ] = None,
+    least: Annotated[
+        float,
+        Option("--min-similarity", min=0, max=1, help="With --from, match attributes that are at least this similar."),
+    ] = 0.5,
     run: options.RunDir = None,
     data: options.Data = None,
     split: options.Split = None,
@@ -43,9 +54,11 @@ def name(
     as_json: options.Json = False,
     quiet: options.Quiet = False,
 ) -> None:
-    """Name attributes: automatically, by hand or from an earlier run. With no arguments, list the names.
+    """Give names to attributes (learned visual patterns), or list their names.
 
-    Example: `flint name --auto; flint name 7 watermark; flint name --from runs/old --run runs/new`
+    Example: `flint name 7 watermark`
+
+    Type a name yourself, get suggestions with `--auto`, or copy an earlier run's names with `--from`.
     """
     with session(quiet, as_json) as console:
         # Making the request refuses flags that clash. Only the command has --from among them.

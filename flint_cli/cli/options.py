@@ -13,35 +13,69 @@ class SplitName(StrEnum):
 
 
 RunDir = Annotated[
-    Path | None, Option("--run", help="The run folder. Default: FLINT_RUN, else the newest under ./runs.")
+    Path | None, Option("--run", help="Read this run folder. The default is FLINT_RUN, or else the newest in ./runs.")
 ]
-Out = Annotated[Path | None, Option("--out", help="Folder for the files. Default: inside the run.")]
-NewRun = Annotated[Path | None, Option("--out", help="The new run folder. Default: a new one under ./runs.")]
-Data = Annotated[Path | None, Option("--data", help="Images to use: a folder, or a CSV of paths and labels.")]
-Split = Annotated[SplitName | None, Option("--split", help="Which split of the data to use.")]
+Out = Annotated[Path | None, Option("--out", help="Write the files in this folder instead of the run's.")]
+NewRun = Annotated[Path | None, Option("--out", help="Save the run here instead of a new folder in ./runs.")]
+Data = Annotated[
+    Path | None, Option("--data", help="Use the images in this folder, or in this CSV of paths and labels.")
+]
+Split = Annotated[SplitName | None, Option("--split", help="Use the training images or the test images.")]
 SkipBad = Annotated[bool, Option("--skip-bad", help="Skip unreadable images instead of stopping.")]
-Device = Annotated[str, Option("--device", help="auto, cpu, cuda, cuda:N or mps. auto prefers a GPU.")]
-Json = Annotated[bool, Option("--json", help="Print strict JSON and nothing else.")]
-Quiet = Annotated[bool, Option("--quiet", "-q", help="Show no progress or notes; warnings still show.")]
+Device = Annotated[str, Option("--device", help="Run on cpu, cuda, cuda:N or mps. With auto, a GPU is preferred.")]
+Json = Annotated[bool, Option("--json", help="Print the result as JSON, and nothing else.")]
+Quiet = Annotated[bool, Option("--quiet", "-q", help="Hide progress and notes. Warnings are still shown.")]
 Trust = Annotated[
-    bool, Option("--trust-code", envvar="FLINT_TRUST_CODE", help="Run Python code that a run or recipe names.")
+    bool,
+    Option("--trust-code", envvar="FLINT_TRUST_CODE", help="Allow the Python code that a run or recipe names to run."),
 ]
 ModelSpec = Annotated[
     str | None,
-    Option("--model", help="torchvision:NAME, timm:NAME, hf:OWNER/NAME, FILE.py:FUNCTION, a saved folder or a run."),
+    Option(
+        "--model", help="Load torchvision:NAME, timm:NAME, hf:OWNER/NAME, FILE.py:FUNCTION, a model folder or a run."
+    ),
 ]
-ModelCode = Annotated[str | None, Option("--model", help="FILE.py:FUNCTION that builds the run's model.")]
-Weights = Annotated[Path | None, Option("--weights", help="The model's .pt, .pth, .ckpt or .safetensors file.")]
-Layers = Annotated[str | None, Option("--layers", help="Layers to tap, as A,B. Default: automatic.")]
-Set = Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help="Override a recipe setting.")]
-Resume = Annotated[bool, Option("--resume", help="Go on from the last checkpoint, if there is one.")]
-Classes = Annotated[list[str] | None, Option("--class", help="Only this class; may be repeated.")]
-Attributes = Annotated[list[int] | None, Option("--attribute", help="Only this attribute; may be repeated.")]
-Top = Annotated[int, Option("--top", min=1, max=100, help="Images per class and attribute.")]
-Require = Annotated[list[str] | None, Option("--require", help="A gate: status 3 unless it is met; may be repeated.")]
+ModelCode = Annotated[str | None, Option("--model", help="Build the run's model by calling this FILE.py:FUNCTION.")]
+Weights = Annotated[
+    Path | None, Option("--weights", help="Load weights from this .pt, .pth, .ckpt or .safetensors file.")
+]
+ClassNames = Annotated[
+    str | None,
+    Option("--classes", help="Name the classes in the model's output order, as A,B or in a text or JSON file."),
+]
+Layers = Annotated[
+    str | None,
+    Option(
+        "--layers", help="Make the interpreter read these layers, written as A,B. By default they are chosen for you."
+    ),
+]
+Set = Annotated[
+    list[str] | None, Option("--set", metavar="KEY=VALUE", help="Change a recipe setting. You can repeat this flag.")
+]
+Resume = Annotated[bool, Option("--resume", help="Continue from the last checkpoint, if there is one.")]
+Classes = Annotated[
+    list[str] | None, Option("--class", metavar="NAME", help="Show only this class. You can repeat this flag.")
+]
+Attributes = Annotated[
+    list[int] | None,
+    Option("--attribute", metavar="N", help="Show only the attribute with this number. You can repeat this flag."),
+]
+Top = Annotated[int, Option("--top", min=1, max=100, help="Show this many images for each class and attribute.")]
+Require = Annotated[
+    list[str] | None,
+    Option(
+        "--require",
+        metavar="CONDITION",
+        help="Exit with status 3 unless this condition holds. You can repeat this flag.",
+    ),
+]
 Summary = Annotated[Path | None, Option("--summary", help="Append a Markdown summary to this file.")]
 Subject = Annotated[
     str | None,
-    Option("--subject", metavar="PATH", help="Masks or boxes of the subject, or one box such as 0.15,0.1,0.85,0.9."),
+    Option(
+        "--subject",
+        metavar="PATH",
+        help="Locate each image's subject with these masks or boxes, or with one box such as 0.15,0.1,0.85,0.9.",
+    ),
 ]
-Review = Annotated[Path | None, Option("--review", help="A file of accepted and rejected findings, from flint review.")]
+Review = Annotated[Path | None, Option("--review", help="Apply the decisions in this file from `flint review`.")]

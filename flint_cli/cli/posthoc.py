@@ -13,11 +13,9 @@ def posthoc(
     model: options.ModelSpec = None,
     weights: options.Weights = None,
     data: options.Data = None,
-    classes: Annotated[
-        str | None, Option("--classes", help="Class names in output order: A,B, or a text or JSON file.")
-    ] = None,
+    classes: options.ClassNames = None,
     layers: options.Layers = None,
-    recipe: Annotated[str, Option("--recipe", help="A recipe, laid over the bundled `posthoc`.")] = "posthoc",
+    recipe: Annotated[str, Option("--recipe", help="Apply this recipe on top of the `posthoc` recipe.")] = "posthoc",
     assignments: options.Set = None,
     skip_bad: options.SkipBad = False,
     out: options.NewRun = None,
@@ -27,9 +25,12 @@ def posthoc(
     as_json: options.Json = False,
     quiet: options.Quiet = False,
 ) -> None:
-    """Train an interpreter for a classifier that you already have. The classifier does not change.
+    """Train an interpreter for a classifier that you already have.
 
     Example: `flint posthoc --model torchvision:resnet50 --weights finetuned.pt --data photos/`
+
+    The interpreter is a small network that explains the classifier's answers by attributes, which are visual
+    patterns that it learns. The classifier does not change. The result is a folder called a run.
     """
     with session(quiet, as_json) as console:
         from flint_cli.config.class_files import class_list

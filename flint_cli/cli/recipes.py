@@ -8,13 +8,15 @@ from flint_cli.support.files import read_text
 
 
 def recipes(
-    name: Annotated[str | None, Argument(help="A bundled recipe or a file, to check and print.")] = None,
+    name: Annotated[str | None, Argument(help="Check and print this bundled recipe or file.")] = None,
     full: Annotated[bool, Option("--full", help="Print every setting, defaults included.")] = False,
     as_json: options.Json = False,
 ) -> None:
     """List the bundled recipes, or check and print one.
 
     Example: `flint recipes cifar10 > mine.yaml`
+
+    A recipe is a YAML file of training settings.
     """
     with session(as_json=as_json) as console:
         # This command does without the API, which would make it wait for torch.

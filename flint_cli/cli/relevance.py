@@ -11,9 +11,10 @@ from flint_cli.support.progress import log
 
 def relevance(
     threshold: Annotated[
-        float | None, Option("--threshold", help="List pairs above this. Default: the recipe's, 0.2.")
+        float | None,
+        Option("--threshold", help="List attributes above this relevance. The default is the recipe's, usually 0.2."),
     ] = None,
-    per_sample: Annotated[bool, Option("--per-sample", help="Also write every image's relevances.")] = False,
+    per_sample: Annotated[bool, Option("--per-sample", help="Also write the relevances for each image.")] = False,
     run: options.RunDir = None,
     data: options.Data = None,
     split: options.Split = None,
@@ -25,9 +26,11 @@ def relevance(
     as_json: options.Json = False,
     quiet: options.Quiet = False,
 ) -> None:
-    """Show which attributes each class relies on, as CSV and a heat map.
+    """Show which attributes (learned visual patterns) each class relies on.
 
     Example: `flint relevance --threshold 0.3 --per-sample`
+
+    It writes a CSV file and a heat map.
     """
     with session(quiet, as_json) as console:
         opened = open_run(run, device, model, trust_code)

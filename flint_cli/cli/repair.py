@@ -22,27 +22,42 @@ class Method(StrEnum):
 
 def repair(
     attributes: Annotated[
-        list[str] | None, Option("--attribute", help="An attribute to remove, by number or name; may be repeated.")
+        list[str] | None,
+        Option(
+            "--attribute",
+            metavar="N|NAME",
+            help="Remove the attribute with this number or name. You can repeat this flag.",
+        ),
     ] = None,
-    auto: Annotated[bool, Option("--auto", help="Remove the marks and context that the audit finds.")] = False,
+    auto: Annotated[bool, Option("--auto", help="Remove the shortcuts that the audit finds.")] = False,
     subject: options.Subject = None,
     review: options.Review = None,
     run: options.RunDir = None,
     out: options.NewRun = None,
-    method: Annotated[Method, Option("--method", help="Tune the late layers, or refit the last alone.")] = Method.tune,
+    method: Annotated[Method, Option("--method", help="Tune the late layers, or refit only the last.")] = Method.tune,
     export: Annotated[
-        bool, Option("--export", help="Tune nothing: write groups, weights and masks for your own training.")
+        bool, Option("--export", help="Only write groups, sample weights and masks for your own training.")
     ] = False,
-    groups: Annotated[Path | None, Option("--groups", help="A table of image and group, if you have one.")] = None,
+    groups: Annotated[
+        Path | None, Option("--groups", help="Use the groups in this table of images and groups.")
+    ] = None,
     validation: Annotated[
-        Path | None, Option("--validation", help="Images that choose the stopping point. Default: held-out ones.")
+        Path | None, Option("--validation", help="Decide when to stop on these images instead of held-out ones.")
     ] = None,
     layer: Annotated[
-        str | None, Option("--layer", help="Tune what follows this layer. Default: the last tap but one.")
+        str | None,
+        Option(
+            "--layer",
+            help="Tune the layers after this one. The default is the second-last layer that the interpreter reads.",
+        ),
     ] = None,
-    steps: Annotated[int | None, Option("--steps", help="Batches of 32. Default: 100 or more.")] = None,
-    rate: Annotated[float | None, Option("--rate", help="The learning rate, relative to the weights' size.")] = None,
-    seed: Annotated[int, Option("--seed", help="Seeds the hold-out, the batches and the swaps.")] = 0,
+    steps: Annotated[
+        int | None, Option("--steps", help="Tune on this many batches of 32 images. The default is 100 or more.")
+    ] = None,
+    rate: Annotated[
+        float | None, Option("--rate", help="Set the learning rate, relative to the weights' size.")
+    ] = None,
+    seed: Annotated[int, Option("--seed", help="Seed the repair's random choices with this number.")] = 0,
     assignments: options.Set = None,
     data: options.Data = None,
     skip_bad: options.SkipBad = False,
@@ -53,7 +68,7 @@ def repair(
     as_json: options.Json = False,
     quiet: options.Quiet = False,
 ) -> None:
-    """Take a shortcut out of the classifier's weights, and check that it is gone. The original does not change.
+    """Remove a shortcut from a copy of the classifier, and check that it is gone.
 
     Example: `flint repair --run runs/old --auto --out runs/repaired`
     """

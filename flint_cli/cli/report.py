@@ -17,7 +17,7 @@ def report(
     as_json: options.Json = False,
     quiet: options.Quiet = False,
 ) -> None:
-    """Write the whole run as one HTML file that opens anywhere.
+    """Write everything that is known about a run as one HTML file.
 
     Example: `flint report --run runs/new --out public/`
     """

@@ -12,17 +12,18 @@ from flint_cli.support.progress import log
 
 def review(
     accept: Annotated[
-        list[int] | None, Option("--accept", metavar="N", help="Finding N is fair evidence; may be repeated.")
+        list[int] | None,
+        Option("--accept", metavar="N", help="Accept finding N as fair evidence. You can repeat this flag."),
     ] = None,
     reject: Annotated[
-        list[int] | None, Option("--reject", metavar="N", help="Finding N is a fault; may be repeated.")
+        list[int] | None, Option("--reject", metavar="N", help="Reject finding N as a fault. You can repeat this flag.")
     ] = None,
-    reason: Annotated[str, Option("--reason", help="Why, for whoever reads the file later.")] = "",
+    reason: Annotated[str, Option("--reason", help="Record this reason with the decisions.")] = "",
     file: Annotated[
-        Path | None, Option("--review", help="The file of decisions to add to. Default: the run's own.")
+        Path | None, Option("--review", help="Add the decisions to this file instead of the run's own.")
     ] = None,
     edits: Annotated[
-        str | None, Option("--edits", help="The edits made on the page, as its command gives them.")
+        str | None, Option("--edits", help="Apply edits made in the report, which gives you this value.")
     ] = None,
     run: options.RunDir = None,
     data: options.Data = None,
@@ -34,9 +35,11 @@ def review(
     as_json: options.Json = False,
     quiet: options.Quiet = False,
 ) -> None:
-    """List the findings, and accept or reject each once. The decisions go in a file that you commit.
+    """List the audit's findings, and record which of them you accept or reject.
 
     Example: `flint review --accept 1 --reason "Boats are always on water" --review review.yaml`
+
+    The decisions go in a file that you can commit and give to later checks.
     """
     with session(quiet, as_json) as console:
         opened = open_run(run, device, model, trust_code)

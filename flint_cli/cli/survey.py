@@ -11,7 +11,7 @@ from flint_cli.support.progress import log
 
 
 def make(
-    seed: Annotated[int, Option("--seed", min=0, help="Decides the order, and which descriptions are swapped.")] = 0,
+    seed: Annotated[int, Option("--seed", min=0, help="Seed the order of the questions and the swaps.")] = 0,
     run: options.RunDir = None,
     out: options.Out = None,
     model: options.ModelCode = None,
@@ -20,9 +20,11 @@ def make(
     as_json: options.Json = False,
     quiet: options.Quiet = False,
 ) -> None:
-    """Write a questionnaire on the named attributes, and its answer key.
+    """Write a questionnaire that asks people whether the attributes' names fit their pictures.
 
     Example: `flint survey make --seed 1`
+
+    Some names are swapped on purpose. A separate answer key says which.
     """
     with session(quiet, as_json) as console:
         opened = open_run(run, device, model, trust_code)
@@ -36,13 +38,13 @@ def make(
 
 
 def score(
-    files: Annotated[list[Path], Argument(metavar="FILE", help="The answers that readers saved.")],
-    key: Annotated[Path | None, Option("--key", help="The key file, or a folder of them. Default: the run's.")] = None,
+    files: Annotated[list[Path], Argument(metavar="FILE", help="Score these files of answers that people saved.")],
+    key: Annotated[Path | None, Option("--key", help="Use this key, or folder of keys, instead of the run's.")] = None,
     run: options.RunDir = None,
     as_json: options.Json = False,
     quiet: options.Quiet = False,
 ) -> None:
-    """Score readers' answers, for right and for wrong descriptions.
+    """Count how often people agreed with the right names and with the swapped ones.
 
     Example: `flint survey score answers/*.json`
     """

@@ -9,7 +9,7 @@ from flint_cli.cli.training import settings_from, show_run, training
 
 
 def train(
-    recipe: Annotated[str, Option("--recipe", help="A recipe file, or a name from `flint recipes`.")],
+    recipe: Annotated[str, Option("--recipe", help="Use this recipe file, or a name that `flint recipes` lists.")],
     data: options.Data = None,
     model: options.ModelSpec = None,
     weights: options.Weights = None,
@@ -23,9 +23,12 @@ def train(
     as_json: options.Json = False,
     quiet: options.Quiet = False,
 ) -> None:
-    """Train a classifier and its interpreter together.
+    """Train a new classifier together with its interpreter.
 
     Example: `flint train --recipe folder.yaml --data photos/ --set train.epochs=10`
+
+    The interpreter is a small network that explains the classifier's answers by attributes, which are visual
+    patterns that it learns. Both are saved in a folder called a run, which the other commands read.
     """
     with session(quiet, as_json) as console:
         with training(device, out, resume) as device:

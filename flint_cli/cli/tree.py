@@ -9,9 +9,11 @@ def tree(
     as_json: options.Json = False,
     quiet: options.Quiet = False,
 ) -> None:
-    """Draw the decision tree that stands in for the linear head.
+    """Draw a decision tree that imitates the classifier's answers.
 
     Example: `flint tree --run runs/new`
+
+    Each branch tests one attribute, which is a visual pattern that the interpreter has learned.
     """
     with session(quiet, as_json) as console:
         opened = open_run(run)
