@@ -13,7 +13,7 @@ FLINT = (sys.executable, "-m", "flint_cli")
 # interpreter is made as small as it can be.
 ALONE = [f"loss.{term}.weight=0" for term in ("fidelity", "input", "entropy", "l1", "head", "dictionary", "anchor")]
 ALONE += ["interpreter.attributes=2", "interpreter.layers=stage3"]
-# The post-hoc start of the tables in docs/results.md.
+# The post-hoc start that gives a fixed number of attributes.
 DEALT = "interpreter.start=dealt"
 # A child's peak memory starts at its parent's, so a small process in between starts the command and reads it.
 PEAK = """

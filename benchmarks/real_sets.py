@@ -20,6 +20,7 @@ TRAINING = {
     "xrays-twin": (3, 160),
     "close-ups": (2, 112),
 }
+WATERBIRDS_TEST_IMAGES = 1200
 ARTEFACTS = ("dark_corner", "ruler", "ink")
 
 

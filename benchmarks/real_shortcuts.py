@@ -14,7 +14,7 @@ from unittest.mock import patch
 
 from common import OUTPUT, kept, print_heading, print_row
 from photos import Case
-from real_sets import classifier
+from real_sets import WATERBIRDS_TEST_IMAGES, classifier
 
 import flint_cli
 from flint_cli.features.audit.subject import dino
@@ -23,7 +23,6 @@ GATE = "effect<=0.1"
 REAL = ("xrays", "wolves", "waterbirds", "lesions")
 TWINS = ("waterbirds-twin", "lesions-twin", "xrays-twin", "close-ups")
 XRAY_BOX = "0.15,0.1,0.85,0.9"
-WATERBIRDS_TEST_IMAGES = 1200
 
 
 def fitted(data, name, seed):

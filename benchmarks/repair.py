@@ -11,10 +11,11 @@ from functools import cached_property
 from pathlib import Path
 
 import numpy as np
+import real_sets
 import torch
 import torch.nn.functional as F
 from common import OUTPUT, kept, print_heading, print_row
-from photos import Case, predict, read_folder, waterbirds, waterbirds_truth
+from photos import Case, predict, read_folder, waterbirds_truth
 
 import flint_cli
 from flint_cli.config.repair import Tuning
@@ -35,17 +36,17 @@ FOLDER = OUTPUT / "repair"
 class Bench:
     """A classifier's run, and a copy of the classifier to repair again and again."""
 
-    def __init__(self, classifier, attributes=(), seed=0):
+    def __init__(self, classifier, attributes=(), seed=0, settings=()):
         self.name = "-".join([classifier.name, *map(str, attributes)])
-        self.run = flint_cli.open_run(classifier.run(seed), device="cpu", trust_code=True)
+        self.run = flint_cli.open_run(classifier.run(seed, settings), device="cpu", trust_code=True)
         self.request = Request.of(self.run, RepairOptions(attributes, auto=not attributes))
-        self.training = self._training_pool()
+        self.training = self._training_images()
         self.cut = cut_at(settled(Tuning(), self.run).layer, self.run, copy_predictor(self.run), self.request.train)
         self.net = self.cut.predictor.net
 
-    def _training_pool(self):
+    def _training_images(self):
         """A run keeps only its sample's predictions, so the whole one is kept here."""
-        path = FOLDER / f"{self.name}-readout.pt"
+        path = FOLDER / f"{self.name}-predictions.pt"
         if path.exists():
             self.run.cached_predictions[self.request.train.fingerprint] = Predictions(**torch.load(path))
         scored = score_images(self.run, self.request.train)
@@ -79,8 +80,8 @@ class Waterbirds(Bench):
     """Scored on `split`: `tuning` to choose settings, and `test` at the end."""
 
     def __init__(self, data, split):
-        self.classifier = waterbirds(data, 0)
-        super().__init__(self.classifier)
+        self.classifier = real_sets.classifier(data, "waterbirds")
+        super().__init__(self.classifier, settings=[f"data.test_limit={real_sets.WATERBIRDS_TEST_IMAGES}"])
         self.split = split
         self.truth = waterbirds_truth(data)
         self.tuning = open_images(self.run, DataChoice(data / "waterbirds/tuning"), "test")

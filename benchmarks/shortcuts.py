@@ -11,7 +11,8 @@ from pathlib import Path
 
 import numpy as np
 from common import OUTPUT, flint, print_heading, print_row, trained
-from photos import Case, waterbirds, waterbirds_truth
+from photos import Case, waterbirds_truth
+from real_shortcuts import fitted
 from sklearn.metrics import roc_auc_score
 
 import flint_cli
@@ -20,8 +21,6 @@ from flint_cli.run.results import predictions_of
 
 # A classifier has learnt its mark if adding it turns this share of other classes' photos.
 LEARNT = 0.1
-# All but the first Waterbirds run are measured on this many test images.
-SAMPLE = 1200
 
 
 def result(command, run, *flags):
@@ -31,11 +30,6 @@ def result(command, run, *flags):
 
 def audit(run):
     return result("audit", run, "--no-pairs")
-
-
-def waterbirds_run(data, seed, balanced=False):
-    whole = seed == 0 and not balanced
-    return waterbirds(data, 0, balanced).run(seed, [] if whole else [f"data.test_limit={SAMPLE}"])
 
 
 def test_rows(run, data):
@@ -49,7 +43,7 @@ def test_rows(run, data):
 def score_waterbirds(data, options):
     print_heading("Seed", "First finding", "Effect", "Control", "AUC in each class", "First slice", "Pure", "Found")
     for seed in options.seeds:
-        run = waterbirds_run(data, seed)
+        run = fitted(data, "waterbirds", seed)
         first = audit(run)["findings"][0]
         predictions, rows = test_rows(run, data)
         labels = predictions.labels.numpy()

@@ -9,9 +9,8 @@ import torch
 from common import print_heading, print_row
 from overcomplete.optimization import NMF
 from overcomplete.sae import TopKSAE, train_sae
-from photos import waterbirds_truth
+from photos import waterbirds, waterbirds_truth
 from scipy.optimize import linear_sum_assignment
-from shortcuts import waterbirds_run
 from sklearn.metrics import normalized_mutual_info_score
 
 import flint_cli
@@ -85,7 +84,10 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="a folder that holds waterbirds/")
     data = parser.parse_args().data
-    runs = [flint_cli.open_run(waterbirds_run(data, seed), device="cpu") for seed in SEEDS]
+    runs = [
+        flint_cli.open_run(waterbirds(data, 0).run(seed, ["data.test_limit=1200"] if seed else []), device="cpu")
+        for seed in SEEDS
+    ]
     _, fitted = taps_of(runs[0], "train", FITTED_PHOTOS)
     names, scored = taps_of(runs[0], "test", SCORED_PHOTOS)
     truth = waterbirds_truth(data)

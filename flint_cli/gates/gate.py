@@ -6,6 +6,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from flint_cli.experiment import FEWEST_IMAGES, Estimate, images_needed
 from flint_cli.support.errors import InputError, suggestion
 from flint_cli.support.records import Record
 from flint_cli.support.statistics import wilson_interval
@@ -16,7 +17,6 @@ PATTERN = re.compile(r"\s*(\w+)\s*(?:\[(.+)\])?\s*(>=|<=|==|>|<)\s*([-+]?(?:\d+\
 SHARES = re.compile(
     r".*(accuracy|fidelity).*|deletion(?!_images).*|drop.*|flip.*|effect.*|auc|share|area|relevance|overlap"
 )
-FEWEST_IMAGES = 10
 MOST_NEEDED = 100
 
 
@@ -83,6 +83,17 @@ class Gate:
             return found
         note = "; ".join(filter(None, [note, f"too few images: it needs {self.needs}"]))
         return found.model_copy(update={"met": False, "note": note, "needs": self.needs})
+
+    def bounded_result(self, found: Estimate, images: int, note: str) -> GateResult:
+        """The verdict on an effect. An upper limit is met only if the interval's upper end is under it."""
+        result = self.result(found.value, note, images, found.interval)
+        if not self.is_upper_limit or not self.holds(found.value) or self.holds(found.high):
+            return result
+        needs = images_needed(found, images, self.limit)
+        note += f"; it may be as high as {found.high:.3f}"
+        if needs:
+            note += f", and about {needs - images:,} more images would decide"
+        return result.model_copy(update={"met": False, "note": note, "needs": needs})
 
     def share_result(self, value: float | None, images: int, note: str = "") -> GateResult:
         """The verdict on a share of `images`."""

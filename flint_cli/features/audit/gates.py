@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from flint_cli.experiment import ERROR_RATE, Estimate, Measurement, exact_share, images_needed
+from flint_cli.experiment import ERROR_RATE, Estimate, Measurement, exact_share
 from flint_cli.features.audit.doubts import Doubt
 from flint_cli.features.audit.findings import LEAST_SHIFT, Finding
 from flint_cli.features.audit.pairs import Pair, RarePair
@@ -74,25 +74,13 @@ def check_finding(gate: Gate, finding: Finding) -> GateResult:
     found = finding.estimate(gate.measure)
     if found is None:
         return gate.unmet(f"{note} was not measured", finding.images)
-    result = check_bound(gate, found, finding.images, note)
+    result = gate.bounded_result(found, finding.images, note)
     # A confident classifier may turn no answer here, and yet move far enough to fail on harder images.
     is_hidden = finding.is_shortcut and (finding.shift or 0) >= max(LEAST_SHIFT, gate.limit)
     if gate.is_upper_limit and gate.holds(found.value) and is_hidden:
         note = f"{note} turns few answers, but shifts the score by {finding.shift:.2f}"
         return result.model_copy(update={"met": False, "note": note, "needs": None})
     return result
-
-
-def check_bound(gate: Gate, found: Estimate, images: int, note: str) -> GateResult:
-    """An upper limit is met only if the interval's upper end is under it."""
-    result = gate.result(found.value, note, images, found.interval)
-    if not gate.is_upper_limit or not gate.holds(found.value) or gate.holds(found.high):
-        return result
-    needs = images_needed(found, images, gate.limit)
-    note += f"; it may be as high as {found.high:.3f}"
-    if needs:
-        note += f", and about {needs - images:,} more images would decide"
-    return result.model_copy(update={"met": False, "note": note, "needs": needs})
 
 
 def unless_doubted(result: GateResult, doubts: list[Doubt]) -> GateResult:
@@ -121,7 +109,7 @@ def check_carried(gate: Gate, by_class: dict[str, Measurement], is_gone: bool) -
     for name, found in by_class.items():
         note = f"its stored regions, towards {name}"
         estimate = carried_estimate(gate, found)
-        results.append(check_bound(gate, estimate, found.images, note) if estimate else gate.unmet(note))
+        results.append(gate.bounded_result(estimate, found.images, note) if estimate else gate.unmet(note))
     worst = gate.worst(results) if results else gate.unmet("no images of another class to try its regions on", 0)
     return worst.model_copy(update={"note": "gone"}) if worst.met and is_gone else worst
 
@@ -143,7 +131,7 @@ def _counts_as(finding: Finding, kinds: tuple[str, ...]) -> bool:
 def _check_pair(gate: Gate, pair: Pair) -> GateResult:
     note = f"#{pair.attribute} in {pair.class_name}"
     if gate.measure == "flip" and pair.flip is not None:
-        return check_bound(gate, exact_share(pair.flip, pair.trials, ERROR_RATE), pair.trials, note)
+        return gate.bounded_result(exact_share(pair.flip, pair.trials, ERROR_RATE), pair.trials, note)
     if gate.measure == "drop":
-        return check_bound(gate, Estimate(pair.drop, *pair.drop_interval), pair.trials, note)
+        return gate.bounded_result(Estimate(pair.drop, *pair.drop_interval), pair.trials, note)
     return gate.result(getattr(pair, gate.measure), note, pair.trials)
