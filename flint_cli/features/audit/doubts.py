@@ -9,8 +9,6 @@ from flint_cli.support.records import Record
 
 # A swap of less than this share of the image has tested next to nothing.
 LEAST_AREA = 0.1
-# With the subject hidden, a classifier that keeps this share of the gap between classes has another way to tell them.
-MOST_HIDDEN_SHIFT = 0.5
 GIVE_SUBJECT = (
     "Say where the subject is with --subject: masks or boxes for a few dozen images, or for aligned scans one box "
     "as fractions, such as 0.15,0.1,0.85,0.9."
@@ -38,8 +36,8 @@ def find_doubts(
     suspects = [finding for finding in tested if finding.is_suspect and finding.decision != "accepted"]
     doubts = [_constant(is_constant), _subject(subject), *_untested(suspects), _no_gap(suspects)]
     if subject and subject.source != "ground":
-        doubts += [_small_swap(suspects), _told_without_subject(suspects)]
-    doubts += [_poor_fit(fidelity), _undecided(suspects)]
+        doubts.append(_small_swap(suspects))
+    doubts += [_told_without_subject(suspects), _poor_fit(fidelity), _undecided(suspects)]
     return [doubt for doubt in doubts if doubt]
 
 
@@ -99,7 +97,7 @@ def _small_swap(suspects: list[Finding]) -> Doubt | None:
 
 
 def _told_without_subject(suspects: list[Finding]) -> Doubt | None:
-    told = [one for one in suspects if (one.hidden_shift or 0) > MOST_HIDDEN_SHIFT and not one.is_shortcut]
+    told = [one for one in suspects if one.is_told_without_subject and not one.is_shortcut]
     if not told:
         return None
     problem = f"the classifier still tells {_classes(told)} with the subject hidden"
@@ -121,6 +119,7 @@ def _poor_fit(fidelity: float) -> Doubt | None:
 def _undecided(suspects: list[Finding]) -> Doubt | None:
     """A gate has a limit of its own, so this bears on none."""
     open_cases = [one for one in suspects if one.shift is not None and not (one.is_cleared or one.is_shortcut)]
+    open_cases = [finding for finding in open_cases if not finding.is_told_without_subject]
     if not open_cases:
         return None
     first = max(open_cases, key=lambda finding: finding.size)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cache
 
 import torch
 from torch import Tensor
@@ -95,13 +96,13 @@ class Designer:
         order = self.images.training_first[self.subject.covered[self.images.training_first]]
         is_suited = self._suited_donors(concept)
         classes = self.predictions.classes[order]
-        by_class = {c: _preferred(order[classes == c], is_suited) for c in classes.unique().tolist()}
-        donors = by_class.get(concept.class_index, order[:0])
+        donors_of = cache(lambda c: _preferred(order[classes == c], is_suited))
+        donors = donors_of(concept.class_index)
         hosts = self._hosts(concept, self.subject.covered)[: MOST_USES * len(donors)]
-        step = USES * max(len(by_class) - 1, 1)
+        step = USES * max(len(classes.unique()) - 1, 1)
 
         def stand_in(trial: int, host: int) -> int:
-            choices = by_class[int(self.predictions.classes[host])]
+            choices = donors_of(int(self.predictions.classes[host]))
             row = int(choices[trial // step % len(choices)])
             return row if row != host else int(choices[(trial // step + 1) % len(choices)])
 

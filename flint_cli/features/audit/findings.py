@@ -16,6 +16,8 @@ SHIFT_LIMIT = 0.25
 # A mark is a shortcut from this effect on, and anything else from its limit on. So is either from this shift on.
 LEAST_MARK_EFFECT = 0.05
 LEAST_SHIFT = 0.2
+# With the subject hidden, a classifier that keeps this share of the gap between classes has another way to tell them.
+MOST_HIDDEN_SHIFT = 0.5
 
 LeftOut = Literal["cap", "time"]
 Decision = Literal["accepted", "rejected"]
@@ -79,8 +81,12 @@ class Finding(Record):
         return MARK_LIMIT if self.kind == "mark" else EFFECT_LIMIT
 
     @property
+    def is_told_without_subject(self) -> bool:
+        return (self.hidden_shift or 0) > MOST_HIDDEN_SHIFT
+
+    @property
     def is_cleared(self) -> bool:
-        if self.proven or not self.interval or not self.shift_interval:
+        if self.proven or self.is_told_without_subject or not self.interval or not self.shift_interval:
             return False
         return self.interval[1] < self.limit and self.shift_interval[1] < SHIFT_LIMIT
 

@@ -1,5 +1,7 @@
 """Where the subject is taken to be, and when that is trusted."""
 
+from unittest.mock import MagicMock
+
 import numpy as np
 import pytest
 import torch
@@ -8,7 +10,7 @@ from conftest import flint, sets
 from PIL import Image
 from sklearn.datasets import load_sample_image
 
-from flint_cli.features.audit.subject import dino
+from flint_cli.features.audit.subject import dino, find_subject
 from flint_cli.features.audit.subject.band import are_aligned
 from flint_cli.features.audit.subject.ground import plain_ground
 
@@ -69,3 +71,12 @@ def test_dino_finds_a_flower_and_sees_no_subject_in_a_texture(without_dino):
     assert masks[~petals].float().mean() < 0.3
     texture = F.interpolate(torch.rand(4, 3, 40, 40), (224, 224), mode="bilinear")
     assert dino.edge_attention(attention) < 1 < dino.edge_attention(dino.read_patches(model, texture)[1])
+
+
+@pytest.mark.parametrize(("radius", "source"), [(20, "ground"), (44, "band")])
+def test_a_scan_between_dark_margins_is_not_all_subject(radius, source):
+    y, x = torch.meshgrid(*[torch.arange(96.0) - 48] * 2, indexing="ij")
+    pixels = (0.3 + 0.7 * torch.rand(20, 1, 96, 96)) * (y.hypot(x) < radius)
+    images = MagicMock(audited_first=torch.arange(20), pixels=pixels.__getitem__, __len__=lambda _: 20)
+    run = MagicMock(**{"manifest.has_small_images": False, "preprocessing.size": (96, 96)})
+    assert find_subject(run, images, None, download=False).source.source == source

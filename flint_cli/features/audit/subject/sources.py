@@ -19,6 +19,8 @@ from flint_cli.support.sharing import on_rank_zero
 
 # A source is fitted to, and judged on, this many images.
 SAMPLE = 64
+# The share of an image that things on a plain ground may cover.
+MOST_ON_GROUND = 0.5
 # The model is not tried on smaller images than these.
 SMALLEST_SIDE = 32
 # Where there is a subject to find, DINOv2 attends to the edge far less than to the rest: 0.3 to 0.7 as much in
@@ -37,7 +39,9 @@ def find_subject(run: Run, images: AuditImages, given: str | None, download: boo
         return _annotated(run, images, given, download)
     rows = images.audited_first[:SAMPLE]
     pixels = images.pixels(rows)
-    if ground := plain_ground(pixels):
+    ground = plain_ground(pixels)
+    # A scan between dark margins is more than its subject. Small images are cropped so tightly that theirs is as large.
+    if ground and (run.manifest.has_small_images or ground.things(pixels).float().mean() < MOST_ON_GROUND):
         source = SubjectSource(source="ground", description="whatever stands on the images' plain ground")
         return Subject(source, lambda rows: ground.subject(images.pixels(rows)), _everywhere(images))
     if min(run.preprocessing.size) < SMALLEST_SIDE:
