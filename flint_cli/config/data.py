@@ -88,8 +88,6 @@ class Data(Section):
     """Threads that decode images. Default: one per core, up to 16."""
     inference_batch: Count | None = None
     """At most this many images in a pass that trains nothing. `FLINT_INFERENCE_BATCH` overrides it."""
-    legacy: bool = False
-    """Read the data as runs of format 1 did: labels exactly as spelt, and splits only under their plainest names."""
 
     @model_validator(mode="after")
     def _check(self) -> Self:

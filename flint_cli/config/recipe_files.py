@@ -100,6 +100,9 @@ def _read(path: Path, chain: tuple[Path, ...]) -> Json:
     if path in chain:
         raise InputError(f"Recipes extend one another in a circle, through {path}. Remove one 'extends'.")
     settings = _anchor(read_mapping(path), path.parent)
+    # Release 0.2.0 wrote this into every run's recipe.yaml, which can be given as a recipe.
+    if isinstance(data := settings.get("data"), dict) and data.get("legacy") == "false":
+        del data["legacy"]
     parent = settings.pop("extends", None)
     if parent is None:
         return settings

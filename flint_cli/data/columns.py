@@ -47,10 +47,8 @@ def find_columns(sheet: Sheet, settings: Data, names_image: Callable[[str], bool
     if not images:
         raise _lacks(sheet, "path")
     others = [column for column in sheet.filled_columns() if column not in images + labels + splits]
-    if settings.legacy:
-        others = [column for column in others if sheet.headings[column]]
     if not given.split:
-        splits = _single(sheet, _split_columns(sheet, others, settings.legacy), "split")
+        splits = _single(sheet, _split_columns(sheet, others), "split")
     if not given.label:
         labels = _label_columns(sheet, [column for column in others if column not in splits])
     return Columns(images[0], labels, splits[0] if splits else None)
@@ -105,9 +103,9 @@ def _named(sheet: Sheet, role: str, names: list[str]) -> list[int]:
     return columns
 
 
-def _split_columns(sheet: Sheet, others: list[int], legacy: bool) -> list[int]:
+def _split_columns(sheet: Sheet, others: list[int]) -> list[int]:
     """A column headed `split`, else those whose values are splits. A `set` of playing cards is no split."""
-    if (headed := sheet.headed(SPLIT_HEADINGS[:1], others)) or legacy:
+    if headed := sheet.headed(SPLIT_HEADINGS[:1], others):
         return headed
     labels = sheet.headed(LABEL_HEADINGS, others)
     found = []

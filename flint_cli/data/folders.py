@@ -41,21 +41,20 @@ def _is_bare_dicom(path: Path) -> bool:
     return is_bare and path.name != "DICOMDIR" and path.is_file() and special_format(path) == "DICOM"
 
 
-def read_folders(root: Path, legacy: bool) -> Source:
-    """With `legacy`, splits go only by their plainest names, and images only by their extensions."""
+def read_folders(root: Path) -> Source:
     folders = [path for path in entries(root) if path.is_dir()]
-    train, tests = _split_folders(folders, legacy)
+    train, tests = _split_folders(folders)
     if train and tests:
-        splits = [_read_split(test, legacy) for test in tests]
+        splits = [_read_split(test) for test in tests]
         # Competitions ship a labelled val/ beside an unlabelled test/.
         chosen = next((i for i, split in enumerate(splits) if split.labelled), 0)
         unused = [folder.name for folder in folders if folder not in (train, tests[chosen])]
         note = f" (not used: {listing(unused, 5)})" if unused else ""
         log.info(f"Data: training on {train.name}/ and testing on {tests[chosen].name}/{note}")
-        return Source(_read_split(train, legacy), splits[chosen])
+        return Source(_read_split(train), splits[chosen])
     names = [folder.name for folder in folders]
     if len(folders) == 1 and (train or tests):
-        return Source(_read_split(folders[0], legacy))
+        return Source(_read_split(folders[0]))
     if tests and len(tests) == len(folders):
         raise InputError(f"{root} holds {listing(names)} but no train folder. Point --data at one of them.")
     if train and any(path.parent != train for path in image_files(train)):
@@ -65,15 +64,15 @@ def read_folders(root: Path, legacy: bool) -> Source:
         )
     # Otherwise a folder named train among others is a class: the vehicle.
     _warn_of_shared_folders(root, folders)
-    return Source(_read_images(root, legacy))
+    return Source(_read_images(root))
 
 
-def _split_folders(folders: list[Path], legacy: bool) -> tuple[Path | None, list[Path]]:
+def _split_folders(folders: list[Path]) -> tuple[Path | None, list[Path]]:
     """The training folder, and those that could be the test split, the likeliest first."""
     by_name = {folder.name.lower(): folder for folder in folders}
     train = next((by_name[name] for name in TRAIN_NAMES if name in by_name), None)
     tests = [by_name[name] for name in TEST_NAMES if name in by_name]
-    if legacy or (train and tests):
+    if train and tests:
         return train, tests
     named = {folder: found for folder in folders if (found := split_name(folder.name))}
     # cars_train goes with cars_test, but freight_train does not go with test_tube.
@@ -94,12 +93,12 @@ def _partners(named: dict[Path, tuple[SplitKind, str]], rest: str) -> list[Path]
     return [folder for kind in ("test", "val") for folder, found in named.items() if found == (kind, rest)]
 
 
-def _read_split(split: Path, legacy: bool) -> Samples:
+def _read_split(split: Path) -> Samples:
     """Archives unpack to seg_train/seg_train/, and some sets keep a split in train/images/."""
     inner = [path for path in entries(split) if path.is_dir()]
     is_wrapper = len(inner) == 1 and inner[0].name in (split.name, "images")
     has_loose_images = any(path.suffix.lower() in IMAGE_SUFFIXES for path in entries(split))
-    return _read_images(inner[0] if is_wrapper and not has_loose_images and not legacy else split, legacy)
+    return _read_images(inner[0] if is_wrapper and not has_loose_images else split)
 
 
 def _warn_of_shared_folders(root: Path, folders: list[Path]) -> None:
@@ -112,8 +111,8 @@ def _warn_of_shared_folders(root: Path, folders: list[Path]) -> None:
         )
 
 
-def _read_images(folder: Path, legacy: bool) -> Samples:
-    paths = [path for path in image_files(folder) if not legacy or path.suffix.lower() in IMAGE_SUFFIXES]
+def _read_images(folder: Path) -> Samples:
+    paths = list(image_files(folder))
     if not paths:
         raise InputError(
             f"{folder} holds no images. --data takes class folders, a folder of images, IDX files, "

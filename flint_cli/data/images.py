@@ -38,7 +38,7 @@ warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
 class Preprocessing:
     """How an image becomes the predictor's input. `size` is height, width.
 
-    `extra_bands` is None in runs of format 1, which left them to Pillow.
+    `extra_bands` is `refuse`, `drop`, or None to leave them to Pillow.
     """
 
     size: tuple[int, int]

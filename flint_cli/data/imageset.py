@@ -15,7 +15,6 @@ from PIL import Image
 from torch import Tensor
 
 from flint_cli.config.data import Data
-from flint_cli.data.formats import special_format
 from flint_cli.data.images import Preprocessing
 from flint_cli.data.samples import Samples
 from flint_cli.support.errors import InputError
@@ -170,8 +169,6 @@ class ImageSet:
         item = self.samples.images[self.samples.rows[index]]
         steps = self.preprocessing
         if self.samples.are_files:
-            if self.settings.legacy and self.settings.skip_bad and special_format(item):
-                raise InputError(f"{item} is in a format that was skipped when this run was made.")
             return steps.pixels(steps.open(item))
         is_input = item.dtype != np.uint8  # Tensors that came as the model's input are never resampled.
         if item.shape == (*steps.size, steps.channels) and (steps.crop == 1 or is_input):

@@ -42,7 +42,7 @@ def read_source(settings: Data) -> Source:
         raise InputError("The recipe names no data. Pass --data PATH.")
     splits = [split for split in (source.train, source.test) if split]
     spelt = [_composed(split.classes) for split in splits]
-    if source.order is None and not settings.legacy:
+    if source.order is None:
         _warn_of_twins(spelt[0], settings)
         known = [*spelt[0], *(settings.classes or ())]
         spelt[1:] = [[_match(name, known) or name for name in found] for found in spelt[1:]]
@@ -181,7 +181,7 @@ def _recognise(path: Path, settings: Data) -> Source:
         beside = any(file.suffix.lower() in IMAGE_SUFFIXES for file in files)
         if not has_images or (inner and inner.parent != folders[0] and not beside):
             return _recognise(folders[0], settings)
-    source = read_folders(path, settings.legacy)
+    source = read_folders(path)
     tables = [file for file in files if file.suffix.lower() in (".csv", ".tsv")]
     if tables and len(source.train.classes) < 2:
         names = listing((table.name for table in tables), 3)

@@ -64,8 +64,6 @@ def _entries(sheet: Sheet, columns: Columns, labels: list[str | None]) -> list[_
 
 def _spellings(labels: list[str], path: Path, settings: Data) -> dict[str, str]:
     """The class of each label that is not missing. Names in the recipe are classes, whatever they look like."""
-    if settings.legacy:
-        return {label: label for label in labels if label}
     named = {*(settings.classes or ()), *settings.rename}
     missing = missing_labels(labels) - named
     return one_spelling((label for label in labels if label not in missing), path, named)

@@ -39,22 +39,44 @@ METRICS = "metrics.json"
 # Only while a run is unfinished.
 CHECKPOINT = "checkpoint.safetensors"
 
+READ_BY_OLD_RULES = (
+    "This run read its data by the rules of flint 0.1, which knew fewer image formats and fewer names for splits, "
+    "so the same files may now be read differently. If they have not changed, fit the run again."
+)
 
-@dataclass(frozen=True)
+
+@dataclass
 class Documents:
-    """The text files of a run, as read. An unfinished run has no `metrics`."""
+    """The text files of a run, as read. An unfinished run has no `metrics`.
+
+    `data_note` is added to the error if the run's own data no longer match it.
+    """
 
     manifest: Json
     recipe: Json
     metrics: Json | None
+    data_note: str = ""
 
 
 def _from_1(documents: Documents) -> None:
     """Format 1 counted a class's images by prediction alone, and read labels, splits and bands more literally."""
     for figures in documents.metrics["per_class"].values() if documents.metrics else ():
         figures["labelled_images"] = None
-    documents.recipe["data"]["legacy"] = True
     documents.manifest["preprocessing"]["extra_bands"] = None
+    _migrate_data_settings(documents)
+
+
+def _migrate_data_settings(documents: Documents) -> None:
+    """Format 1 took labels exactly as they were spelt, which listing them in `data.classes` still does."""
+    data = documents.recipe["data"]
+    data["classes"] = data["classes"] or documents.manifest["classes"]
+    documents.data_note = READ_BY_OLD_RULES
+
+
+def _drop_legacy(documents: Documents) -> None:
+    """Release 0.2.0 stored `data.legacy`, which was true in a run made from one of format 1."""
+    if documents.recipe["data"].pop("legacy", None) == "true":
+        _migrate_data_settings(documents)
 
 
 # The step at position N takes format N + 1 to the next, changing the documents in place.
@@ -99,7 +121,7 @@ def read_documents(folder: Path) -> Documents:
         raise InputError(f"{folder} has run format {version}, newer than this flint's {FORMAT}. Upgrade flint.")
     metrics = _read_json(folder / METRICS) if (folder / METRICS).exists() else None
     documents = Documents(manifest, read_mapping(folder / RECIPE), metrics)
-    for step in MIGRATIONS[version - 1 :]:
+    for step in [*MIGRATIONS[version - 1 :], _drop_legacy]:
         try:
             step(documents)
         except (LookupError, TypeError, AttributeError):

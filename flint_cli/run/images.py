@@ -38,7 +38,12 @@ def open_images(run: Run, choice: DataChoice, usual_split: str) -> ImageSet:
     split = choice.split or usual_split
     # These commands pass over the images once or twice, so they stream them rather than hold them.
     settings = run.recipe.data.model_copy(update={"memory_mb": 0})
-    source = label_source(_source(run, choice, settings), run.classes, run.recipe)
+    try:
+        source = label_source(_source(run, choice, settings), run.classes, run.recipe)
+    except InputError as error:
+        if choice.data is None and run.data_note:
+            raise InputError(f"{error} {run.data_note}") from None
+        raise
     samples = getattr(split_source(source, settings, run.recipe.seed), split)
     images = ImageSet(samples, run.preprocessing, settings, run.device)
     if settings.skip_bad:
@@ -48,7 +53,7 @@ def open_images(run: Run, choice: DataChoice, usual_split: str) -> ImageSet:
     if choice.data is None:
         raise InputError(
             f"The data at {run.manifest.data.source} have changed since {run.path} was trained. "
-            "To use them as they are now, pass that path with --data."
+            f"To use them as they are now, pass that path with --data. {run.data_note}".rstrip()
         )
     # Nothing was trained on new data, so none need be held out unless a split is asked for.
     if source.test or not choice.split:

@@ -65,6 +65,7 @@ class Run:
         self.recipe = validate(documents.recipe, f"The run is damaged: {path / RECIPE}")
         if not (self.recipe.interpreter.kind and self.recipe.interpreter.attributes):
             raise damaged(path / RECIPE)
+        self.data_note = documents.data_note
         self.classes = self.manifest.classes
         self.preprocessing = self.manifest.preprocessing
         self.attribute_count = self.recipe.interpreter.attributes

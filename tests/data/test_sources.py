@@ -90,13 +90,6 @@ def test_a_test_folder_may_spell_a_class_otherwise(tmp_path):
     assert listed(read(tmp_path).test) == [("000.png", "dog")]
 
 
-def test_runs_of_format_1_read_their_folders_as_they_did(tmp_path):
-    for split in ("training_set", "test_set"):
-        write_shapes(tmp_path / split, 1)
-    source = read_source(Data(path=str(tmp_path), legacy=True))
-    assert (source.train.classes, source.test) == (["test_set", "training_set"], None)
-
-
 @pytest.mark.parametrize("memory_mb", [0, 8])
 def test_test_images_that_are_also_training_images_are_counted(tmp_path, caplog, memory_mb):
     def check():

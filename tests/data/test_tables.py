@@ -231,8 +231,7 @@ def test_columns_can_be_named_outright(read, tmp_path):
         read(text, columns={"path": "rigth"})
 
 
-def test_runs_of_format_1_read_their_table_as_they_did(read):
+def test_labels_that_the_recipe_lists_stay_as_they_are_spelt(read):
     spelt = ["1", "1.0", "nan", "Cat", "cat"]
-    source = read(table("path,label,subset", spelt, ["train"] * 4 + ["test"]), legacy=True)
+    source = read(table("path,label,subset", spelt, ["train"] * 4 + ["test"]), classes=spelt, columns={"split": "none"})
     assert (labels(source.train), source.test) == (spelt, None)
-    assert not read(table("path,", PETS), legacy=True).train.labelled

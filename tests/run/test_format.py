@@ -5,9 +5,12 @@ import shutil
 from pathlib import Path
 
 import pytest
-from conftest import flint
+from conftest import flint, write_shapes
 
 import flint_cli
+from flint_cli.config.data import Data
+from flint_cli.config.recipe_files import load_recipe
+from flint_cli.data.sources import read_source
 from flint_cli.features.audit.stored import stored_audit
 from flint_cli.run.format import FORMAT, MIGRATIONS, read_documents
 
@@ -39,10 +42,38 @@ def test_each_older_format_has_a_step_that_leaves_its_files_alone():
     assert (STORED / "format-1/metrics.json").read_text() == before
 
 
-def test_format_1_keeps_reading_its_data_as_it_did():
-    documents = read_documents(STORED / "format-1")
-    assert documents.recipe["data"]["legacy"] is True
-    assert documents.manifest["preprocessing"]["extra_bands"] is None
+def test_format_1_leaves_extra_bands_to_pillow():
+    assert read_documents(STORED / "format-1").manifest["preprocessing"]["extra_bands"] is None
+
+
+def test_format_1_keeps_its_labels_as_they_were_spelt(tmp_path):
+    spelt = ["1", "1.0", "Cat", "cat", "nan"]
+    old = shutil.copytree(STORED / "format-1", tmp_path / "old")
+    (tmp_path / "list.csv").write_text("path,label\n" + "".join(f"{i}.png,{name}\n" for i, name in enumerate(spelt)))
+    (old / "recipe.yaml").write_text(f"data:\n  path: {tmp_path / 'list.csv'}\n  classes: null\n")
+    manifest = json.loads((old / "run.json").read_text())
+    (old / "run.json").write_text(json.dumps(manifest | {"classes": spelt}))
+    samples = read_source(Data(**read_documents(old).recipe["data"])).train
+    assert [samples.classes[label] for label in samples.labels] == spelt
+
+
+@pytest.mark.parametrize("number", [1, 2])
+def test_a_stored_recipe_can_be_used_again(number):
+    assert load_recipe([str(STORED / f"format-{number}/recipe.yaml")]).data.holdout == 0.2
+
+
+@pytest.mark.parametrize(
+    ("number", "legacy", "blames_the_release"), [(1, "", True), (2, "true", True), (2, "false", False)]
+)
+@pytest.mark.parametrize("name", ["bag", "unknown class"])
+def test_data_that_an_old_run_may_have_read_otherwise_stop_it(tmp_path, number, legacy, blames_the_release, name):
+    shutil.copytree(STORED / f"format-{number}", "runs/old")
+    for split in ("training_set", "test_set"):
+        write_shapes(tmp_path / "data" / split, 2, [name])
+    recipe = Path("runs/old/recipe.yaml")
+    text = recipe.read_text().replace("path: null", f"path: {tmp_path / 'data'}", 1)
+    recipe.write_text(text.replace("legacy: false", f"legacy: {legacy}"))
+    assert ("rules of flint 0.1" in flint("evaluate", status=2).err) == blames_the_release
 
 
 def test_format_1_can_be_audited_and_sliced():

@@ -32,7 +32,7 @@ def continuing(job: Job, folder: Path) -> Job:
     if begun is None:
         return job
     recipe = job.recipe.model_copy(deep=True)
-    recipe.data.legacy = begun.data.legacy
+    recipe.data.classes = recipe.data.classes or begun.data.classes
     recipe.interpreter.kind = recipe.interpreter.kind or begun.interpreter.kind
     if recipe.interpreter.start != begun.interpreter.start:
         log.info(f"{folder} keeps the interpreter.start that it began with: {begun.interpreter.start}.")
@@ -57,7 +57,8 @@ def check_unchanged(folder: Path, setup: Setup) -> None:
     changes = [f"{key} was {old[key]}" for key in new if key not in free and old[key] != new[key]]
     if before.mode != now.mode:
         changes.append(f"it was a {before.mode} training")
-    if before.data.fingerprints != now.data.fingerprints or before.classes != now.classes:
+    is_other_data = before.data.fingerprints != now.data.fingerprints or before.classes != now.classes
+    if is_other_data:
         changes.append("the data have changed")
     if files := before.model.changed_files(now.model.code):
         changes.append(f"the model's code has changed ({listing(files, 3)})")
@@ -66,7 +67,8 @@ def check_unchanged(folder: Path, setup: Setup) -> None:
     if not changes and before.model.starting_weights != now.model.starting_weights:
         changes.append("the model's weights have changed")
     if changes:
-        raise InputError(f"Cannot resume {folder}: {listing(changes, 6)}. Undo that, or start afresh in another --out.")
+        message = f"Cannot resume {folder}: {listing(changes, 6)}. Undo that, or start afresh in another --out."
+        raise InputError(f"{message} {documents.data_note}".rstrip() if is_other_data else message)
 
 
 def _begun_with(folder: Path) -> Recipe | None:
