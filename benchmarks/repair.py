@@ -23,7 +23,7 @@ from flint_cli.features.repair.locating import Locator
 from flint_cli.features.repair.mending import cut_at, mend, settled, swappers
 from flint_cli.features.repair.plan import Plan
 from flint_cli.features.repair.request import RepairOptions, Request
-from flint_cli.features.repair.tuning.logistic import minimise
+from flint_cli.features.repair.tuning.lbfgs import minimise
 from flint_cli.features.repair.weights import copy_predictor
 from flint_cli.run.images import DataChoice, open_images
 from flint_cli.run.predictions import Predictions

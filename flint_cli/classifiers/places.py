@@ -76,9 +76,6 @@ def _correlation(first: np.ndarray, second: np.ndarray) -> float:
     known = np.isfinite(first)
     first = first[known]
     second = second[known]
-    if len(first) < 2:
+    if len(first) < 2 or len(first) * first.std() * second.std() <= 1e-9:
         return 0.0
-    first = first - first.mean()
-    second = second - second.mean()
-    scale = np.sqrt((first @ first) * (second @ second))
-    return float(first @ second / scale) if scale > 1e-9 else 0.0
+    return float(np.corrcoef(first, second)[0, 1])

@@ -17,11 +17,8 @@ def wilson_interval(hits: int, count: int) -> list[float]:
 
 def auc(values: Tensor, others: Tensor) -> float:
     """The chance that one of `values` (N,) is greater than one of `others` (M,). A tie counts half."""
-    ordered = others.sort().values
-    below = torch.searchsorted(ordered, values.contiguous()) + torch.searchsorted(
-        ordered, values.contiguous(), right=True
-    )
-    return float(below.float().mean()) / (2 * len(others))
+    wins = stats.mannwhitneyu(values.numpy(), others.numpy(), method="asymptotic").statistic
+    return float(wins) / (len(values) * len(others))
 
 
 def presence_levels(activations: Tensor) -> Tensor:

@@ -1,6 +1,6 @@
 """Finding a plan's shortcuts in any images, from the run's maps, and sorting the images into groups by them."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
 import torch
@@ -11,13 +11,21 @@ from flint_cli.data.groups import read_groups
 from flint_cli.data.imageset import ImageSet
 from flint_cli.data.samples import Samples
 from flint_cli.features.repair.plan import Plan, Target
-from flint_cli.features.repair.tuning.located import Context, Located, Mark, WholeImageFilter, group_shares
-from flint_cli.features.repair.tuning.logistic import fit_classes
+from flint_cli.features.repair.tuning.located import (
+    Context,
+    Located,
+    Mark,
+    WholeImageFilter,
+    evening_weights,
+    group_shares,
+)
 from flint_cli.interpreter.regions import region
 from flint_cli.run.predictions import Predictions
 from flint_cli.run.presence import Presence
 from flint_cli.run.run import Run
 from flint_cli.run.scored import ScoredImages
+
+WEIGHT_DECAY = 0.02
 
 
 class Locator:
@@ -41,7 +49,7 @@ class Locator:
         self.unwanted = [j for target in plan.targets if target.kind == "context" for j in target.attributes]
         self.surroundings = plan.concepts.of_kind("context")
         if self.unwanted:
-            self.place_of = fit_classes(self._scenery(training), training.labels, len(run.classes))
+            self.place_of = _fit_classes(self._scenery(training), training.labels)
 
     def locate(self, scored: ScoredImages) -> Located:
         predictions = scored.predictions
@@ -91,6 +99,23 @@ def given_groups(table: Path | None, sets: list[ImageSet]) -> dict[str, str]:
     names = [images.samples.name(index) for images in sets for index in range(len(images))]
     joined = Samples.of_files([Path(name) for name in names], None, Path(sets[0].samples.origin))
     return {name: group for name, group in zip(names, read_groups(table, joined), strict=True) if group}
+
+
+def _fit_classes(features: Tensor, labels: Tensor) -> Callable[[Tensor], Tensor]:
+    """A function from features (n, D) to classes (n,): a logistic regression in which classes count alike."""
+    from sklearn.linear_model import LogisticRegression
+    from sklearn.pipeline import make_pipeline
+    from sklearn.preprocessing import StandardScaler
+
+    classes = len(labels.unique())
+    if classes == 1:
+        return lambda rows: labels[:1].repeat(len(rows))
+    # For two classes scikit-learn fits one vector of weights, the difference of two, which it penalises twice as much.
+    penalty = WEIGHT_DECAY / (4 if classes == 2 else classes)
+    model = make_pipeline(StandardScaler(), LogisticRegression(C=1 / (penalty * len(labels))))
+    weights = evening_weights(labels, torch.zeros_like(labels))
+    model.fit(features.numpy(), labels.numpy(), logisticregression__sample_weight=weights.numpy())
+    return lambda rows: torch.from_numpy(model.predict(rows.numpy()))
 
 
 def _mark(predictions: Predictions, target: Target, level: float) -> Mark:

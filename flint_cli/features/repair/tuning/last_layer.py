@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from flint_cli.classifiers.predictor import Predictor
 from flint_cli.config.repair import Tuning
-from flint_cli.features.repair.tuning.logistic import minimise
+from flint_cli.features.repair.tuning.lbfgs import minimise
 from flint_cli.features.repair.tuning.swapper import Swapper
 from flint_cli.support.errors import InputError
 from flint_cli.support.progress import track

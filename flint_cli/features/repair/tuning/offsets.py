@@ -5,8 +5,8 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from flint_cli.features.repair.tuning.last_layer import find_last_layer, layer_logits
+from flint_cli.features.repair.tuning.lbfgs import minimise
 from flint_cli.features.repair.tuning.located import evening_weights
-from flint_cli.features.repair.tuning.logistic import minimise
 from flint_cli.features.repair.tuning.swapper import Swapper
 from flint_cli.support.distributed import from_rank_zero
 
