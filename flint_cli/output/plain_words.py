@@ -5,6 +5,7 @@ from flint_cli.run.run import Run
 
 LOOK_WORDS = {"tint": "a tint", "blur": "blur", "contrast": "low contrast", "compression": "heavy compression"}
 MOST_NAMES = 2
+MOST_ATTRIBUTES = 3
 
 
 def between(interval: list[float]) -> str:
@@ -27,7 +28,8 @@ def known_as(run: Run, attributes: list[int]) -> str | None:
     return f"perhaps {' or '.join(suggested[:MOST_NAMES])}" if suggested else None
 
 
-def attribute_words(run: Run, attributes: list[int], most: int = 3) -> str:
+def attribute_words(run: Run, attributes: list[int]) -> str:
     """The first few attributes' labels, and how many more there are."""
-    words = ", ".join(run.label(attribute) for attribute in attributes[:most])
-    return f"{words} and {len(attributes) - most} more" if len(attributes) > most else words
+    words = ", ".join(run.label(attribute) for attribute in attributes[:MOST_ATTRIBUTES])
+    others = len(attributes) - MOST_ATTRIBUTES
+    return f"{words} and {others} more" if others > 0 else words

@@ -24,10 +24,6 @@ class Condition(Record):
     present: bool
     level: float
 
-    def met_by(self, predictions: Predictions) -> Tensor:
-        """Which images (N,) meet it."""
-        return (predictions.level(self.attributes) > self.level) == self.present
-
     @classmethod
     def all_of(
         cls, groups: list[list[int]], predictions: Predictions, presence: Presence

@@ -18,18 +18,18 @@ class SampleView:
     note: str | None = None
 
 
-def sample_views(samples: list[Sample], side: int = TILE) -> list[SampleView]:
+def sample_views(samples: list[Sample]) -> list[SampleView]:
     views = []
     for sample in samples:
-        view = SampleView(data_uri(tile(sample.pixels, side)))
+        view = SampleView(data_uri(tile(sample.pixels, TILE)))
         if sample.attribute_map is not None:
-            view.where = data_uri(map_tile(sample.pixels, sample.attribute_map, side))
+            view.where = data_uri(map_tile(sample.pixels, sample.attribute_map, TILE))
         result = sample.amplified
         if result and result.failed:
-            view.ampi = data_uri(crop_tile(sample.pixels, sample.attribute_map, side))
+            view.ampi = data_uri(crop_tile(sample.pixels, sample.attribute_map, TILE))
             view.note = FAILED
         elif result:
-            view.ampi = data_uri(tile(result.pixels, side))
+            view.ampi = data_uri(tile(result.pixels, TILE))
             view.note = f"AM+PI {result.before:.1f} → {result.after:.1f}"
         views.append(view)
     return views
