@@ -38,9 +38,10 @@ class Condition(Record):
         return conditions, torch.cat([having, ~having], 1)
 
 
-def search(meets: Tensor, right: Tensor) -> list[list[int]]:
+def search(meets: Tensor, right: Tensor, attributes: list[list[int]]) -> list[list[int]]:
     """The columns of `meets` (N, K) that together mark out each slice, where `right` (N,) says which f got right.
 
+    `attributes` are those of each column. The two conditions of a slice share none.
     A later slice is chosen among the images that the earlier ones leave.
     """
     found = []
@@ -49,7 +50,9 @@ def search(meets: Tensor, right: Tensor) -> list[list[int]]:
         if not gains.numel() or gains.max() <= 0:
             break
         chosen = [int(gains.argmax())]
-        narrowed = _gains(meets & meets[:, chosen], right)
+        used = set(attributes[chosen[0]])
+        is_separate = torch.tensor([used.isdisjoint(others) for others in attributes])
+        narrowed = _gains(meets & meets[:, chosen], right) * is_separate
         if narrowed.max() > WORTH_A_CONDITION * gains.max():
             chosen.append(int(narrowed.argmax()))
         found.append(chosen)

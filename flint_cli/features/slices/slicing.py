@@ -142,6 +142,7 @@ def _find(
     small: dict[int, SmallSlice] = {}
     for groups in filter(None, tiers):
         conditions, meets = Condition.all_of(groups, predictions, presence)
+        attributes = [condition.attributes for condition in conditions]
         for c in [c for c in classes if not found.get(c)]:
             name = run.classes[c]
             rows = order[predictions.labels[order] == c]
@@ -151,7 +152,7 @@ def _find(
                 small[c] = _small_slice(name, [], right[rows])
             # A later slice must stand out among the images that the earlier ones leave.
             left = measuring
-            for chosen in search(meets[choosing], right[choosing]):
+            for chosen in search(meets[choosing], right[choosing], attributes):
                 inside = meets[:, chosen].all(1) & (predictions.labels == c)
                 terms = [conditions[number] for number in chosen]
                 held_out = right[measuring][inside[measuring]]

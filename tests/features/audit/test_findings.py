@@ -215,7 +215,8 @@ def test_mistakes_that_fall_at_random_yield_no_slice():
         meets = torch.rand(300, 40) < 0.3
         right = torch.rand(300) < 0.8
         found += sum(
-            confirmed(meets[120:, chosen].all(1), right[120:], 1) for chosen in search(meets[:120], right[:120])
+            confirmed(meets[120:, chosen].all(1), right[120:], 1)
+            for chosen in search(meets[:120], right[:120], [[j] for j in range(40)])
         )
     assert found <= 3
 

@@ -15,6 +15,7 @@ from flint_cli.experiment.changes import paired_change, slice_changes, worst_sli
 from flint_cli.features.compare.gates import Changes, check_changes
 from flint_cli.features.evaluate.recall import failing_classes, recalls_in
 from flint_cli.features.report.outcome import verdict
+from flint_cli.features.slices.search import search
 from flint_cli.features.slices.slicing import _find
 from flint_cli.features.slices.traits import find_traits
 from flint_cli.gates import Gate
@@ -32,6 +33,14 @@ def predictions(activations, predicted=None):
     predicted = labels if predicted is None else predicted
     grid = torch.zeros(count, 0, 0)
     return Predictions(torch.arange(count), labels, predicted, torch.ones(count), predicted, activations, grid, grid)
+
+
+def test_a_second_condition_never_repeats_an_attribute_of_the_first():
+    rows = torch.arange(90)
+    meets = torch.stack([rows < 45, (rows < 15) | (rows >= 55)], 1)
+    right = rows >= 15
+    assert search(meets, right, [[15, 12], [30]]) == [[0, 1]]
+    assert search(meets, right, [[15, 12, 30], [30]]) == [[0]]
 
 
 def test_the_class_that_surely_fails_comes_before_one_with_a_single_image():

@@ -11,22 +11,25 @@ from flint_cli.support.text import attribute_label
 
 
 def slice_title(run: Run, found: Slice | SmallSlice) -> str:
-    terms = [
-        f"{'with' if term.present else 'without'} {attribute_words(run, term.attributes)}" for term in found.conditions
-    ]
-    return f"{found.class_name} {', and '.join(terms)}" if terms else found.class_name
+    """Such as `waterbird images without attribute #7 sea`."""
+    terms = [_numbered_term(run, condition) for condition in found.conditions]
+    return f"{found.class_name} images {', and '.join(terms)}".rstrip()
+
+
+def _numbered_term(run: Run, condition: Condition) -> str:
+    noun = "attribute" if len(condition.attributes) == 1 else "the group of attributes"
+    return f"{'with' if condition.present else 'without'} {noun} {attribute_words(run, condition.attributes)}"
 
 
 def slice_sentence(run: Run, found: Slice) -> str:
-    rest = "in the rest of the class"
-    if len(found.conditions) == 1:
-        rest = "without" if found.conditions[0].present else "with"
-    figures = f"{rounded(found.accuracy)} of {found.images:,} images, against {rounded(found.rest_accuracy)} {rest}"
-    return f"{slice_title(run, found)}: {figures}"
+    return (
+        f"{slice_title(run, found)}: the classifier is right on {rounded(found.accuracy)} of these {found.images:,}, "
+        f"against {rounded(found.rest_accuracy)} in the rest of the class"
+    )
 
 
 def small_slice_sentence(run: Run, found: SmallSlice) -> str:
-    return f"{slice_title(run, found)}: wrong on {found.mistakes:,} of {found.images:,}"
+    return f"{slice_title(run, found)}: the classifier is wrong on {found.mistakes:,} of {found.images:,}"
 
 
 def slice_name(run: Run, found: Slice, audit: Audit | None) -> str:
@@ -40,7 +43,7 @@ def _term(run: Run, found: Slice, condition: Condition, audit: Audit | None) -> 
     name = known_as(run, attributes)
     words = f"pattern {attribute_label(attributes[0], None)}"
     if len(attributes) > 1:
-        words += " and its like"
+        words += " and related patterns"
     cues = [one for one in audit.tested if one.is_suspect and (one.proven or one.region == "outside")] if audit else []
     for finding in reversed(cues):
         if attributes == finding.attributes or (finding.kind == "mark" and attributes[0] in finding.attributes):
