@@ -45,11 +45,11 @@ def metric_rows(measures: Measures) -> Rows:
         (
             "fidelity",
             percent(measures.fidelity),
-            f"they agree (95%: {low} to {high}; one fixed answer: {percent(measures.fidelity_baseline)})",
+            f"the two agree (95% interval: {low} to {high}; baseline: {percent(measures.fidelity_baseline)})",
         ),
         ("worst_class_fidelity", percent(measures.worst_class_fidelity), f"in class {measures.worst_class}"),
         ("tree_fidelity", percent(measures.tree_fidelity), "the decision tree agrees"),
-        ("conciseness", number(measures.conciseness), "attributes that count, per image"),
+        ("conciseness", number(measures.conciseness), "relevant attributes per image"),
         ("parts_per_class", f"{measures.parts_per_class:g}", "relevant attributes of the median class"),
         ("overlap", number(measures.overlap), "between a class's attributes; 1 means copies"),
         ("reconstruction_error", f"{measures.reconstruction_error:.3f}", "of the decoder, mean squared"),

@@ -11,26 +11,32 @@ def metric_warnings(measures: Measures, shift: str | None = None) -> list[str]:
     found = []
     if measures.fidelity < LOW_FIDELITY and shift:
         found.append(
-            f"The interpreter agrees with the predictor on only {measures.fidelity:.0%} of these images, because of a "
-            f"shift from the training images: {shift} See flint slices, and fit it to images like these."
+            f"The interpreter agrees with the classifier on only {measures.fidelity:.0%} of these images, because of a "
+            f"shift from the training images: {shift} See flint slices, and fit the interpreter to such images."
         )
     elif measures.fidelity < LOW_FIDELITY:
         found.append(
-            f"The interpreter agrees with the predictor on only {measures.fidelity:.0%} of images, "
-            "so its explanations often do not speak for it. Train longer, or tap later layers. "
-            "If the predictor is unsure of most images, lower loss.anchor.weight."
+            f"The interpreter agrees with the classifier on only {measures.fidelity:.0%} of images, "
+            "so its explanations are often wrong. Train longer, or choose later layers with --layers. "
+            "If the classifier is unsure of most images, lower loss.anchor.weight."
         )
     elif measures.worst_class_fidelity < 0.85:
         found.append(f"Fidelity is only {measures.worst_class_fidelity:.0%} for class {measures.worst_class}.")
     if measures.fidelity_baseline > 0.85:
-        found.append(f"The predictor gives {measures.fidelity_baseline:.0%} of images one class, so fidelity is cheap.")
+        found.append(
+            f"The classifier gives the same answer for {measures.fidelity_baseline:.0%} of the images. An interpreter "
+            "that always gave that answer would agree with it as often, so a high fidelity says little here."
+        )
     if few := [name for name, row in measures.per_class.items() if _fewest(row) < FEW_IMAGES]:
-        found.append(f"Figures are loose for classes with under {FEW_IMAGES} test images: {listing(few, 6)}.")
+        found.append(
+            f"These classes have under {FEW_IMAGES} test images, so their figures are uncertain: {listing(few, 6)}."
+        )
     if measures.overlap is not None and measures.overlap > 0.7:
         found.append(f"Overlap is {measures.overlap:.2f}: a class's attributes are near copies of each other.")
     if measures.deletion is not None and measures.deletion >= (measures.deletion_random or 0):
         found.append(
-            "Hiding what the maps point at hurts the predictor no more than hiding at random. "
+            "Hiding the regions that the attributes point at lowers the classifier's confidence no more than hiding "
+            "random regions does, so they may not be what it uses. "
             "`flint audit` tests each attribute by itself."
         )
     return found

@@ -118,7 +118,7 @@ def _trained_on_warning(run: Run, images: ImageSet) -> str | None:
         return None
     count = count_trained_on(run, images)
     if count:
-        return f"{count:,} of these {len(images):,} images were trained on, so the figures flatter the interpreter."
+        return f"{count:,} of these {len(images):,} images were trained on, so the figures are too optimistic."
     if count is None and images.settings.path == run.manifest.data.source and run.manifest.data.held_out:
         return "The data have changed, so the held-out images can no longer be told from those that were trained on."
     return None

@@ -28,4 +28,4 @@ def other_failures(failing: list[Recall]) -> str:
     if len(failing) < 2:
         return ""
     others = [f"{quoted(row.class_name)} ({rounded(row.recall)})" for row in failing[1:]]
-    return f"Also under {rounded(POOR_RECALL)}: {listing(others, MOST_NAMED)}."
+    return f"It is also right on under {rounded(POOR_RECALL)} of {listing(others, MOST_NAMED)}."

@@ -24,5 +24,7 @@ def ampi(run: Run, images: ImageSet, options: AmpiOptions) -> Mas:
     result = mas(run, images, options, validate({"ampi": settings}, "The choice of AM+PI").ampi)
     pictures = [sample.amplified for pair in result.pairs for sample in pair.samples if sample.amplified]
     if failed := [picture for picture in pictures if picture.failed]:
-        log.warning(f"AM+PI did not excite the attribute in {len(failed)} of {len(pictures)} pictures; crops stand in.")
+        log.warning(
+            f"AM+PI did not excite the attribute in {len(failed)} of {len(pictures)} pictures, so they show crops."
+        )
     return result

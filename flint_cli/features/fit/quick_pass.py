@@ -34,7 +34,9 @@ class QuickPass:
             return cls(predictor)
         margin = on_rank_zero(lambda: safe_margin(predictor, images.probe(PROBE_IMAGES)))
         if margin is not None:
-            log.info("The training images are read in bf16, and close calls and mistakes again in fp32.")
+            log.info(
+                "The classifier runs in bf16 on the training images, and again in fp32 where it is unsure or wrong."
+            )
         return cls(predictor, margin)
 
     def __call__(self, pixels: Tensor, labels: Tensor) -> tuple[Tensor, list[Tensor]]:

@@ -234,7 +234,10 @@ def _choose_kind(job: Job, predictor: Predictor, images: _Images) -> None:
         # Attention writes the class into every token. A class's evidence map then covers the image, clusters of
         # empty background stand for classes, and either puts the peaks beside the object.
         if settings.start == "clusters":
-            log.info("With a transformer and few images, attributes are dealt out, unless interpreter.kind is set.")
+            log.info(
+                "Clustering a transformer's features needs more images, so the attributes are divided evenly "
+                "among the classes instead. To cluster anyway, set interpreter.kind."
+            )
         settings.start = "dealt"
     elif _suits_class_maps(job.recipe, predictor, len(images.classes)):
         settings.kind = "class-maps"

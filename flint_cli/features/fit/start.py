@@ -20,7 +20,7 @@ from flint_cli.support.progress import log, track
 IMAGES = 1024
 BATCH = 32
 CELLS_PER_IMAGE = 28
-# Beyond this, a sample this size has too few images of each class, and the attributes are dealt out.
+# Beyond this, a sample this size has too few images of each class, and the attributes are divided evenly.
 MAX_CLASSES = 50
 # Scores differ by about this much between a cell's own attribute and one unlike it.
 SHARPNESS = 12.0
@@ -54,7 +54,7 @@ def start_from_clusters(setup: Setup, cache: TapCache, count: int | None) -> Set
     start = from_rank_zero(_survey(old, cache, recipe, classes, count))
     recipe.interpreter.attributes = len(start.centres)
     if count is None:
-        log.info(f"The images hold {len(start.centres)} kinds of feature, and each gets an attribute.")
+        log.info(f"Clustering found {len(start.centres)} kinds of feature. Each becomes an attribute.")
     torch.manual_seed(recipe.seed)
     model = build_model(recipe, setup.model.predictor, setup.train, classes)
     assert isinstance(model.attributes, MapAttributes)

@@ -32,7 +32,7 @@ class TapCache:
     """One fp16 row per image and view (plain, and mirrored under `data.flip`): a small copy, then the taps.
 
     Rows that do not fit in `train.cache_mb` go to a nameless file, which vanishes with the process.
-    Where the recipe or the disk rules that out, only f's predictions are kept.
+    Where the recipe or the disk rules that out, only f's predictions are cached.
     An `earlier` cache, of the first of these images, spares f those.
     """
 
@@ -56,16 +56,16 @@ class TapCache:
         self.keeps_taps = not spilt or all_agree(recipe.train.spill == "disk" and spilt < room)
         self.file: IO[bytes] | None = None
         if not self.keeps_taps:
-            log.info(f"The taps need {rows * self.row_bytes / 2**20:,.0f} MB, so each epoch recomputes them.")
+            log.info(f"The features need {rows * self.row_bytes / 2**20:,.0f} MB, so each epoch recomputes them.")
         elif spilt:
-            log.info(f"{spilt / 2**20:,.0f} MB of taps are beyond train.cache_mb and go to disk.")
+            log.info(f"{spilt / 2**20:,.0f} MB of features exceed train.cache_mb, so they are cached on disk.")
             self.file = tempfile.TemporaryFile(dir=folder)  # noqa: SIM115
             weakref.finalize(self, self.file.close)
         held = held if self.keeps_taps else 0
         self.held = torch.empty(held, sum(self.widths), dtype=torch.float16, device=images.device)
         self.logits = torch.empty(rows, model.head.shape[1], device=images.device)
         self.stored = 0
-        # Taps that are recomputed in fp32 must match the logits that are kept.
+        # Taps that are recomputed in fp32 must match the logits that are cached.
         self.run = QuickPass.probed(model.predictor, images, recipe) if self.keeps_taps else QuickPass(model.predictor)
         known = self._copy(earlier) if earlier and earlier.keeps_taps else 0
         for found in images.mapped(lambda at, x: self._outputs(x, images.labels[at]), "Running the predictor", known):
@@ -95,7 +95,7 @@ class TapCache:
         return Batch(pixels, labels, blend, self.logits[rows], taps, mirrored)
 
     def taps(self, indices: Tensor) -> list[Tensor]:
-        """Each tap (N, h, w, channels) of the images or crops at `indices` (N,), rounded as if it had been kept."""
+        """Each tap (N, h, w, channels) of the images or crops at `indices` (N,), rounded as if it had been cached."""
         indices = self.stand_ins[indices].cpu()
         if self.keeps_taps:
             return self._fetch(indices * self.views)[1:]
@@ -104,7 +104,7 @@ class TapCache:
 
     @torch.no_grad()
     def reading(self, indices: Tensor) -> Reading:
-        """Of the images at `indices` (N,), without running f again if the taps were kept."""
+        """Of the images at `indices` (N,), without running f again if the taps were cached."""
         if not self.keeps_taps:
             return self.model(self.images.pixels(indices))
         rows = indices * self.views

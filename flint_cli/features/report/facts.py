@@ -78,11 +78,16 @@ def _trust(measures: Measures) -> Fact:
         f"of {counted(measures.images, 'image')}"
     )
     if measures.fidelity < LOW_FIDELITY:
-        return Fact(question, "No", f"{detail}, which is too few to speak for it.", "bad")
+        return Fact(question, "No", f"{detail}, which is too few to rely on them.", "bad")
     if measures.images < FEW_IMAGES:
         return Fact(question, "Too few images to say", f"{detail}.", "doubt")
     if measures.fidelity_baseline > LOPSIDED:
-        return Fact(question, "Hard to say", f"{detail}, but it gives nearly all of them one class.", "doubt")
+        return Fact(
+            question,
+            "Hard to say",
+            f"{detail}, but that is easy, as the classifier gives nearly all of them the same answer.",
+            "doubt",
+        )
     if round(measures.fidelity, 2) < HIGH_FIDELITY:
         return Fact(question, "Mostly", f"{detail}.", "doubt")
     return Fact(question, "Yes", f"{detail}.", "good")

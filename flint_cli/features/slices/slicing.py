@@ -91,7 +91,7 @@ def slices(run: Run, images: ImageSet, options: SlicesOptions) -> Slices:
     predictions = scored.predictions
     labelled = int((predictions.labels >= 0).sum())
     if not labelled:
-        log.warning("These images have no labels, so there are no mistakes or slices to find. A shift needs none.")
+        log.warning("These images have no labels, so there are no mistakes or slices to find.")
     mistakes = find_mistakes(run, scored)
     training = training_predictions(run)
     presence = Presence(training or predictions)

@@ -61,7 +61,7 @@ def test_taps_held_spilt_or_recomputed_give_the_same_interpreter(posthoc):
     held, _ = head()
     spilt, spill_notes = head("train.cache_mb=1")
     recomputed, recompute_notes = head("train.cache_mb=0", "train.spill=recompute", "data.memory_mb=0")
-    assert "go to disk" in spill_notes
+    assert "cached on disk" in spill_notes
     assert "recomputes" in recompute_notes
     assert torch.equal(held, spilt)
     assert torch.allclose(held, recomputed, atol=5e-3)

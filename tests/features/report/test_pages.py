@@ -241,7 +241,9 @@ def test_with_many_classes_the_failing_and_the_small_are_counted_and_can_be_reac
     page.click("#shared-more")
     expect(page.locator("#shared .card:visible")).to_have_count(len(wrong))
     page.get_by_text(f"Too few images to judge: {len(wrong)}").click()
-    expect(page.locator("#small-slices")).to_contain_text(f"<b>& 猫: wrong on {wrong['<b>& 猫']} of 4")
+    expect(page.locator("#small-slices")).to_contain_text(
+        f"<b>& 猫 images: the classifier is wrong on {wrong['<b>& 猫']} of 4"
+    )
     assert page.evaluate("document.documentElement.scrollWidth") <= PHONE
     page.select_option("#class-filter", label="<b>& 猫")
     expect(page.locator("#shared h4:visible")).to_contain_text("<b>& 猫: ")

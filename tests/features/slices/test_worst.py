@@ -64,7 +64,10 @@ def test_check_and_slices_lead_with_a_rare_class_that_accuracy_hides(stamped, ch
     assert flint(*check).out.strip().startswith("Fails on “stamped” (35% right).")
     out = flint("slices", "--data", field).out
     assert out.startswith(sentence)
-    assert "too few images to tell whether a slice does worse:\n  stamped: wrong on 13 of 20" in out
+    assert (
+        "too few images to tell whether a slice does worse:\n  stamped images: the classifier is wrong on 13 of 20"
+        in out
+    )
 
 
 def test_a_slice_never_hides_a_class_that_is_worse(checked):

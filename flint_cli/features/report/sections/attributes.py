@@ -152,7 +152,7 @@ def _tags(run: Run, audit: Audit | None, attribute: int, swayed: list[str]) -> l
             )
         )
     elif kind:
-        tags.append(Tag(f"{kind}, not shown to sway the classifier"))
+        tags.append(Tag(f"{kind}: the audit did not prove that it changes the answers"))
     if attribute in run.counterweights:
         tags.append(Tag("Counterweight: it votes against the class that it fires on, to offset others", "doubt"))
     return tags

@@ -71,4 +71,4 @@ def slice_figures(found: Slice) -> str:
 def small_slice_note(small: list[SmallSlice]) -> str:
     """A sentence that names the classes, or nothing."""
     names = listing((quoted(found.class_name) for found in small), MOST_NAMES)
-    return f"A slice too small to judge may be worse, in {names}." if small else ""
+    return f"The classifier may do worse on some images of {names}, but they are too few to judge." if small else ""
