@@ -13,7 +13,7 @@ class Interpreter(Section):
     attributes: Annotated[int, Field(ge=2, le=MAX_ATTRIBUTES)] | None = None
     """J. Default: what `start: clusters` finds; else 3 per class (2 beyond 50 classes), and at least 12."""
     start: Literal["dealt", "clusters"] = "dealt"
-    """Deal the attributes among the classes, or find them by clustering the taps (`posthoc`, up to 50 classes)."""
+    """Divide the attributes evenly among the classes, or cluster the taps (`posthoc`, up to 50 classes)."""
     least_gain: Positive = 0.003
     """Clusters stay apart if that explains this share of the variance, over √classes. Lower gives more attributes."""
     layers: NameList | None = None

@@ -121,9 +121,9 @@ class ImageSet:
             if not self.settings.skip_bad or not good:
                 raise InputError(f"{found}\nMend or remove them, or skip them with --skip-bad.")
             log.warning(f"{found}\nThey are skipped.")
-        kept = self.subset(np.array(good, np.int64))
-        kept.held = None if held is None else torch.from_numpy(held[: len(good)]).to(self.device)
-        return kept
+        readable = self.subset(np.array(good, np.int64))
+        readable.held = None if held is None else torch.from_numpy(held[: len(good)]).to(self.device)
+        return readable
 
     def probe(self, count: int) -> Tensor:
         """Pixels (n, C, H, W) of up to `count` readable images, to try a model on before all are decoded."""

@@ -20,7 +20,7 @@ MAP_GAIN = 16.0
 
 
 def home_classes(attributes: int, classes: int) -> Tensor:
-    """Attributes dealt evenly among the classes, as a one-hot (J, C)."""
+    """Attributes divided evenly among the classes, as a one-hot (J, C)."""
     return torch.eye(classes)[torch.arange(attributes) % classes]
 
 

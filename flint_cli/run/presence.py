@@ -43,8 +43,8 @@ class Presence:
 
 
 def training_predictions(run: Run) -> Predictions | None:
-    """What the run makes of its training images, unless it kept nothing and they are gone."""
-    if kept := stored_predictions(run, run.manifest.data.fingerprints["train"]):
-        return kept
+    """What the run makes of its training images, unless it stored nothing and they are gone."""
+    if stored := stored_predictions(run, run.manifest.data.fingerprints["train"]):
+        return stored
     scored = score_training_images(run)
     return scored.predictions if scored else None

@@ -40,7 +40,7 @@ def write_predictions(folder: Path, split: str, images: ImageSet, predictions: P
 
 
 def stored_predictions(run: Run, fingerprint: str) -> Predictions | None:
-    """What the run kept of the images with this fingerprint: of a large set, a sample."""
+    """What the run stored of the images with this fingerprint: of a large set, a sample."""
     source = Provenance(data=fingerprint, weights=run.weights_digest)
     for split, own in run.manifest.data.fingerprints.items():
         if own == fingerprint and (tensors := read_cached(run.path / PREDICTIONS.format(split=split), source)):

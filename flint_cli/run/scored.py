@@ -12,7 +12,7 @@ from flint_cli.run.run import Run
 from flint_cli.support.errors import InputError, listing
 from flint_cli.support.progress import log
 
-# Training images that must be read again, as the run kept nothing of them.
+# Training images that must be read again, as the run stored nothing of them.
 LARGE_TRAINING_SAMPLE = 2000
 
 

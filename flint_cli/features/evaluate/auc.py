@@ -22,10 +22,10 @@ class AucCollector:
 
     def add(self, indices: Tensor, logits: Tensor) -> None:
         """The `logits` (n, C) of the images at `indices` (n,)."""
-        kept = self.wanted[indices]
-        self.indices.append(indices[kept])
+        is_wanted = self.wanted[indices]
+        self.indices.append(indices[is_wanted])
         # In single precision, the probabilities of a confident model all round to 1 and tie.
-        self.scores.append(logits[kept].double().log_softmax(1).float().nan_to_num())
+        self.scores.append(logits[is_wanted].double().log_softmax(1).float().nan_to_num())
 
     def per_class(self) -> list[float | None]:
         """Each class's area under the ROC curve against the rest. None without images of both."""

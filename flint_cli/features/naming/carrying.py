@@ -110,8 +110,8 @@ def _forget(names: Names, name: str, attribute: int | None) -> None:
     names.gone = [other for other in names.gone if other not in (name, *parts)]
     if attribute is None or attribute not in names.by_attribute:
         return
-    if kept := [part for part in names.by_attribute[attribute].split(JOIN) if part not in parts]:
-        names.by_attribute[attribute] = JOIN.join(kept)
+    if remaining := [part for part in names.by_attribute[attribute].split(JOIN) if part not in parts]:
+        names.by_attribute[attribute] = JOIN.join(remaining)
     else:
         del names.by_attribute[attribute]
 
@@ -125,13 +125,13 @@ def _brought(run: Run, old: Run, images: ImageSet, matches: list[Match]) -> list
     for match in matches:
         attribute = match.old_attribute
         marks = [one for one in audited.tested if one.kind == "mark" and attribute in one.attributes] if audited else []
-        look = audited.concepts.filter_of(attribute) if audited else None
+        image_filter = audited.concepts.filter_of(attribute) if audited else None
         if old.preprocessing.channels != run.preprocessing.channels:
-            look = None
+            image_filter = None
         home = old.classes[int(old.scan.top_values[:, attribute].sum(1).argmax())]
-        outlined = next((one for one in marks if audited and one.concept in audited.patches and not look), None)
+        outlined = next((one for one in marks if audited and one.concept in audited.patches and not image_filter), None)
         home = outlined.class_name if outlined else home
-        tag = Tag(name=match.name, attribute=match.attribute, class_name=home, look=look)
+        tag = Tag(name=match.name, attribute=match.attribute, class_name=home, look=image_filter)
         if audited and outlined:
             brought.append(CarriedName(tag, _resized(run, audited.patches[outlined.concept])))
         else:
@@ -178,7 +178,7 @@ def _regions(run: Run, old: Run, scored: ScoredImages, attribute: int, home: str
 def own_region(cells: Tensor, lacking: Tensor, size: torch.Size) -> Tensor:
     """The mask (1, 1, H, W) of a map `cells` (1, h, w), less what the maps `lacking` (N, h, w) reach without the thing.
 
-    A watermark's attribute may fire faintly at a collar too, and a collar rightly sways a clean classifier.
+    A watermark's attribute may fire faintly at a collar too, and a collar rightly affects a clean classifier.
     """
     usual = lacking.amax((1, 2)).quantile(0.9) / cells.max().clamp_min(1e-12)
     return region(cells, size, float(usual.clamp(REGION_ABOVE, TIGHTEST)))

@@ -38,7 +38,7 @@ class Locator:
         self.classes = run.classes
         self.given = given
         self.marks = [target for target in plan.targets if target.kind != "context" and target.attributes]
-        self.looks = [
+        self.filters = [
             WholeImageFilter(
                 target.look.apply, torch.tensor([target.shares.get(c, 0.0) for c in range(len(run.classes))])
             )
@@ -62,7 +62,7 @@ class Locator:
         shares = group_shares(groups, predictions.labels, even_classes=context is not None)
         images = scored.images.subset(predictions.indices.numpy())
         placed = [mark for target, mark in zip(self.marks, marks, strict=True) if not target.look]
-        return Located(images, context, placed, self.looks, groups, list(numbers), shares)
+        return Located(images, context, placed, self.filters, groups, list(numbers), shares)
 
     def _context(self, predictions: Predictions) -> Context:
         return Context(

@@ -64,6 +64,6 @@ def mend(swapper: Swapper, held_out: Swapper, settings: Tuning, checkpoint: Path
     for _ in tuner.rounds():
         if checkpoint:
             write_tensors(checkpoint, tuner.state())
-    log.info(f"Kept the weights of step {tuner.kept_step:,}, the best on {len(held_out.located):,} held-out images.")
+    log.info(f"Kept the weights of step {tuner.best_step:,}, the best on {len(held_out.located):,} held-out images.")
     if swapper.located.context is not None:
         centre_classes(held_out)

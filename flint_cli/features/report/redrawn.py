@@ -14,15 +14,15 @@ REDRAWN = "report/redrawn.safetensors"
 def current_redrawn(run: Run, attributes: list[int], deadline: Deadline) -> dict[int, Tensor]:
     """The AM+PI picture (C, H, W) of each attribute's first example that there is time for. A failure is empty."""
     source = provenance(run, None)
-    kept = read_cached(run.path / REDRAWN, source) or {}
-    missing = [attribute for attribute in attributes if str(attribute) not in kept]
+    cached = read_cached(run.path / REDRAWN, source) or {}
+    missing = [attribute for attribute in attributes if str(attribute) not in cached]
     for group in [[attribute] for attribute in missing] if deadline.is_set else [missing]:
         if not group or deadline.left() <= 0:
             break
         for attribute, samples in example_samples(run, group, amplified=1).items():
             result = samples[0].amplified if samples else None
-            # A failure is kept too, so that it is not tried again.
+            # A failure is cached too, so that it is not tried again.
             pixels = result.pixels if result and not result.failed else torch.empty(0)
-            kept[str(attribute)] = (pixels * 255).round().to(torch.uint8)
-        try_to_cache(lambda: write_cached(run.path / REDRAWN, source, kept))
-    return {attribute: kept[str(attribute)] / 255 for attribute in attributes if str(attribute) in kept}
+            cached[str(attribute)] = (pixels * 255).round().to(torch.uint8)
+        try_to_cache(lambda: write_cached(run.path / REDRAWN, source, cached))
+    return {attribute: cached[str(attribute)] / 255 for attribute in attributes if str(attribute) in cached}

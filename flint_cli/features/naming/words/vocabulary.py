@@ -59,7 +59,7 @@ def embed_cached(namer: Namer, texts: Sequence[str]) -> Tensor:
             for batch in track(batches, "Reading the vocabulary (once)", len(batches)):
                 known.update(zip(map(_key, batch), namer.embed_texts(batch).half(), strict=True))
         finally:
-            # This takes minutes on a CPU, so an interrupted start is kept too.
+            # This takes minutes on a CPU, so an interrupted start is cached too.
             _write_cache(path, known)
     return torch.stack([known[_key(text)] for text in texts]).float()
 

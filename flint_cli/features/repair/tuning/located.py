@@ -55,7 +55,7 @@ class Located:
     images: ImageSet
     context: Context | None
     marks: list[Mark]
-    looks: list[WholeImageFilter]
+    filters: list[WholeImageFilter]
     groups: Tensor
     group_names: list[str]
     shares: Tensor

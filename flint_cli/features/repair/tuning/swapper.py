@@ -10,8 +10,8 @@ from flint_cli.features.repair.tuning.cut import Cut
 from flint_cli.features.repair.tuning.located import Context, Located, Mark, WholeImageFilter, evening_weights
 from flint_cli.features.repair.tuning.swaps import fill_places, pixel_masks, swap_pixels, widened
 
-# A look cannot be taken off, so other classes get it as often as the one that has it most, within these bounds.
-LOOK_SHARES = (0.5, 0.9)
+# A filter cannot be taken off, so other classes get it as often as the one that has it most, within these bounds.
+FILTER_SHARES = (0.5, 0.9)
 
 
 class Swapper:
@@ -42,8 +42,8 @@ class Swapper:
             pixels = self._move(pixels, self.located.context.unwanted[indices], random)
         for own, given in zip(self.located.marks, self.source.marks, strict=True):
             pixels = self._toss_mark(pixels, own.subset(indices), given, random)
-        for look in self.located.looks:
-            pixels = _spread_look(pixels, self.labels[indices], look, random)
+        for image_filter in self.located.filters:
+            pixels = _spread_filter(pixels, self.labels[indices], image_filter, random)
         return pixels
 
     @torch.no_grad()
@@ -81,21 +81,22 @@ class Swapper:
         Every image gets a patch, with the mark or without, so that a patch's edges say nothing either.
         """
         count = len(pixels)
-        bearers = _draw(given.present, count, random)
-        others = _draw(~given.present, count, random)
+        marked = _draw(given.present, count, random)
+        unmarked = _draw(~given.present, count, random)
         size = pixels.shape[2:]
-        carried = given.cells[bearers]
+        carried = given.cells[marked]
         covered = torch.where(own.present.view(-1, 1, 1), own.cells, carried)
-        pixels = torch.where(pixel_masks(covered, size).to(pixels.device), self.source.images.pixels(others), pixels)
+        pixels = torch.where(pixel_masks(covered, size).to(pixels.device), self.source.images.pixels(unmarked), pixels)
         carried[torch.rand(count, generator=random) < 0.5] = False
-        return torch.where(pixel_masks(carried, size).to(pixels.device), self.source.images.pixels(bearers), pixels)
+        return torch.where(pixel_masks(carried, size).to(pixels.device), self.source.images.pixels(marked), pixels)
 
 
-def _spread_look(pixels: Tensor, labels: Tensor, look: WholeImageFilter, random: torch.Generator) -> Tensor:
-    """Give the look to enough of `pixels` (N, channels, H, W) that all `labels` (N,) have the same share of it."""
-    chances = (look.shares.max().clamp(*LOOK_SHARES) - look.shares) / (1 - look.shares).clamp_min(1e-6)
+def _spread_filter(pixels: Tensor, labels: Tensor, image_filter: WholeImageFilter, random: torch.Generator) -> Tensor:
+    """Apply the filter to enough of `pixels` (N, channels, H, W) that all `labels` (N,) have the same share of it."""
+    shares = image_filter.shares
+    chances = (shares.max().clamp(*FILTER_SHARES) - shares) / (1 - shares).clamp_min(1e-6)
     chosen = torch.rand(len(pixels), generator=random) < chances[labels]
-    return torch.where(chosen.view(-1, 1, 1, 1).to(pixels.device), look.apply(pixels), pixels)
+    return torch.where(chosen.view(-1, 1, 1, 1).to(pixels.device), image_filter.apply(pixels), pixels)
 
 
 def _draw(weights: Tensor, count: int, random: torch.Generator) -> Tensor:

@@ -47,7 +47,7 @@ class Tuner:
         self.best = [parameter.detach().clone() for parameter in self.parameters]
 
     @property
-    def kept_step(self) -> int:
+    def best_step(self) -> int:
         return self.ends[self.losses.index(min(self.losses))]
 
     def rounds(self) -> Iterator[None]:

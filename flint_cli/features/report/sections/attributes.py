@@ -75,21 +75,21 @@ def attribute_cards(report: Report, rows: list[list[tuple[int, float]]]) -> list
     pairs = defaultdict(list)
     for pair in audit.pairs if audit else []:
         pairs[pair.attribute].append(pair)
-    swayed = defaultdict(list)
+    shortcut_classes = defaultdict(list)
     for finding in audit.shortcuts if audit else []:
         for attribute in finding.attributes:
-            swayed[attribute].append(finding.class_name)
+            shortcut_classes[attribute].append(finding.class_name)
     cards = []
-    for j in dict.fromkeys([*swayed, *attribute_order(run.scan.relevance)]):
+    for j in dict.fromkeys([*shortcut_classes, *attribute_order(run.scan.relevance)]):
         examples = run.examples.of(j)[:count] if run.examples and not album.is_full else []
         fires_on = _fires_on(run, firing[:, j])
         tests = strongest_tests(pairs[j])
         classes = [link.index for link in relied[j] + fires_on]
-        classes += [numbers[name] for name in swayed[j] + [pair.class_name for pair in tests]]
+        classes += [numbers[name] for name in shortcut_classes[j] + [pair.class_name for pair in tests]]
         cards.append(
             AttributeCard(
                 number=j,
-                tags=_tags(run, audit, j, swayed[j]),
+                tags=_tags(run, audit, j, shortcut_classes[j]),
                 pictures=[album.add(*example) for example in examples],
                 redrawn=album.add(report.redrawn[j]) if j in report.redrawn else None,
                 relied_on_by=relied[j][:MOST_LINKS],
@@ -139,15 +139,15 @@ def _fires_on(run: Run, shares: Tensor) -> list[ClassLink]:
     return [ClassLink(c, run.classes[c], rounded(share)) for c, share in found if share >= LEAST_SHARE]
 
 
-def _tags(run: Run, audit: Audit | None, attribute: int, swayed: list[str]) -> list[Tag]:
+def _tags(run: Run, audit: Audit | None, attribute: int, shortcut_classes: list[str]) -> list[Tag]:
     if run.scan.dead[attribute]:
         return [Tag("Dead: it never fires")]
     tags = []
     kind = KIND_TAGS.get(audit.concepts.kinds[attribute]) if audit else None
-    if swayed:
+    if shortcut_classes:
         tags.append(
             Tag(
-                f"{kind or 'Mixed with the subject'}: part of the shortcut to {', '.join(map(quoted, swayed[:2]))}",
+                f"{kind or 'Mixed with the subject'}: part of the shortcut to {', '.join(map(quoted, shortcut_classes[:2]))}",
                 "bad",
             )
         )

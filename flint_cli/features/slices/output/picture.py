@@ -41,20 +41,20 @@ def confusion_picture(counts: Tensor, classes: list[str]) -> Image.Image:
     """Draw `counts` (C, C), of true by predicted classes."""
     explanation = "Rows are true classes and columns predicted ones. Orange is a mistake, darker for more of its row."
     wrong = counts.clone().fill_diagonal_(0)
-    kept = (wrong.sum(0) + wrong.sum(1)).argsort(descending=True, stable=True)[:DRAWN_CLASSES].sort().values
-    if len(kept) < len(classes):
-        explanation += f" These are the {len(kept)} classes with most mistakes; confusion.csv has all."
+    shown = (wrong.sum(0) + wrong.sum(1)).argsort(descending=True, stable=True)[:DRAWN_CLASSES].sort().values
+    if len(shown) < len(classes):
+        explanation += f" These are the {len(shown)} classes with most mistakes; confusion.csv has all."
     shares = counts / counts.sum(1, keepdim=True).clamp_min(1)
-    tints = torch.where(wrong > 0, shares.sqrt(), -0.35 * shares)[kept][:, kept]
-    labels = [text(classes[c], 13, width=200) for c in kept.tolist()]
+    tints = torch.where(wrong > 0, shares.sqrt(), -0.35 * shares)[shown][:, shown]
+    labels = [text(classes[c], 13, width=200) for c in shown.tolist()]
     edge = max(label.width for label in labels) + 8
-    picture = Image.new("RGB", (edge + CELL * len(kept) + 1,) * 2, "white")
+    picture = Image.new("RGB", (edge + CELL * len(shown) + 1,) * 2, "white")
     draw = ImageDraw.Draw(picture)
     for y, label in enumerate(labels):
         start = edge + y * CELL + (CELL - label.height) // 2
         picture.paste(label, (edge - 6 - label.width, start))
         picture.paste(label.transpose(Image.Transpose.ROTATE_90), (start, edge - 6 - label.width))
-        for x, count in enumerate(counts[kept[y], kept].tolist()):
+        for x, count in enumerate(counts[shown[y], shown].tolist()):
             box = (edge + x * CELL, edge + y * CELL, edge + (x + 1) * CELL, edge + (y + 1) * CELL)
             draw.rectangle(box, shade(float(tints[y, x])), FAINT)
             words, font = drawable(str(count), 12)
