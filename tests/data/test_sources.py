@@ -311,9 +311,10 @@ def server(tmp_path, monkeypatch):
 
 
 def test_a_named_set_downloads_once(server):
-    for name in downloads.QUICKDRAW_CLASSES:
+    classes = ["ant", "apple", "banana", "carrot", "cat", "cow", "dog", "frog", "grapes", "lion"]
+    for name in classes:
         np.save(server / f"{name}.npy", np.zeros((2, 784), np.uint8))
-    assert read_source(Data(dataset="quickdraw")).train.classes == list(downloads.QUICKDRAW_CLASSES)
+    assert read_source(Data(dataset="quickdraw")).train.classes == classes
     shutil.rmtree(server)
     assert len(read_source(Data(dataset="quickdraw")).train) == 20
 

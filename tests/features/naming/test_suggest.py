@@ -53,7 +53,8 @@ def test_a_clear_attribute_is_named_and_others_are_not():
     found = names_of(cells_of(vectors, *maps))
     assert [entry.name for entry in found] == ["sea", "beak", None, None, None, None]
     assert found[0].score == pytest.approx(1, abs=1e-4)
-    assert [entry.reason for entry in found[2:]] == [suggest.MIXED] * 2 + [suggest.TOO_FEW] * 2
+    assert [entry.reason for entry in found[2:4]] == ["no phrase predicts where it fires"] * 2
+    assert [entry.reason for entry in found[4:]] == ["it fires in too few images"] * 2
 
 
 def test_a_phrase_that_fits_everywhere_loses_to_one_that_sets_the_attribute_apart():
@@ -67,7 +68,8 @@ def test_images_that_chose_a_phrase_do_not_vouch_for_it():
     fires[:8, 0] = 1
     phrases = F.normalize(torch.randn(1000, 64))
     noise = [gather_evidence(cells_of(torch.randn(40, 4, 64), fires), 0) for _ in range(40)]
-    assert mean(evidence.check(phrases[evidence.ranked(phrases)[0]]) for evidence in noise) > suggest.LEAST_SCORE
+    # docs/naming.md gives 0.74 as the score that a name must reach.
+    assert mean(evidence.check(phrases[evidence.ranked(phrases)[0]]) for evidence in noise) > 0.74
     assert mean(evidence.check_choice(phrases) for evidence in noise) == pytest.approx(0.5, abs=0.08)
 
 
@@ -216,7 +218,9 @@ def test_suggestions_are_marked_and_cannot_be_gated_on_until_accepted(run):
 
 def test_the_default_model_abstains_on_small_grey_images(run):
     found = flint("name", "--auto", "--json").json["suggestions"]
-    assert {(entry["name"], entry["reason"]) for entry in found} == {(None, suggest.SMALL_GREY)}
+    assert {(entry["name"], entry["reason"]) for entry in found} == {
+        (None, "the naming model does not know small grey images")
+    }
 
 
 def test_a_model_that_cannot_be_had_is_one_error(run, tmp_path, monkeypatch):
