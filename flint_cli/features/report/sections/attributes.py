@@ -145,12 +145,8 @@ def _tags(run: Run, audit: Audit | None, attribute: int, shortcut_classes: list[
     tags = []
     kind = KIND_TAGS.get(audit.concepts.kinds[attribute]) if audit else None
     if shortcut_classes:
-        tags.append(
-            Tag(
-                f"{kind or 'Mixed with the subject'}: part of the shortcut to {', '.join(map(quoted, shortcut_classes[:2]))}",
-                "bad",
-            )
-        )
+        names = ", ".join(map(quoted, shortcut_classes[:2]))
+        tags.append(Tag(f"{kind or 'Mixed with the subject'}: part of the shortcut to {names}", "bad"))
     elif kind:
         tags.append(Tag(f"{kind}: the audit did not prove that it changes the answers"))
     if attribute in run.counterweights:
