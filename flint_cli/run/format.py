@@ -69,13 +69,14 @@ def _from_1(documents: Documents) -> None:
 def _migrate_data_settings(documents: Documents) -> None:
     """Format 1 took labels exactly as they were spelt, which listing them in `data.classes` still does."""
     data = documents.recipe["data"]
-    data["classes"] = data["classes"] or documents.manifest["classes"]
+    data["classes"] = data.get("classes") or documents.manifest["classes"]
     documents.data_note = READ_BY_OLD_RULES
 
 
 def _drop_legacy(documents: Documents) -> None:
     """Release 0.2.0 stored `data.legacy`, which was true in a run made from one of format 1."""
-    if documents.recipe["data"].pop("legacy", None) == "true":
+    data = documents.recipe.get("data")
+    if isinstance(data, dict) and data.pop("legacy", None) == "true":
         _migrate_data_settings(documents)
 
 
