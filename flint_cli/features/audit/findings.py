@@ -101,6 +101,10 @@ class Finding(Record):
     def size(self) -> float:
         return max(self.effect or 0, self.shift or 0)
 
+    def shifts_beyond(self, limit: float) -> bool:
+        """A confident classifier may turn no answer here, and yet move far enough to fail on harder images."""
+        return self.is_shortcut and (self.shift or 0) >= max(LEAST_SHIFT, limit)
+
     def estimate(self, measure: str) -> Estimate | None:
         """Its `effect` or its `shift`."""
         value, interval = (self.shift, self.shift_interval) if measure == "shift" else (self.effect, self.interval)
@@ -140,6 +144,8 @@ class Limit:
     def is_open(self, finding: Finding) -> bool:
         """Whether more trials could still put the finding under it."""
         found = finding.estimate(self.measure)
+        if finding.shifts_beyond(self.value):
+            return False
         return self.covers(finding) and found is not None and found.low <= self.value < found.high
 
 

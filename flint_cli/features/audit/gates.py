@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from flint_cli.experiment import ERROR_RATE, Estimate, Measurement, exact_share
 from flint_cli.features.audit.doubts import Doubt
-from flint_cli.features.audit.findings import LEAST_SHIFT, Finding
+from flint_cli.features.audit.findings import Finding
 from flint_cli.features.audit.pairs import Pair, RarePair
 from flint_cli.features.audit.result import Audit
 from flint_cli.gates import Gate, GateResult
@@ -75,9 +75,7 @@ def check_finding(gate: Gate, finding: Finding) -> GateResult:
     if found is None:
         return gate.unmet(f"{note} was not measured", finding.images)
     result = gate.bounded_result(found, finding.images, note)
-    # A confident classifier may turn no answer here, and yet move far enough to fail on harder images.
-    is_hidden = finding.is_shortcut and (finding.shift or 0) >= max(LEAST_SHIFT, gate.limit)
-    if gate.is_upper_limit and gate.holds(found.value) and is_hidden:
+    if gate.is_upper_limit and gate.holds(found.value) and finding.shifts_beyond(gate.limit):
         note = f"{note} turns few answers, but shifts the score by {finding.shift:.2f}"
         return result.model_copy(update={"met": False, "note": note, "needs": None})
     return result
