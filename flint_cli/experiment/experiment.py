@@ -140,14 +140,16 @@ class Experiment:
             is_shifted=mean_estimate(gains, 2 * level, donors).low > 0,
         )
 
-    @torch.no_grad()
-    def example(self, class_index: int) -> Example:
-        """A typical trial, and not the most dramatic: of those whose answer turned, or else of the larger shifts."""
+    def typical_trial(self, class_index: int) -> int:
+        """A typical one, and not the most dramatic: of those whose answer turned, or else of the larger shifts."""
         gains = self.gains(class_index).nan_to_num(-torch.inf)
         counted = (self.edited.argmax(1) == class_index) & (self.control.argmax(1) != class_index) & self._is_finite()
         trials = (counted if counted.any() else gains >= gains.median()).nonzero()[:, 0]
-        trial = trials[gains[trials].argsort(stable=True)[len(trials) // 2]]
-        shown = self.edit.images(trial[None])
+        return int(trials[gains[trials].argsort(stable=True)[len(trials) // 2]])
+
+    @torch.no_grad()
+    def example(self, trial: int) -> Example:
+        shown = self.edit.images(torch.tensor([trial]))
         logits = torch.stack([self.classify(shown.host)[0].cpu(), self.edited[trial], self.control[trial]])
         probabilities, classes = logits.softmax(1).max(1)
         donor, mask, host, edited, control = (images[0].cpu() for images in vars(shown).values())

@@ -1,12 +1,12 @@
 """Running an audit: find the subject, list the concepts, test each on the classifier, and explain what was proven."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from torch import Tensor
 
 from flint_cli.data.imageset import ImageSet
-from flint_cli.experiment import Experiment, planned_sizes
+from flint_cli.experiment import Example, Experiment, planned_sizes
 from flint_cli.features.audit.concepts import Concept, Concepts, find_concepts
 from flint_cli.features.audit.edits import Design, Designer
 from flint_cli.features.audit.evidence import Evidence, evidence_shares, suspected_classes
@@ -93,10 +93,7 @@ class Auditor:
             subjects=self._shown_subjects(),
             concepts=Concepts(kinds=known.kinds, concepts=[by_number[n].concept for n in range(len(tests))]),
             tested=[test.finding for test in ordered],
-            examples={
-                test.finding.concept: test.experiment.example(test.concept.class_index)
-                for test in shown[:SHOWN_FINDINGS]
-            },
+            examples={test.finding.concept: self._example(test) for test in shown[:SHOWN_FINDINGS]},
             patches=self._patches(ordered),
             evidence=evidence,
             pairs=[],
@@ -217,6 +214,15 @@ class Auditor:
             return None
         has = self.images.presence.has(scored.predictions, concept.attributes)
         return share(has[scored.predictions.classes == concept.class_index])
+
+    def _example(self, test: _Test) -> Example:
+        trial = test.experiment.typical_trial(test.concept.class_index)
+        example = test.experiment.example(trial)
+        if test.concept.region != "outside":
+            return example
+        # The swap also spared the host's subject, but that outline would make no sense on the donor.
+        donor = test.design.donors[test.design.edit.donors[trial]]
+        return replace(example, mask=~self.subject.masks(donor[None])[0, 0])
 
     def _is_constant(self) -> bool:
         """Images of one class rightly get one answer, so then the training images decide."""

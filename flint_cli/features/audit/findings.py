@@ -99,7 +99,7 @@ class Finding(Record):
 
     @property
     def size(self) -> float:
-        return max(self.effect or 0, self.shift or 0)
+        return (self.effect or 0) + (self.shift or 0)
 
     def shifts_beyond(self, limit: float) -> bool:
         """A confident classifier may turn no answer here, and yet move far enough to fail on harder images."""

@@ -15,8 +15,8 @@ from flint_cli.experiment.changes import changed_images, paired_change, slice_ch
 from flint_cli.features.audit import Audit, AuditRequest, Finding, audit_of, is_same_mark
 from flint_cli.features.compare.gates import Changes, check_changes, check_known
 from flint_cli.features.naming import similarity
-from flint_cli.features.repair import attribute_words, labelled
-from flint_cli.features.slices import SlicesOptions, slices
+from flint_cli.features.repair import labelled
+from flint_cli.features.slices import SlicesOptions, slice_title, slices
 from flint_cli.gates import Gate, GateResult
 from flint_cli.run.images import count_trained_on
 from flint_cli.run.repair import ChangedImage
@@ -160,11 +160,7 @@ def _found_slices(side: _Side) -> dict[str, Tensor]:
     found = slices(side.run, side.images, SlicesOptions(side.audit.concepts if side.audit else None))
     members = {}
     for one, indices in zip(found.slices, found.members, strict=True):
-        terms = [
-            f"{'with' if term.present else 'without'} {attribute_words(side.run, term.attributes)}"
-            for term in one.conditions
-        ]
-        name = f"{one.class_name} {'; '.join(terms)} ({side.word} run)"
+        name = f"{slice_title(side.run, one)} ({side.word} run)"
         members[name] = torch.isin(torch.arange(len(side.images)), indices)
     return members
 

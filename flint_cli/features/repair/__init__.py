@@ -2,8 +2,7 @@
 
 from flint_cli.features.repair.exporting import export
 from flint_cli.features.repair.output import ExportOutput, RepairOutput
-from flint_cli.features.repair.plan import attribute_words
 from flint_cli.features.repair.request import RepairOptions, labelled
 from flint_cli.features.repair.stages import repair
 
-__all__ = ["ExportOutput", "RepairOptions", "RepairOutput", "attribute_words", "export", "labelled", "repair"]
+__all__ = ["ExportOutput", "RepairOptions", "RepairOutput", "export", "labelled", "repair"]

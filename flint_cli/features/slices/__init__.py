@@ -6,6 +6,7 @@ from flint_cli.features.slices.output.words import (
     slice_figures,
     slice_name,
     slice_sentence,
+    slice_title,
     small_slice_note,
     small_slice_sentence,
 )
@@ -22,6 +23,7 @@ __all__ = [
     "slice_figures",
     "slice_name",
     "slice_sentence",
+    "slice_title",
     "slices",
     "small_slice_note",
     "small_slice_sentence",

@@ -56,7 +56,7 @@ def find_subject(run: Run, images: AuditImages, given: str | None, download: boo
     probe = dino.probe_from_attention(features, attention)
     size = run.preprocessing.size
     subject = Subject(
-        SubjectSource(source="model", description="what the self-supervised model DINOv2 takes for the subject"),
+        SubjectSource(source="model", description="what stands out to DINOv2, a self-supervised model"),
         lambda rows: dino.masks_of(probe(dino.read_patches(model, images.pixels(rows))[0]), size),
         _everywhere(images),
     )

@@ -110,7 +110,7 @@ def _steps(run: Run, finding: Finding, case: Example, album: Album) -> list[Capt
     return [
         Captioned(album.add(case.donor, outline), cue, source),
         Captioned(album.add(case.host), f"Before: {before}", sure_before),
-        Captioned(album.add(case.changed), f"After: {after}", f"with the cue added; {sure_after}"),
+        Captioned(album.add(case.changed), f"After: {after}", f"with the cue; {sure_after}"),
     ]
 
 
