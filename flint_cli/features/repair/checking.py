@@ -85,7 +85,7 @@ class _Comparer:
         figures = {
             "before": _figure(old.effect, old.images),
             "after": _figure(new.effect, new.images),
-            "interval": mean_estimate(after.leads(c) - before.leads(c), self.alpha, donors).interval,
+            "interval": mean_estimate(after.leads(c) - before.leads(c), self.alpha, donors).clipped().interval,
             "control": paired_change(*(one.control.argmax(1) == c for one in (before, after))),
         }
         if old.shift and new.shift:
