@@ -255,10 +255,10 @@ def concepts_of(run: Run, images: ImageSet) -> Concepts:
 
 
 def _without_marks(concept: Concept, earlier: list[_Test]) -> Concept:
-    """Surroundings are tested without the proven marks, so that each thing has one figure."""
+    """Surroundings and subjects are tested without the proven marks, so that each thing has one figure."""
     marks = [test.concept for test in earlier if test.concept.region == "mark" and test.finding.proven]
     without = [attribute for mark in marks for attribute in mark.attributes]
-    return concept.model_copy(update={"without": without}) if concept.region == "outside" else concept
+    return concept.model_copy(update={"without": without}) if concept.kind != "mark" else concept
 
 
 def _leave_out(test: _Test, cause: LeftOut) -> None:

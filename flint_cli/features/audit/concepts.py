@@ -43,7 +43,7 @@ class Concept(Record):
     """A `region` of a class's images, and the `attributes` that lie there, strongest first. There may be none.
 
     One with a `look` lies on the whole image. It was `seen` on these rows, which are a `share` of the class.
-    An `outside` region leaves out the marks whose attributes are `without`, as those are findings of their own.
+    An `outside` or `inside` region leaves out the marks whose attributes are `without`, as those are findings of their own.
     """
 
     class_index: int

@@ -56,7 +56,9 @@ class Designer:
         if concept.region == "outside":
             return self.swap(concept)
         if concept.region == "inside":
-            return self._exchange(concept, lambda hosts, donors: self.subject.masks(donors))
+            return self._exchange(
+                concept, lambda _, rows: self.subject.masks(rows) & ~self._marked(concept.without, rows)
+            )
         mark = None
         if concept.region == "mark":
             leader = concept.attributes[:1]

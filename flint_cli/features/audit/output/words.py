@@ -46,7 +46,7 @@ def outcome_word(finding: Finding) -> str:
     if finding.decision == "accepted":
         return "accepted"
     if finding.kind == "object":
-        return "the subject" if finding.proven else "no effect proven"
+        return "no fault" if finding.proven else "no effect proven"
     return "may be the subject" if finding.kind == "unknown" else "undecided"
 
 
