@@ -1,5 +1,7 @@
 """What a run's page must show again when it is rebuilt."""
 
+from pathlib import Path
+
 from filelock import FileLock
 
 from flint_cli.run.format import PAGE, damaged
@@ -9,10 +11,11 @@ from flint_cli.support.records import Record
 
 
 class PageState(Record):
-    """The latest check's requirements and `--review` file, and the attributes that a reader marked as `unwanted`."""
+    """The latest check's requirements, `--review` file and `data` fingerprint, and the `unwanted` attributes."""
 
     require: list[str] = []
     review: str | None = None
+    data: str | None = None
     unwanted: list[int] = []
 
 
@@ -23,6 +26,12 @@ def read_page_state(run: Run) -> PageState:
         return PageState.model_validate_json(read_text(run.path / PAGE))
     except ValueError:
         raise damaged(run.path / PAGE) from None
+
+
+def remembered_review(run: Run) -> Path | None:
+    """The file of decisions that the latest check or review was given, if it is still there."""
+    path = read_page_state(run).review
+    return Path(path) if path and Path(path).exists() else None
 
 
 def update_page_state(run: Run, **changes: object) -> None:

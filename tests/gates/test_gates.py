@@ -5,8 +5,9 @@ from pathlib import Path
 import pytest
 from conftest import flint
 
+from flint_cli.experiment import Estimate, Measurement
 from flint_cli.features.audit.findings import Finding
-from flint_cli.features.audit.gates import check_kinds, check_pairs, scope_of
+from flint_cli.features.audit.gates import check_carried, check_kinds, check_pairs, scope_of
 from flint_cli.features.audit.pairs import Pair, RarePair
 from flint_cli.features.audit.result import Audit
 from flint_cli.features.audit.subject import SubjectSource
@@ -116,6 +117,8 @@ SUBJECT = finding("object", 0.9)
         ("effect[mark]<=0.05", [finding("mark", 0.4), SUBJECT], 0.4, False),
         ("effect[mark]<=0.05", [finding("context", 0.4, unexplained=0.2), SUBJECT], 0, True),
         ("effect[mark]<=0.05", [finding("context", 0.4, unexplained=0.9), SUBJECT], 0.4, False),
+        ("effect[mark]<=0.05", [finding("context", 0.4), SUBJECT], 0.4, False),
+        ("effect[mark]<=0.05", [finding("context", None), SUBJECT], 0, False),
         ("effect[mark]<=0.05", [finding("unknown", 0.4)], 0.4, False),
         ("effect[mark]>=0", [SUBJECT], None, False),
         ("effect[mark]<=0.05", [finding("mark", 0.0)], 0, True),
@@ -144,6 +147,23 @@ def test_a_doubt_fails_a_gate_whatever_the_figures(doubt):
     tested = [finding("context", 0.0)]
     assert check_kinds(gate, ("mark", "context"), audit_of(tested)).met
     assert not check_kinds(gate, ("mark", "context"), audit_of(tested, **doubt)).met
+
+
+def test_a_class_whose_bound_fails_is_not_hidden_by_one_that_passes():
+    pairs = [Pair.model_construct(class_name="a", attribute=3, flip=flip, trials=80) for flip in (0.0, 0.0875)]
+    assert check_pairs(Gate.parse("flip[3]<=0.1"), pairs[:1], [], [3]).met
+    assert not check_pairs(Gate.parse("flip[3]<=0.1"), pairs, [], [3]).met
+
+
+@pytest.mark.parametrize(("shift", "met"), [(0.02, True), (0.6, False)])
+def test_a_carried_mark_that_only_shifts_the_score_fails_a_limit_on_its_effect(shift, met):
+    none = Estimate(0, -0.01, 0.01)
+    found = Measurement(480, 0, 0, none, none, Estimate(shift, shift - 0.01, shift + 0.01), False, True)
+    assert check_carried(Gate.parse("effect[logo]<=0.05"), {"cat": found}, is_gone=True).met is met
+
+
+def test_a_plain_ground_of_which_nothing_was_swapped_is_a_doubt():
+    assert [doubt.cause for doubt in audit_of([finding("context", 0.0, area=0.0)], "ground").doubts] == ["small_swap"]
 
 
 def test_an_open_gate_says_how_many_more_images_would_decide():

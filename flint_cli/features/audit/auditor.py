@@ -79,8 +79,11 @@ class Auditor:
         by_number = {test.finding.concept: test for test in tests}
         ordered = [by_number[finding.concept] for finding in worst_first([test.finding for test in tests])]
         surroundings = [test for test in ordered if test.finding.proven and test.concept.region == "outside"]
-        for test in surroundings[:EXPLAINED_FINDINGS]:
-            self._explain(test)
+        if not self._gates_marks:
+            surroundings = surroundings[:EXPLAINED_FINDINGS]
+        for test in surroundings:
+            if self._gates_marks or self.options.deadline.left() > 0:
+                self._explain(test)
         shown = [test for test in ordered if test.finding.effect is not None and not test.finding.is_cleared]
         audited = self.images.audited.predictions
         return Audit(
@@ -99,6 +102,7 @@ class Auditor:
             pairs=[],
             rare_pairs=[],
             unpaired_classes=0,
+            trials=self.options.trials,
         )
 
     def test(self, concept: Concept) -> Finding:
@@ -106,6 +110,11 @@ class Auditor:
         test = self._prepare(concept, -1)
         self._run(test, 1)
         return test.finding
+
+    @property
+    def _gates_marks(self) -> bool:
+        """Then the surroundings must be tested and explained too, as a mark may lie there that has no attribute."""
+        return any(limit.kinds == ("mark",) for limit in self.options.limits)
 
     def _test_all(self, known: Concepts, evidence: list[Evidence]) -> list[_Test]:
         """Marks, then surroundings, then subjects; each with the most suspect classes first."""
@@ -118,6 +127,7 @@ class Auditor:
             for place, (number, concept) in enumerate(track(group, "Testing the classifier", len(group))):
                 test = self._prepare(_without_marks(concept, tests), number)
                 is_required = any(limit.covers(test.finding) for limit in self.options.limits)
+                is_required |= self._gates_marks and region == "outside"
                 if place >= most and not (self.options.everything or is_required):
                     _leave_out(test, "cap")
                 elif len(tests) >= FOREMOST and not is_required and self.options.deadline.left() <= 0:
@@ -182,8 +192,6 @@ class Auditor:
         """The same swap on the same images, of only what each attribute covers, and then of what they all cover."""
         concept = test.concept
         c = concept.class_index
-        if self.options.deadline.left() <= 0:
-            return
         trials = test.experiment.sizes[0]
         whole = float(test.experiment.gains(c)[:trials].nanmean())
 
@@ -227,7 +235,8 @@ class Auditor:
     def _is_constant(self) -> bool:
         """Images of one class rightly get one answer, so then the training images decide."""
         audited = self.images.audited.predictions
-        predictions = self.images.predictions if len(audited.classes.unique()) == 1 else audited
+        is_one_class = bool((audited.labels >= 0).all()) and len(audited.labels.unique()) == 1
+        predictions = self.images.predictions if is_one_class else audited
         return len(predictions.predicted.unique()) == 1
 
     def _shown_subjects(self) -> list[tuple[Tensor, Tensor]]:

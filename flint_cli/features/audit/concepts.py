@@ -43,7 +43,7 @@ class Concept(Record):
     """A `region` of a class's images, and the `attributes` that lie there, strongest first. There may be none.
 
     One with a `look` lies on the whole image. It was `seen` on these rows, which are a `share` of the class.
-    An `outside` or `inside` region leaves out the marks whose attributes are `without`, as those are findings of their own.
+    An `outside` or `inside` region leaves out the marks whose attributes are `without`: they have their own findings.
     """
 
     class_index: int
@@ -115,7 +115,7 @@ def find_concepts(run: Run, images: AuditImages, subject: Subject) -> Concepts:
         ("inside", "object", source.established),
     ]
     for region, kind, is_known in regions:
-        for c in images.predictions.classes.unique().tolist():
+        for c in range(len(run.classes)):
             attributes = going_with(c, kind) or going_with(c, "unknown")
             shown = kind if is_known else "unknown"
             concepts.append(Concept(class_index=c, attributes=attributes, kind=shown, region=region))

@@ -7,8 +7,9 @@ from flint_cli.run.measures import LOW_FIDELITY
 from flint_cli.support.errors import listing
 from flint_cli.support.records import Record
 
-# A swap of less than this share of the image has tested next to nothing.
+# A swap of less than this share of the image has tested next to nothing. A plain ground has little to test.
 LEAST_AREA = 0.1
+LEAST_AREA_ON_GROUND = 0.03
 GIVE_SUBJECT = (
     "Say where the subject is with --subject: masks or boxes for a few dozen images, or for aligned scans one box "
     "as fractions, such as 0.15,0.1,0.85,0.9."
@@ -35,8 +36,7 @@ def find_doubts(
     """The most basic first."""
     suspects = [finding for finding in tested if finding.is_suspect and finding.decision != "accepted"]
     doubts = [_constant(is_constant), _subject(subject), *_untested(suspects), _no_gap(suspects)]
-    if subject and subject.source != "ground":
-        doubts.append(_small_swap(suspects))
+    doubts.append(_small_swap(suspects, LEAST_AREA_ON_GROUND if subject and subject.source == "ground" else LEAST_AREA))
     doubts += [_told_without_subject(suspects), _poor_fit(fidelity), _undecided(suspects)]
     return [doubt for doubt in doubts if doubt]
 
@@ -70,12 +70,18 @@ def _untested(suspects: list[Finding]) -> list[Doubt]:
     if skipped := [finding for finding in suspects if finding.left_out]:
         problem = f"the audit left out possible shortcuts to {_classes(skipped)}"
         step = "Try them all with flint audit --all --no-pairs, and check again."
-        doubts.append(Doubt(cause="left_out", problem=problem, step=step, kinds=[]))
+        doubts.append(Doubt(cause="left_out", problem=problem, step=step, kinds=_hiding(skipped)))
     if untried := [finding for finding in suspects if finding.effect is None and not finding.left_out]:
         problem = f"there are too few images to test possible shortcuts to {_classes(untried)}"
         step = "Give more images of each class, and with --subject their masks or boxes too."
-        doubts.append(Doubt(cause="few_images", problem=problem, step=step, flags=["--data", "MORE_IMAGES"], kinds=[]))
+        flags = ["--data", "MORE_IMAGES"]
+        doubts.append(Doubt(cause="few_images", problem=problem, step=step, flags=flags, kinds=_hiding(untried)))
     return doubts
+
+
+def _hiding(untested: list[Finding]) -> list[str]:
+    """Surroundings that were not tested may hold a mark that no attribute captures."""
+    return ["mark"] if any(finding.region == "outside" for finding in untested) else []
 
 
 def _no_gap(suspects: list[Finding]) -> Doubt | None:
@@ -87,8 +93,8 @@ def _no_gap(suspects: list[Finding]) -> Doubt | None:
     return Doubt(cause="no_gap", problem=problem, step=step)
 
 
-def _small_swap(suspects: list[Finding]) -> Doubt | None:
-    small = [one for one in suspects if one.region == "outside" and one.area is not None and one.area < LEAST_AREA]
+def _small_swap(suspects: list[Finding], least: float) -> Doubt | None:
+    small = [one for one in suspects if one.region == "outside" and one.area is not None and one.area < least]
     if not small:
         return None
     problem = f"the subject leaves too little of the images of {_classes(small)} to swap"

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from flint_cli.experiment import ERROR_RATE, Estimate, Measurement, exact_share
 from flint_cli.features.audit.doubts import Doubt
-from flint_cli.features.audit.findings import Finding
+from flint_cli.features.audit.findings import LEAST_SHIFT, Finding
 from flint_cli.features.audit.pairs import Pair, RarePair
 from flint_cli.features.audit.result import Audit
 from flint_cli.gates import Gate, GateResult
@@ -76,8 +76,7 @@ def check_finding(gate: Gate, finding: Finding) -> GateResult:
         return gate.unmet(f"{note} was not measured", finding.images)
     result = gate.bounded_result(found, finding.images, note)
     if gate.is_upper_limit and gate.holds(found.value) and finding.shifts_beyond(gate.limit):
-        note = f"{note} turns few answers, but shifts the score by {finding.shift:.2f}"
-        return result.model_copy(update={"met": False, "note": note, "needs": None})
+        return _failed_by_shift(result, note, finding.shift or 0)
     return result
 
 
@@ -93,7 +92,7 @@ def check_pairs(gate: Gate, pairs: list[Pair], rare: list[RarePair], attributes:
     if not results:
         images = max((pair.images for pair in rare if attributes is None or pair.attribute in attributes), default=0)
         return gate.unmet("it fires too rarely on these images; audit --data that shows it", images)
-    decided = [result for result in results if not result.needs or result.value is None or not gate.holds(result.value)]
+    decided = [result for result in results if (result.images or 0) >= gate.needs or not gate.holds(result.value or 0)]
     return gate.worst(decided or results)
 
 
@@ -107,7 +106,11 @@ def check_carried(gate: Gate, by_class: dict[str, Measurement], is_gone: bool) -
     for name, found in by_class.items():
         note = f"its stored regions, towards {name}"
         estimate = carried_estimate(gate, found)
-        results.append(gate.bounded_result(estimate, found.images, note) if estimate else gate.unmet(note))
+        result = gate.bounded_result(estimate, found.images, note) if estimate else gate.unmet(note)
+        shift = found.shift.value if found.shift and found.is_shifted else 0
+        if result.met and gate.measure == "effect" and shift >= max(LEAST_SHIFT, gate.limit):
+            result = _failed_by_shift(result, note, shift)
+        results.append(result)
     worst = gate.worst(results) if results else gate.unmet("no images of another class to try its regions on", 0)
     return worst.model_copy(update={"note": "gone"}) if worst.met and is_gone else worst
 
@@ -118,11 +121,17 @@ def check_gone(gate: Gate) -> GateResult:
     return gate.unmet("gone")
 
 
+def _failed_by_shift(result: GateResult, note: str, shift: float) -> GateResult:
+    note = f"{note} turns few answers, but shifts the score by {shift:.2f}"
+    return result.model_copy(update={"met": False, "note": note, "needs": None})
+
+
 def _counts_as(finding: Finding, kinds: tuple[str, ...]) -> bool:
     """An unknown middle of the image counts against marks and context through the doubt about the subject."""
     if finding.kind == "unknown":
         return finding.is_suspect or "object" in kinds or "unknown" in kinds
-    may_hold_mark = finding.is_shortcut and (finding.unexplained or 0) > MOST_UNEXPLAINED
+    is_explained = finding.unexplained is not None and finding.unexplained <= MOST_UNEXPLAINED
+    may_hold_mark = finding.is_shortcut and not is_explained
     return finding.kind in kinds or ("mark" in kinds and may_hold_mark)
 
 

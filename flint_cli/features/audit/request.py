@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from flint_cli.config.data import is_box
 from flint_cli.data.imageset import ImageSet
 from flint_cli.experiment import MOST_TRIALS, Measurement
 from flint_cli.features.audit import gates
@@ -93,8 +94,8 @@ def reusable_audit(run: Run, images: ImageSet, request: AuditRequest) -> Audit |
     given = given_subject(run, images, request.subject)
     if not stored or not stored.subject or not is_current(stored.subject, run, images, given, request.download):
         return None
-    # One that measured nothing may only have been given too few --trials.
-    if stored.unmeasured == stored.tested or any(finding.left_out == "time" for finding in stored.tested):
+    was_cut_short = stored.trials and (stored.undecided or stored.unmeasured)
+    if was_cut_short or any(finding.left_out == "time" for finding in stored.tested):
         return None
     stored = reviewed(stored, request.review)
     required = [_requirement(run, text) for text in request.require]
@@ -116,7 +117,10 @@ def given_subject(run: Run, images: ImageSet, flag: str | None) -> str | None:
         path = Path(flag).expanduser()
         return str(path.resolve()) if path.exists() else flag
     stored = stored_audit(run, images)
-    return (stored and stored.subject and stored.subject.given) or run.recipe.data.subject
+    remembered = stored.subject.given if stored and stored.subject else None
+    if remembered and not is_box(remembered) and not Path(remembered).exists():
+        raise InputError(f"{run.path} was audited with --subject {remembered}, which is gone. Give its new place.")
+    return remembered or run.recipe.data.subject
 
 
 def _requirement(run: Run, text: str) -> _Requirement:
@@ -189,6 +193,8 @@ def _on_findings(requirement: _Requirement, result: Audit, auditor: Auditor) -> 
     if not gate.is_upper_limit:
         results = [max(results, key=lambda one: (one.met, one.value or 0))] if results else []
     spoken_for = {j for one in covered if one.kind == "mark" or one in accepted or one.proven for j in one.attributes}
+    # A filter may only borrow the attribute that responds to it most.
+    spoken_for -= {j for one in covered if one.look for j in one.attributes if result.concepts.kinds[j] != "mark"}
     if alone := [attribute for attribute in named if attribute not in spoken_for]:
         concept = result.concepts.gathered(alone, auditor.images.splits[-1].predictions)
         results.append(gates.check_finding(gate, auditor.test(concept)))

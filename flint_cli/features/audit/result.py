@@ -23,7 +23,7 @@ class Audit:
 
     A classifier that `is_constant` gave all `images` one answer. The interpreter agreed on the share `fidelity`.
     `subjects` are a few images (C, H, W) with their masks (H, W). The cap left `unpaired_classes` out of `pairs`.
-    An audit that an earlier release stored has no `subject`.
+    An audit that an earlier release stored has no `subject`. `trials` is set if their number was fixed.
     """
 
     run: Run
@@ -41,6 +41,7 @@ class Audit:
     pairs: list[Pair]
     rare_pairs: list[RarePair]
     unpaired_classes: int
+    trials: int | None = None
     gates: list[GateResult] = field(default_factory=list)
 
     @property

@@ -34,6 +34,7 @@ class _Figures(Record):
     pairs: list[Pair]
     rare_pairs: list[RarePair]
     unpaired_classes: int = 0
+    trials: int | None = None
 
 
 def store_audit(audit: Audit, folder: Path) -> None:

@@ -69,7 +69,8 @@ def check(run: Run, images: ImageSet, options: CheckOptions) -> Check:
     )
     audited, gates = decide(run, images, request)
     review = str(options.review.expanduser().resolve()) if options.review else None
-    try_to_cache(lambda: update_page_state(run, require=list(options.require), review=review))
+    fingerprint = images.fingerprint
+    try_to_cache(lambda: update_page_state(run, require=list(options.require), review=review, data=fingerprint))
     unnamed = on_rank_zero(lambda: _suggest_names(run, images, options))
     shown = ReportOptions(audited, gates, options.review, options.deadline.sooner(DRAWING_SHARE))
     return Check(report(run, images, shown), unnamed)

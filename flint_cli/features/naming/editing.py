@@ -12,7 +12,7 @@ from flint_cli.config.naming import NameRequest
 from flint_cli.features.audit import Entry, add_decisions, review_path
 from flint_cli.run.format import NAMES
 from flint_cli.run.names import Names, read_names
-from flint_cli.run.page import read_page_state, update_page_state
+from flint_cli.run.page import remembered_review, update_page_state
 from flint_cli.run.run import Run
 from flint_cli.support.errors import InputError
 from flint_cli.support.files import read_text
@@ -92,8 +92,7 @@ def accept_suggestions(run: Run, attribute: int | None = None) -> NameList:
 
 
 def import_names(run: Run, path: Path) -> NameList:
-    remembered = read_page_state(run).review
-    review = review_path(run, Path(remembered) if remembered else None)
+    review = review_path(run, remembered_review(run))
     return apply_edits(run, parse_edits(read_text(path), str(path)), str(path), review)
 
 

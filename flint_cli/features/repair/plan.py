@@ -38,13 +38,15 @@ class Plan(Record):
 def plan_from_audit(found: Audit) -> Plan:
     """If any context sways the classifier, all that nobody accepted goes: the rest would go on telling the class."""
     tested = [found.concept(finding) for finding in found.shortcuts]
+    has_context = bool(found.concepts.of_kind("context"))
+    unlocated = [one for one in found.shortcuts if not one.attributes and not has_context]
     attributes = [attribute for concept in tested if not concept.look for attribute in concept.attributes]
     if any(concept.region == "outside" for concept in tested):
         fair = {attribute for finding in found.accepted for attribute in finding.attributes}
         attributes += [attribute for attribute in found.concepts.of_kind("context") if attribute not in fair]
     targets = _targets(found.run, found.concepts, attributes)
     targets += [_filter_target(found.run, found.concepts, concept) for concept in tested if concept.look]
-    return _plan(found, targets, tested, [])
+    return _plan(found, targets, tested, unlocated)
 
 
 def plan_from_attributes(found: Audit, attributes: list[int], training: ScoredImages) -> Plan:

@@ -1,7 +1,7 @@
 """What a repair is asked to do, and the steps that repairing and exporting share."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from flint_cli.config.repair import Tuning
@@ -9,6 +9,7 @@ from flint_cli.data.imageset import ImageSet
 from flint_cli.features.audit import AuditRequest, audit_of
 from flint_cli.features.repair.plan import Plan, find_attributes, plan_from_attributes, plan_from_audit
 from flint_cli.run.images import DataChoice, open_images
+from flint_cli.run.page import remembered_review
 from flint_cli.run.run import Run
 from flint_cli.run.scored import ScoredImages
 from flint_cli.support.errors import InputError
@@ -51,7 +52,8 @@ class Request:
             raise InputError("A repair needs to know where attributes fire. Fit a run with interpreter.kind: maps.")
         choices = [DataChoice(options.data.data, split, options.data.skip_bad) for split in ("train", "test")]
         train, test = (labelled(open_images(run, choice, "train"), "A repair") for choice in choices)
-        return cls(run, attributes, train, test, options)
+        # What was accepted must stay, whether or not the file is named again.
+        return cls(run, attributes, train, test, replace(options, review=options.review or remembered_review(run)))
 
     def plan(self, training: ScoredImages) -> Plan:
         found = audit_of(self.run, self.test, AuditRequest(subject=self.options.subject, review=self.options.review))

@@ -16,7 +16,7 @@ from flint_cli.gates import GateResult
 from flint_cli.interpreter.local import Interpretation, interpret
 from flint_cli.run.images import DataChoice, open_images
 from flint_cli.run.measures import Measures
-from flint_cli.run.page import read_page_state
+from flint_cli.run.page import read_page_state, remembered_review
 from flint_cli.run.predictions import Predictions
 from flint_cli.run.repair import RepairRecord, read_repair
 from flint_cli.run.results import predictions_of
@@ -92,12 +92,11 @@ def report(run: Run, images: ImageSet | None, options: ReportOptions) -> Report:
 def rebuilt_report(run: Run, images: ImageSet | None, subject: str | None = None, review: Path | None = None) -> Report:
     """With the requirements of the run's latest check, and its decisions unless another `review` is given."""
     state = read_page_state(run)
-    if review is None and state.review and Path(state.review).exists():
-        review = Path(state.review)
+    review = review or remembered_review(run)
     # A run that was audited without a download, on purpose or not, does not get one for a page.
     is_first = images is None or stored_audit(run, images) is None
     request = AuditRequest(state.require, subject=subject, review=review, download=is_first)
-    return report(run, images, ReportOptions(*decide_again(run, images, request), review))
+    return report(run, images, ReportOptions(*decide_again(run, images, request, state.data), review))
 
 
 def images_if_at_hand(run: Run, choice: DataChoice) -> ImageSet | None:

@@ -20,17 +20,21 @@ def decide(run: Run, images: ImageSet, request: AuditRequest) -> tuple[Audit | N
     return audited, [results[text] for text in request.require]
 
 
-def decide_again(run: Run, images: ImageSet | None, request: AuditRequest) -> tuple[Audit | None, list[GateResult]]:
-    """The same for an earlier check's gates. One that can no longer be decided is shown as not met."""
-    lapsed = {text: why for text in request.require if (why := _why_lapsed(run, images, text))}
+def decide_again(
+    run: Run, images: ImageSet | None, request: AuditRequest, data: str | None
+) -> tuple[Audit | None, list[GateResult]]:
+    """The same for the gates of an earlier check of `data`. One that can no longer be decided is shown as not met."""
+    lapsed = {text: why for text in request.require if (why := _why_lapsed(run, images, data, text))}
     request = replace(request, require=[text for text in request.require if text not in lapsed])
     audited, results = decide(run, images, request) if images else (current_audit(run, None, request), [])
     return audited, results + [Gate.parse(text).unmet(why) for text, why in lapsed.items()]
 
 
-def _why_lapsed(run: Run, images: ImageSet | None, text: str) -> str | None:
+def _why_lapsed(run: Run, images: ImageSet | None, data: str | None, text: str) -> str | None:
     if images is None:
         return "the images are not at hand"
+    if images.fingerprint != data:
+        return "it was required of other images than these"
     try:
         if is_audit_gate(text):
             scope_of(Gate.parse(text), run.names, run.attribute_count)

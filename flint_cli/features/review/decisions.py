@@ -15,9 +15,10 @@ from flint_cli.features.audit import (
     current_audit,
     review_path,
     reviewed,
+    stored_audit,
 )
 from flint_cli.features.naming import apply_edits, parse_edits
-from flint_cli.run.page import read_page_state, update_page_state
+from flint_cli.run.page import remembered_review, update_page_state
 from flint_cli.run.run import Run
 from flint_cli.support.errors import InputError
 
@@ -48,8 +49,10 @@ class Review:
 def review(run: Run, images: ImageSet | None, options: ReviewOptions) -> Review:
     if both := set(options.accept) & set(options.reject):
         raise InputError(f"Finding {min(both)} is given to both --accept and --reject. Choose one.")
-    remembered = read_page_state(run).review
-    path = review_path(run, options.file or (Path(remembered) if remembered else None))
+    path = review_path(run, options.file or remembered_review(run))
+    has_numbers = options.accept or options.reject
+    if has_numbers and images and stored_audit(run, images) is None:
+        raise InputError("The run's audit is not of these images, so the numbers may differ. List the findings first.")
     if options.edits:
         apply_edits(run, parse_edits(_decoded(options.edits), "--edits"), "--edits", path)
     found = current_audit(run, images, AuditRequest(download=False))
@@ -60,6 +63,8 @@ def review(run: Run, images: ImageSet | None, options: ReviewOptions) -> Review:
     for number, _ in chosen:
         if not 1 <= number <= len(found.reviewable):
             raise InputError(f"There is no finding {number}. Run flint review with no decision to list them.")
+    if chosen and found.subject is None:
+        raise InputError(f"The audit is from an earlier release. Make a new one with flint check --run {run.path}")
     if chosen:
         add_decisions(path, [Entry.on(found.reviewable[n - 1], decision, options.reason) for n, decision in chosen])
     if options.changes_anything and options.file and path.exists():

@@ -142,6 +142,13 @@ def test_a_few_dozen_masks_will_do_and_are_remembered(ground, fitted):
     assert "few/ (38 images)" in Path(flint("report", "--json").json["report"]).read_text()
 
 
+def test_a_failed_requirement_is_not_met_by_rebuilding_the_page_on_other_images(ground, fitted):
+    gate = ("--require", "accuracy<=0.8")
+    flint("check", "--run", ground, "--data", fitted / "data/train", "--no-names", *gate, status=3)
+    assert "numbers may differ" in flint("review", "--accept", 1, "--reason", "x", status=2).err
+    assert "required of other images" in Path(flint("report", "--json").json["report"]).read_text()
+
+
 def test_surroundings_are_found_in_a_set_where_they_do_not_go_with_the_labels(fitted):
     model = ["--model", f"{fitted / 'net.py'}:build", "--weights", fitted / "net.pt", "--classes", "red,blue"]
     settings = sets("interpreter.attributes=6", "train.min_steps=200", "train.min_images=0", "ampi.steps=1")
@@ -164,7 +171,7 @@ def test_accepted_surroundings_are_shown_but_neither_gated_nor_repaired(ground):
     assert page.count("Accepted: Fair") == 2 and "<b>Met</b>" in page
     result = flint(*check, "--review", "team.yaml").json
     assert [row["reason"] for row in result["findings"] if row["kind"] == "context"] == ["Fair: it's #1"] * 2
-    assert flint("repair", "--auto", "--review", "team.yaml", "--out", "repaired", "--json").json["removed"] == []
+    assert flint("repair", "--auto", "--out", "repaired", "--json").json["removed"] == []
     flint(*check, status=3)
     Path("team.yaml").write_text("decisions:\n- {class: red, kind: context, decision: acepted, reason: x}\n")
     assert "entry 1, decision" in flint(*check, "--review", "team.yaml", status=2).err

@@ -23,6 +23,8 @@ def test_on_a_plain_ground_the_subject_is_the_main_thing():
     masks = plain_ground(pixels).subject(pixels)[:, 0]
     assert masks[:, 20:40, 10:30].all()
     assert masks.sum((1, 2)).tolist() == [22 * 22] * 20
+    photo = plain_ground(pixels).subject(torch.rand(1, 3, 40, 40).round())[0, 0]
+    assert photo[6:34, 6:34].all() and photo.sum() == 28 * 28
 
 
 @pytest.mark.parametrize("bars", [[0, 0, 0, 0], [0, 0, 8, 8], [4, 4, 4, 4]])

@@ -282,6 +282,9 @@ def test_edits_survive_a_reload_and_one_command_applies_them_from_anywhere(stamp
     assert "--edits" in flint(*applying[1:-1], applying[-1][:-9], status=2).err
     flint(*applying[1:])
     assert flint_cli.open_run().names.by_attribute == {0: "checks", 1: HOSTILE}
+    page.get_by_label("Name of attribute 1", exact=True).fill("after applying")
+    page.reload()
+    expect(page.locator("#attribute-1 h3")).to_contain_text("after applying")
     page.evaluate("localStorage.clear()")
     page.fill("#text-filter", "")
     page.reload()

@@ -7,6 +7,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from flint_cli.data.ground import SAME_COLOUR
+from flint_cli.features.audit.subject.band import inside_band
 from flint_cli.features.audit.subject.masks import border, main_parts
 
 # Pixels along the edge typically lie within this of one colour. In photos they lie about 0.25 from it.
@@ -27,8 +28,14 @@ class Ground:
         return (pixels.cpu() - self.colour.view(-1, 1, 1)).abs().amax(1, keepdim=True) > self.tolerance
 
     def subject(self, pixels: Tensor) -> Tensor:
-        """The main things (N, 1, H, W), with a pixel's margin for their smeared outlines."""
-        return F.max_pool2d(main_parts(self.things(pixels)).float(), 3, 1, 1) > 0
+        """The main things (N, 1, H, W), with a pixel's margin for their smeared outlines.
+
+        An image that does not show the ground has surroundings of its own, so its outer band is tested.
+        """
+        things = self.things(pixels)
+        masks = F.max_pool2d(main_parts(things).float(), 3, 1, 1) > 0
+        middle = inside_band((pixels.shape[2], pixels.shape[3]))
+        return torch.where(_shows_ground(things[:, 0]).view(-1, 1, 1, 1), masks, middle)
 
 
 def plain_ground(pixels: Tensor) -> Ground | None:
@@ -38,10 +45,14 @@ def plain_ground(pixels: Tensor) -> Ground | None:
     noise = float((edges - colour).abs().amax(2).median())
     ground = Ground(colour, SAME_COLOUR + 2 * noise)
     things = ground.things(pixels)[:, 0]
-    shows_ground = border(things).float().mean(1) < 2 / 3
     has_subject = things.flatten(1).any(1)
-    is_plain = noise < MOST_NOISE and (shows_ground & has_subject).float().mean() > 0.9
+    is_plain = noise < MOST_NOISE and (_shows_ground(things) & has_subject).float().mean() > 0.9
     return ground if is_plain and _is_picture(things).float().mean() < 0.5 else None
+
+
+def _shows_ground(things: Tensor) -> Tensor:
+    """Which images (N,) have ground along a third of their edge, given their `things` (N, H, W)."""
+    return border(things).float().mean(1) < 2 / 3
 
 
 def _is_picture(things: Tensor) -> Tensor:

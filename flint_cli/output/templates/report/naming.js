@@ -12,14 +12,16 @@ const stored = {
 let edits = recallEdits();
 let editsAreKept = true;
 
-// An edit lapses once the run's own value has changed: it was stored, or someone made a newer one.
+// An edit lapses once the run has its value, or a newer one from elsewhere: any that this browser never had.
 function recallEdits() {
   const recalled = recall(editsKey) ?? {};
-  const current = (group) => Object.entries(recalled[group] ?? {}).filter(([key, edit]) => edit.was === stored[group](key));
+  const isPending = (edit, value) => edit.now !== value && edit.earlier?.includes(value);
+  const current = (group) => Object.entries(recalled[group] ?? {}).filter(([key, edit]) => isPending(edit, stored[group](key)));
   return Object.fromEntries(Object.keys(stored).map((group) => [group, Object.fromEntries(current(group))]));
 }
 
 const edited = (group, key) => edits[group][key]?.now ?? stored[group](key);
+const changedKeys = (group) => Object.keys(edits[group]).filter((key) => edited(group, key) !== stored[group](key));
 const nameOf = (attribute) => edited("names", attribute);
 const unwantedAttributes = () => data.attributes.map((_, attribute) => attribute).filter((one) => edited("unwanted", one));
 const decidedKeys = () => Object.keys(findings).filter((key) => (edits.decision[key] || edits.reason[key]) && edited("decision", key));
@@ -47,9 +49,8 @@ function editsToken() {
 }
 
 function edit(group, key, now) {
-  const was = stored[group](key);
-  edits[group][key] = { was, now };
-  if (now === was) delete edits[group][key];
+  const earlier = new Set([...(edits[group][key]?.earlier ?? []), edited(group, key)]);
+  edits[group][key] = { earlier: [...earlier], now };
   editsAreKept = remember(editsKey, edits);
   showEdits(group === "names" ? [key] : []);
 }
@@ -65,10 +66,10 @@ function showEdits(renamed) {
   for (const attribute of renamed) {
     for (const element of all(`[data-name="${attribute}"]`)) element.textContent = label(attribute);
   }
-  const names = Object.keys(edits.names).length;
+  const names = changedKeys("names").length;
   const decisions = decidedKeys().length;
   const unwanted = unwantedAttributes();
-  const isEdited = names + decisions + Object.keys(edits.unwanted).length > 0;
+  const isEdited = names + decisions + changedKeys("unwanted").length > 0;
   byId("tray").hidden = byId("apply-step").hidden = byId("edits-kept").hidden = !isEdited;
   byId("edits").hidden = !isEdited && !unwanted.length;
   const counts = [`${counted(names, "name")} changed`, `${unwanted.length} unwanted`];
