@@ -30,11 +30,11 @@ def build():
 GRADIENTS = """
 import sys, torch
 from flint_cli.support.distributed import process_group, rank
-from flint_cli.training.feed import Feed
-from flint_cli.training.tap_cache import TapCache
-from flint_cli.training.loop import Trainer
+from flint_cli.features.fit.feed import Feed
+from flint_cli.features.fit.tap_cache import TapCache
+from flint_cli.features.fit.loop import Trainer
 from flint_cli.config.recipe_files import load_recipe
-from flint_cli.training.setup import Job, set_up
+from flint_cli.features.fit.setup import Job, set_up
 
 def gradients(data, posthoc):
     settings = {"data.path": data, "model.name": "plain.py:build", "data.flip": True, "data.shift": 1}

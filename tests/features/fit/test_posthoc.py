@@ -89,12 +89,12 @@ def test_one_output_as_yes_or_no(posthoc):
     assert result["accuracy"] is None
 
 
-def test_rare_classes_get_attributes_and_the_figures_are_called_loose(posthoc, tmp_path):
+def test_rare_classes_get_attributes_and_the_figures_are_called_uncertain(posthoc, tmp_path):
     data = write_shapes(tmp_path / "data", 8, ["bar", "dot", "ring"])
     write_shapes(data / "bar", 130, ["more"], seed=3)
     result = posthoc(data=data).json
     assert {pair["class"] for pair in flint("relevance", "--json").json["pairs"]} == {"bar", "dot", "ring"}
-    assert any("loose" in warning for warning in result["warnings"])
+    assert any("figures are uncertain" in warning for warning in result["warnings"])
     assert any("may have trained on them" in warning for warning in result["warnings"])
 
 

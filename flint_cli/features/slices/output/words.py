@@ -23,7 +23,7 @@ def _numbered_term(run: Run, condition: Condition) -> str:
 
 def slice_sentence(run: Run, found: Slice) -> str:
     return (
-        f"{slice_title(run, found)}: the classifier is right on {rounded(found.accuracy)} of these {found.images:,}, "
+        f"{slice_title(run, found)}: the classifier is right on {rounded(found.accuracy)} of {found.images:,}, "
         f"against {rounded(found.rest_accuracy)} in the rest of the class"
     )
 
