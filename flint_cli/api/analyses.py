@@ -24,6 +24,7 @@ from flint_cli.features.explain import (
     UnreadableOutput,
     explanation_output,
 )
+from flint_cli.features.fit import check_weights_current
 from flint_cli.features.slices import SlicesOutput
 from flint_cli.run.images import open_images
 from flint_cli.run.run import Run
@@ -40,13 +41,14 @@ def explain(
     invert: bool = False,
     against: str | None = None,
     out: str | Path | None = None,
+    force: bool = False,
 ) -> Explanations:
     """Explain files, folders, Pillow images, uint8 arrays, or floats (C, H, W) or (N, C, H, W) that the model takes.
 
     Each result is also the record that `flint explain --json` prints. Pictures and maps are saved in `out`.
     """
     inputs = [images] if isinstance(images, str | Path | Image.Image | np.ndarray | Tensor) else images
-    return Explanations(explain_each(run, inputs, top, pictures, maps, invert, against, out))
+    return Explanations(explain_each(run, inputs, top, pictures, maps, invert, against, out, force))
 
 
 def explain_each(
@@ -58,12 +60,13 @@ def explain_each(
     invert: bool,
     against: str | None,
     out: str | Path | None,
+    force: bool,
 ) -> Iterator[ExplanationOutput | UnreadableOutput]:
     """Save and yield each result as soon as it is ready, so that a pipe need not wait for the last image."""
     options = explain_engine.ExplainOptions(top, pictures, maps, invert, against)
     for found in explain_engine.explain(run, images, options):
         result = explanation_output(found)
-        result.save(out or run.path / "explain")
+        result.save(out or run.path / "explain", force)
         yield result
 
 
@@ -77,12 +80,16 @@ def evaluate(
     deletion_images: int | None = None,
     groups: str | Path | None = None,
     skip_bad: bool = False,
+    stored_weights: bool = False,
+    force: bool = False,
 ) -> EvaluationOutput:
     """The measures. The result is also the object that `flint evaluate --json` prints, and is saved in `out`."""
+    if require and not stored_weights:
+        check_weights_current(run)
     images = images_of(run, data, split, skip_bad, "test")
-    options = evaluate_engine.EvaluateOptions(listed(require), deletion_images, Path(groups) if groups else None)
+    options = evaluate_engine.EvaluateOptions(listed(require), deletion_images, path_or_none(groups), split == "train")
     result = EvaluationOutput.of(evaluate_engine.evaluate(run, images, options))
-    on_rank_zero(lambda: result.save(out or run.path / "evaluate"))
+    on_rank_zero(lambda: result.deliver(out, "evaluate", force))
     return result
 
 
@@ -146,8 +153,11 @@ def audit(
     subject: str | Path | None = None,
     review: str | Path | None = None,
     skip_bad: bool = False,
+    stored_weights: bool = False,
 ) -> AuditOutput:
     """Find shortcuts, and prove them on the classifier itself. `everything` is `--all`."""
+    if require and not stored_weights:
+        check_weights_current(run)
     options = audit_engine.AuditRequest(
         listed(require), trials, pairs, everything, text_or_none(subject), path_or_none(review)
     )

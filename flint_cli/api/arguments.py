@@ -17,7 +17,9 @@ Data = str | Path | TensorData
 
 def data_choice(run: Run, data: Data | None, split: str | None, skip_bad: bool = False) -> DataChoice:
     if isinstance(data, Dataset | DataLoader):
-        source, _ = read_dataset(data, Normalisation(run.preprocessing.mean, run.preprocessing.std))
+        source, _ = read_dataset(
+            data, Normalisation(run.preprocessing.mean, run.preprocessing.std, run.preprocessing.bgr)
+        )
         return DataChoice(source, split, skip_bad)
     return DataChoice(Path(data) if data else None, split, skip_bad)
 

@@ -14,11 +14,13 @@ from flint_cli.config.durations import parse_duration
 from flint_cli.config.naming import DEFAULT_NAMER
 from flint_cli.features import check as engine
 from flint_cli.features.check import CheckOutput
+from flint_cli.features.fit import Expectations, Job, check_weights_current
 from flint_cli.features.naming import NamerOptions
 from flint_cli.run.check_folder import check_folder
 from flint_cli.run.run import Run
 from flint_cli.support.deadline import Deadline
 from flint_cli.support.errors import InputError
+from flint_cli.support.ownership import OtherInputs
 from flint_cli.support.sharing import on_rank_zero
 
 
@@ -42,6 +44,10 @@ def check(
     trust_code: bool = False,
     skip_bad: bool = False,
     started: float | None = None,
+    transform: str | None = None,
+    expect: str | Path | None = None,
+    stored_weights: bool = False,
+    force: bool = False,
 ) -> CheckOutput:
     """Fit, name, audit, slice and report, as `flint check` does. The page's path is the result's `["report"]`.
 
@@ -55,22 +61,47 @@ def check(
     options = engine.CheckOptions(listed(require), naming, deadline, text_or_none(subject), path_or_none(review))
     engine.refuse_slips(options)
     if isinstance(model, Run):
-        if any((weights, classes, layers, recipe, settings)):
-            raise InputError("A Run is fitted already. Drop `weights`, `classes`, `layers`, `recipe` and `settings`.")
-        return _checked(model, data, skip_bad, options, out)
-    job = posthoc_job(model, data, weights, classes, layers, recipe, settings, trust_code, skip_bad)
-    if not out and job.module is None and job.images is None:
-        out = check_folder(job.recipe, budget)
-    fitted = run_job(replace(job, deadline=deadline), out, "posthoc", bool(out), device)
+        if any((weights, classes, layers, recipe, settings, transform)):
+            raise InputError(
+                "A Run is fitted already. Drop `weights`, `classes`, `layers`, `recipe`, `settings` and `transform`."
+            )
+        if not stored_weights:
+            check_weights_current(model)
+        return _checked(model, data, skip_bad, options, out, force, path_or_none(expect))
+    job = posthoc_job(model, data, weights, classes, layers, recipe, settings, trust_code, skip_bad, transform, expect)
+    job = replace(job, deadline=deadline)
+    if out or job.module is not None or job.images is not None:
+        fitted = run_job(job, out, "posthoc", bool(out), device, force)
+    else:
+        fitted, out = _fit_in_own_folder(job, check_folder(job.recipe, budget), device)
     # Under torchrun the other processes share the check too, so they open the run that rank zero stored.
-    run = fitted or open_run(out, device=device, trust_code=job.trusted)
-    return _checked(run, None if job.images else data, skip_bad, options, None)
+    run = fitted or open_run(out, device=device, trust_code=job.trusted or job.trusts_transform)
+    return _checked(run, None if job.images else data, skip_bad, options, None, force)
+
+
+def _fit_in_own_folder(job: Job, folder: Path, device: str) -> tuple[Run | None, Path]:
+    """The folder's name misses a change that left the files' sizes and times alone. The next one is then taken."""
+    newest = max(folder.parent.glob(f"{folder.name}-[0-9][0-9][0-9]"), default=folder)
+    try:
+        return run_job(job, newest, "posthoc", True, device, False), newest
+    except OtherInputs:
+        number = 2 if newest == folder else int(newest.name[-3:]) + 1
+        fresh = folder.with_name(f"{folder.name}-{number:03}")
+        return run_job(job, fresh, "posthoc", True, device, False), fresh
 
 
 def _checked(
-    run: Run, data: Data | None, skip_bad: bool, options: engine.CheckOptions, out: str | Path | None
+    run: Run,
+    data: Data | None,
+    skip_bad: bool,
+    options: engine.CheckOptions,
+    out: str | Path | None,
+    force: bool,
+    expect: Path | None = None,
 ) -> CheckOutput:
     images = images_of(run, data, None, skip_bad, "test")
+    if expect:
+        Expectations(expect, run.classes, [images.samples]).check(run.model.predictor, images)
     result = CheckOutput.of(engine.check(run, images, options))
-    on_rank_zero(lambda: result.save(out or run.path))
+    on_rank_zero(lambda: result.deliver(out, "", force))
     return result

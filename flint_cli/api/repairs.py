@@ -35,6 +35,7 @@ def repair(
     review: str | Path | None = None,
     skip_bad: bool = False,
     save: bool = True,
+    force: bool = False,
 ) -> RepairOutput:
     """Remove `attributes`, or with `auto` the audit's shortcuts, from a copy of the classifier.
 
@@ -52,12 +53,13 @@ def repair(
         resume=resume,
         subject=text_or_none(subject),
         review=path_or_none(review),
+        force=force,
     )
     with new_run_folder(out, "repaired", resume) as folder:
         found = repair_engine.repair(run, folder, options)
     result = RepairOutput.of(rank_zero_result(found))
     if save:
-        result.save(folder)
+        result.save(folder, force)
     return result
 
 
@@ -100,6 +102,12 @@ def compare(
 ) -> ComparisonOutput:
     """What changed from `old` to `new`, on the same images: `data`, or else the test images of `new`."""
     options = compare_engine.CompareOptions(
-        old, listed(require), Path(groups) if groups else None, findings, text_or_none(subject), path_or_none(review)
+        old,
+        listed(require),
+        path_or_none(groups),
+        findings,
+        text_or_none(subject),
+        path_or_none(review),
+        split == "train",
     )
     return ComparisonOutput.of(compare_engine.compare(new, images_of(new, data, split, skip_bad, "test"), options))

@@ -5,10 +5,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+import torch
 from torch import nn
 from torch.utils.data import DataLoader, Dataset
 
-from flint_cli.api.arguments import Data
+from flint_cli.api.arguments import Data, path_or_none
 from flint_cli.api.folders import new_run_folder, rank_zero_result
 from flint_cli.config.model_names import IN_MEMORY, kind_of
 from flint_cli.config.recipe import Recipe
@@ -54,14 +55,17 @@ def fit(
     trust_code: bool = False,
     skip_bad: bool = False,
     label: str = "posthoc",
+    transform: str | None = None,
+    expect: str | Path | None = None,
+    force: bool = False,
 ) -> Run:
     """Fit an interpreter to a copy of `model`, or to what `--model` would name, as `flint posthoc` does.
 
     `data` is a path, or a Dataset or DataLoader whose tensors are the model's input. `settings` takes dotted keys.
     A `model` or `data` of None is the recipe's. Without `out`, the new folder's name starts with `label`.
     """
-    job = posthoc_job(model, data, weights, classes, layers, recipe, settings, trust_code, skip_bad)
-    return rank_zero_result(run_job(job, out, label, resume, device))
+    job = posthoc_job(model, data, weights, classes, layers, recipe, settings, trust_code, skip_bad, transform, expect)
+    return rank_zero_result(run_job(job, out, label, resume, device, force))
 
 
 posthoc = fit
@@ -80,11 +84,12 @@ def train(
     device: str = "auto",
     trust_code: bool = False,
     skip_bad: bool = False,
+    force: bool = False,
 ) -> Run:
     """Train a classifier and its interpreter together, as `flint train` does. A module is copied first."""
     given = {"interpreter.layers": layers, "data.skip_bad": skip_bad}
     job = make_job([str(recipe)], model, weights, data, given, settings, trust_code)
-    return rank_zero_result(run_job(job, out, Path(recipe).stem, resume, device))
+    return rank_zero_result(run_job(job, out, Path(recipe).stem, resume, device, force))
 
 
 def recipes() -> dict[str, Recipe]:
@@ -115,6 +120,7 @@ def make_job(
     # Typing FILE.py:FUNCTION trusts that file. Typing a run folder does not trust the code that it names.
     typed_code = isinstance(model, str) and kind_of(model) == kind_of(recipe.model.name or "") == "file"
     job = Job(recipe, posthoc=False, trusted=typed_code or _trusts(trust_code), module=module)
+    job = replace(job, trusts_transform=bool(given.get("data.transform")) or _trusts(trust_code))
     return _with_tensors(job, data) if isinstance(data, Dataset | DataLoader) else job
 
 
@@ -128,18 +134,25 @@ def posthoc_job(
     settings: Settings | None,
     trust_code: bool,
     skip_bad: bool,
+    transform: str | None,
+    expect: str | Path | None,
 ) -> Job:
-    given = {"data.classes": classes, "interpreter.layers": layers, "data.skip_bad": skip_bad}
+    given = {
+        "data.classes": classes,
+        "interpreter.layers": layers,
+        "data.skip_bad": skip_bad,
+        "data.transform": transform,
+    }
     job = make_job([POSTHOC, str(recipe or POSTHOC)], model, weights, data, given, settings, trust_code)
-    return replace(job, posthoc=True, fixed_classes=bool(classes))
+    return replace(job, posthoc=True, fixed_classes=bool(classes), expect=path_or_none(expect))
 
 
-def run_job(job: Job, out: str | Path | None, label: str, resume: bool, device: str) -> Run | None:
+def run_job(job: Job, out: str | Path | None, label: str, resume: bool, device: str, force: bool) -> Run | None:
     """Under torchrun, only rank zero gets the run."""
     chosen = choose_device(device)
     training = feature.posthoc if job.posthoc else feature.train
-    with new_run_folder(out, file_stem(label), resume) as folder:
-        run = training(job, TrainOptions(folder, chosen, resume))
+    with new_run_folder(out, file_stem(label), resume) as folder, torch.random.fork_rng(devices=[]):
+        run = training(job, TrainOptions(folder, chosen, resume, force))
     if run:
         save_curves(run)
     return run

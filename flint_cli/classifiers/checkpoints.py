@@ -4,25 +4,32 @@ from collections import Counter
 from collections.abc import Mapping
 from pathlib import Path
 
-from torch import Tensor, nn
+from torch import nn
 
 from flint_cli.classifiers.modules import refuse_other_format
 from flint_cli.classifiers.pickles import read_pickle
+from flint_cli.classifiers.weight_sets import State as State
+from flint_cli.classifiers.weight_sets import adapter_keys, choose_weights, refuse_adapter
 from flint_cli.support.errors import InputError, listing
 from flint_cli.support.progress import log
 from flint_cli.support.tensor_files import read_tensors
 
-NESTS = ("state_dict", "model_state_dict", "model", "net", "weights")
-State = dict[str, Tensor]
+ADAPTER_FILE = "adapter_config.json"
 
 
-def read_weights(path: Path) -> State:
+def read_weights(path: Path, wanted: str | None = None, is_timm: bool = False) -> State:
+    """`wanted` is `model.weight_set`."""
     if not path.is_file():
         raise InputError(f"There is no weights file at {path}.")
     refuse_other_format(str(path))
-    if path.suffix == ".safetensors":
-        return read_tensors(path)
-    return _find_state(read_pickle(path), path)
+    if path.with_name(ADAPTER_FILE).exists():
+        refuse_adapter(f"An adapter lies beside {path}", wanted)
+    content = read_tensors(path) if path.suffix == ".safetensors" else read_pickle(path)
+    if not isinstance(content, Mapping):
+        raise InputError(f"{path} holds a {type(content).__name__}, not weights by name. Save the state_dict alone.")
+    if any(_is_quantised(entries) for entries in (content, *content.values()) if isinstance(entries, Mapping)):
+        raise InputError(f"{path} holds quantised weights. Pass the weights as they were before quantisation.")
+    return choose_weights(content, path, wanted, is_timm)
 
 
 def own_keys(state: State, net: nn.Module, quiet: bool = False) -> State:
@@ -44,7 +51,9 @@ def strip_prefix(state: State, net: nn.Module, quiet: bool = False) -> State:
     if len(best) > 1:
         raise InputError(f"The checkpoint holds several such models, under {listing(best)}. Save the one you mean.")
     prefix = best[0]
-    others = [key for key in state if not key.startswith(prefix)]
+    others = {key: value for key, value in state.items() if not key.startswith(prefix)}
+    if adapters := adapter_keys(others):
+        raise InputError(f"The checkpoint holds an adapter ({listing(adapters, 2)}). Save the merged weights.")
     if others and not quiet:
         log.warning(f"Took the weights under '{prefix}' and left out {listing(others, 4)}.")
     return {key.removeprefix(prefix): value for key, value in state.items() if key.startswith(prefix)}
@@ -73,32 +82,6 @@ def load_strictly(net: nn.Module, state: State, origin: str) -> None:
     # The model's own state_dict carries its modules' versions, without which MNASNet will not load.
     wanted.update(state)
     net.load_state_dict(wanted)
-
-
-def _find_state(content: object, path: Path) -> State:
-    if not isinstance(content, Mapping):
-        raise InputError(f"{path} holds a {type(content).__name__}, not weights by name. Save the state_dict alone.")
-    nests = {key: value for key, value in content.items() if isinstance(value, Mapping)}
-    if any(_is_quantised(entries) for entries in (content, *nests.values())):
-        raise InputError(f"{path} holds quantised weights. Pass the weights as they were before quantisation.")
-    if _is_state(content):
-        return dict(content)
-    nested = [key for key, value in nests.items() if _is_state(value)]
-    known = [key for key in NESTS if key in nested]
-    if not known and len(nested) != 1:
-        raise InputError(
-            f"Cannot tell where the weights are in {path}, which holds the entries {listing(content)}. "
-            "Save the state_dict alone."
-        )
-    chosen = (known or nested)[0]
-    # Averaged weights, such as timm's state_dict_ema, are another model.
-    if others := [key for key in nested if key != chosen]:
-        log.warning(f"Took the weights under '{chosen}' and left out {listing(others, 4)}.")
-    return dict(nests[chosen])
-
-
-def _is_state(content: Mapping[object, object]) -> bool:
-    return bool(content) and all(isinstance(value, Tensor) for value in content.values())
 
 
 def _is_quantised(content: Mapping[object, object]) -> bool:

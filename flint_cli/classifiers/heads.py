@@ -1,5 +1,6 @@
 """A head that fine-tuning replaced by a stack of dense layers, built again from its weights."""
 
+import re
 from collections import OrderedDict
 from itertools import pairwise
 
@@ -7,7 +8,6 @@ from torch import nn
 
 from flint_cli.classifiers.checkpoints import State
 from flint_cli.support.files import Json
-from flint_cli.support.progress import log
 
 ACTIVATIONS = {
     "relu": nn.ReLU,
@@ -19,6 +19,7 @@ ACTIVATIONS = {
     "sigmoid": nn.Sigmoid,
     "none": nn.Identity,
 }
+ADDED = "_flint_activation"
 
 
 def rebuild_head(net: nn.Module, state: State, activation: str | None, notes: Json | None) -> Json | None:
@@ -36,16 +37,16 @@ def rebuild_head(net: nn.Module, state: State, activation: str | None, notes: Js
     if not dense or None in layers.values() or any(a.out_features != b.in_features for a, b in pairwise(dense)):
         return None  # Strict loading then says what does not fit.
     activation = notes["activation"] if notes else activation
-    if len(dense) > 1 and activation is None:
-        log.warning(
-            f"The weights hold a head of {len(dense)} dense layers at '{path}', but not what lies between them. "
-            "Guessing ReLU; otherwise pass --set model.head_activation=NAME, or build it in FILE.py:FUNCTION."
-        )
     activation = activation or "relu"
     net.set_submodule(path, layers[""] if "" in layers else _stack(layers, dense[:-1], activation))
     if hasattr(net, "num_classes"):
         net.num_classes = dense[-1].out_features  # type: ignore[assignment]
     return {"path": path, "layers": names, "activation": activation}
+
+
+def has_activations(net: nn.Module) -> bool:
+    """Whether `rebuild_head` put any into `net`."""
+    return any(name.endswith(ADDED) for name, _ in net.named_modules())
 
 
 def _replaced_part(net: nn.Module, state: State) -> str | None:
@@ -72,7 +73,12 @@ def _under(path: str, state: State) -> State:
 def _layer_names(saved: State) -> list[str]:
     names = list(dict.fromkeys(key.rpartition(".")[0] for key in saved))
     # safetensors sorts its keys as text.
-    return sorted(names, key=int) if all(name.isdigit() for name in names) else names
+    are_numbered = all(name.replace(".", "").isdigit() for name in names)
+    return sorted(names, key=_numbers) if are_numbered else names
+
+
+def _numbers(name: str) -> list[int]:
+    return [int(word) for word in name.split(".") if word.isdigit()]
 
 
 def _layer(weights: State) -> nn.Module | None:
@@ -92,11 +98,30 @@ def _stack(layers: OrderedDict[str, nn.Module | None], hidden: list[nn.Linear], 
     previous = ""
     due = False
     for name, layer in layers.items():
-        adjacent = name.isdigit() and previous.isdigit() and int(name) == int(previous) + 1
-        if due and not adjacent:
-            stack.add_module(f"{previous}_activation", ACTIVATIONS[activation]())
+        parent, _, last = name.rpartition(".")
+        holder = _holder(stack, parent)
+        if due and not _follows_at_once(name, previous):
+            holder.add_module(f"{last}{ADDED}", ACTIVATIONS[activation]())
             due = False
-        stack.add_module(name.replace(".", "_"), layer)
+        holder.add_module(last, layer)
         due = layer in hidden if isinstance(layer, nn.Linear) else due
         previous = name
     return stack
+
+
+def _holder(stack: nn.Module, path: str) -> nn.Module:
+    """The Sequential at `path` in `stack`, made if it is not there yet."""
+    for word in filter(None, path.split(".")):
+        if word not in dict(stack.named_children()):
+            stack.add_module(word, nn.Sequential())
+        stack = stack.get_submodule(word)
+    return stack
+
+
+def _follows_at_once(name: str, previous: str) -> bool:
+    """Whether the numbers leave no room between two layers, as in `2` and `3`, or `2` and `3.0`."""
+    *parents, last = previous.split(".")
+    if not last.isdigit():
+        return False
+    following = ".".join([*parents, str(int(last) + 1)])
+    return bool(re.fullmatch(rf"{re.escape(following)}(\.0)*", name))

@@ -1,10 +1,7 @@
 """Users' modules: which kinds flint cannot look inside, how to copy one, and which code it is made of."""
 
 import copy
-import hashlib
 import inspect
-import sys
-from collections.abc import Iterator
 from pathlib import Path
 
 import torch
@@ -51,27 +48,6 @@ def copy_module(net: nn.Module) -> nn.Module:
         if isinstance(value, Tensor) and not value.is_leaf
     }
     return copy.deepcopy(net, computed)
-
-
-def code_digests(net: nn.Module, file: Path) -> dict[str, str]:
-    """Digests of `file`, and of the files beside or below it that define `net`'s layers, by name."""
-    files = {file}
-    for path in _defining_files(net):
-        if path.is_relative_to(file.parent) and not {"site-packages", "dist-packages"} & set(path.parts):
-            files.add(path)
-    return {path.relative_to(file.parent).as_posix(): text_digest(path) for path in sorted(files)}
-
-
-def text_digest(path: Path) -> str:
-    """The same whichever line endings a checkout gave the file."""
-    return hashlib.sha256(b"\n".join(path.read_bytes().splitlines())).hexdigest()[:32]
-
-
-def _defining_files(net: nn.Module) -> Iterator[Path]:
-    for kind in {kind for layer in net.modules() for kind in type(layer).__mro__}:
-        file = getattr(sys.modules.get(kind.__module__), "__file__", None)
-        if file and Path(file).is_file():
-            yield Path(file)
 
 
 def _is_exported(net: object) -> bool:

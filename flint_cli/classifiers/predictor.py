@@ -1,10 +1,12 @@
 """The classifier f behind one face: pixels in, logits and taps out."""
 
+import copy
 from collections.abc import Callable
-from typing import Self, TypeVar
+from typing import Any, Self, TypeVar
 
 import torch
 from torch import Tensor, nn
+from torch.autograd.graph import saved_tensors_hooks
 
 from flint_cli.classifiers.scores import Scores
 from flint_cli.classifiers.taps import Tap, listening, recording_until_last
@@ -16,7 +18,7 @@ T = TypeVar("T")
 
 
 class Predictor(nn.Module):
-    """`bgr` is for a network that takes its colours in reverse order. Pixels are RGB all the same.
+    """Pixels are RGB, also for a network that takes its colours in reverse order.
 
     Passes that train nothing hold at most `batch_limit` images, which falls when memory runs out.
     """
@@ -24,11 +26,9 @@ class Predictor(nn.Module):
     mean: Tensor
     std: Tensor
 
-    def __init__(self, net: nn.Module, preprocessing: Preprocessing, channels_last: bool, bgr: bool = False):
+    def __init__(self, net: nn.Module, preprocessing: Preprocessing, channels_last: bool):
         super().__init__()
         self.memory_format = torch.channels_last if channels_last else torch.contiguous_format
-        self.bgr = bgr
-        self.input_shape = (preprocessing.channels, *preprocessing.size)
         self.net = net.float()
         for parameter in net.parameters():
             if parameter.ndim == 4:
@@ -38,8 +38,21 @@ class Predictor(nn.Module):
         self.frozen = False
         self.batch_limit: int | None = None
         self._differentiable: bool | None = None
-        self.register_buffer("mean", torch.tensor(preprocessing.mean).view(-1, 1, 1), persistent=False)
-        self.register_buffer("std", torch.tensor(preprocessing.std).view(-1, 1, 1), persistent=False)
+        self._overwrites = False
+        self._adopt(preprocessing)
+
+    def with_preprocessing(self, preprocessing: Preprocessing) -> Self:
+        """A second face on the same network."""
+        other = copy.copy(self)
+        other._buffers = {}
+        other._adopt(preprocessing, self.mean.device)
+        return other
+
+    def _adopt(self, preprocessing: Preprocessing, device: torch.device | None = None) -> None:
+        self.bgr = preprocessing.bgr
+        self.input_shape = (preprocessing.channels, *preprocessing.size)
+        for name, values in (("mean", preprocessing.mean), ("std", preprocessing.std)):
+            self.register_buffer(name, torch.tensor(values, device=device).view(-1, 1, 1), persistent=False)
 
     def freeze(self) -> None:
         self.frozen = True
@@ -85,8 +98,29 @@ class Predictor(nn.Module):
             self.batch_limit = fitted
         return result
 
+    def _run(self, pixels: Tensor) -> Any:
+        """The network's output. If it overwrites a tensor that a backward pass needs, such tensors are copied."""
+        if not torch.is_grad_enabled():
+            return self.net(self.normalise(pixels))
+        if self._overwrites:
+            with saved_tensors_hooks(lambda tensor: tensor.detach().clone(), lambda tensor: tensor):
+                return self.net(self.normalise(pixels))
+        saved: list[tuple[Tensor, int]] = []
+
+        def note(tensor: Tensor) -> Tensor:
+            saved.append((tensor.detach(), tensor._version))
+            return saved[-1][0]
+
+        try:
+            with saved_tensors_hooks(note, lambda tensor: tensor):
+                output = self.net(self.normalise(pixels))
+        finally:
+            self._overwrites = any(tensor._version != version for tensor, version in saved)
+            saved.clear()
+        return self._run(pixels) if self._overwrites else output
+
     def _logits(self, pixels: Tensor) -> Tensor:
-        return self.scores.logits(self.net(self.normalise(pixels)), len(pixels))
+        return self.scores.logits(self._run(pixels), len(pixels))
 
     def _logits_and_taps(self, pixels: Tensor) -> list[Tensor]:
         found: dict[str, Tensor] = {}
@@ -104,8 +138,11 @@ class Predictor(nn.Module):
         def record(name: str, output: Tensor) -> None:
             found[name] = output.clone()
 
+        was_known = self._overwrites
         with recording_until_last(self.net, [tap.name for tap in self.taps], record):
-            self.net(self.normalise(pixels))
+            self._run(pixels)
+        if self._overwrites and not was_known:
+            return self._taps_alone(pixels)
         return [tap.arrange(found[tap.name]) for tap in self.taps]
 
     def _within_memory(self, run: Callable[[Tensor], list[Tensor]], pixels: Tensor) -> list[Tensor]:

@@ -3,26 +3,40 @@
 Their settings differ from family to family, and do not always mean what they say.
 """
 
+from collections.abc import Callable
+from dataclasses import asdict, replace
 from typing import Any
 
 import numpy as np
 from PIL import Image
 
 from flint_cli.classifiers.source import Expected
+from flint_cli.data.images import Preprocessing
 
 # Not square, so that a crop and a squash differ; and large, so that every processor shrinks it.
 PROBE_SIZE = (800, 1200)
 FILTERS = {0: "nearest", 1: "lanczos", 2: "bilinear", 3: "bicubic"}
+# From an image to the model's input (channels, h, w).
+Prepare = Callable[[Image.Image], np.ndarray]
 
 
-def measure_processor(processor: Any, channels: int) -> tuple[Expected, bool]:
-    """The same preprocessing as flint's settings, and whether the processor also turns RGB into BGR."""
+def measure_processor(processor: Any, channels: int) -> Expected:
+    """The same preprocessing as flint's settings."""
+
+    def prepare(image: Image.Image) -> np.ndarray:
+        return processor(images=image, return_tensors="pt")["pixel_values"][0].double().numpy()
+
+    found = replace(measure(prepare, channels), interpolation=_filter(getattr(processor, "resample", 2)))
+    return replace(found, rounds_down=_rounds_down(prepare, found))
+
+
+def measure(prepare: Prepare, channels: int) -> Expected:
+    """What `prepare` does to an image of so many `channels`. Raises ValueError if it is no resize and normalisation."""
 
     def process(pixels: np.ndarray) -> np.ndarray:
         """Values (H, W, 3) in [0, 1] to the model's input (channels, h, w)."""
         image = Image.fromarray(np.broadcast_to(255 * pixels, (*PROBE_SIZE, 3)).round().astype(np.uint8))
-        image = image.convert("L" if channels == 1 else "RGB")
-        return processor(images=image, return_tensors="pt")["pixel_values"][0].double().numpy()
+        return prepare(image.convert("L" if channels == 1 else "RGB"))
 
     black = process(np.zeros(3))
     offset = black.mean((1, 2))
@@ -30,6 +44,8 @@ def measure_processor(processor: Any, channels: int) -> tuple[Expected, bool]:
     if white.std((1, 2)).max() > 1e-3:
         raise ValueError("it pads images")
     scale = white.mean((1, 2)) - offset
+    if not (scale > 0).all():
+        raise ValueError("it normalises each image by itself")
     red = (process(np.array([1.0, 0.0, 0.0])).mean((1, 2)) - offset) / scale
     bgr = bool(red[-1] > red[0] + 0.5)
 
@@ -42,16 +58,28 @@ def measure_processor(processor: Any, channels: int) -> tuple[Expected, bool]:
     # Processors resize to a whole number of pixels before they crop.
     crop = min(size[0] / round(size[0] / max(tall, wide)), 1.0)
     as_rgb = slice(None, None, -1) if bgr else slice(None)
-    expects = Expected(
+    return Expected(
         size=size,
-        channels=channels,
+        channels=len(black),
         resize="squash" if abs(tall - wide) < 0.05 else "crop",
         crop=crop,
-        interpolation=_filter(getattr(processor, "resample", 2)),
         mean=tuple(round(float(value), 6) + 0.0 for value in (-offset / scale)[as_rgb]),
         std=tuple(round(float(value), 6) for value in (1 / scale)[as_rgb]),
+        bgr=bgr,
     )
-    return expects, bgr
+
+
+def _rounds_down(prepare: Prepare, found: Expected) -> bool:
+    """Whether a crop that cannot be centred lies to the left, as in transformers. torchvision rounds to even."""
+    steps = Preprocessing(**{key: value for key, value in asdict(found).items() if value is not None})
+    height, width = (round(side / steps.crop) for side in steps.size)
+    # A margin of 3 pixels, or of 4 more, is one whose halves the two rules round differently.
+    width += (3 - (width - steps.size[1])) % 4
+    noise = Image.fromarray(np.random.RandomState(0).randint(0, 256, (height, width), np.uint8))
+    image = noise.convert("L" if steps.channels == 1 else "RGB")
+    theirs = prepare(image)[0].ravel()
+    nearest, down = (replace(steps, rounds_down=way).pixels(image)[..., 0].ravel() for way in (False, True))
+    return bool(np.corrcoef(down, theirs)[0, 1] > np.corrcoef(nearest, theirs)[0, 1])
 
 
 def _share_seen(ramp: np.ndarray) -> float:

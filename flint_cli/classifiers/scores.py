@@ -15,6 +15,8 @@ from flint_cli.support.progress import log
 SCORE_KEYS = ("logits", "scores", "out", "output")
 # Odds of three million to one. A classifier that is this sure of one class is also sure of the other somewhere.
 LARGEST_LOGIT = 15
+# Of the images, for which a classifier with one answer would not have just one positive logit.
+ODD_SHARE = 0.15
 
 
 @dataclass(frozen=True)
@@ -86,6 +88,27 @@ def check_not_regression(values: Tensor) -> None:
             "'above a threshold', return output - threshold. If it is a logit, pass --set model.scores=logits."
         )
     log.warning(f"{found}. It is read as a logit; if this is a regression model, the results will mean nothing.")
+
+
+def check_not_multi_label(logits: Tensor, is_labelled: bool, flags: Sequence[str]) -> None:
+    """Stop if `logits` (N, C) look like independent outputs, or the data's table has such `flags`, one for each.
+
+    Training through a softmax leaves the mean of an image's logits near 0, and training through sigmoids far below.
+    """
+    logits = logits[logits.isfinite().all(1)]
+    positives = (logits > 0).sum(1)
+    is_low = bool(logits.mean() < -0.3 * logits.std(1).mean())
+    is_odd = (positives > 1) if is_labelled else (positives != 1)
+    if len(flags) == logits.shape[1]:
+        found = f"The table has a column of 0 and 1 for each of the model's {len(flags)} outputs"
+    elif is_low and is_odd.float().mean() > ODD_SHARE:
+        found = f"The model's {logits.shape[1]} outputs look independent, as they often say yes to several or to none"
+    else:
+        return
+    raise InputError(
+        f"{found}. A multi-label model must not be read through a softmax. Pick one output to explain with "
+        "--set model.output=N or, if each image has one class after all, pass --set model.scores=logits."
+    )
 
 
 def _form(scores: Tensor, settings: Model, raw: bool) -> str:

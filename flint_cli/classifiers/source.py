@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Self
+from typing import Any, Self
 
 from torch import nn
 
@@ -57,6 +57,9 @@ class Expected:
     interpolation: str | None = None
     mean: tuple[float, ...] | None = None
     std: tuple[float, ...] | None = None
+    bgr: bool | None = None
+    padding: tuple[int, ...] | None = None
+    rounds_down: bool | None = None
 
     @classmethod
     def of_stem(cls, net: nn.Module) -> Self:
@@ -79,8 +82,10 @@ class Classifier:
     """What the source needs, beside the name and the weights, to build it again. The run stores them."""
     code: dict[str, str] = field(default_factory=dict)
     """A digest of each file of other people's code that was run, by its name."""
-    bgr: bool = False
-    """Whether it takes its colours in reverse order."""
+    renamed: dict[str, str] = field(default_factory=dict)
+    """Today's key for each weight that it was given, where its library has renamed some."""
+    guesses: dict[str, list[Any]] = field(default_factory=dict)
+    """The values, the guess first, of each `model` setting that neither the weights nor the user gave."""
     headless: bool = False
     """Whether it lacks a trained last layer."""
     new_head: Callable[[nn.Module, int], None] | None = None

@@ -31,6 +31,7 @@ def ampi(
     model: options.ModelCode = None,
     trust_code: options.Trust = False,
     device: options.Device = "auto",
+    force: options.Force = False,
     as_json: options.Json = False,
     quiet: options.Quiet = False,
 ) -> None:
@@ -54,5 +55,5 @@ def ampi(
             steps=steps,
             skip_bad=skip_bad,
         )
-        show_sheets(console, opened, result.save(out or opened.path / "ampi"))
+        show_sheets(console, opened, result.deliver(out, "ampi", force))
         console.suggest("flint", "explain", "IMAGE", *run_flags(opened))

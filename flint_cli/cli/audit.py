@@ -32,6 +32,9 @@ def audit(
     model: options.ModelCode = None,
     trust_code: options.Trust = False,
     device: options.Device = "auto",
+    force: options.Force = False,
+    download: options.Download = False,
+    stored_weights: options.StoredWeights = False,
     as_json: options.Json = False,
     quiet: options.Quiet = False,
 ) -> None:
@@ -41,7 +44,7 @@ def audit(
 
     It tests each suspect by editing images and measuring how the classifier's answers change.
     """
-    with session(quiet, as_json) as console:
+    with session(quiet, as_json, download) as console:
         with all_processes(device) as device:
             opened = open_run(run, device, model, trust_code, gated=bool(require))
             result = flint_cli.audit(
@@ -55,12 +58,13 @@ def audit(
                 subject=subject,
                 review=review,
                 skip_bad=skip_bad,
+                stored_weights=stored_weights,
             )
-        saved = result.save(out or opened.path / "audit")
+        saved = result.deliver(out, "audit", force)
         if not as_json:
             _show(console, result)
             console.line(f"Wrote {saved['picture']}, and the figures to {saved['findings_csv']} and {saved['csv']}")
-        finish_gated(console, saved, result.gates, result.markdown(), summary)
+        finish_gated(console, saved, result.gates, result, summary)
 
 
 def _show(console: Console, result: "AuditOutput") -> None:

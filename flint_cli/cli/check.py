@@ -34,6 +34,8 @@ def check(
     budget: Annotated[
         str | None, Option("--budget", metavar="TIME", help="Aim to finish in this time, such as 5m, by doing less.")
     ] = None,
+    transform: options.Transform = None,
+    expect: options.Expect = None,
     classes: options.ClassNames = None,
     layers: options.Layers = None,
     recipe: Annotated[str | None, Option("--recipe", help="Apply this recipe on top of the `posthoc` recipe.")] = None,
@@ -47,6 +49,9 @@ def check(
     skip_bad: options.SkipBad = False,
     trust_code: options.Trust = False,
     device: options.Device = "auto",
+    force: options.Force = False,
+    download: options.Download = False,
+    stored_weights: options.StoredWeights = False,
     as_json: options.Json = False,
     quiet: options.Quiet = False,
 ) -> None:
@@ -57,9 +62,11 @@ def check(
     It learns which visual patterns the classifier uses, names them, tests them for shortcuts, looks for groups of
     images that fail, and writes an HTML report.
     """
-    with session(quiet, as_json) as console:
-        if run and any((weights, classes, layers, recipe, assignments)):
-            raise InputError("--run is fitted already. Drop it, or --weights, --classes, --layers, --recipe and --set.")
+    with session(quiet, as_json, download) as console:
+        if run and any((weights, classes, layers, recipe, assignments, transform)):
+            raise InputError(
+                "--run is fitted already. Drop it, or --weights, --classes, --layers, --recipe, --set and --transform."
+            )
         if not (run or model or recipe):
             raise InputError("Give --model, --weights and --data, or a finished run with --run.")
         # Loading torch and opening the run count against the budget.
@@ -87,12 +94,16 @@ def check(
                 device=device,
                 trust_code=trust_code,
                 skip_bad=skip_bad,
+                transform=transform,
+                expect=expect,
+                stored_weights=stored_weights,
+                force=force,
                 started=started,
             )
         if not as_json:
             _show(console, result)
         try:
-            finish_gated(console, result, result.report.gates, result.markdown(), summary)
+            finish_gated(console, result, result.report.gates, result, summary)
         finally:
             if not as_json:
                 console.line(f"Report: {result['report']}")

@@ -27,6 +27,8 @@ def compare(
     model: options.ModelCode = None,
     trust_code: options.Trust = False,
     device: options.Device = "auto",
+    force: options.Force = False,
+    download: options.Download = False,
     as_json: options.Json = False,
     quiet: options.Quiet = False,
 ) -> None:
@@ -34,7 +36,7 @@ def compare(
 
     Example: `flint compare runs/old runs/repaired --require 'accuracy_change>=-0.01'`
     """
-    with session(quiet, as_json) as console:
+    with session(quiet, as_json, download) as console:
         earlier, later = (open_run(path, device, model, trust_code) for path in (old, new))
         from flint_cli.output.changes import CHANGE_HEADINGS
 
@@ -50,7 +52,7 @@ def compare(
             review=review,
             skip_bad=skip_bad,
         )
-        saved = result.save(out or later.path / "compare")
+        saved = result.deliver(out, "compare", force)
         for warning in result.warnings:
             log.warning(warning)
         if not as_json:
@@ -58,4 +60,4 @@ def compare(
             for line in result.lines():
                 console.line(line)
             console.line(f"Wrote the mended and broken images to {saved['csv']}")
-        finish_gated(console, saved, result.gates, result.markdown(), summary)
+        finish_gated(console, saved, result.gates, result, summary)

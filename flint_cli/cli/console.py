@@ -1,10 +1,10 @@
 """What commands show: results on standard output, everything else on standard error."""
 
+import errno
 import io
 import json
 import logging
 import os
-import shlex
 import sys
 import time
 from collections.abc import Iterable, Iterator, Sequence
@@ -12,6 +12,7 @@ from typing import Any
 
 from flint_cli.support.files import Json
 from flint_cli.support.progress import log, set_tracker
+from flint_cli.support.shell import command_line
 from flint_cli.support.text import printable
 
 PROGRESS_LINE_SECONDS = 30
@@ -23,7 +24,10 @@ class _ForgivingPipe(io.FileIO):
     def write(self, content: Any) -> int:
         try:
             return super().write(content)
-        except BrokenPipeError:
+        except OSError as error:
+            # Windows reports a closed pipe as an invalid argument.
+            if error.errno not in (errno.EPIPE, errno.EINVAL):
+                raise
             self.reader_left = True
             return len(content)
 
@@ -90,7 +94,7 @@ class Console(logging.Handler):
         self.raw("".join(f"{line.rstrip()}\n" for line in capture.get().splitlines()))
 
     def suggest(self, *words: object) -> None:
-        log.info(f"Next: {shlex.join(map(str, words))}")
+        log.info(f"Next: {command_line(words)}")
 
 
 def _is_terminal(stream: Any) -> bool:

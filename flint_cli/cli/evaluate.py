@@ -35,6 +35,8 @@ def evaluate(
     model: options.ModelCode = None,
     trust_code: options.Trust = False,
     device: options.Device = "auto",
+    force: options.Force = False,
+    stored_weights: options.StoredWeights = False,
     as_json: options.Json = False,
     quiet: options.Quiet = False,
 ) -> None:
@@ -56,13 +58,15 @@ def evaluate(
                 deletion_images=deletion_images,
                 groups=groups,
                 skip_bad=skip_bad,
+                stored_weights=stored_weights,
+                force=force,
             )
         for warning in result.measures.warnings:
             log.warning(warning)
         if not as_json:
             _show(console, result)
             console.line(f"Wrote the disagreements, the conciseness curve and all figures to {result['folder']}")
-        finish_gated(console, result, result.gates, result.markdown(), summary)
+        finish_gated(console, result, result.gates, result, summary)
 
 
 def _show(console: Console, result: "EvaluationOutput") -> None:

@@ -39,6 +39,7 @@ def explain(
     model: options.ModelCode = None,
     trust_code: options.Trust = False,
     device: options.Device = "auto",
+    force: options.Force = False,
     as_json: options.Json = False,
     quiet: options.Quiet = False,
 ) -> None:
@@ -53,7 +54,8 @@ def explain(
 
         shown = None if everything else top
         batches = (
-            explain_each(opened, group, shown, not no_pictures, maps, invert, against, out) for group in _groups(images)
+            explain_each(opened, group, shown, not no_pictures, maps, invert, against, out, force)
+            for group in _groups(images)
         )
         counts: Counter[str] = Counter()
         for result in chain.from_iterable(batches):

@@ -22,6 +22,7 @@ def mas(
     model: options.ModelCode = None,
     trust_code: options.Trust = False,
     device: options.Device = "auto",
+    force: options.Force = False,
     as_json: options.Json = False,
     quiet: options.Quiet = False,
 ) -> None:
@@ -36,7 +37,7 @@ def mas(
         result = flint_cli.mas(
             opened, data, split=split, classes=classes or [], attributes=attributes or [], top=top, skip_bad=skip_bad
         )
-        show_sheets(console, opened, result.save(out or opened.path / "mas"))
+        show_sheets(console, opened, result.deliver(out, "mas", force))
         console.suggest("flint", "ampi", *run_flags(opened))
 
 
@@ -46,6 +47,6 @@ def show_sheets(console: Console, run: "Run", saved: Json) -> None:
         return
     sheets: dict[tuple[str, str], list[str]] = {}
     for pair in saved["pairs"]:
-        sheets.setdefault((pair["class"], pair["picture"]), []).append(run.label(pair["attribute"]))
+        sheets.setdefault((pair["class"], pair["picture"] or ""), []).append(run.label(pair["attribute"]))
     rows = [(name, ", ".join(labels), picture) for (name, picture), labels in sheets.items()]
     console.table(("Class", "Attributes", "Picture"), rows)

@@ -1,4 +1,3 @@
-import shlex
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -10,6 +9,7 @@ from flint_cli.cli.console import Console
 from flint_cli.cli.session import open_run, run_flags, session
 from flint_cli.config.naming import DEFAULT_NAMER, NameRequest
 from flint_cli.support.errors import listing
+from flint_cli.support.shell import command_line
 from flint_cli.support.text import attribute_label
 
 if TYPE_CHECKING:
@@ -51,6 +51,7 @@ def name(
     model: options.ModelCode = None,
     trust_code: options.Trust = False,
     device: options.Device = "auto",
+    download: options.Download = False,
     as_json: options.Json = False,
     quiet: options.Quiet = False,
 ) -> None:
@@ -60,7 +61,7 @@ def name(
 
     Type a name yourself, get suggestions with `--auto`, or copy an earlier run's names with `--from`.
     """
-    with session(quiet, as_json) as console:
+    with session(quiet, as_json, download) as console:
         # Making the request refuses flags that clash. Only the command has --from among them.
         NameRequest(attribute, text, auto, accept, search, namer, vocabulary, edits, source)
         opened = open_run(run, device, model, trust_code)
@@ -99,7 +100,7 @@ def _show_names(console: Console, result: "NamesOutput") -> None:
     repair = ["flint", "repair", *run_flags(run)]
     repair += [word for attribute in result.unwanted or [] for word in ("--attribute", attribute)]
     repair += ["--out", f"{run.path.resolve()}-repaired"]
-    command = shlex.join(map(str, repair))
+    command = command_line(repair)
     if console.as_json:
         console.json(result.to_dict() | ({"repair": command} if result.unwanted else {}))
         return

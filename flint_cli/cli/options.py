@@ -79,3 +79,20 @@ Subject = Annotated[
     ),
 ]
 Review = Annotated[Path | None, Option("--review", help="Apply the decisions in this file from `flint review`.")]
+Force = Annotated[
+    bool, Option("--force", help="Replace files that flint did not write, or wrote for another model or other images.")
+]
+Download = Annotated[
+    bool,
+    Option("--download", envvar="FLINT_DOWNLOAD", help="Fetch the models that find subjects and names without asking."),
+]
+Transform = Annotated[
+    str | None,
+    Option("--transform", metavar="FILE.py:NAME", help="Prepare each Pillow image with your own preprocessing."),
+]
+Expect = Annotated[
+    Path | None, Option("--expect", help="Stop unless flint's predictions match those of your own code in this file.")
+]
+StoredWeights = Annotated[
+    bool, Option("--stored-weights", help="Judge the run's copy of the weights even if their file has changed since.")
+]

@@ -13,6 +13,8 @@ def posthoc(
     model: options.ModelSpec = None,
     weights: options.Weights = None,
     data: options.Data = None,
+    transform: options.Transform = None,
+    expect: options.Expect = None,
     classes: options.ClassNames = None,
     layers: options.Layers = None,
     recipe: Annotated[str, Option("--recipe", help="Apply this recipe on top of the `posthoc` recipe.")] = "posthoc",
@@ -22,6 +24,7 @@ def posthoc(
     resume: options.Resume = False,
     trust_code: options.Trust = False,
     device: options.Device = "auto",
+    force: options.Force = False,
     as_json: options.Json = False,
     quiet: options.Quiet = False,
 ) -> None:
@@ -49,6 +52,9 @@ def posthoc(
                 device=device,
                 trust_code=trust_code,
                 skip_bad=skip_bad,
+                transform=transform,
+                expect=expect,
+                force=force,
                 label=Path(recipe).stem,
             )
         show_run(console, run)

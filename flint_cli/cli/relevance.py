@@ -23,6 +23,7 @@ def relevance(
     model: options.ModelCode = None,
     trust_code: options.Trust = False,
     device: options.Device = "auto",
+    force: options.Force = False,
     as_json: options.Json = False,
     quiet: options.Quiet = False,
 ) -> None:
@@ -37,7 +38,7 @@ def relevance(
         result = flint_cli.relevance(
             opened, data, split=split, threshold=threshold, per_sample=per_sample, skip_bad=skip_bad
         )
-        saved = result.save(out or opened.path / "relevance")
+        saved = result.deliver(out, "relevance", force)
         if result.never_predicted:
             log.warning(f"Never predicted, so without relevance: {listing(result.never_predicted)}.")
         if as_json:

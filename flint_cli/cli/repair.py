@@ -65,6 +65,8 @@ def repair(
     model: options.ModelCode = None,
     trust_code: options.Trust = False,
     device: options.Device = "auto",
+    force: options.Force = False,
+    download: options.Download = False,
     as_json: options.Json = False,
     quiet: options.Quiet = False,
 ) -> None:
@@ -72,7 +74,7 @@ def repair(
 
     Example: `flint repair --run runs/old --auto --out runs/repaired`
     """
-    with session(quiet, as_json) as console, training(device, out, resume) as device:
+    with session(quiet, as_json, download) as console, training(device, out, resume) as device:
         settings = settings_from(assignments)
         opened = open_run(run, device, model, trust_code)
         if not export:
@@ -95,8 +97,9 @@ def repair(
                 review=review,
                 skip_bad=skip_bad,
                 save=False,
+                force=force,
             )
-            _finish_repair(console, repaired)
+            _finish_repair(console, repaired, force)
         elif not console.silent:
             from flint_cli.config.repair import tuning_from
 
@@ -112,11 +115,11 @@ def repair(
                 review=review,
                 skip_bad=skip_bad,
             )
-            _finish_export(console, exported, out or opened.path / "export")
+            _finish_export(console, exported, out, force)
 
 
-def _finish_repair(console: Console, result: "RepairOutput") -> None:
-    saved = result.save(result.run.path) if result.run else result.to_dict()
+def _finish_repair(console: Console, result: "RepairOutput", force: bool) -> None:
+    saved = result.save(result.run.path, force) if result.run else result.to_dict()
     if console.as_json:
         console.json(saved)
     else:
@@ -140,8 +143,8 @@ def _show(console: Console, result: "RepairOutput") -> None:
     console.line(f"The weights are in {result.to_dict()['weights']}")
 
 
-def _finish_export(console: Console, result: "ExportOutput", folder: Path) -> None:
-    saved = result.save(folder)
+def _finish_export(console: Console, result: "ExportOutput", out: Path | None, force: bool) -> None:
+    saved = result.deliver(out, "export", force)
     if console.as_json:
         console.json(saved)
         return

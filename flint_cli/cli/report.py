@@ -14,6 +14,8 @@ def report(
     model: options.ModelCode = None,
     trust_code: options.Trust = False,
     device: options.Device = "auto",
+    force: options.Force = False,
+    download: options.Download = False,
     as_json: options.Json = False,
     quiet: options.Quiet = False,
 ) -> None:
@@ -21,10 +23,10 @@ def report(
 
     Example: `flint report --run runs/new --out public/`
     """
-    with session(quiet, as_json) as console:
+    with session(quiet, as_json, download) as console:
         opened = open_run(run, device, model, trust_code)
         result = flint_cli.report(opened, data, split=split, subject=subject, review=review, skip_bad=skip_bad)
-        saved = result.save(out or opened.path)
+        saved = result.deliver(out, "", force)
         if as_json:
             console.json(saved)
         else:

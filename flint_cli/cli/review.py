@@ -32,6 +32,7 @@ def review(
     model: options.ModelCode = None,
     trust_code: options.Trust = False,
     device: options.Device = "auto",
+    force: options.Force = False,
     as_json: options.Json = False,
     quiet: options.Quiet = False,
 ) -> None:
@@ -59,7 +60,8 @@ def review(
         files = {}
         if accept or reject or edits:
             try:
-                files = flint_cli.report(opened, data, split=split, skip_bad=skip_bad).write(opened.path)
+                page = flint_cli.report(opened, data, split=split, skip_bad=skip_bad).deliver(None, "", force)
+                files = {key: page[key] for key in ("report", "bytes")}
             except InputError as error:
                 log.warning(f"The decisions are saved, but the page was not rebuilt. {error}")
         if as_json:

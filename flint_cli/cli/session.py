@@ -7,7 +7,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Protocol
 
 import typer
 
@@ -17,6 +17,7 @@ from flint_cli.output.commands import run_flags as run_flags
 from flint_cli.run.folders import find_run
 from flint_cli.support.errors import InputError, WorkError
 from flint_cli.support.files import Json
+from flint_cli.support.hub import allowing_downloads
 from flint_cli.support.progress import log
 
 if TYPE_CHECKING:
@@ -34,13 +35,19 @@ OUT_OF_MEMORY = (
 )
 
 
+class Gated(Protocol):
+    def markdown(self) -> str: ...
+
+    def runs(self) -> "list[Run]": ...
+
+
 @contextmanager
-def session(quiet: bool = False, as_json: bool = False) -> Iterator[Console]:
+def session(quiet: bool = False, as_json: bool = False, download: bool = False) -> Iterator[Console]:
     console = Console(quiet, as_json)
     # A scheduler's SIGTERM gets the same orderly stop as Ctrl-C.
     previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        with redirect_stdout(sys.stderr):
+        with redirect_stdout(sys.stderr), allowing_downloads(download):
             yield console
     except KeyboardInterrupt as interrupt:
         log.error(f"Interrupted. {interrupt}".strip())
@@ -61,6 +68,8 @@ def _diagnose(error: Exception) -> tuple[int, str] | None:
         return FAILED, "The disk is full. Earlier files are intact: free some space and repeat (training: --resume)."
     if isinstance(error, OSError) and error.filename:
         return BAD_INPUT, f"Cannot use {error.filename2 or error.filename}: {error.strerror}. Check the path."
+    if isinstance(error, RuntimeError) and str(error).startswith("Symlink loop"):
+        return BAD_INPUT, f"{error}. Mend or remove that link."
     # torch reports a failed allocation on the CPU as a plain RuntimeError.
     if isinstance(error, MemoryError) or any(words in str(error) for words in ("out of memory", "allocate memory")):
         return FAILED, OUT_OF_MEMORY
@@ -102,13 +111,14 @@ def all_processes(device: str, divide_work: bool = True) -> Iterator[str]:
             raise typer.Exit
 
 
-def finish_gated(console: Console, saved: Json, gates: "list[GateResult]", markdown: str, page: Path | None) -> None:
+def finish_gated(console: Console, saved: Json, gates: "list[GateResult]", result: Gated, page: Path | None) -> None:
     """Show the gates, add the Markdown summary to a CI page, and exit with NOT_MET if one failed."""
     from flint_cli.output.summary import GATE_HEADINGS, gate_rows
+    from flint_cli.run.privacy import without_paths
 
     if page:
         with page.open("a", encoding="utf-8", errors="backslashreplace") as file:
-            file.write(markdown)
+            file.write(without_paths(result.markdown(), result.runs()))
     if console.as_json:
         console.json(saved)
     elif gates:

@@ -1,3 +1,4 @@
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import flint_cli
@@ -21,6 +22,7 @@ def slices(
     model: options.ModelCode = None,
     trust_code: options.Trust = False,
     device: options.Device = "auto",
+    force: options.Force = False,
     as_json: options.Json = False,
     quiet: options.Quiet = False,
 ) -> None:
@@ -31,13 +33,14 @@ def slices(
     with session(quiet, as_json) as console:
         opened = open_run(run, device, model, trust_code)
         result = flint_cli.slices(opened, data, split=split, skip_bad=skip_bad)
-        folder = out or opened.path / "slices"
-        saved = result.save(folder)
+        saved = result.deliver(out, "slices", force)
         if as_json:
             console.json(saved)
             return
         _show(console, result)
-        console.line(f"Wrote each slice's members, every mistake and the confusion matrix to {folder}")
+        console.line(
+            f"Wrote each slice's members, every mistake and the confusion matrix to {Path(saved['errors']).parent}"
+        )
 
 
 def _show(console: Console, result: "SlicesOutput") -> None:

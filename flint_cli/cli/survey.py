@@ -17,6 +17,7 @@ def make(
     model: options.ModelCode = None,
     trust_code: options.Trust = False,
     device: options.Device = "auto",
+    force: options.Force = False,
     as_json: options.Json = False,
     quiet: options.Quiet = False,
 ) -> None:
@@ -28,7 +29,7 @@ def make(
     """
     with session(quiet, as_json) as console:
         opened = open_run(run, device, model, trust_code)
-        result = flint_cli.survey_make(opened, seed=seed).save(out or opened.path / "survey")
+        result = flint_cli.survey_make(opened, seed=seed).deliver(out, "survey", force)
         if as_json:
             console.json(result)
             return

@@ -20,6 +20,7 @@ def train(
     resume: options.Resume = False,
     trust_code: options.Trust = False,
     device: options.Device = "auto",
+    force: options.Force = False,
     as_json: options.Json = False,
     quiet: options.Quiet = False,
 ) -> None:
@@ -44,5 +45,6 @@ def train(
                 device=device,
                 trust_code=trust_code,
                 skip_bad=skip_bad,
+                force=force,
             )
         show_run(console, run)

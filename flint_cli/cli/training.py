@@ -1,6 +1,5 @@
 """What the commands that make a run share."""
 
-import shlex
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,6 +9,7 @@ from typing import TYPE_CHECKING
 from flint_cli.cli.console import Console
 from flint_cli.cli.session import all_processes, run_flags
 from flint_cli.support.files import Json
+from flint_cli.support.shell import command_line
 
 if TYPE_CHECKING:
     from flint_cli.run.run import Run
@@ -42,7 +42,7 @@ def training(device: str, out: Path | None, resume: bool) -> Iterator[str]:
             if not resume:
                 words.append("--resume")
             launcher = "the same torchrun options and -m flint_cli --" if world_size() > 1 else "flint"
-            raise KeyboardInterrupt(f"Resume with: {launcher} {shlex.join(words)}") from None
+            raise KeyboardInterrupt(f"Resume with: {launcher} {command_line(words)}") from None
 
 
 def show_run(console: Console, run: "Run") -> None:

@@ -6,6 +6,7 @@ from flint_cli.cli.session import open_run, session
 def tree(
     run: options.RunDir = None,
     out: options.Out = None,
+    force: options.Force = False,
     as_json: options.Json = False,
     quiet: options.Quiet = False,
 ) -> None:
@@ -18,7 +19,7 @@ def tree(
     with session(quiet, as_json) as console:
         opened = open_run(run)
         result = flint_cli.tree(opened)
-        saved = result.save(out or opened.path)
+        saved = result.deliver(out, "", force)
         if as_json:
             console.json(saved)
         else:

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from flint_cli.support.errors import InputError, listing
-from flint_cli.support.files import read_text
+from flint_cli.support.files import parse_json, read_text
 from flint_cli.support.yaml_text import parse_yaml
 
 # Where transformers, timm, torchvision, Keras and YOLO keep the classes among other settings.
@@ -51,7 +51,7 @@ def _joined(text: str) -> list[str]:
 
 def _parse_json(text: str, path: Path) -> Any:
     try:
-        return json.loads(text)
+        return parse_json(text)
     except json.JSONDecodeError as error:
         raise InputError(f"{path}, line {error.lineno}: {error.msg}. Mend the JSON there.") from None
 
@@ -60,7 +60,7 @@ def _parse_printed(text: str) -> Any:
     """A list or a dict as Python prints it, or else None."""
     try:
         return ast.literal_eval(text)
-    except (SyntaxError, ValueError, TypeError):
+    except (SyntaxError, ValueError, TypeError, RecursionError, MemoryError):
         return None
 
 

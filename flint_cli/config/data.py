@@ -7,6 +7,7 @@ from typing import Annotated, Literal, Self
 from pydantic import BeforeValidator, Field, model_validator
 
 from flint_cli.config.fields import Count, Index, NameList, Positive, Section, Side, as_list, as_range, as_size
+from flint_cli.config.model_names import kind_of
 from flint_cli.support.errors import InputError
 
 NO_COLUMN = "none"
@@ -50,22 +51,32 @@ class Data(Section):
     """Masks or boxes of the subject, or one box as fractions, for the audit. `--subject` overrides it."""
     size: Annotated[tuple[Side, Side], BeforeValidator(as_size)] | None = None
     """Input height and width, or one number for both. Default: the model's own, else the images'."""
-    resize: Literal["crop", "squash"] | None = None
-    """Crop the centre, or squash the whole image. Default: the model's own, else `squash`."""
+    resize: Literal["crop", "squash", "letterbox"] | None = None
+    """Crop the centre, squash the whole image, or fit it in and pad it. Default: the model's own, else `squash`."""
+    padding: Annotated[list[Annotated[int, Field(ge=0, le=255)]], BeforeValidator(as_list)] | None = None
+    """The colour around a letterboxed image, from 0 to 255. Default: the model's own, else 0."""
     crop: Annotated[float, Field(gt=0, le=1)] | None = None
     """Share of the shorter side that a crop keeps, or of each side after a squash. Default: the model's own, else 1."""
     interpolation: Literal["nearest", "bilinear", "bicubic", "lanczos"] | None = None
     """Resampling filter. Default: the model's own, else `bilinear`."""
     channels: Annotated[int, Field(ge=1, le=3)] | None = None
     """1 or 3. Default: what the model accepts."""
+    channel_order: Literal["rgb", "bgr"] | None = None
+    """With `bgr`, as OpenCV reads images, `mean` and `std` are in that order too. Default: the model's own."""
     range: Annotated[tuple[float, float], BeforeValidator(as_range)] | None = None
     """Stored values that mean black and white in images deeper than 8 bits. Default: 0 and 65535, or a DICOM window."""
     mean: Annotated[list[float], BeforeValidator(as_list)] | None = None
     """Subtracted from pixels in [0, 1], per channel. Default: the model's own, else 0."""
     std: Annotated[list[Positive], BeforeValidator(as_list)] | None = None
     """Divides the result, per channel. Default: the model's own, else 1."""
-    background: Literal["white", "black"] = "white"
-    """What transparent images are laid on."""
+    background: Literal["white", "black", "drop"] = "white"
+    """What transparent images are laid on. `drop` ignores the transparency, as Pillow's `convert` does."""
+    exif: bool = True
+    """Turn images upright by their EXIF orientation."""
+    transform: str | None = None
+    """`FILE.py:NAME`, your own preprocessing, in place of the size, resizing and normalisation."""
+    search: bool = True
+    """Before a post-hoc fit, test the preprocessing and the order of the classes on labelled images."""
     extra_bands: Literal["refuse", "drop"] = "refuse"
     """What to do with an image that has bands or pages of data beyond grey or RGB."""
     holdout: Annotated[float, Field(gt=0, lt=1)] = 0.2
@@ -93,9 +104,11 @@ class Data(Section):
     def _check(self) -> Self:
         if self.channels == 2:
             raise ValueError("channels must be 1 or 3")
+        if self.transform and kind_of(self.transform) != "file":
+            raise ValueError("transform must be written as FILE.py:NAME")
         if self.range and self.range[0] >= self.range[1]:
             raise ValueError("range must run from low to high")
-        for name, values in (("mean", self.mean), ("std", self.std)):
+        for name, values in (("mean", self.mean), ("std", self.std), ("padding", self.padding)):
             if values is not None and len(values) not in (1, self.channels or 3):
                 raise ValueError(f"{name} needs one value, or one per channel")
         return self

@@ -12,6 +12,8 @@ class Model(Section):
     """A built-in predictor, `torchvision:NAME`, `timm:NAME`, `hf:OWNER/NAME`, `FILE.py:FUNCTION`, or a folder."""
     weights: str | None = None
     """A `.pt`, `.pth`, `.ckpt` or `.safetensors` file."""
+    weight_set: str | None = None
+    """Which weights of several: `raw`, `averaged`, a checkpoint's key, or `base` to leave an adapter out."""
     stages: Annotated[list[Annotated[list[Count], Field(min_length=1)]], Field(min_length=2)] = [
         [16],
         [32, 32],
@@ -29,9 +31,9 @@ class Model(Section):
     thresholds: dict[str, Annotated[float, Field(gt=0, lt=1)]] | None = None
     """The probability over which a class is the answer, such as `{melanoma: 0.2}`. Default: the likeliest class is."""
     head_activation: Literal["relu", "gelu", "silu", "hardswish", "leaky-relu", "tanh", "sigmoid", "none"] | None = None
-    """What lies between the dense layers of a hub model's replaced head. Default: `relu`, with a warning."""
+    """What lies between the dense layers of a hub model's replaced head. Default: tested on the images."""
     transform_input: bool | None = None
-    """Whether torchvision's GoogLeNet or Inception was built with this option. Default: true, with a warning."""
+    """Whether torchvision's GoogLeNet or Inception was built with this option. Default: tested on the images."""
 
     @model_validator(mode="after")
     def _check(self) -> Self:

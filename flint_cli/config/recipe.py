@@ -19,7 +19,7 @@ class Recipe(Section):
     seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
     """Seeds the weights, the hold-out, the order of images and augmentation."""
     thumbnails: bool = True
-    """Store small copies of training images in the run. Off, the report shows no data either."""
+    """Off, no file that flint writes for the run holds your images or an absolute path."""
     data: Data = Data()
     model: Model = Model()
     interpreter: Interpreter = Interpreter()

@@ -9,9 +9,8 @@ from typing import Any
 from pydantic import ValidationError
 from pydantic.fields import FieldInfo
 
-from flint_cli.config.data import is_box
 from flint_cli.config.fields import Section
-from flint_cli.config.model_names import anchor_model_name
+from flint_cli.config.paths import anchored_at, convert_settings
 from flint_cli.config.recipe import Recipe
 from flint_cli.support.errors import InputError, suggestion
 from flint_cli.support.files import Json
@@ -30,7 +29,7 @@ def bundled_recipes() -> dict[str, Path]:
 
 def find_recipe(name: str, folder: Path = Path(), skip: Path | None = None) -> Path:
     """The file `name` in `folder` (unless that is `skip`), else the bundled recipe of that name."""
-    path = (folder / Path(name).expanduser()).resolve()
+    path = Path(anchored_at(folder)(name))
     if path.is_file() and path != skip:
         return path
     bundled = bundled_recipes()
@@ -46,7 +45,7 @@ def load_recipe(names: Sequence[str], overrides: Mapping[str, Any] | None = None
     for name in names:
         settings = _merge(settings, _read(find_recipe(name), ()))
     for key, value in (overrides or {}).items():
-        settings = _merge(settings, _anchor(_nest(key, value), Path.cwd()))
+        settings = _merge(settings, convert_settings(_nest(key, value), anchored_at(Path.cwd())))
     return validate(settings, f"Recipe {names[-1]}" if names else "The recipe")
 
 
@@ -82,6 +81,36 @@ def flat_settings(recipe: Recipe) -> Json:
     return {key: attrgetter(key)(recipe) for key, _ in settings_of()}
 
 
+def with_settings(recipe: Recipe, changes: Mapping[str, Any]) -> Recipe:
+    """A copy with `changes` by dotted key, which still tells what was set from what is a default."""
+    settings = _set_values(recipe)
+    for key, value in changes.items():
+        settings = _merge(settings, _nest(key, value))
+    return validate(settings, "The recipe")
+
+
+def is_set(recipe: Recipe, key: str) -> bool:
+    """Whether the user or a recipe file gave the setting `section.name`."""
+    section, name = key.split(".")
+    return name in getattr(recipe, section).model_fields_set and attrgetter(key)(recipe) is not None
+
+
+def _set_values(section: Section) -> Json:
+    values = {name: value for name, value in section if name in section.model_fields_set or isinstance(value, Section)}
+    return {name: _set_values(value) if isinstance(value, Section) else value for name, value in values.items()}
+
+
+def typed_settings(settings: Mapping[str, Any]) -> str:
+    """As flags that a user can type."""
+
+    def typed(value: Any) -> str:
+        if isinstance(value, list | tuple):
+            return ",".join(map(typed, value))
+        return f"{value:.6g}" if isinstance(value, float) else str(value).lower()
+
+    return " ".join(f"--set {key}={typed(value)}" for key, value in settings.items())
+
+
 def _describe(problem: Mapping[str, Any]) -> str:
     key = ".".join(str(part) for part in problem["loc"])
     if problem["type"] == "extra_forbidden":
@@ -99,7 +128,7 @@ def _describe(problem: Mapping[str, Any]) -> str:
 def _read(path: Path, chain: tuple[Path, ...]) -> Json:
     if path in chain:
         raise InputError(f"Recipes extend one another in a circle, through {path}. Remove one 'extends'.")
-    settings = _anchor(read_mapping(path), path.parent)
+    settings = convert_settings(read_mapping(path), anchored_at(path.parent))
     # Release 0.2.0 wrote this into every run's recipe.yaml, which can be given as a recipe.
     if isinstance(data := settings.get("data"), dict) and data.get("legacy") == "false":
         del data["legacy"]
@@ -129,16 +158,3 @@ def _merge(base: Json, top: Json) -> Json:
         both = isinstance(value, dict) and isinstance(merged.get(key), dict)
         merged[key] = _merge(merged[key], value) if both and value else value
     return merged
-
-
-def _anchor(settings: Json, folder: Path) -> Json:
-    """Make the paths in `settings` absolute, taking them as relative to `folder`."""
-    for section, key in (("data", "path"), ("data", "subject"), ("model", "weights"), ("model", "name")):
-        values = settings.get(section)
-        if isinstance(values, dict) and isinstance(values.get(key), str | Path):
-            text = str(values[key])
-            if key == "name":
-                values[key] = anchor_model_name(text, folder)
-            elif key != "subject" or not is_box(text):
-                values[key] = str((folder / Path(text).expanduser()).resolve())
-    return settings

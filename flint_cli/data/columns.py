@@ -79,7 +79,7 @@ def read_labels(sheet: Sheet, columns: list[int]) -> list[str]:
                 f"{sheet.path}, line {row.line}: {sheet.quoted(odd[:1])} holds '{row.cells[odd[0]]}', but a column "
                 "for one class holds 0 or 1. Check data.columns.label."
             )
-        marked = [column for column in columns if _flag(row.cells[column])]
+        marked = [column for column in columns if as_flag(row.cells[column])]
         if len(marked) > 1:
             raise InputError(
                 f"{sheet.path}, line {row.line} marks several classes: {sheet.quoted(marked)}. An image has one "
@@ -87,6 +87,12 @@ def read_labels(sheet: Sheet, columns: list[int]) -> list[str]:
             )
         labels.append(sheet.headings[marked[0]] if marked else "")
     return labels
+
+
+def flag_headings(sheet: Sheet, columns: Columns) -> tuple[str, ...]:
+    """Of the columns of 0 and 1 in a table without labels. Several are how a multi-label set gives its own."""
+    others = [column for column in sheet.filled_columns() if column not in (columns.image, columns.split)]
+    return () if columns.labels else tuple(sheet.headings[column] for column in _mark_columns(sheet, others))
 
 
 def _named(sheet: Sheet, role: str, names: list[str]) -> list[int]:
@@ -133,9 +139,9 @@ def _split_values(sheet: Sheet, column: int) -> dict[str, SplitKind]:
     values = set(sheet.values(column))
     heading = re.sub("^(is|in|for)", "", plain(sheet.headings[column]))
     flagged = split_kind(heading)
-    if flagged and all(_flag(value) is not None for value in values):
+    if flagged and all(as_flag(value) is not None for value in values):
         other: SplitKind = "test" if flagged == "train" else "train"
-        return {value: flagged if _flag(value) else other for value in values}
+        return {value: flagged if as_flag(value) else other for value in values}
     if values == set(_NUMBERED_SPLITS) and re.fullmatch("split|partition", heading):
         return _NUMBERED_SPLITS
     return {value: kind for value in values if (kind := split_kind(value))}
@@ -151,6 +157,12 @@ def _label_columns(sheet: Sheet, others: list[int]) -> list[int]:
     if headed := sheet.headed(LABEL_HEADINGS, others) or sheet.headed(LABEL_HEADINGS[:1], empty):
         return _single(sheet, headed, "label")
     others = [column for column in others if not _names_images(sheet, column)]
+    if len(marks) > 1 and marks == others:
+        raise InputError(
+            f"{sheet.path} marks several classes for an image, or none ({sheet.quoted(marks)}), as a multi-label set "
+            "does. Explain one output at a time: --set model.output=N --set data.columns.label=HEADING. "
+            f"For no labels, pass --set data.columns.label={NO_COLUMN}."
+        )
     if len(others) > 1:
         raise _lacks(sheet, "label")
     if others and sheet.has_headings:
@@ -169,12 +181,12 @@ def _names_images(sheet: Sheet, column: int) -> bool:
 
 
 @functools.lru_cache
-def _flag(text: str) -> bool | None:
+def as_flag(text: str) -> bool | None:
     return _FLAGS.get(meaning(text.lower()))
 
 
 def _is_mark(text: str) -> bool:
-    return not text or _flag(text) is not None
+    return not text or as_flag(text) is not None
 
 
 def _mark_columns(sheet: Sheet, columns: list[int]) -> list[int]:
@@ -184,7 +196,7 @@ def _mark_columns(sheet: Sheet, columns: list[int]) -> list[int]:
 
 def _are_one_hot(sheet: Sheet, columns: list[int]) -> bool:
     """Most rows mark just one. The others are named when the labels are read."""
-    counts = [sum(1 for column in columns if _flag(row.cells[column])) for row in sheet.rows]
+    counts = [sum(1 for column in columns if as_flag(row.cells[column])) for row in sheet.rows]
     return counts.count(1) > _MOST * len(counts)
 
 

@@ -11,6 +11,7 @@ from flint_cli.support.errors import InputError
 
 if TYPE_CHECKING:
     from pydicom import Dataset
+    from pydicom.uid import UID
 
 # pydicom remarks on every tag that strays from the standard, as most scanners' do.
 warnings.filterwarnings("ignore", module="pydicom")
@@ -23,16 +24,18 @@ def open_dicom(path: Path, value_range: tuple[float, float] | None, most_pixels:
     except ImportError:
         raise InputError(f"{path} is a DICOM file. To read it: pip install 'flint-interpret[dicom]'") from None
     try:
-        scan = pydicom.dcmread(path, defer_size="1 MB")
+        scan = pydicom.dcmread(path, defer_size="1 MB", force=True)
         if "Rows" not in scan:
             raise ValueError("this DICOM file holds no image")
         if (frames := int(scan.get("NumberOfFrames") or 1)) > 1:
             raise ValueError(f"this DICOM file holds {frames} frames; save the ones to use as files of their own")
         if scan.Rows * scan.Columns > most_pixels:
             raise Image.DecompressionBombError
+        if "TransferSyntaxUID" not in scan.file_meta:
+            scan.file_meta.TransferSyntaxUID = _plain_syntax(scan)
         is_grey = scan.PhotometricInterpretation.startswith("MONOCHROME")
         shades = _grey(scan, value_range) if is_grey else _colour(scan)
-    except (pydicom.errors.BytesLengthException, AttributeError, KeyError, RuntimeError) as error:
+    except (pydicom.errors.BytesLengthException, AttributeError, KeyError, RuntimeError, OverflowError) as error:
         # For compressed pixels, this names the package that decodes them.
         raise ValueError(" ".join(str(error).split())) from None
     return Image.fromarray((shades * 255).round().clip(0, 255).astype(np.uint8))
@@ -48,34 +51,63 @@ def _colour(scan: "Dataset") -> np.ndarray:
     return scan.pixel_array / (2**scan.BitsStored - 1)
 
 
+def _plain_syntax(scan: "Dataset") -> "UID":
+    """A file without a header does not state its encoding, but pydicom has had to find it."""
+    from pydicom import uid
+
+    is_implicit, is_little_endian = scan.original_encoding
+    if is_implicit:
+        return uid.ImplicitVRLittleEndian
+    return uid.ExplicitVRLittleEndian if is_little_endian else uid.ExplicitVRBigEndian
+
+
 def _grey(scan: "Dataset", value_range: tuple[float, float] | None) -> np.ndarray:
     """(H, W) from 0 for black to 1 for white, and beyond them outside the window."""
-    from pydicom.pixels import apply_modality_lut, apply_voi
+    from pydicom.pixels import apply_modality_lut, apply_voi, apply_windowing
 
-    values = apply_modality_lut(scan.pixel_array, scan).astype(np.float64)
+    stored = scan.pixel_array
+    is_padding = _is_padding(stored, scan)
+    _gather_display_tags(scan)
+    values = apply_modality_lut(stored, scan).astype(np.float64)
     if value_range:
         shades = _between(values, *value_range)
-    elif scan.get("WindowCenter") is not None and scan.get("WindowWidth"):
-        shades = _windowed(values, scan)
+    elif "WindowCenter" in scan and scan.get("WindowWidth"):
+        with np.errstate(over="ignore"):
+            ends = apply_windowing(np.array([-np.inf, np.inf]), scan)
+            shades = (apply_windowing(values, scan) - ends[0]) / (ends[1] - ends[0])
     elif scan.get("VOILUTSequence"):
         bits = scan.VOILUTSequence[0].LUTDescriptor[2]
         shades = apply_voi(values.round().astype(np.int64), scan) / (2**bits - 1)
     elif scan.get("BitsStored") == 8:
-        shades = _between(scan.pixel_array, np.iinfo(scan.pixel_array.dtype).min, np.iinfo(scan.pixel_array.dtype).max)
+        shades = _between(stored, np.iinfo(stored.dtype).min, np.iinfo(stored.dtype).max)
     else:
-        shades = _between(values, values.min(), values.max())
-    return 1 - shades if scan.PhotometricInterpretation == "MONOCHROME1" else shades
+        shown = values if is_padding.all() else values[~is_padding]
+        shades = _between(values, shown.min(), shown.max())
+    # Both tags say the same thing, so an image that has both is inverted once.
+    is_inverted = scan.PhotometricInterpretation == "MONOCHROME1" or scan.get("PresentationLUTShape") == "INVERSE"
+    return np.where(is_padding, 0, 1 - shades if is_inverted else shades)
 
 
-def _windowed(values: np.ndarray, scan: "Dataset") -> np.ndarray:
-    """The file's first window, by the functions of DICOM PS3.3, C.11.2.1."""
-    centre = float(np.ravel(scan.WindowCenter)[0])
-    width = float(np.ravel(scan.WindowWidth)[0])
-    function = scan.get("VOILUTFunction")
-    if function == "SIGMOID":
-        return 0.5 + 0.5 * np.tanh(2 * (values - centre) / width)
-    top = centre + width / 2 if function == "LINEAR_EXACT" else centre + width / 2 - 1
-    return _between(values, centre - width / 2, top)
+def _gather_display_tags(scan: "Dataset") -> None:
+    """Put the rescale and the window where pydicom looks. Enhanced files keep them in functional groups."""
+    for groups in ("SharedFunctionalGroupsSequence", "PerFrameFunctionalGroupsSequence"):
+        for group in (scan.get(groups) or [])[:1]:
+            for part in ("PixelValueTransformationSequence", "FrameVOILUTSequence"):
+                for item in (group.get(part) or [])[:1]:
+                    scan.update(item)
+    for keyword in ("RescaleSlope", "RescaleIntercept", "WindowCenter", "WindowWidth", "VOILUTFunction"):
+        if keyword in scan and scan[keyword].is_empty:
+            del scan[keyword]
+    scan.setdefault("RescaleSlope", 1)
+    scan.setdefault("RescaleIntercept", 0)
+
+
+def _is_padding(stored: np.ndarray, scan: "Dataset") -> np.ndarray:
+    """Which of the `stored` values (H, W) only fill the frame, as those around a CT's round field do."""
+    ends = [scan.get(keyword) for keyword in ("PixelPaddingValue", "PixelPaddingRangeLimit")]
+    # Writers often give a signed image's padding as an unsigned number.
+    limits = np.array([end for end in ends if isinstance(end, int)], np.int64).astype(stored.dtype)
+    return (stored >= limits.min()) & (stored <= limits.max()) if len(limits) else np.zeros(stored.shape, bool)
 
 
 def _between(values: np.ndarray, black: float, white: float) -> np.ndarray:

@@ -1,24 +1,42 @@
 """Folders of images: a folder per class or none, with or without splits."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from dataclasses import replace
 from pathlib import Path
 
 from flint_cli.data.formats import special_format
+from flint_cli.data.mask_files import masks_among
 from flint_cli.data.samples import Samples, Source
 from flint_cli.data.split_names import TEST_NAMES, TRAIN_NAMES, SplitKind, split_kind, split_name
 from flint_cli.support.errors import InputError, listing
+from flint_cli.support.ownership import is_run, written_by_flint
 from flint_cli.support.progress import log
 
 # Formats that need an extra are listed even without it, so that they are refused by name and not passed over.
 IMAGE_SUFFIXES = {".png", ".jpg", ".jpeg", ".jfif", ".webp", ".bmp", ".tif", ".tiff", ".gif", ".ppm", ".pgm"}
 IMAGE_SUFFIXES |= {".dcm", ".dicom", ".heic", ".heif", ".avif"}
+LITTER = ("__MACOSX", "@eaDir", "__pycache__")
 
 
 def entries(folder: Path) -> list[Path]:
-    """A folder's contents in name order, without what systems and editors leave behind."""
-    names = sorted(entry.name for entry in os.scandir(folder))
-    return [folder / name for name in names if not name.startswith(".") and name not in ("__MACOSX", "@eaDir")]
+    """A folder's contents in name order, without what systems, editors and flint itself leave behind."""
+    found = sorted(os.scandir(folder), key=lambda entry: entry.name)
+    paths = [folder / entry.name for entry in found if not entry.name.startswith(".") and entry.name not in LITTER]
+    linked = [folder / entry.name for entry in found if entry.is_symlink()]
+    own = written_by_flint(folder, paths) | {path for path in linked if _leads_back(path)}
+    own |= {folder / entry.name for entry in found if entry.is_dir(follow_symlinks=False) and _holds_runs(entry.path)}
+    return [path for path in paths if path not in own]
+
+
+def _leads_back(link: Path) -> bool:
+    return Path(os.path.realpath(link.parent)).is_relative_to(os.path.realpath(link))
+
+
+def _holds_runs(place: str) -> bool:
+    """Whether a folder is a run, or a `runs/` with no other images."""
+    folder = Path(place)
+    return is_run(folder) or (folder.name == "runs" and next(image_files(folder), None) is None)
 
 
 def image_files(folder: Path, parents: tuple[Path, ...] = ()) -> Iterator[Path]:
@@ -41,20 +59,21 @@ def _is_bare_dicom(path: Path) -> bool:
     return is_bare and path.name != "DICOMDIR" and path.is_file() and special_format(path) == "DICOM"
 
 
-def read_folders(root: Path) -> Source:
+def read_folders(root: Path, label: Callable[[Samples], Samples]) -> Source:
+    """`label` is given each split, and may find its labels in a table."""
     folders = [path for path in entries(root) if path.is_dir()]
     train, tests = _split_folders(folders)
     if train and tests:
-        splits = [_read_split(test) for test in tests]
+        splits = [label(_read_split(test)) for test in tests]
         # Competitions ship a labelled val/ beside an unlabelled test/.
         chosen = next((i for i, split in enumerate(splits) if split.labelled), 0)
         unused = [folder.name for folder in folders if folder not in (train, tests[chosen])]
         note = f" (not used: {listing(unused, 5)})" if unused else ""
         log.info(f"Data: training on {train.name}/ and testing on {tests[chosen].name}/{note}")
-        return Source(_read_split(train), splits[chosen])
+        return Source(label(_read_split(train)), splits[chosen])
     names = [folder.name for folder in folders]
     if len(folders) == 1 and (train or tests):
-        return Source(_read_split(folders[0]))
+        return Source(label(_read_split(folders[0])))
     if tests and len(tests) == len(folders):
         raise InputError(f"{root} holds {listing(names)} but no train folder. Point --data at one of them.")
     if train and any(path.parent != train for path in image_files(train)):
@@ -63,8 +82,9 @@ def read_folders(root: Path) -> Source:
             f"{root} holds {others} beside {train.name}. Name the test split test or val, or pass {train}."
         )
     # Otherwise a folder named train among others is a class: the vehicle.
-    _warn_of_shared_folders(root, folders)
-    return Source(_read_images(root))
+    samples = _read_images(root)
+    _warn_of_shared_folders(root, [root / name for name in samples.classes])
+    return Source(samples)
 
 
 def _split_folders(folders: list[Path]) -> tuple[Path | None, list[Path]]:
@@ -118,7 +138,18 @@ def _read_images(folder: Path) -> Samples:
             f"{folder} holds no images. --data takes class folders, a folder of images, IDX files, "
             "CIFAR-10 batches, QuickDraw .npy files, or a table of paths and labels."
         )
+    masks = masks_among(paths)
+    if aside := {mask for found in masks.values() for mask in found}:
+        log.info(f"Set aside {len(aside):,} masks in {folder}. The audit takes them for the subject.")
+        paths = [path for path in paths if path not in aside]
+    return replace(_by_folder(paths, folder), masks=masks)
+
+
+def _by_folder(paths: list[Path], folder: Path) -> Samples:
     depth = len(folder.parts)
+    # Once masks/ is set aside, images/ may be all that is left.
+    if {path.parts[depth] for path in paths} == {"images"}:
+        depth += 1
     nested = [path for path in paths if len(path.parts) > depth + 1]
     if not nested:
         return Samples.of_files(paths, None, folder)

@@ -1,6 +1,7 @@
 """What kind of image a file holds, by its first bytes, since names are often wrong or have no extension."""
 
 import functools
+import re
 from pathlib import Path
 
 from PIL import Image
@@ -9,12 +10,14 @@ from flint_cli.support.errors import InputError
 
 PLAIN_FORMATS = ("PNG", "JPEG", "WEBP", "BMP", "TIFF", "GIF", "PPM")
 _HEIF_BRANDS = (b"heic", b"heix", b"heim", b"heis", b"hevc", b"hevx", b"mif1", b"msf1")
+# A file without the preamble begins at once with a low tag of group 2 or 8, and then that tag's type or length.
+_BARE_DICOM = re.compile(rb"[\x02\x08]\x00[\x00-\x20]\x00(?:[A-Z]{2}|.\x00\x00\x00)", re.DOTALL)
 
 
 def special_format(path: Path) -> str | None:
     """DICOM, HEIF or AVIF, which not every installation reads, or else None."""
     head = _head(path)
-    if head[128:] == b"DICM":
+    if head[128:] == b"DICM" or _BARE_DICOM.match(head):
         return "DICOM"
     if head[4:8] != b"ftyp":
         return None

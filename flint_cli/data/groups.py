@@ -2,13 +2,15 @@
 
 import os
 from collections.abc import Callable
+from functools import cached_property
 from pathlib import Path
 
+from flint_cli.data.folders import image_files
 from flint_cli.data.labels import missing_labels, one_spelling
 from flint_cli.data.lookup import ImageIndex, written_path
 from flint_cli.data.samples import Samples
 from flint_cli.data.sheet import Row, Sheet, read_sheet
-from flint_cli.data.split_names import split_kind
+from flint_cli.data.split_names import split_kind, split_name
 from flint_cli.support.errors import InputError, listing
 from flint_cli.support.progress import log
 
@@ -22,7 +24,8 @@ _NOT_GROUPS = ("labels?|class|classname|category|target|y|id",)
 
 def read_groups(path: Path, samples: Samples) -> list[str | None]:
     """Each sample's group, or None where the table gives it none. Rows for other images are passed over."""
-    find = _Files(samples, path.parent).find if samples.are_files else _array_finder(samples)
+    files = ImageFiles(samples, path.parent) if samples.are_files else None
+    find = files.find if files else _array_finder(samples)
     sheet = read_sheet(path, lambda text: bool(find(text)), GROUP_HEADINGS)
     image = _only(sheet, sheet.image_columns(lambda text: bool(find(text))), "image")
     group = _only(sheet, _group_columns(sheet, image), "group")
@@ -53,11 +56,23 @@ def read_groups(path: Path, samples: Samples) -> list[str | None]:
             f"{path} gives a group to none of these {len(samples):,} images. It lists "
             f"{listing(sheet.values(image), 2)}, and the images are {listing(wanted, 2)}. Check --data and --split."
         )
+    if files:
+        accounted = {text for text in sheet.values(image) if find(text) or files.exists(text)}
+        lost = [row for row in rows if row.cells[image] not in accounted]
+        present = {spellings[row.cells[group]] for row in listed.values()}
+        lacks_rows = bool(names - {name for text in accounted for name in find(text)})
+        # If every image has its row and every group its images, a row that leads nowhere costs nothing.
+        if harmful := [row for row in lost if lacks_rows or spellings[row.cells[group]] not in present]:
+            groups = listing(dict.fromkeys(f"'{row.cells[group]}'" for row in harmful), 5)
+            raise InputError(
+                f"{path} lists {len(harmful):,} images that do not exist, such as '{harmful[0].cells[image]}' on line "
+                f"{harmful[0].line}. The figures of {groups} would lack them. Mend or remove those rows."
+            )
     log.info(f"Groups: {len(listed):,} images, by the columns {sheet.quoted([image, group])} of {path}")
     return [spellings[listed[name].cells[group]] if name in listed else None for name in wanted]
 
 
-class _Files:
+class ImageFiles:
     """It knows every image listed with the samples, so that a name shared with a training image is seen to be."""
 
     def __init__(self, samples: Samples, table_folder: Path):
@@ -66,6 +81,17 @@ class _Files:
         self.names = {_absolute(image): str(image) for image in samples.images}
         self.real_names = {os.path.realpath(image): str(image) for image in samples.images}
         self.index = ImageIndex(self.names)
+
+    @cached_property
+    def _nearby(self) -> ImageIndex:
+        """All images of the data, in whichever split."""
+        home = self.folders[1]
+        splits = [folder for folder in (home, home.parent) if split_name(folder.name)]
+        return ImageIndex(image_files(splits[-1].parent if splits else home))
+
+    def exists(self, text: str) -> bool:
+        """Whether `text` means some image, if not one of the samples."""
+        return any(written_path(text, folder).is_file() for folder in self.folders) or bool(self._nearby.find(text))
 
     def find(self, text: str) -> list[str]:
         """The names of the images that `text` could mean. A whole path is surer than the end of one."""

@@ -4,7 +4,7 @@ import functools
 import re
 import struct
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +12,7 @@ from PIL import ExifTags, Image, ImageFile, UnidentifiedImageError
 
 from flint_cli.data.bands import without_extra_bands
 from flint_cli.data.dicom import open_dicom
-from flint_cli.data.formats import pillow_formats, special_format, why_unidentified
+from flint_cli.data.formats import PLAIN_FORMATS, pillow_formats, special_format, why_unidentified
 from flint_cli.support.errors import InputError
 from flint_cli.support.progress import log
 
@@ -38,7 +38,8 @@ warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
 class Preprocessing:
     """How an image becomes the predictor's input. `size` is height, width.
 
-    `extra_bands` is `refuse`, `drop`, or None to leave them to Pillow.
+    `extra_bands` is `refuse`, `drop`, or None to leave them to Pillow. `mean` and `std` are in RGB order even if the
+    network takes `bgr`. A crop that cannot be centred goes to the even pixel, unless it `rounds_down`.
     """
 
     size: tuple[int, int]
@@ -51,12 +52,16 @@ class Preprocessing:
     range: tuple[float, float] | None = None
     background: str = "white"
     extra_bands: str | None = "refuse"
+    exif: bool = True
+    bgr: bool = False
+    padding: tuple[int, ...] = (0,)
+    rounds_down: bool = False
 
     def open(self, path: Path) -> Image.Image:
-        return open_image(path, self.range, self.background, self.extra_bands)
+        return open_image(path, self.range, self.background, self.extra_bands, self.exif)
 
     def box(self, width: int, height: int) -> tuple[float, float, float, float]:
-        """The left, top, right and bottom of the part of an image that the predictor sees."""
+        """The left, top, right and bottom of the part of an image that the predictor sees, with any padding."""
         (wide, tall), (left, top, right, bottom) = self._plan(width, height)
         return left * width / wide, top * height / tall, right * width / wide, bottom * height / tall
 
@@ -65,12 +70,18 @@ class Preprocessing:
         mode = "L" if self.channels == 1 else "RGB"
         resampling = Image.Resampling[self.interpolation.upper()]
         image = image if image.mode == mode else image.convert(mode)
-        scaled, crop = self._plan(*image.size)
+        scaled, (left, top, _, _) = self._plan(*image.size)
         if scaled[0] * scaled[1] <= MAX_SCALED_PIXELS:
-            image = image.resize(scaled, resampling).crop(crop)
+            canvas = Image.new(mode, self.size[::-1], (self.padding * 3)[: self.channels])
+            canvas.paste(image.resize(scaled, resampling), (-left, -top))
         else:
-            image = image.resize(self.size[::-1], resampling, self.box(*image.size))
-        return np.asarray(image).reshape(*self.size, self.channels)
+            inside = np.clip(self.box(*image.size), 0, image.size * 2).tolist()
+            canvas = image.resize(self.size[::-1], resampling, tuple(inside))
+        return np.asarray(canvas).reshape(*self.size, self.channels)
+
+    def mask_levels(self, mask: Image.Image) -> np.ndarray:
+        """A white-on-black `mask` of an image as uint8 (height, width), placed as the image's pixels are."""
+        return replace(self, channels=1, interpolation="bilinear", padding=(0,)).pixels(mask)[..., 0]
 
     def _plan(self, width: int, height: int) -> tuple[tuple[int, int], tuple[int, int, int, int]]:
         """The size to scale to, and the crop of that: as torchvision does it, so hub models get their usual pixels."""
@@ -79,21 +90,33 @@ class Preprocessing:
         wide = int(columns / self.crop + 1e-6)
         if self.resize == "crop":
             scale = max(tall / height, wide / width)
-            wide = int(width * scale + 1e-6)
-            tall = int(height * scale + 1e-6)
-        left = round((wide - columns) / 2)
-        top = round((tall - rows) / 2)
+            wide, tall = (int(side * scale + 1e-6) for side in (width, height))
+        elif self.resize == "letterbox":
+            scale = min(tall / height, wide / width)
+            wide, tall = (max(round(side * scale), 1) for side in (width, height))
+        left = self._start(wide - columns)
+        top = self._start(tall - rows)
         return (wide, tall), (left, top, left + columns, top + rows)
+
+    def _start(self, margin: int) -> int:
+        """Padding, which is a negative margin, has its odd pixel at the end."""
+        return int(margin / 2) if self.rounds_down or margin < 0 else round(margin / 2)
 
     def describe(self) -> str:
         fit = f"centre crop of {self.crop:.1%}"
-        if self.resize == "squash":
-            fit = "squashed" if self.crop == 1 else f"squashed, then a {fit}"
-        mean, std = (" ".join(f"{value:.4g}" for value in values) for values in (self.mean, self.std))
-        return (
-            f"{self.size[0]}x{self.size[1]} {'grey' if self.channels == 1 else 'RGB'}, {fit}, "
-            f"pixels in [0, 1] less mean {mean} over std {std}, transparency on {self.background}"
-        )
+        if self.resize != "crop":
+            whole = "squashed" if self.resize == "squash" else "letterboxed"
+            fit = whole if self.crop == 1 else f"{whole}, then a {fit}"
+        order = slice(None, None, -1 if self.bgr else 1)
+        mean, std = (" ".join(f"{value:.4g}" for value in values[order]) for values in (self.mean, self.std))
+        return f"{self._shape()}, {fit}, pixels in [0, 1] less mean {mean} over std {std}, {self._reading()}"
+
+    def _shape(self) -> str:
+        return f"{self.size[0]}x{self.size[1]} {'grey' if self.channels == 1 else 'BGR' if self.bgr else 'RGB'}"
+
+    def _reading(self) -> str:
+        transparency = "dropped" if self.background == "drop" else f"on {self.background}"
+        return f"transparency {transparency}{'' if self.exif else ', EXIF orientation ignored'}"
 
 
 def open_image(
@@ -101,8 +124,9 @@ def open_image(
     value_range: tuple[float, float] | None = None,
     background: str = "white",
     extra_bands: str | None = "refuse",
+    exif: bool = True,
 ) -> Image.Image:
-    """Decode a file to an upright 8-bit grey or RGB image."""
+    """Decode a file to an 8-bit grey or RGB image, which with `exif` is upright."""
     try:
         special = special_format(path)
         if special == "DICOM":
@@ -114,7 +138,7 @@ def open_image(
             image.verify()  # Decoding alone ignores a PNG's checksums.
         with Image.open(path, formats=formats) as image:
             _check_deep_colour(image, value_range)
-            return plain_image(without_extra_bands(image, extra_bands), value_range, background)
+            return plain_image(without_extra_bands(image, extra_bands), value_range, background, exif)
     except Image.DecompressionBombError:
         raise InputError(f"{path} has more than {MAX_PIXELS:,} pixels. Scale it down.") from None
     except UnidentifiedImageError:
@@ -123,17 +147,43 @@ def open_image(
         raise InputError(f"{path} cannot be read: {getattr(error, 'strerror', None) or error}.") from None
 
 
-def plain_image(image: Image.Image, value_range: tuple[float, float] | None, background: str) -> Image.Image:
-    """Any Pillow image as an upright 8-bit grey or RGB one."""
+def plain_image(
+    image: Image.Image, value_range: tuple[float, float] | None, background: str, exif: bool
+) -> Image.Image:
+    """Any Pillow image as an 8-bit grey or RGB one."""
     image.load()  # Loading turns a TIFF upright and drops its tag.
-    turn = TURNS.get(image.getexif().get(ExifTags.Base.Orientation, 1))
+    turn = upright_turn(image) if exif else None
     image = image.copy() if turn is None else image.transpose(turn)
     if image.mode.startswith(("I", "F")):
         image = _to_8_bits(image, value_range)
     mode = "L" if image.mode in ("1", "L", "LA") else "RGB"
-    if image.has_transparency_data:
+    if image.has_transparency_data and background == "drop":
+        image = image.convert("RGBA")
+    elif image.has_transparency_data:
         image = Image.alpha_composite(Image.new("RGBA", image.size, background), image.convert("RGBA"))
     return image if image.mode == mode else image.convert(mode)
+
+
+def upright_turn(image: Image.Image) -> Image.Transpose | None:
+    return TURNS.get(image.getexif().get(ExifTags.Base.Orientation, 1))
+
+
+@dataclass(frozen=True)
+class Header:
+    """What a file holds that loaders treat differently."""
+
+    is_transparent: bool = False
+    is_deep: bool = False
+    turn: Image.Transpose | None = None
+
+    @classmethod
+    def of(cls, path: Path) -> "Header":
+        """Of a readable image."""
+        if special_format(path):
+            return cls()
+        with Image.open(path, formats=PLAIN_FORMATS) as image:
+            turn = None if image.format == "TIFF" else upright_turn(image)
+            return cls(image.has_transparency_data, image.mode.startswith("I"), turn)
 
 
 def _check_deep_colour(image: ImageFile.ImageFile, value_range: tuple[float, float] | None) -> None:

@@ -1,5 +1,6 @@
 """Samples as batches of pixels: held on the device when small, streamed from files when not."""
 
+import hashlib
 import math
 import os
 from collections import deque
@@ -16,8 +17,9 @@ from torch import Tensor
 
 from flint_cli.config.data import Data
 from flint_cli.data.images import Preprocessing
-from flint_cli.data.samples import Samples
-from flint_cli.support.errors import InputError
+from flint_cli.data.samples import UNLABELLED, Samples
+from flint_cli.data.transforms import Transformed
+from flint_cli.support.errors import InputError, listing
 from flint_cli.support.progress import log, track
 from flint_cli.support.sharing import gathered, on_rank_zero, own, shared
 
@@ -77,7 +79,15 @@ class ImageSet:
 
     @cached_property
     def fingerprint(self) -> str:
-        return on_rank_zero(self.samples.fingerprint)
+        """A digest of the labels and the images' whole content, which survives moving or copying the data."""
+        if not self.samples.are_files:
+            return on_rank_zero(self.samples.array_fingerprint)
+        return hashlib.sha256(self.samples.labels.astype("<i8").tobytes() + self.digests.tobytes()).hexdigest()[:32]
+
+    @cached_property
+    def start_fingerprint(self) -> str:
+        """The same by the start of each file, as runs of formats 1 and 2 know their images."""
+        return on_rank_zero(self.samples.start_fingerprint) if self.samples.are_files else self.fingerprint
 
     @cached_property
     def digests(self) -> np.ndarray:
@@ -120,10 +130,18 @@ class ImageSet:
             found = f"{len(faults)} of {len(self)} images are unreadable:\n  " + "\n  ".join(faults[:10])
             if not self.settings.skip_bad or not good:
                 raise InputError(f"{found}\nMend or remove them, or skip them with --skip-bad.")
+            if lost := set(self.samples.labels.tolist()) - set(self.samples.labels[good].tolist()) - {UNLABELLED}:
+                names = listing(self.samples.classes[label] for label in sorted(lost))
+                raise InputError(f"{found}\nSkipping them would leave no image of {names}. Mend or remove them.")
             log.warning(f"{found}\nThey are skipped.")
         readable = self.subset(np.array(good, np.int64))
         readable.held = None if held is None else torch.from_numpy(held[: len(good)]).to(self.device)
         return readable
+
+    def readable(self, indices: Iterable[int]) -> Iterator[tuple[int, np.ndarray]]:
+        """Each of `indices` whose image can be decoded, with its pixels (H, W, C)."""
+        tried = ahead(lambda index: (index, self._try(index)), indices, self.settings.workers)
+        return ((index, pixels) for index, pixels in tried if not isinstance(pixels, str))
 
     def probe(self, count: int) -> Tensor:
         """Pixels (n, C, H, W) of up to `count` readable images, to try a model on before all are decoded."""
@@ -171,7 +189,8 @@ class ImageSet:
         if self.samples.are_files:
             return steps.pixels(steps.open(item))
         is_input = item.dtype != np.uint8  # Tensors that came as the model's input are never resampled.
-        if item.shape == (*steps.size, steps.channels) and (steps.crop == 1 or is_input):
+        is_ready = is_input or (steps.crop == 1 and not isinstance(steps, Transformed))
+        if item.shape == (*steps.size, steps.channels) and is_ready:
             return item
         if is_input:
             raise InputError(f"The tensors are {item.shape[0]}x{item.shape[1]}x{item.shape[2]}, not the model's input.")

@@ -93,7 +93,7 @@ def _open(item: ImageInput | Unreadable, steps: Preprocessing, invert: bool, pho
             return Unreadable(name, str(error))
     else:
         image = item if isinstance(item, Image.Image) else _as_image(np.asarray(item))
-        image = plain_image(image, steps.range, steps.background)
+        image = plain_image(image, steps.range, steps.background, steps.exif)
         name = "image"
         stem = _stem(image.tobytes())
     image = ImageOps.invert(image) if invert else image
@@ -108,7 +108,7 @@ def _as_input(values: np.ndarray, steps: Preprocessing, invert: bool, photos: bo
             f"Cannot explain {values.dtype} values shaped {list(values.shape)}. Give the model's own input, as floats "
             f"shaped {list(wanted)} or a batch of those, or give an image of any size as uint8."
         )
-    pixels = Normalisation(steps.mean, steps.std).undo(values.astype(np.float32).transpose(1, 2, 0))
+    pixels = Normalisation(steps.mean, steps.std, steps.bgr).undo(values.astype(np.float32).transpose(1, 2, 0))
     pixels = 255 - pixels if invert else pixels
     image = _as_image(np.nan_to_num(pixels).round().clip(0, 255).astype(np.uint8))
     photo = _small_copy(image) if photos else None

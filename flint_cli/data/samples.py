@@ -1,13 +1,17 @@
 """What a data source lists, before any image is decoded."""
 
 import hashlib
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
 
+from flint_cli.support.files import value_digest
+
 UNLABELLED = -1
+# By the state of the files, so that one process reads each image once however often it asks.
+_DIGESTS: dict[str, np.ndarray] = {}
 
 
 @dataclass(frozen=True)
@@ -16,6 +20,7 @@ class Samples:
 
     `images` holds paths (n,) or pixels (n, height, width, channels) from 0 to 255. `rows` (N,) picks this set's
     images out of it, so that a subset copies nothing; `labels` (N,) index `classes`, or are UNLABELLED.
+    `masks` are the files of masks that lie beside an image.
     """
 
     images: np.ndarray
@@ -23,6 +28,7 @@ class Samples:
     labels: np.ndarray
     classes: list[str]
     origin: str
+    masks: Mapping[Path, list[Path]] = field(default_factory=dict)
 
     @classmethod
     def of_files(cls, paths: Sequence[Path], names: Sequence[str] | None, origin: Path) -> "Samples":
@@ -61,27 +67,27 @@ class Samples:
         table = [UNLABELLED if name is None else index[name] for name in names]
         return replace(self, labels=np.array([*table, UNLABELLED], np.int64)[self.labels], classes=classes)
 
-    def fingerprint(self) -> str:
-        """A digest of labels and contents that survives moving or copying the data."""
+    def array_fingerprint(self) -> str:
         digest = hashlib.sha256(self.labels.astype("<i8").tobytes())
         for start in range(0, len(self), 4096):
-            chunk = self.images[self.rows[start : start + 4096]]
-            if not self.are_files:
-                digest.update(chunk.tobytes())
-                continue
-            for path in chunk:
-                digest.update(_file_signature(path))
+            digest.update(self.images[self.rows[start : start + 4096]].tobytes())
+        return digest.hexdigest()[:32]
+
+    def start_fingerprint(self) -> str:
+        digest = hashlib.sha256(self.labels.astype("<i8").tobytes())
+        for path in self.images[self.rows]:
+            digest.update(_file_signature(path, 65536))
         return digest.hexdigest()[:32]
 
     def digests(self) -> np.ndarray:
-        """A number (N,) for each image that depends on its content alone, so that copies can be found."""
-        found = np.empty(len(self), np.int64)
-        for index, row in enumerate(self.rows):
-            image = self.images[row]
-            # Whole files, since uncompressed scans of one size can begin alike.
-            content = _file_signature(image, -1) if self.are_files else image.tobytes()
-            found[index] = int.from_bytes(hashlib.sha256(content).digest()[:8], "little", signed=True)
-        return found
+        """A number (N,) for each image that depends on its whole content alone."""
+        images = self.images[self.rows]
+        if not self.are_files:
+            return np.array([_number(image.tobytes()) for image in images], "<i8")
+        state = value_digest([(str(path), _file_state(path)) for path in images])
+        if state not in _DIGESTS:
+            _DIGESTS[state] = np.array([_number(_file_signature(path)) for path in images], "<i8")
+        return _DIGESTS[state]
 
 
 def sample_indices(count: int, most: int | None, seed: int) -> np.ndarray:
@@ -89,8 +95,20 @@ def sample_indices(count: int, most: int | None, seed: int) -> np.ndarray:
     return np.sort(np.random.RandomState(seed).permutation(count)[:most])
 
 
-def _file_signature(path: Path, length: int = 65536) -> bytes:
-    """The size and first `length` bytes. 64 kB show a changed image without reading every photo whole."""
+def _number(content: bytes) -> int:
+    return int.from_bytes(hashlib.sha256(content).digest()[:8], "little", signed=True)
+
+
+def _file_state(path: Path) -> tuple[int, ...]:
+    """What any writing changes. A copy can keep a file's modification time, but not its change time."""
+    try:
+        status = path.stat()
+    except OSError:
+        return ()
+    return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+
+def _file_signature(path: Path, length: int = -1) -> bytes:
     try:
         with path.open("rb") as file:
             return file.read(length) + str(path.stat().st_size).encode()
@@ -102,10 +120,12 @@ def _file_signature(path: Path, length: int = 65536) -> bytes:
 class Source:
     """The splits found at a path. `named` is False where classes are bare numbers, as in IDX files.
 
-    `order` is a table's own order of classes. Other sources go by their names.
+    `order` is a table's own order of classes. Other sources go by their names. `flags` are the headings of its
+    columns of 0 and 1, if they are not one-hot.
     """
 
     train: Samples
     test: Samples | None = None
     named: bool = True
     order: list[str] | None = None
+    flags: tuple[str, ...] = ()

@@ -5,13 +5,16 @@ import io
 import re
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
+from itertools import islice
 from pathlib import Path
 
 from flint_cli.data.folders import IMAGE_SUFFIXES
 from flint_cli.data.split_names import split_kind
 from flint_cli.support.errors import InputError, listing
-from flint_cli.support.files import read_text
+from flint_cli.support.files import parse_json, read_text
 
 # Patterns for `plain` headings, the surest first.
 IMAGE_HEADINGS = (
@@ -19,10 +22,12 @@ IMAGE_HEADINGS = (
     "(rel|relative|full|abs)?(image|img|photo|picture|pic|file|path|scan|f)s?(file)?(name|path|id|index|dir)?s?",
     "id|idcode|uid|uuid|name|sample|sampleid|sopinstanceuid",
 )
+# Enough to tell how a table is written.
+HEAD_LINES = 2000
 _PATH_THEN_REST = re.compile(rf'"?(.+?(?:{"|".join(map(re.escape, IMAGE_SUFFIXES))}))"?(?:\s+(.*))?', re.IGNORECASE)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Row:
     line: int
     cells: list[str]
@@ -71,11 +76,23 @@ class Sheet:
         return [column for column, count in counts.items() if count and count == max(counts.values())]
 
 
-def read_sheet(path: Path, names_image: Callable[[str], bool], expected: Collection[str] = ()) -> Sheet:
-    """`names_image` tells an image's id from a heading, and `expected` are patterns for the other `plain` headings."""
+def read_sheet(
+    path: Path, names_image: Callable[[str], bool], expected: Collection[str] = (), lines: int | None = None
+) -> Sheet:
+    """`names_image` tells an image's id from a heading, and `expected` are patterns for the other `plain` headings.
+
+    With `lines`, only so many are read.
+    """
     text = read_text(path)
-    readings = [_delimited(text, delimiter, path) for delimiter in ",;\t|"]
-    rows = max([*readings, _spaced(text)], key=_tidiness)
+    head = "".join(islice(io.StringIO(text), HEAD_LINES))
+    readers: list[Callable[[str], list[Row]]] = [
+        *(partial(_delimited, delimiter=delimiter, path=path) for delimiter in ",;\t|"),
+        _spaced,
+    ]
+    read = max(readers, key=lambda read: _tidiness(read(head)))
+    if path.suffix.lower() == ".jsonl":
+        read = partial(_json_lines, path=path)
+    rows = read("".join(islice(io.StringIO(text), lines)) if lines else text)
     if not rows:
         raise InputError(f"{path} lists no images.")
     headings, start = _headings(rows, names_image, re.compile("|".join([*IMAGE_HEADINGS, *expected])))
@@ -126,6 +143,23 @@ def _delimited(text: str, delimiter: str, path: Path) -> list[Row]:
     except csv.Error as error:
         raise InputError(f"{path}, line {reader.line_num}: {error}. Look for an unclosed quote above it.") from None
     return [row for row in rows if row.cells]
+
+
+def _json_lines(text: str, path: Path) -> list[Row]:
+    """An object on each line, under a row of all their keys."""
+    records = {}
+    for number, line in enumerate(text.split("\n"), 1):
+        with suppress(ValueError):
+            records[number] = parse_json(line)
+        if line.strip() and not isinstance(records.get(number), dict):
+            raise InputError(f"{path}, line {number} is not a JSON object. Mend or remove it.")
+    keys = list(dict.fromkeys(key for record in records.values() for key in record))
+    rows = [Row(number, [_as_cell(record.get(key)) for key in keys]) for number, record in records.items()]
+    return [Row(0, keys), *rows] if rows else []
+
+
+def _as_cell(value: object) -> str:
+    return "" if value is None else str(value).strip()
 
 
 def _spaced(text: str) -> list[Row]:

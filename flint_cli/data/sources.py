@@ -11,6 +11,7 @@ import numpy as np
 from flint_cli.config.data import Data
 from flint_cli.config.recipe import Recipe
 from flint_cli.data.cifar import CIFAR_ARCHIVE, CIFAR_NAME, read_cifar_archive, read_cifar_files
+from flint_cli.data.columns import as_flag
 from flint_cli.data.downloads import dataset_folder
 from flint_cli.data.folders import IMAGE_SUFFIXES, entries, image_files, read_folders
 from flint_cli.data.idx import IDX_NAME, read_idx_folder
@@ -18,6 +19,7 @@ from flint_cli.data.labels import meaning
 from flint_cli.data.quickdraw import read_quickdraw
 from flint_cli.data.samples import Samples, Source, sample_indices
 from flint_cli.data.split_names import TEST_NAMES, TRAIN_NAMES
+from flint_cli.data.split_tables import SUFFIXES, SplitTables
 from flint_cli.data.table import TABLE_SUFFIXES, read_table
 from flint_cli.support.errors import InputError, listing
 from flint_cli.support.progress import log
@@ -49,6 +51,7 @@ def read_source(settings: Data) -> Source:
     # The order is that of the names on disk, which is what a model trained on these folders follows.
     on_disk = sorted({name for found in spelt for name in found}, key=None if source.named else _by_number)
     ordered = _composed(source.order or on_disk)
+    ordered += sorted(set(on_disk) - set(ordered))
     classes = list(dict.fromkeys(settings.rename.get(name, name) for name in ordered))
     names = [[settings.rename.get(name, name) for name in found] for found in spelt]
     splits = [split.renamed(found, classes) for split, found in zip(splits, names, strict=True)]
@@ -57,6 +60,11 @@ def read_source(settings: Data) -> Source:
 
 def label_source(source: Source, classes: list[str], recipe: Recipe) -> Source:
     """Index the source's labels by `classes`. For one output of a multi-label model they may not apply."""
+    flags = [as_flag(name) for name in source.train.classes]
+    if recipe.model.output is not None and flags and None not in flags:
+        names = [classes[bool(flag)] for flag in flags]
+        test = source.test.renamed(names, classes) if source.test else None
+        return replace(source, train=source.train.renamed(names, classes), test=test)
     apply = recipe.model.output is None or set(source.train.classes) <= set(classes)
     if not apply:
         log.warning(f"The data's classes are not {listing(classes)}, so their labels are not used.")
@@ -181,9 +189,11 @@ def _recognise(path: Path, settings: Data) -> Source:
         beside = any(file.suffix.lower() in IMAGE_SUFFIXES for file in files)
         if not has_images or (inner and inner.parent != folders[0] and not beside):
             return _recognise(folders[0], settings)
-    source = read_folders(path)
-    tables = [file for file in files if file.suffix.lower() in (".csv", ".tsv")]
-    if tables and len(source.train.classes) < 2:
-        names = listing((table.name for table in tables), 3)
-        log.warning(f"{path} has no class folders. If {names} holds the labels, pass that file as --data.")
-    return source
+    tables = SplitTables(path, settings)
+    source = read_folders(path, tables.label)
+    is_flat = Path(source.train.origin) == path
+    if is_flat and (table := tables.table_of(source.train)):
+        return read_table(table, settings)
+    if len(source.train.classes) < 2 and (others := [file.name for file in files if file.suffix.lower() in SUFFIXES]):
+        log.warning(f"{path} has no class folders. If {listing(others, 3)} holds the labels, pass that file as --data.")
+    return replace(source, order=tables.order or None, flags=tables.flags)

@@ -7,17 +7,19 @@ from functools import cached_property
 from pathlib import Path
 
 from flint_cli.config.data import Data
-from flint_cli.data.columns import LABEL_HEADINGS, Columns, find_columns, read_labels, read_splits
+from flint_cli.data.columns import LABEL_HEADINGS, Columns, find_columns, flag_headings, read_labels, read_splits
 from flint_cli.data.folders import image_files
 from flint_cli.data.labels import in_order, missing_labels, one_spelling
 from flint_cli.data.lookup import ImageIndex, written_path
 from flint_cli.data.samples import Samples, Source
-from flint_cli.data.sheet import Sheet, has_image_suffix, plain, read_sheet
+from flint_cli.data.sheet import HEAD_LINES, Sheet, has_image_suffix, plain, read_sheet
 from flint_cli.data.split_names import SplitKind, split_kind, split_name
 from flint_cli.support.errors import InputError, listing
 from flint_cli.support.progress import log
 
-TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".tab", ".lst", ".list")
+TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".tab", ".lst", ".list", ".jsonl")
+# A table is refused as soon as this many of its files are missing, without looking for the rest.
+MOST_MISSING = 100
 
 
 @dataclass(frozen=True)
@@ -33,7 +35,9 @@ class _Entry:
 def read_table(path: Path, settings: Data) -> Source:
     nearby = _Nearby(path)
     given = [settings.columns.path, *(settings.columns.label or [])]
-    sheet = read_sheet(path, nearby.has, [*LABEL_HEADINGS, *(re.escape(plain(name)) for name in given if name)])
+    expected = [*LABEL_HEADINGS, *(re.escape(plain(name)) for name in given if name)]
+    _refuse_if_lost(read_sheet(path, nearby.has, expected, HEAD_LINES), nearby, settings.skip_bad)
+    sheet = read_sheet(path, nearby.has, expected)
     columns = find_columns(sheet, settings, nearby.has)
     labels = read_labels(sheet, columns.labels)
     spellings = _spellings(labels, path, settings)
@@ -47,7 +51,27 @@ def read_table(path: Path, settings: Data) -> Source:
     test = [entry for entry in entries if entry.split != "train"]
     splits = [_samples(part, files, path) for part in (train, test) if part]
     log.info(f"Data: {_describe(sheet, columns, entries)}")
-    return Source(splits[0], splits[1] if len(splits) > 1 else None, order=order)
+    return Source(splits[0], splits[1] if len(splits) > 1 else None, order=order, flags=flag_headings(sheet, columns))
+
+
+def _refuse_if_lost(head: Sheet, nearby: "_Nearby", skip_bad: bool) -> None:
+    """Stop if the first rows of a long table show that its paths lead nowhere."""
+    columns = head.image_columns(nearby.has)
+    if len(columns) != 1 or len(head.rows) < MOST_MISSING or skip_bad:
+        return
+    folders = (nearby.table.parent, nearby.table.parent.parent)
+    texts = head.values(columns[0])
+    lost = [text for text in texts if not any(written_path(text, folder).is_file() for folder in folders)]
+    if len(lost) >= MOST_MISSING:
+        _refuse_missing([text for text in lost if text and not nearby.has(text)], nearby.table)
+
+
+def _refuse_missing(missing: list[str], table: Path) -> None:
+    if len(missing) >= MOST_MISSING:
+        raise InputError(
+            f"{table} lists {len(missing):,} or more images that do not exist, such as {listing(missing[:3])}. "
+            "Paths are relative to the table's folder. Mend them, or skip them with --skip-bad."
+        )
 
 
 def _entries(sheet: Sheet, columns: Columns, labels: list[str | None]) -> list[_Entry]:
@@ -124,6 +148,7 @@ def _files(entries: list[_Entry], nearby: _Nearby, skip_bad: bool) -> dict[int, 
     folders = (table.parent, table.parent.parent)
     root = next((each for each in folders if any(written_path(entry.image, each).is_file() for entry in entries)), None)
     files = {}
+    missing: list[str] = []
     lines: dict[tuple[Path, bool], int] = {}
     for entry in entries:
         written = written_path(entry.image, root or table.parent)
@@ -135,6 +160,9 @@ def _files(entries: list[_Entry], nearby: _Nearby, skip_bad: bool) -> dict[int, 
                 f"{table.parent}. Mend or remove the row, or choose a column with --set data.columns.path=HEADING."
             )
         files[entry.line] = found or written
+        if not skip_bad and not files[entry.line].is_file():
+            missing.append(entry.image)
+            _refuse_missing(missing, table)
         # An image that is listed in both splits is counted later, with the other copies.
         first = lines.setdefault((found or written, entry.split == "train"), entry.line)
         if first != entry.line:

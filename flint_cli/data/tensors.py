@@ -20,13 +20,18 @@ LABEL_KEYS = ("labels", "label")
 
 @dataclass(frozen=True)
 class Normalisation:
-    """The `mean` and `std`, per channel or for all, that turn pixels in [0, 1] into the model's input."""
+    """The `mean` and `std`, per channel or for all, that turn pixels in [0, 1] into the model's input.
+
+    With `bgr`, the channels are then reversed.
+    """
 
     mean: tuple[float, ...]
     std: tuple[float, ...]
+    bgr: bool = False
 
     def undo(self, inputs: np.ndarray) -> np.ndarray:
         """Pixels on the scale of 0 to 255, unrounded, for `inputs` (..., C)."""
+        inputs = inputs[..., ::-1] if self.bgr else inputs
         return (inputs * np.array(self.std, np.float32) + np.array(self.mean, np.float32)) * 255
 
 

@@ -8,8 +8,10 @@ from typing import Any, Self
 
 from PIL import Image
 
+from flint_cli.output.saving import inputs_digest, save_files
 from flint_cli.run.run import Run
 from flint_cli.support.files import Json, write_csv
+from flint_cli.support.ownership import OtherInputs
 from flint_cli.support.records import Record
 
 
@@ -31,9 +33,33 @@ class Output:
     def picture(self) -> Image.Image | None:
         return None
 
-    def save(self, folder: str | Path) -> Json:
-        """Write the command's files, and return what it prints with `--json`."""
-        return self.to_dict() | self.write(Path(folder).expanduser())
+    def runs(self) -> list[Run]:
+        """Those that it is about. Its files belong in the first."""
+        return [run] if (run := getattr(self, "run", None)) else []
+
+    def fingerprint(self) -> str | None:
+        """That of the images that it is about."""
+        source = getattr(self, "provenance", None)
+        return source.data if source else None
+
+    def save(self, folder: str | Path, force: bool = False) -> Json:
+        """Write the command's files, and return what it prints with `--json`.
+
+        Without `force`, it writes nothing if that would replace a file of yours, or a result of other inputs.
+        """
+        return self.to_dict() | save_files(
+            self.write, Path(folder).expanduser(), self.runs(), self.fingerprint(), force
+        )
+
+    def deliver(self, out: str | Path | None, usual: str, force: bool = False) -> Json:
+        """Save in `out`, or else in the run's folder `usual`. If other inputs' results lie there, it gets its own."""
+        if out:
+            return self.save(out, force)
+        home = self.runs()[0].path
+        try:
+            return self.save(home / usual, force)
+        except OtherInputs:
+            return self.save(home / f"data-{inputs_digest(self.runs(), self.fingerprint())[:8]}" / usual, force)
 
     def write(self, folder: Path) -> Json:
         """Write the files, and return the keys that name them."""
@@ -61,8 +87,8 @@ class DictOutput(dict[str, Any], Output):
         output.update(output.to_dict())
         return output
 
-    def save(self, folder: str | Path) -> Json:
-        saved = super().save(folder)
+    def save(self, folder: str | Path, force: bool = False) -> Json:
+        saved = super().save(folder, force)
         self.update(saved)
         return saved
 

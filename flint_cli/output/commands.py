@@ -1,11 +1,11 @@
 """The commands that flint offers for a run, in the terminal and on the page. Nothing here imports torch."""
 
-import shlex
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from flint_cli.config.model_names import IN_MEMORY
+from flint_cli.support.shell import quoted_word
 
 if TYPE_CHECKING:
     from flint_cli.run.run import Run
@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 def run_flags(run: "Run") -> list[object]:
     """The flags that a suggested command needs to open `run`."""
     if isinstance(run.source, str):
-        return ["--run", run.path, "--model", run.source]
+        return ["--run", run.path, "--model", run.source, *(["--trust-code"] if run.recipe.data.transform else [])]
     if run.manifest.model.name == IN_MEMORY:
         return ["--run", run.path, "--model", "FILE.py:FUNCTION"]
     if run.manifest.model.runs_code:
@@ -39,7 +39,7 @@ def shell_parts(words: Sequence[str]) -> list[str]:
     parts: list[str] = []
     for word in words:
         if parts and not word.startswith("--"):
-            parts[-1] += f" {shlex.quote(word)}"
+            parts[-1] += f" {quoted_word(word)}"
         else:
-            parts.append(shlex.quote(word))
+            parts.append(quoted_word(word))
     return parts

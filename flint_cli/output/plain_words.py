@@ -7,6 +7,8 @@ LOOK_WORDS = {"tint": "a tint", "blur": "blur", "contrast": "low contrast", "com
 MOST_NAMES = 2
 MOST_ATTRIBUTES = 3
 
+NO_THUMBNAILS = "No images are shown, as the run was made with thumbnails=false."
+
 
 def between(interval: list[float]) -> str:
     return f"between {rounded(interval[0])} and {rounded(interval[1])}"

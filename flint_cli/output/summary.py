@@ -1,13 +1,12 @@
 """Results as rows of text, for the terminal, Markdown and the report alike."""
 
-import re
 from collections.abc import Sequence
 from pathlib import Path
 
 from flint_cli.gates import GateResult
 from flint_cli.run.measures import Measures
 from flint_cli.run.results import Provenance
-from flint_cli.support.text import printable
+from flint_cli.support.text import markdown_text, printable
 
 Rows = list[tuple[str, ...]]
 METRIC_HEADINGS = ("Measure", "Value", "Meaning")
@@ -103,4 +102,4 @@ def markdown_table(headings: Sequence[str], rows: Rows) -> str:
 
 
 def escape(words: str) -> str:
-    return re.sub(r"[\\`*_\[\]<>|#&$~!@]", r"\\\g<0>", printable(words))
+    return markdown_text(printable(words))

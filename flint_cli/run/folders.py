@@ -7,8 +7,9 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from flint_cli.run.format import CHECKPOINT, MANIFEST, METRICS
+from flint_cli.run.format import CHECKPOINT, MANIFEST, METRICS, RUN_FILES, WEIGHTS
 from flint_cli.support.errors import InputError
+from flint_cli.support.ownership import ADVICE, is_run, written_by_flint
 
 RUNS = Path("runs")
 LOCK = ".lock"
@@ -20,7 +21,7 @@ def find_run(given: Path | None, must_be_named: bool = False) -> Path:
         return Path(named).expanduser()
     if must_be_named:
         raise InputError("A gate needs its run named with --run DIR or FLINT_RUN, so that an old run cannot pass it.")
-    if finished := list(RUNS.glob(f"*/{METRICS}")):
+    if finished := [path for path in RUNS.glob(f"*/{METRICS}") if path.with_name(MANIFEST).exists()]:
         return _newest(finished).parent
     raise InputError("There is no finished run under ./runs. Pass --run DIR, or try: flint train --recipe demo")
 
@@ -30,6 +31,7 @@ def folder_for_training(given: Path | None, label: str, resume: bool) -> Path:
     if given:
         return given.expanduser()
     unfinished = [path for path in RUNS.glob(f"*/{MANIFEST}") if not path.with_name(METRICS).exists()]
+    unfinished = [path for path in unfinished if is_run(path.parent)]
     if resume and unfinished:
         return _newest(unfinished).parent
     RUNS.mkdir(exist_ok=True)
@@ -43,26 +45,26 @@ def folder_for_training(given: Path | None, label: str, resume: bool) -> Path:
 
 
 @contextlib.contextmanager
-def claimed(folder: Path, resume: bool) -> Iterator[None]:
+def claimed(folder: Path, resume: bool, force: bool = False) -> Iterator[None]:
     """Hold `folder` for one training. The system lets go of the lock however the process ends."""
     from filelock import FileLock, Timeout
 
     if folder.is_file():
         raise InputError(f"--out {folder} is a file. Name a folder.")
     folder.mkdir(parents=True, exist_ok=True)
-    if not (folder / MANIFEST).exists() and any(not path.name.startswith(".") for path in folder.iterdir()):
-        raise InputError(f"{folder} holds other files and is not a run. Choose another --out.")
+    if not force and _holds_other_files(folder):
+        raise InputError(f"{folder} holds other files and is not a run. {ADVICE} those of the same names.")
     lock = FileLock(folder / LOCK)
     try:
         lock.acquire(blocking=False)
     except Timeout:
         raise InputError(f"Another training is using {folder}. Wait for it, or choose another --out.") from None
     try:
-        if not resume and (folder / METRICS).exists():
-            raise InputError(f"{folder} holds a finished run, which is never overwritten. Choose another --out.")
-        if not resume and (folder / CHECKPOINT).exists():
+        if not resume and not force and (folder / METRICS).exists():
+            raise InputError(f"{folder} holds a finished run, which is never overwritten unasked. {ADVICE} it.")
+        if not resume and not force and (folder / CHECKPOINT).exists():
             raise InputError(f"{folder} holds an unfinished run. Add --resume, or choose another --out.")
-        for leftover in folder.rglob(".*.partial") if (folder / MANIFEST).exists() else ():
+        for leftover in folder.rglob(".*.partial") if is_run(folder) else ():
             leftover.unlink()
         yield
     finally:
@@ -71,6 +73,28 @@ def claimed(folder: Path, resume: bool) -> Iterator[None]:
             (folder / LOCK).unlink(missing_ok=True)
             with contextlib.suppress(OSError):
                 folder.rmdir()
+
+
+def clear_run(folder: Path) -> None:
+    """Delete the run in `folder` and its results, for --force. What flint did not write, and decisions, stay."""
+    for place in [folder, *(path for path in folder.rglob("*") if path.is_dir() and not _in_inner_run(path, folder))]:
+        for path in written_by_flint(place, list(place.iterdir())):
+            path.unlink()
+    # The metrics go first, so that an interruption leaves no run that looks finished.
+    for pattern in RUN_FILES if is_run(folder) else (METRICS, CHECKPOINT):
+        for path in folder.glob(pattern):
+            path.unlink()
+
+
+def _in_inner_run(path: Path, folder: Path) -> bool:
+    return any(is_run(place) for place in (path, *path.parents) if place != folder and place.is_relative_to(folder))
+
+
+def _holds_other_files(folder: Path) -> bool:
+    if not is_run(folder):
+        return any(not path.name.startswith(".") for path in folder.iterdir())
+    # A training writes its weights last, so without these two they are somebody else's.
+    return (folder / WEIGHTS).exists() and not any((folder / name).exists() for name in (CHECKPOINT, METRICS))
 
 
 def _newest(paths: list[Path]) -> Path:

@@ -8,13 +8,15 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
+from flint_cli.config.model_names import kind_of
+from flint_cli.config.paths import Convert, anchored_at, convert_name, convert_settings
 from flint_cli.support.errors import InputError
-from flint_cli.support.files import Json, read_text
+from flint_cli.support.files import Json, parse_json, read_text
+from flint_cli.support.ownership import MANIFEST as MANIFEST
 from flint_cli.support.yaml_text import read_mapping
 
-FORMAT = 2
+FORMAT = 3
 
-MANIFEST = "run.json"
 RECIPE = "recipe.yaml"
 WEIGHTS = "model.safetensors"
 SCAN = "scan.safetensors"
@@ -26,8 +28,11 @@ HISTORY = "history.csv"
 SEEN = "seen.safetensors"
 # What f and g made of each image of a split, which spares later commands a pass over it.
 PREDICTIONS = "readout-{split}.safetensors"
-# The latest audit.
+# The classifier's logits for two made-up images, by which changed code is known to compute the same.
+SIGNATURE = "signature.safetensors"
+# The latest audit of the run's own test images, and those of others, by their fingerprints.
 AUDIT = "audit/audit.safetensors"
+OTHER_AUDIT = "audit/audit-{data}.safetensors"
 # People's decisions on the findings of this run.
 REVIEW = "review.yaml"
 # The requirements of the latest check, and the attributes marked as unwanted, which a rebuilt page shows again.
@@ -38,11 +43,24 @@ CARRIED = "carried.safetensors"
 METRICS = "metrics.json"
 # Only while a run is unfinished.
 CHECKPOINT = "checkpoint.safetensors"
+SUGGESTIONS = "suggestions.json"
+REPAIR = "repair.json"
+REPAIRED_WEIGHTS = "weights.safetensors"
+# What an unfinished repair keeps. They are hidden, since the folder is no run until the tuning ends.
+REPAIR_PLAN = ".repair-plan.json"
+REPAIR_TUNING = ".tuning.safetensors"
+# All that belongs to a run and would be wrong in another, as patterns.
+RUN_FILES = (
+    *(METRICS, CHECKPOINT, WEIGHTS, SCAN, EXAMPLES, TREE, NAMES, HISTORY, SEEN, SIGNATURE, CARRIED, SUGGESTIONS),
+    *(PREDICTIONS.format(split="*"), AUDIT, OTHER_AUDIT.format(data="*"), PAGE, "report/*.safetensors"),
+    *(REPAIR, REPAIRED_WEIGHTS, REPAIR_PLAN, REPAIR_TUNING),
+)
 
 READ_BY_OLD_RULES = (
     "This run read its data by the rules of flint 0.1, which knew fewer image formats and fewer names for splits, "
     "so the same files may now be read differently. If they have not changed, fit the run again."
 )
+READ_BEFORE_MASKS = "If masks or tables of labels lie among its images, they are now read as such: fit the run again."
 
 
 @dataclass
@@ -73,15 +91,22 @@ def _migrate_data_settings(documents: Documents) -> None:
     documents.data_note = READ_BY_OLD_RULES
 
 
-def _drop_legacy(documents: Documents) -> None:
-    """Release 0.2.0 stored `data.legacy`, which was true in a run made from one of format 1."""
-    data = documents.recipe.get("data")
-    if isinstance(data, dict) and data.pop("legacy", None) == "true":
+def _from_2(documents: Documents) -> None:
+    """Format 2 knew an image by the start of its file, and kept no ledger of the results that it wrote.
+
+    Its `data.legacy` was true in a run made from one of format 1.
+    """
+    manifest = documents.manifest
+    manifest["preprocessing"]["bgr"] = manifest["model"].pop("bgr", False)
+    manifest["data"]["whole_files"] = False
+    manifest["has_ledgers"] = False
+    documents.data_note = documents.data_note or READ_BEFORE_MASKS
+    if documents.recipe["data"].pop("legacy", None) == "true":
         _migrate_data_settings(documents)
 
 
 # The step at position N takes format N + 1 to the next, changing the documents in place.
-MIGRATIONS: list[Callable[[Documents], None]] = [_from_1]
+MIGRATIONS: list[Callable[[Documents], None]] = [_from_1, _from_2]
 
 
 def migrate_audit(figures: Json, tensors: list[str], classes: list[str]) -> list[str]:
@@ -122,12 +147,24 @@ def read_documents(folder: Path) -> Documents:
         raise InputError(f"{folder} has run format {version}, newer than this flint's {FORMAT}. Upgrade flint.")
     metrics = _read_json(folder / METRICS) if (folder / METRICS).exists() else None
     documents = Documents(manifest, read_mapping(folder / RECIPE), metrics)
-    for step in [*MIGRATIONS[version - 1 :], _drop_legacy]:
+
+    def anchor_paths(documents: Documents) -> None:
+        convert_paths(documents.manifest, documents.recipe, anchored_at(folder))
+
+    for step in [*MIGRATIONS[version - 1 :], anchor_paths]:
         try:
             step(documents)
         except (LookupError, TypeError, AttributeError):
             raise damaged(folder) from None
     return documents
+
+
+def convert_paths(manifest: Json, recipe: Json, convert: Convert) -> None:
+    """In place. A run without thumbnails stores its paths relative to its own folder."""
+    if convert_settings(recipe, convert)["data"].get("path") and manifest["data"]["source"]:
+        manifest["data"]["source"] = convert(manifest["data"]["source"])
+    if kind_of(manifest["model"]["name"]) == "file":
+        manifest["model"]["name"] = convert_name(manifest["model"]["name"], convert)
 
 
 def damaged(path: Path) -> InputError:
@@ -136,7 +173,7 @@ def damaged(path: Path) -> InputError:
 
 def _read_json(path: Path) -> Json:
     try:
-        content = json.loads(read_text(path))
+        content = parse_json(read_text(path))
     except json.JSONDecodeError:
         raise damaged(path) from None
     if not isinstance(content, dict):

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from flint_cli.config.data import Data
+from flint_cli.config.paths import anchored_at
 from flint_cli.data.imageset import ImageSet
 from flint_cli.data.samples import Source
 from flint_cli.data.sources import label_source, read_source, split_source
@@ -46,9 +47,10 @@ def open_images(run: Run, choice: DataChoice, usual_split: str) -> ImageSet:
         raise
     samples = getattr(split_source(source, settings, run.recipe.seed), split)
     images = ImageSet(samples, run.preprocessing, settings, run.device)
+    run.places |= _places(source, settings)
     if settings.skip_bad:
         images = images.checked("Reading images")
-    if images.fingerprint == run.manifest.data.fingerprints[split]:
+    if own_split(run, images) == split:
         return images
     if choice.data is None:
         raise InputError(
@@ -62,12 +64,17 @@ def open_images(run: Run, choice: DataChoice, usual_split: str) -> ImageSet:
         raise InputError(f"The data have too few images to make a {split} split. Drop --split.")
     log.info(f"Using {len(samples):,} images, which are not the run's own {split} split.")
     settings.skip_bad |= choice.skip_bad
-    return ImageSet(samples, run.preprocessing, settings, run.device).checked("Reading images")
+    images = ImageSet(samples, run.preprocessing, settings, run.device).checked("Reading images")
+    own_split(run, images)  # They may be its other split, and what is stored for them must then know.
+    return images
 
 
 def own_split(run: Run, images: ImageSet) -> str | None:
     """`train` or `test` if `images` are that split of the run's own data."""
-    return next((split for split, own in run.manifest.data.fingerprints.items() if own == images.fingerprint), None)
+    data = run.manifest.data
+    if not data.whole_files and images.fingerprint not in run.splits and images.start_fingerprint in run.splits:
+        run.splits[images.fingerprint] = run.splits[images.start_fingerprint]
+    return run.splits.get(images.fingerprint)
 
 
 def training_images(run: Run, choice: DataChoice) -> ImageSet | None:
@@ -87,22 +94,29 @@ def training_images(run: Run, choice: DataChoice) -> ImageSet | None:
     return None
 
 
-def count_trained_on(run: Run, images: ImageSet) -> int | None:
-    """How many of `images` have the content of a training image. None if the run cannot tell."""
+def are_trained_on(run: Run, images: ImageSet) -> np.ndarray | None:
+    """Which (N,) of `images` have the content of a training image. None if the run cannot tell."""
     if (run.path / SEEN).exists():
         seen = read_tensors(run.path / SEEN)["digests"].numpy()
     elif training := training_images(run, DataChoice()):  # Format 1 stored no digests.
         seen = training.digests
     else:
         return None
-    return int(np.isin(images.digests, seen).sum())
+    return np.isin(images.digests, seen)
+
+
+def _places(source: Source, settings: Data) -> set[Path]:
+    """Where the images lie. A table can list them from anywhere."""
+    folders = {path.parent for part in (source.train, source.test) if part and part.are_files for path in part.images}
+    root = Path(settings.path or "")
+    return {root, *(folder for folder in folders if not folder.is_relative_to(root))}
 
 
 def _source(run: Run, choice: DataChoice, settings: Data) -> Source:
     if isinstance(choice.data, Source):
         return choice.data
     if choice.data:
-        settings.path = str(choice.data.expanduser().resolve())
+        settings.path = anchored_at(Path())(str(choice.data))
     elif run.images_in_memory:
         return run.images_in_memory
     elif not run.manifest.data.source:

@@ -16,7 +16,7 @@ from flint_cli.support.files import Json
 class ModelRecord(BaseModel):
     """How to rebuild the predictor. `stages` and `outputs` shape the built-in ones.
 
-    `notes`, `code` and `bgr` are those of the source's `Classifier`.
+    `notes` are those of the source's `Classifier`. `code` has a digest of each file of the model and the transform.
     """
 
     name: str
@@ -27,7 +27,6 @@ class ModelRecord(BaseModel):
     starting_weights: str
     notes: Json = {}
     code: dict[str, str] = {}
-    bgr: bool = False
 
     @property
     def runs_code(self) -> bool:
@@ -35,12 +34,15 @@ class ModelRecord(BaseModel):
         return bool(self.code) or kind_of(self.name) == "file"
 
     def changed_files(self, code: dict[str, str]) -> list[str]:
-        """The files in `code`, digests by name, that are not as they were. A file may have moved."""
-        return [name for name, digest in code.items() if self.code and digest not in self.code.values()]
+        """Its files that are not among `code`, today's digests by name. A file may have moved."""
+        return [name for name, digest in self.code.items() if digest not in code.values()]
 
 
 class DataRecord(BaseModel):
-    """Of the training `images`, the interpreter was `fitted` to so many. A budget chose from those `listed`."""
+    """Of the training `images`, the interpreter was `fitted` to so many. A budget chose from those `listed`.
+
+    The `fingerprints` cover `whole_files`, or in an old run the start of each.
+    """
 
     source: str
     fingerprints: dict[str, str]
@@ -49,9 +51,12 @@ class DataRecord(BaseModel):
     appearance: Appearance
     fitted: int | None = None
     listed: dict[str, int] | None = None
+    whole_files: bool = True
 
 
 class Manifest(BaseModel):
+    """`found` has the settings that were chosen by testing them on the images, by dotted key."""
+
     format: int = FORMAT
     mode: Literal["joint", "posthoc"]
     classes: list[str]
@@ -60,6 +65,8 @@ class Manifest(BaseModel):
     taps: list[Tap]
     data: DataRecord
     versions: dict[str, str]
+    found: Json = {}
+    has_ledgers: bool = True
 
     @property
     def has_small_images(self) -> bool:

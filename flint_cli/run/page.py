@@ -5,6 +5,7 @@ from pathlib import Path
 from filelock import FileLock
 
 from flint_cli.run.format import PAGE, damaged
+from flint_cli.run.privacy import found_path
 from flint_cli.run.run import Run
 from flint_cli.support.files import read_text, write_json
 from flint_cli.support.records import Record
@@ -31,7 +32,7 @@ def read_page_state(run: Run) -> PageState:
 def remembered_review(run: Run) -> Path | None:
     """The file of decisions that the latest check or review was given, if it is still there."""
     path = read_page_state(run).review
-    return Path(path) if path and Path(path).exists() else None
+    return found_path(run, path) if path and found_path(run, path).exists() else None
 
 
 def update_page_state(run: Run, **changes: object) -> None:

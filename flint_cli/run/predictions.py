@@ -11,6 +11,7 @@ from flint_cli.data.imageset import ImageSet
 from flint_cli.data.samples import sample_indices
 from flint_cli.interpreter.model import Flint, Reading
 from flint_cli.interpreter.regions import resize_grid
+from flint_cli.support.errors import InputError, listing
 
 MOST_IMAGES = 20_000
 # Enough for 50,000 images and 2,000 attributes.
@@ -58,11 +59,6 @@ class Predictions:
         """Each image's label (N,), or f's class where it has none."""
         return torch.where(self.labels >= 0, self.labels, self.predicted)
 
-    @cached_property
-    def is_finite(self) -> Tensor:
-        """Which images (N,) gave numbers, and not NaN."""
-        return self.probability.isfinite() & self.activations.isfinite().all(1)
-
     def level(self, attributes: list[int]) -> Tensor:
         """The summed activation (N,) of `attributes`."""
         return self.activations[:, attributes].sum(1)
@@ -101,9 +97,20 @@ def read_images(model: Flint, images: ImageSet, description: str) -> Iterable[Pr
 
     @torch.no_grad()
     def read(indices: Tensor, pixels: Tensor) -> Predictions:
-        return Predictions.of(indices, images.labels[indices], model(pixels))
+        reading = model(pixels)
+        check_finite(reading.is_finite, indices, images)
+        return Predictions.of(indices, images.labels[indices], reading)
 
     return images.mapped(read, description)
+
+
+def check_finite(is_finite: Tensor, indices: Tensor, images: ImageSet) -> None:
+    """Stop unless each of the images at `indices` (N,) `is_finite` (N,). Figures on the rest would flatter."""
+    if names := [images.samples.name(index) for index in indices[~is_finite.cpu()].tolist()]:
+        raise InputError(
+            f"The model's outputs are not finite (NaN or infinite) for images such as {listing(names, 5)}. "
+            "No figure is given without them. Mend the model or its preprocessing, or remove those images."
+        )
 
 
 def joined(parts: Iterable[Predictions]) -> Predictions:

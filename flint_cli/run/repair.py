@@ -1,15 +1,16 @@
 """repair.json: what a repair did to the classifier, as measured on images that it was not tuned on."""
 
+import json
 from pathlib import Path
 
 from pydantic import computed_field
 
-from flint_cli.run.format import damaged
-from flint_cli.support.files import read_text, write_json
+from flint_cli.run.format import REPAIR, damaged
+from flint_cli.run.privacy import without_paths
+from flint_cli.run.run import Run
+from flint_cli.support.files import read_text, write_text
 from flint_cli.support.records import Record
 
-REPAIR = "repair.json"
-REPAIRED_WEIGHTS = "weights.safetensors"
 # A smaller slice is named, but its accuracy is too unsure to be called the worst.
 LEAST_IMAGES = 20
 
@@ -140,5 +141,7 @@ def read_repair(folder: Path) -> RepairRecord | None:
         raise damaged(folder / REPAIR) from None
 
 
-def write_repair(folder: Path, record: RepairRecord) -> None:
-    write_json(folder / REPAIR, record.to_dict())
+def write_repair(run: Run, record: RepairRecord, places: list[Path]) -> None:
+    """`places` are the folders, beside the run's own, that `record` may name."""
+    text = json.dumps(record.to_dict(), indent=1, allow_nan=False) + "\n"
+    write_text(run.path / REPAIR, without_paths(text, [run], places))

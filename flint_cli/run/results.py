@@ -1,4 +1,4 @@
-"""Results that a run keeps, each known by the data and weights that it came from."""
+"""Results that a run keeps, each known by the images, weights, settings and code that it came from."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import asdict
@@ -13,37 +13,46 @@ from flint_cli.data.samples import sample_indices
 from flint_cli.run.format import PREDICTIONS, WEIGHTS
 from flint_cli.run.predictions import Predictions, joined, read_images, renumbered
 from flint_cli.run.run import Run
-from flint_cli.support.files import digest
+from flint_cli.support.files import digest, writing_to
 from flint_cli.support.progress import log
 from flint_cli.support.records import Record
 from flint_cli.support.sharing import on_rank_zero
-from flint_cli.support.tensor_files import read_tensors, write_tensors
+from flint_cli.support.tensor_files import read_tensor, read_tensors, write_tensors
 
 R = TypeVar("R", bound=Record)
 _SOURCE = "provenance"
 
 
 class Provenance(Record):
-    """Digests of the images with their labels (None if none were used), and of the run's weights."""
+    """Digests of the images with their labels (None if none were used), the run's weights, and its settings and code.
+
+    Results of earlier releases have no `setup`, and neither have those that do not depend on it.
+    """
 
     data: str | None
     weights: str
+    setup: str | None = None
 
 
 def provenance(run: Run, images: ImageSet | None) -> Provenance:
-    return Provenance(data=images.fingerprint if images is not None else None, weights=run.weights_digest)
+    return provenance_of(run, images.fingerprint if images is not None else None)
 
 
-def write_predictions(folder: Path, split: str, images: ImageSet, predictions: Predictions) -> None:
-    source = Provenance(data=images.fingerprint, weights=digest(folder / WEIGHTS))
+def provenance_of(run: Run, fingerprint: str | None) -> Provenance:
+    return Provenance(data=fingerprint, weights=run.weights_digest, setup=run.setup_digest)
+
+
+def write_predictions(folder: Path, split: str, images: ImageSet, predictions: Predictions, setup: str) -> None:
+    source = Provenance(data=images.fingerprint, weights=digest(folder / WEIGHTS), setup=setup)
     write_cached(folder / PREDICTIONS.format(split=split), source, asdict(predictions))
 
 
 def stored_predictions(run: Run, fingerprint: str) -> Predictions | None:
     """What the run stored of the images with this fingerprint: of a large set, a sample."""
-    source = Provenance(data=fingerprint, weights=run.weights_digest)
     for split, own in run.manifest.data.fingerprints.items():
-        if own == fingerprint and (tensors := read_cached(run.path / PREDICTIONS.format(split=split), source)):
+        if own == fingerprint and (
+            tensors := read_cached(run, PREDICTIONS.format(split=split), provenance_of(run, own))
+        ):
             return Predictions(**tensors)
     return None
 
@@ -63,16 +72,22 @@ def predictions_of(run: Run, images: ImageSet, most: int | None = None) -> Predi
 
 
 def write_cached(path: Path, source: Provenance, tensors: Mapping[str, Tensor]) -> None:
-    write_tensors(path, {**tensors, _SOURCE: as_tensor(source)})
+    with writing_to(None):
+        write_tensors(path, {**tensors, _SOURCE: as_tensor(source)})
 
 
-def read_cached(path: Path, source: Provenance) -> dict[str, Tensor] | None:
-    """The file's tensors, unless it is missing or came from other data or weights."""
-    if not path.exists():
+def read_cached(run: Run, name: str, source: Provenance) -> dict[str, Tensor] | None:
+    """The tensors of the run's file `name`, unless it is missing or came from other inputs."""
+    stored = stored_provenance(run, name)
+    if stored and stored.setup is None and not run.manifest.model.changed_files(run.code):
+        source = source.model_copy(update={"setup": None})
+    if stored != source:
         return None
-    tensors = read_tensors(path)
-    is_current = _SOURCE in tensors and torch.equal(tensors.pop(_SOURCE), as_tensor(source))
-    return tensors if is_current else None
+    return {key: tensor for key, tensor in read_tensors(run.path / name).items() if key != _SOURCE}
+
+
+def stored_provenance(run: Run, name: str) -> Provenance | None:
+    return from_tensor(Provenance, read_tensor(run.path / name, _SOURCE)) if (run.path / name).exists() else None
 
 
 def as_tensor(record: Record) -> Tensor:

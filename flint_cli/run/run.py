@@ -1,6 +1,5 @@
 """A finished run, opened. Each part is read when it is first needed."""
 
-import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cached_property
@@ -12,7 +11,9 @@ from torch import nn
 from flint_cli.classifiers.checkpoints import load_strictly
 from flint_cli.config.model_names import kind_of
 from flint_cli.config.recipe_files import validate
+from flint_cli.data.images import Preprocessing
 from flint_cli.data.samples import Source
+from flint_cli.data.transforms import Transform, Transformed
 from flint_cli.interpreter.model import Flint
 from flint_cli.run.examples import Examples
 from flint_cli.run.format import (
@@ -27,16 +28,17 @@ from flint_cli.run.format import (
     damaged,
     read_documents,
 )
+from flint_cli.run.identity import current_code, setup_digest
 from flint_cli.run.manifest import Manifest
 from flint_cli.run.measures import TrainingMeasures
 from flint_cli.run.names import Names, read_names
 from flint_cli.run.predictions import Predictions
-from flint_cli.run.predictor import rebuild_predictor
+from flint_cli.run.predictor import NET_PREFIX, check_same_answers, model_name, rebuild_predictor
 from flint_cli.run.scan import Scan
 from flint_cli.run.suggestions import read_suggestions
 from flint_cli.run.tree import Tree
 from flint_cli.support.errors import InputError, suggestion
-from flint_cli.support.files import Json, digest, read_text
+from flint_cli.support.files import Json, digest, parse_json, read_text
 from flint_cli.support.tensor_files import read_tensor, read_tensors
 from flint_cli.support.text import attribute_label
 
@@ -67,13 +69,17 @@ class Run:
             raise damaged(path / RECIPE)
         self.data_note = documents.data_note
         self.classes = self.manifest.classes
-        self.preprocessing = self.manifest.preprocessing
+        self.model_name = model_name(self.manifest, source)
         self.attribute_count = self.recipe.interpreter.attributes
         self.threshold = self.recipe.interpreter.threshold
         # The images of a run that this process fitted to a Dataset or DataLoader, which no path leads to.
         self.images_in_memory: Source | None = None
         # By the images' fingerprint, so that analyses in one process share a pass.
         self.cached_predictions: dict[str, Predictions] = {}
+        # The split that each fingerprint is of. An old run learns its whole files' when it opens them.
+        self.splits = {fingerprint: split for split, fingerprint in self.manifest.data.fingerprints.items()}
+        # The folders of other inputs that have been opened with it, which its results may name.
+        self.places: set[Path] = set()
 
     def __repr__(self) -> str:
         return f"Run({str(self.path)!r}, {len(self.classes)} classes, {self.attribute_count} attributes)"
@@ -83,8 +89,26 @@ class Run:
         state = read_tensors(self.path / WEIGHTS)
         predictor = rebuild_predictor(self.path, self.manifest, state, self.source, self.trusted)
         model = Flint(predictor, self.recipe.interpreter, self.preprocessing, len(self.classes))
-        load_strictly(model, state, str(self.path / WEIGHTS))
-        return model.requires_grad_(False).eval().to(self.device)
+        interpreter = {key: value for key, value in state.items() if not key.startswith(NET_PREFIX)}
+        load_strictly(model, predictor.state_dict(prefix="predictor.") | interpreter, str(self.path / WEIGHTS))
+        model.requires_grad_(False).eval().to(self.device)
+        check_same_answers(self.path, predictor, self.preprocessing)
+        return model
+
+    @cached_property
+    def preprocessing(self) -> Preprocessing:
+        stored = self.manifest.preprocessing
+        name = self.recipe.data.transform
+        return Transformed(**vars(stored), transform=Transform.load(name, self.trusted)) if name else stored
+
+    @cached_property
+    def code(self) -> dict[str, str]:
+        """Digests of the user's code as it is now."""
+        return current_code(self.manifest.model, self.model_name, self.recipe.data.transform)
+
+    @cached_property
+    def setup_digest(self) -> str:
+        return setup_digest(self.path, self.code)
 
     @cached_property
     def weights_digest(self) -> str:
@@ -123,7 +147,7 @@ class Run:
     @cached_property
     def tree(self) -> Tree:
         with self._reading(TREE):
-            tree = Tree(**json.loads(read_text(self.path / TREE)))
+            tree = Tree(**parse_json(read_text(self.path / TREE)))
             fits = tree.fits(self.attribute_count, len(self.classes))
         if not fits:
             raise self._foreign(TREE)

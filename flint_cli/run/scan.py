@@ -79,13 +79,12 @@ def scan(parts: Iterable[Predictions], head: Tensor, top: int) -> Scan:
     top_values = torch.full((classes, count, top), -1.0)
     top_images = torch.full((classes, count, top), -1, dtype=torch.int32)
     for part in parts:
-        usable = part[part.is_finite]
-        indices = usable.indices
-        values = usable.activations
-        chosen = usable.interpreted
+        indices = part.indices
+        values = part.activations
+        chosen = part.interpreted
         sums.index_add_(0, chosen, local_relevance(contributions(values, head, chosen)).double())
         samples += chosen.bincount(minlength=classes)
-        groups = usable.classes
+        groups = part.classes
         totals.index_add_(0, groups, values.double())
         sizes += groups.bincount(minlength=classes)
         for group in groups.unique().tolist():

@@ -9,8 +9,6 @@ from flint_cli.run.images import DataChoice, own_split, training_images
 from flint_cli.run.predictions import MOST_IMAGES, Predictions
 from flint_cli.run.results import predictions_of
 from flint_cli.run.run import Run
-from flint_cli.support.errors import InputError, listing
-from flint_cli.support.progress import log
 
 # Training images that must be read again, as the run stored nothing of them.
 LARGE_TRAINING_SAMPLE = 2000
@@ -36,20 +34,7 @@ class ScoredImages:
 
 
 def score_images(run: Run, images: ImageSet, most: int | None = MOST_IMAGES) -> ScoredImages:
-    predictions = predictions_of(run, images, most)
-    if not predictions.is_finite.all():
-        predictions = predictions[finite_or_named(predictions.is_finite, predictions.indices, images)]
-    return ScoredImages(own_split(run, images) or "data", images, predictions)
-
-
-def finite_or_named(is_finite: Tensor, indices: Tensor, images: ImageSet) -> Tensor:
-    """`is_finite` (N,), after naming those of the images at `indices` (N,) for which it is false."""
-    names = [images.samples.name(index) for index in indices[~is_finite].tolist()]
-    if not is_finite.any():
-        raise InputError(f"The model's outputs are not finite for any image, such as {names[0]}.")
-    if names:
-        log.warning(f"The model's outputs are not finite for these images, which are left out: {listing(names, 10)}")
-    return is_finite
+    return ScoredImages(own_split(run, images) or "data", images, predictions_of(run, images, most))
 
 
 def score_splits(run: Run, images: ImageSet) -> list[ScoredImages]:

@@ -5,10 +5,9 @@ from pathlib import Path
 
 from pydantic import TypeAdapter, ValidationError
 
+from flint_cli.run.format import SUGGESTIONS
 from flint_cli.support.errors import InputError
 from flint_cli.support.files import read_text, write_bytes
-
-SUGGESTIONS = "suggestions.json"
 
 
 @dataclass(frozen=True)

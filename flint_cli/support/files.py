@@ -8,6 +8,8 @@ import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any
 
@@ -17,9 +19,37 @@ from flint_cli.support.errors import InputError
 Json = dict[str, Any]
 
 
+@dataclass(frozen=True)
+class Stage:
+    """Files that wait in a temporary `folder`, by the paths that they are meant for."""
+
+    folder: Path
+    files: dict[Path, Path]
+
+    def place_for(self, path: Path) -> Path:
+        return self.files.setdefault(path, self.folder / str(len(self.files)))
+
+
+_stage: ContextVar[Stage | None] = ContextVar("stage", default=None)
+
+
+@contextmanager
+def writing_to(stage: Stage | None) -> Iterator[None]:
+    """Send what `atomic` writes to `stage`, or with None straight to its place."""
+    token = _stage.set(stage)
+    try:
+        yield
+    finally:
+        _stage.reset(token)
+
+
 @contextmanager
 def atomic(path: Path) -> Iterator[IO[bytes]]:
     """Open a file that takes the place of `path` only once it is whole and on disk."""
+    if (stage := _stage.get()) is not None:
+        with stage.place_for(path).open("wb") as file:
+            yield file
+        return
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
     try:
@@ -51,7 +81,7 @@ def write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[Any]]) 
     with atomic(path) as file:
         text = io.TextIOWrapper(file, "utf-8", errors="backslashreplace", newline="")
         writer = csv.writer(text, lineterminator="\n")
-        writer.writerow(header)
+        writer.writerow(map(_cell, header))
         writer.writerows([_cell(value) for value in row] for row in rows)
         text.detach()
     return path
@@ -77,6 +107,14 @@ def read_text(path: Path) -> str:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from None
 
 
+def parse_json(text: str) -> Any:
+    """Raises `json.JSONDecodeError` also for nesting that is too deep to follow."""
+    try:
+        return json.loads(text)
+    except RecursionError:
+        raise json.JSONDecodeError("It is nested too deeply", text, 0) from None
+
+
 def file_stem(text: str, identity: str | None = None) -> str:
     """A file name for `text` that is safe everywhere and differs whenever `identity` (or the text) does."""
     # Lower case, because some file systems take Cat and cat for one name.
@@ -85,6 +123,16 @@ def file_stem(text: str, identity: str | None = None) -> str:
         return stem
     digest = hashlib.sha256((identity or text).encode(errors="backslashreplace")).hexdigest()[:8]
     return f"{stem}-{digest}".lstrip("-")
+
+
+def text_digest(path: Path) -> str:
+    """The same whichever line endings a checkout gave the file."""
+    return hashlib.sha256(b"\n".join(path.read_bytes().splitlines())).hexdigest()[:32]
+
+
+def value_digest(value: object) -> str:
+    """A short name for anything that JSON can hold."""
+    return hashlib.sha256(json.dumps(value).encode()).hexdigest()[:32]
 
 
 def digest(path: Path) -> str:

@@ -1,17 +1,26 @@
 """Helper models from the Hugging Face hub, downloaded once."""
 
+import os
 import re
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from pathlib import Path
 
 from flint_cli.support.progress import log
+from flint_cli.support.text import printable
 
 SMALL_FILES = (".json", ".txt", ".model")
+# Stated here, so that flint can ask before it contacts anything.
+MEGABYTES = {"google/siglip-base-patch16-224": 816, "facebook/dinov2-small": 88}
+ANY = ""
+
+_consent: ContextVar[dict[str, bool]] = ContextVar("consent")
 
 
 class Unavailable(Exception):
-    """The hub could not be reached, or has no such model."""
+    """The download was not allowed, or the hub could not be reached or has no such model."""
 
 
 def cached_model(name: str) -> Path | None:
@@ -25,9 +34,34 @@ def cached_model(name: str) -> Path | None:
     return folder if any(file.suffix in (".safetensors", ".bin") for file in folder.iterdir()) else None
 
 
-def download_model(name: str) -> Path:
+@contextmanager
+def allowing_downloads(is_allowed: bool) -> Iterator[None]:
+    """For `--download`. A person's answers at the terminal also last as long as this context."""
+    token = _consent.set({ANY: True} if is_allowed else {})
+    try:
+        yield
+    finally:
+        _consent.reset(token)
+
+
+def _ask(name: str, purpose: str) -> None:
+    """Raise Unavailable unless the user agrees to the download. Nothing is contacted before that."""
+    answers = _consent.get({})
+    if answers.get(ANY) or os.environ.get("FLINT_DOWNLOAD") == "1":
+        return
+    size = f"{MEGABYTES[name]} MB" if name in MEGABYTES else "of a size that only the hub can tell"
+    if name not in answers and sys.stdin and sys.stdin.isatty() and sys.stderr.isatty():
+        question = f"To {purpose}, flint needs {name} ({size}) from Hugging Face. Download it, once? [y/N] "
+        print(printable(question), end="", file=sys.stderr, flush=True)
+        answers[name] = sys.stdin.readline().strip().lower() in ("y", "yes")
+    if not answers.get(name):
+        raise Unavailable(f"it is {size}, and needs --download or FLINT_DOWNLOAD=1")
+
+
+def download_model(name: str, purpose: str) -> Path:
     from huggingface_hub import HfApi, constants, get_hf_file_metadata, hf_hub_url, snapshot_download
 
+    _ask(name, purpose)
     try:
         listed = HfApi().model_info(name, timeout=20).siblings or []
         files = [file.rfilename for file in listed if "/" not in file.rfilename]

@@ -16,5 +16,9 @@ def without_controls(page: str) -> str:
     return _CONTROLS.sub(lambda match: printable(match[0]), page)
 
 
+def markdown_text(text: str) -> str:
+    return re.sub(r"[\\`*_\[\]<>|#&$~!@]", r"\\\g<0>", text)
+
+
 def attribute_label(attribute: int, name: str | None) -> str:
     return f"#{attribute} {name or ''}".strip()

@@ -15,7 +15,6 @@ from flint_cli.classifiers.fine_tuned import (
 from flint_cli.classifiers.source import Classifier, Expected, Request, Source
 from flint_cli.support.errors import InputError, suggestion
 from flint_cli.support.files import Json
-from flint_cli.support.progress import log
 
 PREFIX = "timm:"
 HUB_PREFIXES = ("hf-hub:", "hf_hub:")
@@ -50,7 +49,7 @@ def _load(request: Request) -> Classifier:
     return Classifier(
         request.name,
         net,
-        _expected(config, size, net, request.name),
+        _expected(config, size, net),
         classes=names if isinstance(names, list) and len(names) == net.num_classes else None,
         notes=notes,
         headless=net.num_classes == 0,
@@ -87,17 +86,17 @@ def _misfits(net: nn.Module, state: State | None) -> int:
     return sum(key in saved and saved[key].shape != value.shape for key, value in net.state_dict().items())
 
 
-def _expected(config: Json, size: tuple[int, int], net: nn.Module, name: str) -> Expected:
-    if config["crop_mode"] == "border" or config["crop_pct"] > 1:
-        log.warning(f"timm pads the images of {name}; flint crops them, so its outputs will differ from timm's.")
+def _expected(config: Json, size: tuple[int, int], net: nn.Module) -> Expected:
+    is_bordered = config["crop_mode"] == "border"
     return Expected(
         size=size,
         channels=Expected.of_stem(net).channels or 3,
-        resize="squash" if config["crop_mode"] == "squash" else "crop",
-        crop=min(config["crop_pct"], 1.0),
+        resize="letterbox" if is_bordered else "squash" if config["crop_mode"] == "squash" else "crop",
+        crop=config["crop_pct"],
         interpolation=config["interpolation"],
         mean=tuple(config["mean"]),
         std=tuple(config["std"]),
+        padding=tuple(round(255 * value) for value in config["mean"]) if is_bordered else None,
     )
 
 

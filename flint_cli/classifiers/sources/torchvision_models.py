@@ -11,7 +11,6 @@ from flint_cli.classifiers.fine_tuned import fill_fine_tuned, hub_errors, replac
 from flint_cli.classifiers.source import Classifier, Expected, Request, Source
 from flint_cli.support.errors import InputError, suggestion
 from flint_cli.support.files import Json
-from flint_cli.support.progress import log
 
 PREFIX = "torchvision:"
 RESCALING = ("googlenet", "inception_v3")
@@ -46,7 +45,10 @@ def _load(request: Request) -> Classifier:
         mean=tuple(steps.mean),
         std=tuple(steps.std),
     )
-    return Classifier(request.name, net, expects, notes=notes, new_head=replace_head)
+    # Fine-tuning from torchvision's own weights leaves the option on.
+    is_guessed = model in RESCALING and request.settings.weights and request.settings.transform_input is None
+    guesses = {"transform_input": [True, False]} if is_guessed else {}
+    return Classifier(request.name, net, expects, notes=notes, new_head=replace_head, guesses=guesses)
 
 
 def _weights(model: str, version: str) -> Any:
@@ -67,11 +69,6 @@ def _rescaling(request: Request, model: str) -> Json:
     if model not in RESCALING:
         return {}
     stated = request.notes.get("transform_input", request.settings.transform_input)
-    if stated is None and request.settings.weights:
-        log.warning(
-            f"Guessing that {model} was built with transform_input=True, as it is when fine-tuned from torchvision's "
-            "weights. If it was built without them, pass --set model.transform_input=false."
-        )
     return {"transform_input": stated is not False}
 
 

@@ -4,55 +4,96 @@ import json
 import re
 import sys
 from dataclasses import replace
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 import torch
 from torch import nn
 
+from flint_cli.classifiers.adapters import adapter_settings, find_file, merge_adapter
+from flint_cli.classifiers.checkpoints import ADAPTER_FILE, own_keys, read_weights
 from flint_cli.classifiers.fine_tuned import fill_fine_tuned, hub_errors, replace_head
-from flint_cli.classifiers.modules import check_usable, text_digest
+from flint_cli.classifiers.modules import check_usable
 from flint_cli.classifiers.processors import measure_processor
+from flint_cli.classifiers.renaming import current_keys
 from flint_cli.classifiers.source import Classifier, Expected, Request, Source
+from flint_cli.classifiers.weight_sets import BASE, refuse_adapter
 from flint_cli.support.errors import InputError, listing
-from flint_cli.support.files import Json
+from flint_cli.support.files import Json, text_digest
+from flint_cli.support.hub import quiet_transformers
 
 PREFIX = "hf:"
 FOLDER_FILE = "config.json"
+PROCESSOR_FILE = "preprocessor_config.json"
 
 
 def _claims(name: str) -> bool:
-    return name.startswith(PREFIX) or (Path(name) / FOLDER_FILE).is_file()
+    return name.startswith(PREFIX) or any((Path(name) / file).is_file() for file in (FOLDER_FILE, ADAPTER_FILE))
 
 
 def _load(request: Request) -> Classifier:
-    try:
-        import transformers
-    except ImportError:
-        raise InputError(f"{request.name} needs the transformers package. Run: pip install transformers") from None
-    transformers.logging.set_verbosity_error()
-    transformers.logging.disable_progress_bar()
+    if not find_spec("transformers"):
+        raise InputError(f"{request.name} needs the transformers package. Run: pip install transformers")
+    with quiet_transformers():
+        return _load_quietly(request)
+
+
+def _load_quietly(request: Request) -> Classifier:
+    from transformers import PretrainedConfig
+
     place = request.name.removeprefix(PREFIX)
     with hub_errors(request.name):
         # A run holds the model's description, so that it reopens offline and without its folder.
-        described = request.notes.get("config") or transformers.PretrainedConfig.get_config_dict(place)[0]
+        adapter = None if request.notes else adapter_settings(place)
+        base = adapter["base_model_name_or_path"] if adapter and not _weights_file(place) else place
+        described = (
+            request.notes.get("config") or PretrainedConfig.get_config_dict(_having(FOLDER_FILE, place, base))[0]
+        )
         remote = _needs_remote_code(described, request)
         _check_task(described, request)
-        net, untrained = _build(place, described, remote, request)
+        net, untrained = _build(base, described, remote, request, has_adapter=bool(adapter) and base == place)
+        if adapter and request.state:
+            refuse_adapter(f"{place} holds an adapter", request.settings.weight_set)
+        elif adapter and request.downloads and request.settings.weight_set != BASE:
+            fresh = _head_weights(net).clone()
+            net = merge_adapter(net, place)
+            untrained = untrained and torch.equal(fresh, _head_weights(net))
     check_usable(net, request.name)
-    notes = {"config": json.loads(net.config.to_json_string(use_diff=False))}
+    notes = {"config": json.loads(net.config.to_json_string(use_diff=False)) | {"_name_or_path": ""}}
+    renamed = {}
     if request.state:
-        notes |= fill_fine_tuned(net, request)
+        state = own_keys(request.state, net)
+        renamed = {} if remote else current_keys(net, state)
+        state = {renamed.get(key, key): value for key, value in state.items()}
+        notes |= fill_fine_tuned(net, replace(request, state=state))
     classifier = Classifier(
-        f"{PREFIX}{place}",
+        # Only a model with remote code needs its folder again.
+        f"{PREFIX}{place if remote or not Path(place).is_dir() else Path(place).name}",
         net,
         classes=_labels(net),
         notes=notes,
         code=_remote_code(net) if remote else {},
         headless=untrained,
         new_head=_new_head,
+        renamed=renamed,
     )
-    return classifier if request.notes else _with_preprocessing(classifier, place, remote)
+    return (
+        classifier if request.notes else _with_preprocessing(classifier, _having(PROCESSOR_FILE, place, base), remote)
+    )
+
+
+def _having(file: str, place: str, base: str) -> str:
+    """An adapter's folder may leave `file` to its base model."""
+    return place if place == base or find_file(place, file) else base
+
+
+def _weights_file(place: str) -> Path | None:
+    return find_file(place, "model.safetensors") or find_file(place, "pytorch_model.bin")
+
+
+def _head_weights(net: nn.Module) -> torch.Tensor:
+    return [layer for layer in net.modules() if isinstance(layer, nn.Linear | nn.Conv2d)][-1].weight
 
 
 def _needs_remote_code(described: Json, request: Request) -> bool:
@@ -92,8 +133,8 @@ def _check_task(described: Json, request: Request) -> None:
         )
 
 
-def _build(place: str, described: Json, remote: bool, request: Request) -> tuple[Any, bool]:
-    """The model in fp32, and whether its head is untrained."""
+def _build(place: str, described: Json, remote: bool, request: Request, has_adapter: bool) -> tuple[Any, bool]:
+    """The model in fp32, without any adapter, and whether its head is untrained."""
     from transformers import CONFIG_MAPPING, AutoConfig, AutoModelForImageClassification
 
     if remote:
@@ -103,9 +144,13 @@ def _build(place: str, described: Json, remote: bool, request: Request) -> tuple
     config.return_dict = True
     if not request.downloads:
         return AutoModelForImageClassification.from_config(config, trust_remote_code=remote).float(), False
-    net, report = AutoModelForImageClassification.from_pretrained(
-        place, config=config, trust_remote_code=remote, output_loading_info=True, dtype=torch.float32
-    )
+    options: Json = {"config": config, "output_loading_info": True, "dtype": torch.float32}
+    if has_adapter and (weights := _weights_file(place)):
+        # Given the folder, the library would put the adapter in by itself, in layers of its own.
+        kind = type(AutoModelForImageClassification.from_config(config, trust_remote_code=remote))
+        net, report = kind.from_pretrained(None, state_dict=read_weights(weights, BASE), **options)
+    else:
+        net, report = AutoModelForImageClassification.from_pretrained(place, trust_remote_code=remote, **options)
     missing = sorted(key for key in report["missing_keys"] if not key.endswith("num_batches_tracked"))
     if body := [key for key in missing if "classifier" not in key]:
         raise InputError(f"The weights of {request.name} lack {listing(body, 4)}. Save the whole model again.")
@@ -119,14 +164,14 @@ def _with_preprocessing(classifier: Classifier, place: str, remote: bool) -> Cla
     channels = Expected.of_stem(net).channels or 3
     try:
         processor = AutoImageProcessor.from_pretrained(place, trust_remote_code=remote)
-        expects, bgr = measure_processor(processor, channels)
+        expects = measure_processor(processor, channels)
     except Exception as error:  # It may be missing, want remote code, or give something other than one image.
         reason = str(error).strip().partition("\n")[0][:80]
         side = getattr(net.config, "image_size", None)
         expects = Expected(size=(side, side) if isinstance(side, int) else None, channels=channels)
         warning = f"{place} has no image processor that flint can copy ({reason}). Set data.mean and data.std."
         return replace(classifier, expects=expects, mean_warning=warning)
-    return replace(classifier, expects=expects, bgr=bgr)
+    return replace(classifier, expects=expects)
 
 
 def _labels(net: Any) -> list[str] | None:

@@ -12,18 +12,21 @@ from torch import Tensor
 
 from flint_cli.config.data import is_box
 from flint_cli.data.annotations.coco import read_coco
-from flint_cli.data.annotations.masks import check_polarity, read_masks
+from flint_cli.data.annotations.masks import Masks, check_polarity, read_masks
 from flint_cli.data.annotations.matching import Matcher
 from flint_cli.data.annotations.regions import Region, Shapes, box, numbers
 from flint_cli.data.annotations.table import read_table
 from flint_cli.data.annotations.voc import read_voc
 from flint_cli.data.annotations.yolo import read_yolo
+from flint_cli.data.images import Header, Preprocessing
 from flint_cli.data.imageset import ImageSet
 from flint_cli.support.errors import InputError
 
 # Masks come last, since a folder of boxes often holds copies of the photos too.
 FOLDER_FORMATS = {"VOC boxes": read_voc, "YOLO labels": read_yolo, "masks": read_masks}
 TRIED_AT_ONCE = 100
+# In place of a path, for the masks that were found among the images.
+BESIDE = "the masks beside the images"
 FORMS = "a folder of masks, VOC or YOLO files, a COCO or CSV file, or one box such as 0.15,0.1,0.85,0.9"
 
 
@@ -34,7 +37,7 @@ class Annotations:
         self.description = description
         self.digest = digest
         self._regions = regions
-        self._steps = replace(sets[0].preprocessing, channels=1, interpolation="bilinear")
+        self._steps = sets[0].preprocessing
         self._arrays = {
             images.samples.name(index): images.samples.images[row]
             for images in sets
@@ -50,11 +53,14 @@ class Annotations:
         """Bool (H, W) on the CPU, true on the subject. All false where the centre crop cuts the whole subject off."""
         steps = self._steps
         array = self._arrays.get(name)
-        size = steps.open(Path(name)).size if array is None else (array.shape[1], array.shape[0])
+        size = replace(steps, exif=True).open(Path(name)).size if array is None else (array.shape[1], array.shape[0])
         if array is not None and array.dtype != np.uint8:
-            steps = replace(steps, crop=1.0)  # Tensors that came as the model's input are never cropped.
+            steps = Preprocessing(steps.size, 1)  # Tensors that came as the model's input are never cropped.
         drawn = self._regions[name].draw(size)
-        levels = steps.pixels(drawn)[..., 0]
+        if array is None and not steps.exif and (turn := Header.of(Path(name)).turn):
+            # Annotations are of the upright image, which this model does not see. Four turns of any kind undo it.
+            drawn = drawn.transpose(turn).transpose(turn).transpose(turn)
+        levels = steps.mask_levels(drawn)
         # Half of the peak, not of 255, so that a subject smaller than an input pixel does not vanish.
         return torch.from_numpy(levels > levels.max() // 2)
 
@@ -63,6 +69,10 @@ def read_annotations(given: str, sets: Sequence[ImageSet]) -> Annotations:
     """What `--subject` gives for the images of `sets`. Annotations of other images are passed over."""
     names = [images.samples.name(index) for images in sets for index in range(len(images))]
     path = Path(given).expanduser()
+    if given == BESIDE:
+        masks = {str(photo): found for images in sets for photo, found in images.samples.masks.items()}
+        regions = {name: Masks(masks[name]) for name in names if name in masks}
+        return _checked(Path(sets[0].samples.origin), BESIDE, regions, names, sets)
     if given and path.exists():
         return _from_files(path, names, sets)
     if not is_box(given):
@@ -81,7 +91,12 @@ def _from_files(path: Path, names: list[str], sets: Sequence[ImageSet]) -> Annot
             f"{path} is matched to images by file name, but these images are arrays and have none. "
             "Save them as image files, or give one box such as --subject 0.15,0.1,0.85,0.9."
         )
-    description, regions = _read(path, Matcher(path, names, sets))
+    return _checked(path, *_read(path, Matcher(path, names, sets)), names, sets)
+
+
+def _checked(
+    path: Path, description: str, regions: Mapping[str, Region], names: list[str], sets: Sequence[ImageSet]
+) -> Annotations:
     if not regions:
         raise InputError(
             f"{path} matches none of these {len(names):,} images, such as {names[0]}. "

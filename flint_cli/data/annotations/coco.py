@@ -1,18 +1,17 @@
 """A COCO JSON file: polygons where an object has them, and otherwise its box."""
 
-import json
 from collections import defaultdict
 from pathlib import Path
 
 from flint_cli.data.annotations.matching import Matcher
 from flint_cli.data.annotations.regions import Region, Shape, Shapes, numbers, polygon, sized_box
 from flint_cli.support.errors import InputError
-from flint_cli.support.files import Json, read_text
+from flint_cli.support.files import Json, parse_json, read_text
 
 
 def read_coco(path: Path, matcher: Matcher) -> dict[str, Region]:
     try:
-        return _regions(json.loads(read_text(path)), path, matcher)
+        return _regions(parse_json(read_text(path)), path, matcher)
     except (KeyError, TypeError, ValueError, AttributeError) as error:
         fault = f"it lacks {error}" if isinstance(error, KeyError) else error
         raise InputError(

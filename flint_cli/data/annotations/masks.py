@@ -1,6 +1,5 @@
 """A folder of mask images, named after the images that they are for."""
 
-import re
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -8,17 +7,17 @@ from functools import cached_property
 from pathlib import Path
 
 import numpy as np
-from PIL import ExifTags, Image
+from PIL import Image
 
 from flint_cli.data.annotations.matching import Matcher
 from flint_cli.data.annotations.regions import Region, Size, check_proportions
 from flint_cli.data.folders import image_files
 from flint_cli.data.formats import PLAIN_FORMATS
-from flint_cli.data.images import TURNS
+from flint_cli.data.images import upright_turn
+from flint_cli.data.mask_files import SUFFIX
 from flint_cli.support.errors import InputError
 from flint_cli.support.files import digest
 
-SUFFIX = re.compile(r"[ _.-](masks?|seg|segmentation|gt|labels?|roi)([ _-]?\d+)?$", re.IGNORECASE)
 REDRAW = "Save it as a PNG with the subject white on black."
 
 
@@ -85,7 +84,7 @@ def _levels(path: Path) -> tuple[np.ndarray, bool]:
         with Image.open(path, formats=PLAIN_FORMATS) as file:
             file.load()
             is_lossy = file.format == "JPEG"
-            turn = TURNS.get(file.getexif().get(ExifTags.Base.Orientation, 1))
+            turn = upright_turn(file)
             image = file.copy() if turn is None else file.transpose(turn)
     except (OSError, SyntaxError, ValueError, Image.DecompressionBombError) as error:
         raise InputError(f"{path} cannot be read as a mask: {error}. {REDRAW}") from None

@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterable, Sequence
 from pathlib import Path, PurePosixPath
 
-from flint_cli.data.groups import _Files
+from flint_cli.data.groups import ImageFiles
 from flint_cli.data.imageset import ImageSet
 from flint_cli.data.samples import Samples
 from flint_cli.data.sheet import has_image_suffix
@@ -24,7 +24,7 @@ class Matcher:
         home = given if given.is_dir() else given.parent
         self.given = given
         self.wanted = set(wanted)
-        self.files = _Files(Samples.of_files(listed, None, home), home)
+        self.files = ImageFiles(Samples.of_files(listed, None, home), home)
         parents = {path.parent for path in self.files.names}
         self.places = {parent: _meanings(parent.parts) for parent in parents}
         # The given folder's own place tells too: labels/test/ is for images/test/.

@@ -7,7 +7,6 @@ from flint_cli.features.audit.request import AuditRequest, audit, reusable_audit
 from flint_cli.features.audit.result import Audit
 from flint_cli.features.audit.review import reviewed
 from flint_cli.features.audit.stored import store_audit, stored_audit
-from flint_cli.run.format import AUDIT
 from flint_cli.run.results import try_to_cache
 from flint_cli.run.run import Run
 
@@ -26,5 +25,5 @@ def current_audit(run: Run, images: ImageSet | None, request: AuditRequest) -> A
         return None
     is_small = run.manifest.has_small_images and run.attribute_count <= MOST_PAIRED_ATTRIBUTES
     found = audit(run, images, replace(request, pairs=is_small and not request.deadline.is_set))
-    try_to_cache(lambda: store_audit(found, (run.path / AUDIT).parent))
+    try_to_cache(lambda: store_audit(found))
     return found

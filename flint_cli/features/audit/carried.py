@@ -21,7 +21,7 @@ from flint_cli.features.audit.findings import Finding
 from flint_cli.features.audit.patches import Patches
 from flint_cli.run.format import CARRIED
 from flint_cli.run.names import JOIN
-from flint_cli.run.results import as_tensor, from_tensor, provenance, read_cached, write_cached
+from flint_cli.run.results import Provenance, as_tensor, from_tensor, read_cached, write_cached
 from flint_cli.run.run import Run
 from flint_cli.support.records import Record
 
@@ -45,7 +45,7 @@ class _Tags(Record):
 
 @dataclass(frozen=True)
 class CarriedName:
-    """Its `patches` are empty if the old run has no maps, or no image of the thing could be found."""
+    """Its `patches` are empty if the old run has no maps or no image of the thing, or the new one no thumbnails."""
 
     tag: Tag
     patches: Patches
@@ -57,13 +57,14 @@ def write_carried(run: Run, carried: list[CarriedName]) -> None:
     every = [other for other in read_carried(run) if other.tag.name not in names] + carried
     tensors = {"tags": as_tensor(_Tags(tags=[one.tag for one in every]))}
     for number, one in enumerate(every):
-        tensors |= {f"{number}.{part}": getattr(one.patches, part) for part in PARTS}
-    write_cached(run.path / CARRIED, provenance(run, None), tensors)
+        for part in PARTS:
+            tensors[f"{number}.{part}"] = getattr(one.patches, part) if run.recipe.thumbnails else torch.empty(0)
+    write_cached(run.path / CARRIED, _source(run), tensors)
 
 
 def read_carried(run: Run, name: str | None = None) -> list[CarriedName]:
     """All, or those of one name that have patches to test."""
-    tensors = read_cached(run.path / CARRIED, provenance(run, None))
+    tensors = read_cached(run, CARRIED, _source(run))
     if not tensors:
         return []
     return [
@@ -71,6 +72,11 @@ def read_carried(run: Run, name: str | None = None) -> list[CarriedName]:
         for number, tag in enumerate(from_tensor(_Tags, tensors["tags"]).tags)
         if name is None or (name in (tag.name, *tag.name.split(JOIN)) and len(tensors[f"{number}.masks"]))
     ]
+
+
+def _source(run: Run) -> Provenance:
+    """They are pixels of another run's, so they hold whatever becomes of this one's settings and code."""
+    return Provenance(data=None, weights=run.weights_digest)
 
 
 def measure_carried(

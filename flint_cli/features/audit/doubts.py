@@ -15,7 +15,7 @@ GIVE_SUBJECT = (
     "as fractions, such as 0.15,0.1,0.85,0.9."
 )
 GET_MODEL = (
-    "Install that model's packages with pip install 'flint-interpret[subject]', and check again with a connection "
+    "Install that model's packages with pip install 'flint-interpret[subject]', and check again with --download "
     "and without --no-names. Or say where the subject is with --subject."
 )
 

@@ -52,11 +52,10 @@ class RarePair(Record):
 class PairTester:
     """Tests on the first of `splits`, or on a later one where that has too few images of a pair."""
 
-    def __init__(self, run: Run, splits: list[ScoredImages]):
+    def __init__(self, run: Run, splits: list[ScoredImages], presence: Presence):
         self.run = run
         self.splits = splits
         self.colour = run.manifest.data.appearance.fill
-        presence = Presence(training_predictions(run) or splits[-1].predictions)
         self.firing = {scored: presence.has_each(scored.predictions) & ~run.scan.dead for scored in splits}
         # The pairs of one class share images.
         self.maps: dict[tuple[ScoredImages, int], Tensor] = {}
@@ -183,7 +182,8 @@ def measure_pairs(
 
     has_gates = any(map(gated, range(run.attribute_count)))
     every = splits[0].predictions.predicted.unique().tolist() if has_gates else sorted(classes)
-    return PairTester(run, splits).test_all(every, wanted, trials or max(usual, 2 * FEWEST_IMAGES))
+    presence = Presence(training_predictions(run) or splits[-1].predictions)
+    return PairTester(run, splits, presence).test_all(every, wanted, trials or max(usual, 2 * FEWEST_IMAGES))
 
 
 def _weakest_last(pair: Pair) -> float:

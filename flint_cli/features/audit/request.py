@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from flint_cli.config.data import is_box
+from flint_cli.data.annotations import BESIDE
 from flint_cli.data.imageset import ImageSet
 from flint_cli.experiment import MOST_TRIALS, Measurement
 from flint_cli.features.audit import gates
@@ -112,15 +113,17 @@ def audit_of(run: Run, images: ImageSet, request: AuditRequest) -> Audit:
 
 
 def given_subject(run: Run, images: ImageSet, flag: str | None) -> str | None:
-    """`--subject`, or else what the stored audit of these images was given, or else the recipe's."""
+    """`--subject`, else what the stored audit of these images was given, the recipe's, or masks beside them."""
     if flag:
         path = Path(flag).expanduser()
+        run.places.add(path)
         return str(path.resolve()) if path.exists() else flag
-    stored = stored_audit(run, images)
-    remembered = stored.subject.given if stored and stored.subject else None
+    stored = stored_audit(run, images, any_setup=True)
+    remembered = stored.subject.given if stored and stored.subject and stored.subject.given != BESIDE else None
     if remembered and not is_box(remembered) and not Path(remembered).exists():
         raise InputError(f"{run.path} was audited with --subject {remembered}, which is gone. Give its new place.")
-    return remembered or run.recipe.data.subject
+    run.places.add(Path(remembered or run.path))
+    return remembered or run.recipe.data.subject or (BESIDE if images.samples.masks else None)
 
 
 def _requirement(run: Run, text: str) -> _Requirement:

@@ -1,6 +1,5 @@
 """A check as lines for the terminal, JSON, Markdown, and its files."""
 
-import shlex
 from dataclasses import asdict
 from pathlib import Path
 
@@ -12,7 +11,9 @@ from flint_cli.features.slices import SlicesOutput
 from flint_cli.output.base import DictOutput
 from flint_cli.output.plain_words import attribute_words, quoted
 from flint_cli.output.summary import escape, markdown_summary
+from flint_cli.run.run import Run
 from flint_cli.support.files import Json, write_json
+from flint_cli.support.shell import command_line
 
 TOLD = 3
 
@@ -27,7 +28,7 @@ class CheckOutput(Check, DictOutput):
             "status": outcome.status,
             "verdict": f"{outcome.headline}.",
             "advice": outcome.advice,
-            "next": shlex.join(outcome.command) if outcome.command else None,
+            "next": command_line(outcome.command) if outcome.command else None,
             "facts": [asdict(fact) for fact in found.facts],
             "images": report.measures.images,
             "accuracy": report.measures.accuracy,
@@ -77,6 +78,12 @@ class CheckOutput(Check, DictOutput):
         if self["next"]:
             body.append("\n".join(f"    {line}" for line in self["next"].splitlines()))
         return markdown_summary("flint check", report.run.path, report.gates, self["warnings"], body)
+
+    def runs(self) -> list[Run]:
+        return [self.report.run]
+
+    def fingerprint(self) -> str | None:
+        return ReportOutput.of(self.report).fingerprint()
 
     def write(self, folder: Path) -> Json:
         report = self.report

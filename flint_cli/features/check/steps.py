@@ -23,6 +23,7 @@ from flint_cli.gates import Gate
 from flint_cli.run.images import DataChoice, training_images
 from flint_cli.run.measures import ClassMeasures, Measures
 from flint_cli.run.page import update_page_state
+from flint_cli.run.privacy import stored_path
 from flint_cli.run.results import try_to_cache
 from flint_cli.run.run import Run
 from flint_cli.run.suggestions import stored_suggestions
@@ -68,7 +69,7 @@ def check(run: Run, images: ImageSet, options: CheckOptions) -> Check:
         deadline=options.deadline.sooner(AUDIT_SHARE),
     )
     audited, gates = decide(run, images, request)
-    review = str(options.review.expanduser().resolve()) if options.review else None
+    review = stored_path(run, options.review) if options.review else None
     fingerprint = images.fingerprint
     try_to_cache(lambda: update_page_state(run, require=list(options.require), review=review, data=fingerprint))
     unnamed = on_rank_zero(lambda: _suggest_names(run, images, options))

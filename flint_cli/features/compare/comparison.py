@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -18,7 +19,7 @@ from flint_cli.features.naming import similarity
 from flint_cli.features.repair import labelled
 from flint_cli.features.slices import SlicesOptions, slice_title, slices
 from flint_cli.gates import Gate, GateResult
-from flint_cli.run.images import count_trained_on
+from flint_cli.run.images import are_trained_on
 from flint_cli.run.repair import ChangedImage
 from flint_cli.run.results import predictions_of
 from flint_cli.run.run import Run
@@ -32,7 +33,7 @@ LEAST_SIMILARITY = 0.5
 
 @dataclass(frozen=True)
 class CompareOptions:
-    """Without `findings`, neither run is audited."""
+    """Without `findings`, neither run is audited. Gates leave out training images, unless they are `of_training`."""
 
     old: Run
     require: Sequence[str] = ()
@@ -40,6 +41,7 @@ class CompareOptions:
     findings: bool = True
     subject: str | None = None
     review: Path | None = None
+    of_training: bool = False
 
 
 class FindingChange(Record):
@@ -54,11 +56,12 @@ class FindingChange(Record):
 class Comparison:
     """`went` are the old run's attributes that are like none of the new one's, and `came` the reverse.
 
-    `findings` is None unless both audits measured something.
+    `findings` is None unless both audits measured something. `data` is the images' fingerprint.
     """
 
     old: Run
     new: Run
+    data: str
     changes: Changes
     changed: list[ChangedImage]
     went: list[int]
@@ -83,6 +86,15 @@ def compare(run: Run, images: ImageSet, options: CompareOptions) -> Comparison:
     gates = [Gate.parse(text) for text in options.require]
     for gate in gates:
         check_known(gate, run.classes)
+    seen = {word: are_trained_on(one, images) for word, one in (("old", options.old), ("new", run))}
+    warnings = [
+        f"The {word} run was trained on {rows.sum():,} of these {len(images):,} images, which flatters it."
+        for word, rows in seen.items()
+        if rows is not None and rows.any()
+    ]
+    if gates and warnings and not options.of_training:
+        images = _unseen(images, [rows for rows in seen.values() if rows is not None])
+        warnings.append("To decide the gates, those images were left out.")
     as_old = _as_taken_by(options.old, run, labelled(images, "A comparison"))
     groups = read_groups(options.groups, images.samples) if options.groups else []
     old = _side("old", options.old, as_old, options)
@@ -102,18 +114,23 @@ def compare(run: Run, images: ImageSet, options: CompareOptions) -> Comparison:
     return Comparison(
         old=old.run,
         new=run,
+        data=images.fingerprint,
         changes=changes,
         changed=changed_images(ScoredImages("data", images, before), after, run.classes),
         went=(~alike.any(1) & ~old.run.scan.dead).nonzero()[:, 0].tolist(),
         came=(~alike.any(0) & ~run.scan.dead).nonzero()[:, 0].tolist(),
         findings=findings,
-        warnings=[
-            f"The {side.word} run was trained on {count:,} of these {len(images):,} images, which flatters it."
-            for side in (old, new)
-            if (count := count_trained_on(side.run, side.images))
-        ],
+        warnings=warnings,
         gates=[check_changes(gate, changes) for gate in gates],
     )
+
+
+def _unseen(images: ImageSet, seen: list[np.ndarray]) -> ImageSet:
+    """Those of `images` that none of `seen`, each (N,), marks."""
+    rows = np.flatnonzero(~np.any(seen, 0))
+    if not len(rows):
+        raise InputError("All of these images were trained on, so they cannot pass a gate. Gate on other images.")
+    return images.subset(rows)
 
 
 def _as_taken_by(old: Run, new: Run, images: ImageSet) -> ImageSet:

@@ -55,6 +55,12 @@ class ComparisonOutput(Comparison, Output):
         body += map(escape, self.lines())
         return markdown_summary("flint compare", self.new.path, self.gates, self.warnings, body)
 
+    def runs(self) -> list[Run]:
+        return [self.new, self.old]
+
+    def fingerprint(self) -> str:
+        return self.data
+
     def write(self, folder: Path) -> Json:
         files = {"csv": write_changed(folder, self.changed)}
         write_json(folder / "compare.json", self.to_dict() | files)

@@ -6,10 +6,10 @@ from torch import Tensor
 
 from flint_cli.data.imageset import ImageSet
 from flint_cli.features.evaluate.evaluation import (
-    Disagreement,
     EvaluateOptions,
     Evaluation,
     evaluate,
+    find_disagreements,
     stored_evaluation,
 )
 from flint_cli.features.evaluate.metrics import Outcomes
@@ -26,14 +26,13 @@ PREFIXES: dict[type, str] = {Outcomes: "Outcomes", Predictions: "Readout"}
 
 class _Figures(Record):
     measures: Measures
-    disagreements: list[Disagreement]
 
 
 def current_evaluation(run: Run, images: ImageSet) -> Evaluation:
     if stored := stored_evaluation(run, images) or _cached_evaluation(run, images):
         return stored
     found = evaluate(run, images, EvaluateOptions())
-    tensors = {"figures": as_tensor(_Figures(measures=found.measures, disagreements=found.disagreements))}
+    tensors = {"figures": as_tensor(_Figures(measures=found.measures))}
     for part in (found.outcomes, run.cached_predictions[images.fingerprint]):
         tensors |= {f"{PREFIXES[type(part)]}.{name}": tensor for name, tensor in asdict(part).items()}
     try_to_cache(lambda: write_cached(run.path / EVALUATION, found.provenance, tensors))
@@ -42,7 +41,7 @@ def current_evaluation(run: Run, images: ImageSet) -> Evaluation:
 
 def _cached_evaluation(run: Run, images: ImageSet) -> Evaluation | None:
     source = provenance(run, images)
-    tensors = read_cached(run.path / EVALUATION, source)
+    tensors = read_cached(run, EVALUATION, source)
     if not tensors:
         return None
 
@@ -54,4 +53,6 @@ def _cached_evaluation(run: Run, images: ImageSet) -> Evaluation | None:
     if figures.measures.is_outdated:
         return None
     outcomes = Outcomes(*columns(Outcomes))
-    return Evaluation(run, source, images, figures.measures, outcomes, figures.disagreements, None, [])
+    return Evaluation(
+        run, source, images, figures.measures, outcomes, find_disagreements(run, images, outcomes), None, []
+    )

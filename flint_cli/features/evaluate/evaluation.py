@@ -1,8 +1,11 @@
 """How well the interpreter speaks for the classifier on some images."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
+
+import numpy as np
+import torch
 
 from flint_cli.data.groups import read_groups
 from flint_cli.data.imageset import ImageSet
@@ -12,7 +15,7 @@ from flint_cli.features.evaluate.gates import check_measures
 from flint_cli.features.evaluate.groups import Groups, measure_groups
 from flint_cli.features.evaluate.metrics import Outcomes, all_measures
 from flint_cli.gates import Gate, GateResult
-from flint_cli.run.images import count_trained_on, own_split
+from flint_cli.run.images import are_trained_on, own_split
 from flint_cli.run.measures import Measures
 from flint_cli.run.predictions import Collector
 from flint_cli.run.results import Provenance, provenance, stored_predictions
@@ -23,9 +26,12 @@ from flint_cli.support.records import Record
 
 @dataclass(frozen=True)
 class EvaluateOptions:
+    """Gates leave out images that were trained on, unless the training split was asked for: `of_training`."""
+
     require: Sequence[str] = ()
     deletion_images: int | None = None
     groups: Path | None = None
+    of_training: bool = False
 
 
 class Disagreement(Record):
@@ -60,25 +66,49 @@ def evaluate(run: Run, images: ImageSet, options: EvaluateOptions) -> Evaluation
     unmeasured = measure_groups(membership, labels, labels) if membership else None
     for gate in gates:
         check_measures(gate, run.measures, unmeasured)  # An unknown name is refused before the work.
-    mixed = _trained_on_warning(run, images)
-    if mixed and gates and run.manifest.data.held_out:
-        raise InputError(f"{mixed} Gate on other images, or train again.")
+    seen = np.zeros(len(images), bool) if options.of_training else _trained_on(run, images)
+    if gates and seen.all():
+        raise InputError(
+            f"All {len(images):,} of these images were trained on, or can no longer be told from those that were, "
+            "so they cannot pass a gate. Gate on other images, or train again."
+        )
     measures, outcomes = _measure(run, images, options)
-    warnings = [mixed] if mixed else []
-    if left_out := len(images) - measures.images:
-        warnings.append(f"{left_out:,} of the images are left out, as the model's outputs for them are not finite.")
-    groups = (
-        measure_groups(membership, labels.where(outcomes.probability.isfinite(), -1), outcomes.predicted)
-        if membership
-        else None
-    )
+    groups = measure_groups(membership, labels, outcomes.predicted) if membership else None
+    warnings = []
+    if seen.any():
+        warnings.append(
+            f"{seen.sum():,} of these {len(images):,} images were trained on, so the figures are too optimistic. "
+            "Gates leave those images out."
+        )
     if groups and (empty := [name for name, row in groups.per_group.items() if not row.images]):
         warnings.append(f"These groups have no labelled image, so they cannot be the worst: {listing(empty)}.")
     measures = measures.model_copy(update={"warnings": measures.warnings + warnings})
+    if gates and seen.any():
+        results = _gates_on_unseen(run, images, seen, gates, membership, options)
+    else:
+        results = [check_measures(gate, measures, groups) for gate in gates]
+    disagreements = find_disagreements(run, images, outcomes)
+    return Evaluation(run, provenance(run, images), images, measures, outcomes, disagreements, groups, results)
+
+
+def _gates_on_unseen(
+    run: Run,
+    images: ImageSet,
+    seen: np.ndarray,
+    gates: list[Gate],
+    membership: list[str | None] | None,
+    options: EvaluateOptions,
+) -> list[GateResult]:
+    """The gates on those of `images` that are not `seen` (N,). A group that had only such images stays, empty."""
+    if not any(gate.measure.startswith("deletion") for gate in gates):
+        options = replace(options, deletion_images=0)
+    measures, outcomes = _measure(run, images.subset(np.flatnonzero(~seen)), options)
+    is_seen = torch.from_numpy(seen)
+    predicted = torch.zeros(len(images), dtype=torch.long).masked_scatter(~is_seen, outcomes.predicted)
+    groups = measure_groups(membership, images.labels.cpu().masked_fill(is_seen, -1), predicted) if membership else None
     results = [check_measures(gate, measures, groups) for gate in gates]
-    return Evaluation(
-        run, provenance(run, images), images, measures, outcomes, _disagreements(run, images, outcomes), groups, results
-    )
+    note = f"without the {seen.sum():,} images that were trained on"
+    return [one.model_copy(update={"note": "; ".join(filter(None, [one.note, note]))}) for one in results]
 
 
 def stored_evaluation(run: Run, images: ImageSet, require: Sequence[str] = ()) -> Evaluation | None:
@@ -89,13 +119,14 @@ def stored_evaluation(run: Run, images: ImageSet, require: Sequence[str] = ()) -
         or predictions is None
         or len(predictions) < len(images)
         or run.measures.is_outdated
+        or (require and _trained_on(run, images).any())
     ):
         return None
     by_tree = run.tree.predict(predictions.activations)
     outcomes = Outcomes(
         predictions.labels, predictions.predicted, predictions.interpreted, by_tree, predictions.probability
     )
-    disagreements = _disagreements(run, images, outcomes)
+    disagreements = find_disagreements(run, images, outcomes)
     results = [check_measures(Gate.parse(text), run.measures) for text in require]
     return Evaluation(run, provenance(run, images), images, run.measures, outcomes, disagreements, None, results)
 
@@ -112,20 +143,17 @@ def _measure(run: Run, images: ImageSet, options: EvaluateOptions) -> tuple[Meas
     return measures.model_copy(update={"warnings": metric_warnings(measures, shift)}), outcomes
 
 
-def _trained_on_warning(run: Run, images: ImageSet) -> str | None:
-    """The run's own splits need none: the training split is measured only by those who ask for it."""
-    if own_split(run, images):
-        return None
-    count = count_trained_on(run, images)
-    if count:
-        return f"{count:,} of these {len(images):,} images were trained on, so the figures are too optimistic."
-    if count is None and images.settings.path == run.manifest.data.source and run.manifest.data.held_out:
-        return "The data have changed, so the held-out images can no longer be told from those that were trained on."
-    return None
+def _trained_on(run: Run, images: ImageSet) -> np.ndarray:
+    """Which of `images` (N,) were trained on. If a hold-out can no longer be told from the rest, any may have been."""
+    seen = are_trained_on(run, images)
+    if seen is not None:
+        return seen
+    data = run.manifest.data
+    return np.full(len(images), images.settings.path == data.source and data.held_out and not own_split(run, images))
 
 
-def _disagreements(run: Run, images: ImageSet, outcomes: Outcomes) -> list[Disagreement]:
-    indices = ((outcomes.predicted != outcomes.interpreted) & outcomes.probability.isfinite()).nonzero()[:, 0]
+def find_disagreements(run: Run, images: ImageSet, outcomes: Outcomes) -> list[Disagreement]:
+    indices = (outcomes.predicted != outcomes.interpreted).nonzero()[:, 0]
     surest_first = indices[outcomes.probability[indices].argsort(descending=True, stable=True)]
     return [
         Disagreement(

@@ -16,9 +16,8 @@ from flint_cli.interpreter.model import Flint
 from flint_cli.interpreter.relevance import contributions, local_relevance, relevant_attributes
 from flint_cli.run.manifest import Manifest
 from flint_cli.run.measures import Agreement, ClassMeasures, Measures
-from flint_cli.run.predictions import Collector, Predictions
+from flint_cli.run.predictions import Collector, Predictions, check_finite
 from flint_cli.run.scan import Scan
-from flint_cli.run.scored import finite_or_named
 from flint_cli.run.tree import Tree
 from flint_cli.support.statistics import share, wilson_interval
 
@@ -27,10 +26,7 @@ CURVE = (0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9)
 
 @dataclass(frozen=True)
 class Outcomes:
-    """Per image (N,): the label, the classes of f, g and the tree, and f's probability for its class.
-
-    That is NaN where the model's outputs are not finite, and such an image counts in no measure.
-    """
+    """Per image (N,): the label, the classes of f, g and the tree, and f's probability for its class."""
 
     labels: Tensor
     predicted: Tensor
@@ -38,13 +34,10 @@ class Outcomes:
     by_tree: Tensor
     probability: Tensor
 
-    def finite(self) -> "Outcomes":
-        return Outcomes(*(column[self.probability.isfinite()] for column in vars(self).values()))
-
 
 @dataclass(frozen=True)
 class _Tally:
-    """What a batch adds to the measures, over its images that gave numbers.
+    """What a batch adds to the measures.
 
     `logits` (n, C) are f's, `places` (n,) is the rank of f's class in g, `counts` has the attributes over each
     threshold, and `grams` each class's products (parts, parts) of maps.
@@ -73,8 +66,7 @@ def all_measures(
     if deletion_images is None:
         deletion_images = usual_deletion_images(manifest)
     if deletion_images and model.has_maps:
-        usable = outcomes.probability.isfinite().nonzero()[:, 0].numpy()
-        sample = images.subset(usable[sample_indices(len(usable), deletion_images, 0)])
+        sample = images.subset(sample_indices(len(images), deletion_images, 0))
         measures = measures.model_copy(update=asdict(deletion(model, sample, manifest.data.appearance.fill, seed=0)))
     return measures, outcomes
 
@@ -91,19 +83,17 @@ def measure(
     parts = relevant_attributes(scan.relevance, threshold)
     grams = {c: torch.zeros(len(js), len(js), dtype=torch.float64) for c, js in enumerate(parts) if len(js) > 1}
     columns = torch.zeros(3, len(images), dtype=torch.int64)
-    probability = torch.full((len(images),), torch.nan)
+    probability = torch.zeros(len(images))
     ranks = []
     scores = AucCollector(images.labels.cpu(), len(classes))
     counts = torch.zeros(1 + len(CURVE), dtype=torch.int64)
     error = 0.0
-    for tally in images.mapped(partial(_tally, model, images.labels, parts, threshold), "Evaluating"):
+    for tally in images.mapped(partial(_tally, model, images, parts, threshold), "Evaluating"):
         collector.add(tally.predictions)
-        usable = tally.predictions[tally.predictions.is_finite]
-        columns[:, usable.indices] = torch.stack(
-            [usable.predicted, usable.interpreted, tree.predict(usable.activations)]
-        )
-        probability[usable.indices] = usable.probability
-        scores.add(usable.indices, tally.logits)
+        part = tally.predictions
+        columns[:, part.indices] = torch.stack([part.predicted, part.interpreted, tree.predict(part.activations)])
+        probability[part.indices] = part.probability
+        scores.add(part.indices, tally.logits)
         ranks.append(tally.places)
         counts += tally.counts
         error += tally.error
@@ -111,12 +101,12 @@ def measure(
             grams[c] += gram
     places = torch.cat(ranks)
     outcomes = Outcomes(images.labels.cpu(), columns[0], columns[1], columns[2], probability)
-    count = int(finite_or_named(probability.isfinite(), torch.arange(len(images)), images).sum())
+    count = len(images)
     conciseness, *curve = (counts.double() / count).tolist()
     areas = scores.per_class()
     known_areas = [area for area in areas if area is not None]
     measures = Measures(
-        **dict(agreement(outcomes.finite(), classes, areas)),
+        **dict(agreement(outcomes, classes, areas)),
         auc=statistics.fmean(known_areas) if known_areas else None,
         fidelity_top2=int((places < 2).sum()) / count,
         fidelity_top3=int((places < 3).sum()) / count,
@@ -133,25 +123,25 @@ def measure(
 
 
 def _tally(
-    model: Flint, labels: Tensor, parts: list[list[int]], threshold: float, indices: Tensor, pixels: Tensor
+    model: Flint, images: ImageSet, parts: list[list[int]], threshold: float, indices: Tensor, pixels: Tensor
 ) -> _Tally:
     reading = model(pixels)
-    predictions = Predictions.of(indices, labels[indices], reading)
-    usable = predictions.is_finite
+    check_finite(reading.is_finite, indices, images)
+    predictions = Predictions.of(indices, images.labels[indices], reading)
     values = reading.attributes.values
     ranking = reading.scores.argsort(dim=1, descending=True, stable=True).cpu()
-    places = (ranking == predictions.predicted[:, None]).int().argmax(1)[usable]
-    strength = local_relevance(contributions(values, model.head, reading.scores.argmax(1))).abs().cpu()[usable]
+    places = (ranking == predictions.predicted[:, None]).int().argmax(1)
+    strength = local_relevance(contributions(values, model.head, reading.scores.argmax(1))).abs().cpu()
     counts = (strength[..., None] > torch.tensor([threshold, *CURVE])).sum((0, 1))
     rebuilt = F.interpolate(model.decoder(values).clamp(0, 1), pixels.shape[2:], mode="bilinear")
     errors = F.mse_loss(rebuilt, pixels, reduction="none").mean((1, 2, 3)).cpu()
     grams = {}
     maps = reading.attributes.maps
-    for c in predictions.interpreted[usable].unique().tolist():
+    for c in predictions.interpreted.unique().tolist():
         if maps is not None and len(parts[c]) > 1:
-            cells = maps[usable & (predictions.interpreted == c)][..., parts[c]].flatten(0, 2).cpu().double()
+            cells = maps[predictions.interpreted == c][..., parts[c]].flatten(0, 2).cpu().double()
             grams[c] = cells.T @ cells
-    return _Tally(predictions, reading.logits.cpu()[usable], places, counts, float(errors[usable].sum()), grams)
+    return _Tally(predictions, reading.logits.cpu(), places, counts, float(errors.sum()), grams)
 
 
 def agreement(outcomes: Outcomes, classes: list[str], areas: list[float | None] | None = None) -> Agreement:

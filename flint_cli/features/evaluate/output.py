@@ -66,6 +66,8 @@ class EvaluationOutput(Evaluation, DictOutput):
 
 def shown_disagreements(evaluation: Evaluation) -> list[tuple[Tensor, Disagreement]]:
     """The pixels (C, H, W) of those that a picture has room for."""
+    if not evaluation.run.recipe.thumbnails:
+        return []
     return [
         (evaluation.images.pixels(torch.tensor([case.index]))[0], case) for case in evaluation.disagreements[:SHOWN]
     ]

@@ -21,6 +21,6 @@ def contact_sheet(cases: list[tuple[Tensor, Disagreement]], metrics: Measures) -
         cells.append(column([tile(pixels, 128), column(lines, 0)], 2))
     explanation = f"They differ on {metrics.disagreements:,} of {metrics.images:,} images. "
     explanation += disagreement_accuracy(metrics)
-    if len(cases) < metrics.disagreements:
+    if 0 < len(cases) < metrics.disagreements:
         explanation += f" These are the {len(cases)} on which the classifier is surest."
     return page("Where the interpreter and the classifier disagree", explanation, [grid(cells, 8)] if cells else [])

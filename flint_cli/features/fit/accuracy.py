@@ -1,31 +1,46 @@
 """What a classifier's accuracy says about how it was set up."""
 
 import torch
+from scipy.optimize import linear_sum_assignment
 from torch import Tensor
 
-from flint_cli.support.errors import listing
+from flint_cli.support.errors import InputError, listing
 
 # Two classes are called swapped only if exchanging them mends at least this many images.
 FEWEST_MENDED = 4
 
 
-def accuracy_warnings(predicted: Tensor, labels: Tensor, classes: list[str]) -> list[str]:
-    """Signs, in f's classes against the labels (both (N,)), of wrong preprocessing or class order."""
-    count = len(classes)
-    confusion = (predicted * count + labels).bincount(minlength=count * count).view(count, count)
-    warning = _misordered(confusion, classes) or _near_chance(confusion)
+def accuracy_warnings(predicted: Tensor, labels: Tensor, classes: list[str], strict: bool) -> list[str]:
+    """Signs, in f's classes against the labels (both (N,)), of wrong preprocessing or class order.
+
+    If `strict`, it stops where another order would make f a good classifier.
+    """
+    confusion = _confusion(predicted, labels, len(classes))
+    order, mended = best_order(predicted, labels, len(classes))
+    doubt = _misordered(confusion, order, mended, classes)
+    commonest = int(confusion.sum(0).max()) / len(labels)
+    if doubt and strict and mended > (1 + commonest) / 2:
+        raise InputError(f"{doubt}\nIf the order is right, prove it with --expect or pass --set data.search=false.")
+    warning = doubt or _near_chance(confusion)
     return [warning] if warning else []
 
 
-def _misordered(confusion: Tensor, classes: list[str]) -> str | None:
-    """`confusion` (C, C) counts images by output, then label."""
-    from scipy.optimize import linear_sum_assignment
-
-    images = int(confusion.sum())
+def best_order(predicted: Tensor, labels: Tensor, classes: int) -> tuple[list[int], float]:
+    """The label that suits each output best, for `predicted` and `labels` (N,), and the accuracy in that order."""
+    confusion = _confusion(predicted, labels, classes)
     # The half breaks ties in favour of the present order, so that classes with no images stay where they are.
-    outputs, order = linear_sum_assignment((confusion + 0.5 * torch.eye(len(classes))).numpy(), maximize=True)
+    outputs, order = linear_sum_assignment((confusion + 0.5 * torch.eye(classes)).numpy(), maximize=True)
+    return order.tolist(), int(confusion[outputs, order].sum()) / len(labels)
+
+
+def _confusion(predicted: Tensor, labels: Tensor, classes: int) -> Tensor:
+    """Counts (C, C) of images by output, then label."""
+    return (predicted * classes + labels).bincount(minlength=classes * classes).view(classes, classes)
+
+
+def _misordered(confusion: Tensor, order: list[int], mended: float, classes: list[str]) -> str | None:
+    images = int(confusion.sum())
     accuracy = int(confusion.trace()) / images
-    mended = int(confusion[outputs, order].sum()) / images
     commonest = int(confusion.sum(0).max()) / images
     pairs = [(a, b) for a, b in enumerate(order) if a < b and order[b] == a and _are_swapped(confusion, a, b)]
     swaps = "; ".join(f"{classes[a]} and {classes[b]}" for a, b in pairs[:5])
@@ -56,6 +71,6 @@ def _near_chance(confusion: Tensor) -> str | None:
         return None
     accuracy = int(confusion.trace()) / int(totals.sum())
     return (
-        f"The predictor's accuracy, {accuracy:.0%}, is near chance. Check --weights, and data.mean, "
-        "data.std and data.size against how it was trained."
+        f"The predictor's accuracy, {accuracy:.0%}, is near chance. Check --weights, and give "
+        "the preprocessing that it was trained with as --transform FILE.py:NAME."
     )

@@ -70,7 +70,7 @@ def _own_labels(labels: list[str], source: Source) -> list[str]:
         return names
     if len(found) != len(names):
         return names if set(found) & set(names) else found
-    log.warning(
+    log.info(
         f"The model calls its outputs {listing(labels, 5)}, and the data's classes are {listing(found, 5)}. "
         "Taking them to be in the same order; otherwise give the order with --classes."
     )

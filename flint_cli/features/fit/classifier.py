@@ -1,11 +1,13 @@
 """From a recipe's model settings to a predictor that runs, with its preprocessing."""
 
 from collections import Counter
-from dataclasses import asdict
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import torch
+from PIL import Image
 from torch import Tensor, nn
 
 from flint_cli.classifiers import sources
@@ -17,11 +19,17 @@ from flint_cli.config.data import Data
 from flint_cli.config.recipe import Recipe
 from flint_cli.data.appearance import common_size
 from flint_cli.data.images import Preprocessing
+from flint_cli.data.samples import Samples, sample_indices
+from flint_cli.data.transforms import Transform, Transformed
 from flint_cli.features.fit import earlier_run
+from flint_cli.features.fit.preflight.transform import describe_transform
 from flint_cli.support.devices import is_out_of_memory
 from flint_cli.support.errors import InputError
 from flint_cli.support.files import Json
-from flint_cli.support.progress import log
+
+# The settings that say how a file is read, before any resizing.
+READING = ("range", "background", "extra_bands", "exif")
+TRANSFORM_IMAGES = 16
 
 
 def load_classifier(
@@ -41,34 +49,58 @@ def build_for_data(recipe: Recipe, preprocessing: Preprocessing, outputs: int) -
 
 
 def resolve_preprocessing(
-    settings: Data, classifier: Classifier, shapes: Counter[tuple[int, int, int]]
+    settings: Data, classifier: Classifier, shapes: Counter[tuple[int, int, int]], assumed: Preprocessing | None = None
 ) -> Preprocessing:
-    """The recipe's settings, else the model's own, else what the images' `shapes` (height, width, channels) suggest."""
-    given = settings.model_dump(include=set(Preprocessing.__dataclass_fields__), exclude_defaults=True)
-    chosen: Json = {key: value for key, value in asdict(classifier.expects).items() if value is not None}
+    """The recipe's settings, else the model's own, else what the images' `shapes` (height, width, channels) suggest.
+
+    Where a transform is `assumed`, the settings only change how files are read.
+    """
+    given = settings.model_dump(include=set(Preprocessing.__dataclass_fields__), exclude_unset=True, exclude_none=True)
+    if isinstance(assumed, Transformed):
+        return replace(assumed, **{key: given[key] for key in READING if key in given})
+    expects = vars(classifier.expects)
+    chosen: Json = {key: value for key, value in expects.items() if value is not None}
     if settings.crop:
         chosen["resize"] = "crop"
-    elif settings.resize == "squash":
+    elif settings.resize in ("squash", "letterbox"):
         chosen["crop"] = 1.0
     chosen |= given
     chosen["size"] = tuple(chosen.get("size") or common_size(shapes))
     channels = chosen.setdefault("channels", max((shape[2] for shape in shapes), default=3))
     if channels not in (1, 3):
         raise InputError(f"The model takes {channels} channels; flint reads grey and RGB images.")
+    if settings.channel_order:
+        chosen["bgr"] = settings.channel_order == "bgr" and channels == 3
     for key in {"mean", "std"} & set(chosen):
         values = tuple(chosen[key])
         if len(values) > channels and key in given:
             raise InputError(f"data.{key} has {len(values)} values, but the model takes one channel.")
+        # Code that reads images as BGR lists its normalisation in that order, even where it is copied from RGB's.
+        if settings.channel_order == "bgr" and (key in given or not expects.get("bgr")):
+            values = values[::-1]
         chosen[key] = (sum(values) / len(values),) if len(values) > channels else values
-    if classifier.mean_warning and not {"mean", "std"} & set(given):
-        log.warning(classifier.mean_warning)
+    chosen["padding"] = tuple(chosen.get("padding", (0,)))
     return Preprocessing(**chosen)
 
 
+def transformed(settings: Data, classifier: Classifier, samples: Samples, trusted: bool) -> Transformed:
+    """The preprocessing for `data.transform`. Files are read as `Image.open(path).convert("RGB")` reads them."""
+    assert settings.transform
+    earlier = classifier.expects if isinstance(classifier.expects, Preprocessing) else None
+    given = settings.model_dump(include=set(READING), exclude_unset=True, exclude_none=True)
+    usual = {key: getattr(earlier, key) for key in READING} if earlier else {"background": "drop", "exif": False}
+    reading = Preprocessing((1, 1), classifier.expects.channels or settings.channels or 3, **(usual | given))
+    images = []
+    for item in samples.images[samples.rows[sample_indices(len(samples), TRANSFORM_IMAGES, 0)]]:
+        with suppress(InputError):
+            images.append(reading.open(item) if samples.are_files else Image.fromarray(item.squeeze()))
+    if not images:
+        raise InputError(f"None of the images that were tried in {samples.origin} can be read.")
+    return describe_transform(Transform.load(settings.transform, trusted), reading, images)
+
+
 @torch.no_grad()
-def first_pass(
-    net: nn.Module, preprocessing: Preprocessing, pixels: Tensor, bgr: bool = False
-) -> tuple[Predictor, Any, list[Tensor]]:
+def first_pass(net: nn.Module, preprocessing: Preprocessing, pixels: Tensor) -> tuple[Predictor, Any, list[Tensor]]:
     """Wrap `net` and run it on `pixels` (N, C, H, W), in eval mode.
 
     Returns the wrapper, the model's output, and the flat outputs (N, width) of its dense layers.
@@ -82,7 +114,7 @@ def first_pass(
 
     # Channels-last is faster, but a model that calls .view on a feature map cannot take it.
     for channels_last in (True, False):
-        predictor = Predictor(net, preprocessing, channels_last, bgr).to(pixels.device).eval()
+        predictor = Predictor(net, preprocessing, channels_last).to(pixels.device).eval()
         try:
             with listening(net, names, note):
                 return predictor, net(predictor.normalise(pixels)), dense
@@ -99,5 +131,7 @@ def first_pass(
 
 
 def _request(recipe: Recipe, **details: Any) -> Request:
-    weights = recipe.model.weights
-    return Request(recipe.model, read_weights(Path(weights)) if weights else None, str(weights), **details)
+    settings = recipe.model
+    is_timm = (settings.name or "").startswith("timm:")
+    state = read_weights(Path(settings.weights), settings.weight_set, is_timm) if settings.weights else None
+    return Request(settings, state, str(settings.weights), **details)

@@ -6,6 +6,7 @@ from pathlib import Path
 import torch
 
 from flint_cli.classifiers.source import Classifier, Request, Source
+from flint_cli.config.recipe import Recipe
 from flint_cli.run.format import MANIFEST, WEIGHTS
 from flint_cli.run.manifest import Manifest
 from flint_cli.run.predictor import rebuild_classifier
@@ -18,16 +19,18 @@ class EarlierClassifier(Classifier):
     """It goes by the name of its first source, so that a new run does not depend on the old one's folder."""
 
     manifest: Manifest
+    recipe: Recipe
 
 
 def _load(request: Request) -> Classifier:
     folder = Path(request.name)
-    manifest = Run(folder, torch.device("cpu")).manifest
+    run = Run(folder, torch.device("cpu"))
+    manifest = run.manifest
     classifier = rebuild_classifier(folder, manifest, read_tensors(folder / WEIGHTS), None, request.trusted)
     assert classifier.net is not None
     request.fill(classifier.net).requires_grad_(True)
     classifier = replace(classifier, classes=None, mean_warning=None)
-    return EarlierClassifier(**vars(classifier), manifest=manifest)
+    return EarlierClassifier(**vars(classifier), manifest=manifest, recipe=run.recipe)
 
 
 SOURCE = Source("a run folder", lambda name: (Path(name) / MANIFEST).is_file(), _load)

@@ -6,12 +6,14 @@ from pathlib import Path
 
 import torch
 
+from flint_cli.classifiers.answers import signature
 from flint_cli.data.samples import sample_indices
 from flint_cli.features.evaluate import all_measures, metric_warnings, shift_behind, usual_deletion_images
 from flint_cli.features.fit.objective import STATISTICS
 from flint_cli.features.fit.setup import Setup
 from flint_cli.run.examples import collect_examples
-from flint_cli.run.format import EXAMPLES, HISTORY, NAMES, SCAN, SEEN, TREE, WEIGHTS
+from flint_cli.run.format import EXAMPLES, HISTORY, NAMES, SCAN, SEEN, SIGNATURE, TREE, WEIGHTS
+from flint_cli.run.identity import setup_digest
 from flint_cli.run.measures import Measures
 from flint_cli.run.names import Names
 from flint_cli.run.predictions import MOST_IMAGES, Collector, Predictions
@@ -40,7 +42,6 @@ def finish(folder: Path, setup: Setup, parts: Iterable[Predictions], history: li
     collector = Collector(setup.manifest.data.fitted or len(setup.train), len(model.head), recipe.seed, MOST_IMAGES)
     found = scan(collector.watching(parts), model.head, 12 if model.head.numel() < 50_000 else 3)
     sample = collector.predictions()
-    sample = sample[sample.is_finite]
     tree = _fit_tree(setup, sample)
     examples = collect_examples(model, setup.train, found) if recipe.thumbnails else None
     seen = torch.from_numpy(setup.train.digests)
@@ -51,6 +52,8 @@ def finish(folder: Path, setup: Setup, parts: Iterable[Predictions], history: li
     predictions = tested.predictions()
 
     def write() -> None:
+        identity = setup_digest(folder, setup.manifest.model.code)
+        write_tensors(folder / SIGNATURE, {"logits": signature(model.predictor, setup.train.preprocessing)})
         write_tensors(folder / WEIGHTS, model.state_dict())
         write_tensors(folder / SCAN, asdict(found))
         write_json(folder / TREE, asdict(tree))
@@ -59,8 +62,8 @@ def finish(folder: Path, setup: Setup, parts: Iterable[Predictions], history: li
             write_tensors(folder / EXAMPLES, asdict(examples))
         Names().write(folder / NAMES)
         write_history(folder, history)
-        write_predictions(folder, "train", setup.train, sample)
-        write_predictions(folder, "test", setup.test, predictions)
+        write_predictions(folder, "train", setup.train, sample, identity)
+        write_predictions(folder, "test", setup.test, predictions, identity)
 
     on_rank_zero(write)
     warnings = metric_warnings(measures, shift_behind(sample, predictions, setup.manifest.classes))

@@ -11,21 +11,23 @@ from pathlib import Path
 
 import torch
 
+from flint_cli.config.paths import relative_to
 from flint_cli.config.recipe_files import validate
 from flint_cli.features.fit.feed import Feed
 from flint_cli.features.fit.finishing import finish, write_history
 from flint_cli.features.fit.loop import Trainer
-from flint_cli.features.fit.resuming import check_unchanged, continuing
+from flint_cli.features.fit.resuming import check_unchanged, continuing, is_begun
 from flint_cli.features.fit.setup import Job, Setup, set_up
 from flint_cli.features.fit.start import starts_from_clusters
-from flint_cli.run.folders import claimed
-from flint_cli.run.format import CHECKPOINT, MANIFEST, METRICS, RECIPE, read_documents
+from flint_cli.run.folders import claimed, clear_run
+from flint_cli.run.format import CHECKPOINT, MANIFEST, METRICS, RECIPE, convert_paths, read_documents
 from flint_cli.run.manifest import Manifest
 from flint_cli.run.measures import TrainingMeasures
 from flint_cli.run.predictions import Predictions
 from flint_cli.run.run import Run
 from flint_cli.support.distributed import from_rank_zero, match_first, rank, wait_for_all
 from flint_cli.support.files import write_json, write_text
+from flint_cli.support.ownership import OtherInputs
 from flint_cli.support.progress import log
 from flint_cli.support.sharing import on_rank_zero, together
 from flint_cli.support.tensor_files import read_tensors, write_tensors
@@ -37,6 +39,7 @@ class TrainOptions:
     folder: Path
     device: torch.device
     resume: bool = False
+    force: bool = False
 
 
 @dataclass(frozen=True)
@@ -59,21 +62,36 @@ def fit(job: Job, options: TrainOptions, prepare: Prepare) -> Run | None:
     first = rank() == 0
     with together(), ExitStack() as stack:
         if first:
-            stack.enter_context(claimed(folder, options.resume))
-        if options.resume:
-            job = continuing(job, folder)
-        setup = set_up(job, options.device)
-        if first and options.resume and any((folder / name).exists() for name in (CHECKPOINT, METRICS)):
-            check_unchanged(folder, _as_begun(job, setup, folder))
+            stack.enter_context(claimed(folder, options.resume, options.force))
+        setup = _resumed(job, options)
+        if setup is None:
+            setup = set_up(job, options.device)
+            on_rank_zero(lambda: clear_run(folder) if options.force else None)
         if from_rank_zero((folder / METRICS).exists()):
             log.info(f"{folder} is already finished.")
         else:
             fit_setup(setup, folder, prepare)
     if not first:
         return None
-    run = Run(folder, options.device, job.module, job.trusted)
+    run = Run(folder, options.device, job.module, job.trusted or job.trusts_transform)
     run.images_in_memory = job.images
     return run
+
+
+def _resumed(job: Job, options: TrainOptions) -> Setup | None:
+    """The training that the folder began, if it is to go on. With `force`, another training gives way."""
+    folder = options.folder
+    if not options.resume or not on_rank_zero(lambda: is_begun(folder)):
+        return None
+    job = continuing(job, folder)
+    setup = set_up(job, options.device)
+    try:
+        on_rank_zero(lambda: check_unchanged(folder, _as_begun(job, setup, folder)))
+    except OtherInputs:
+        if not options.force:
+            raise
+        return None
+    return setup
 
 
 def fit_setup(setup: Setup, folder: Path, prepare: Prepare) -> None:
@@ -113,8 +131,12 @@ def _as_begun(job: Job, setup: Setup, folder: Path) -> Setup:
 
 
 def describe(folder: Path, setup: Setup) -> None:
-    write_json(folder / MANIFEST, setup.manifest.model_dump(mode="json"))
-    write_text(folder / RECIPE, dump_yaml(setup.recipe.model_dump(mode="json")))
+    manifest = setup.manifest.model_dump(mode="json")
+    recipe = setup.recipe.model_dump(mode="json")
+    if not setup.recipe.thumbnails:
+        convert_paths(manifest, recipe, relative_to(folder))
+    write_json(folder / MANIFEST, manifest)
+    write_text(folder / RECIPE, dump_yaml(recipe))
 
 
 def _train(folder: Path, prepared: Prepared, spent: float) -> tuple[list[list[float]], float]:

@@ -38,6 +38,8 @@ def layers(job: Job) -> LayersResult:
     torch.manual_seed(recipe.seed)
     classifier = load_classifier(recipe, job.trusted, job.module, pretrained=False)
     preprocessing = resolve_preprocessing(recipe.data, classifier, _image_shapes(job))
+    if classifier.mean_warning and not (recipe.data.mean or recipe.data.std):
+        log.warning(classifier.mean_warning)
     log.info(f"Input: {preprocessing.describe()}")
     net = build_for_data(recipe, preprocessing, USUAL_CLASSES) if classifier.net is None else classifier.net
     pixels = torch.rand(2, preprocessing.channels, *preprocessing.size)

@@ -11,7 +11,7 @@ from flint_cli.features.fit.feed import Feed, epoch_seed
 from flint_cli.features.fit.objective import STATISTICS, Batch, Objective
 from flint_cli.features.fit.optimisers import build_optimisers, rate_factor
 from flint_cli.interpreter.model import Flint
-from flint_cli.support.devices import training_dtype
+from flint_cli.support.devices import training_dtype, tuned_convolutions
 from flint_cli.support.distributed import global_mean, rank, replicated
 from flint_cli.support.errors import WorkError
 from flint_cli.support.progress import track
@@ -30,8 +30,6 @@ class Trainer:
         self.optimisers = build_optimisers(model, recipe)
         self.history: list[list[float]] = []
         self.objective = replicated(Objective(model, recipe))
-        if self.device.type == "cuda":
-            torch.backends.cudnn.benchmark = True
 
     def epochs(self) -> Iterator[None]:
         """Train the epochs that remain, pausing after each. `history` gains a row of STATISTICS each time."""
@@ -45,7 +43,8 @@ class Trainer:
                 torch.manual_seed(epoch_seed(self.recipe.seed + 7919 * (rank() + 1), epoch))
                 batches = self.feed.epoch(epoch)
                 sums = torch.zeros(len(STATISTICS), device=self.device)
-            sums += self.step(next(batches), step)
+            with tuned_convolutions():
+                sums += self.step(next(batches), step)
             if position == self.feed.steps - 1:
                 self._end_epoch(global_mean(sums) / self.feed.steps)
                 yield

@@ -19,7 +19,6 @@ from flint_cli.features.fit.start import start_from_clusters, starts_from_cluste
 from flint_cli.features.fit.tap_cache import TapCache
 from flint_cli.run.predictions import Predictions, renumbered
 from flint_cli.run.run import Run
-from flint_cli.run.scored import finite_or_named
 from flint_cli.support.distributed import from_rank_zero
 from flint_cli.support.progress import log
 
@@ -46,7 +45,6 @@ def _prepare(attributes: int | None, setup: Setup, scratch: Path | None) -> Iter
         if size < count:
             log.info(f"Fitting to a sample of {size:,} of the {count:,} training images.")
         cache = TapCache(setup.model, sample, setup.recipe, scratch, cache)
-        finite_or_named(cache.is_finite, torch.arange(size), sample)
         if warnings is None:
             warnings = _check_classifier(setup, sample, cache.predicted[:size])
         if size < begun:
@@ -85,7 +83,7 @@ def _check_classifier(setup: Setup, sample: ImageSet, predicted: Tensor) -> list
             "the training images" if len(sample) == len(setup.train) else "that sample, which evens out the classes,"
         )
         log.info(f"The predictor's accuracy on {which} is {(predicted == labels).float().mean():.1%}.")
-        warnings = accuracy_warnings(predicted, labels, setup.manifest.classes)
+        warnings = accuracy_warnings(predicted, labels, setup.manifest.classes, setup.doubts_order)
     if setup.manifest.data.held_out:
         warnings.append("The test images were held out here; the predictor may have trained on them.")
     for warning in warnings:

@@ -5,19 +5,22 @@ from pathlib import Path
 
 from flint_cli.config.model_names import kind_of
 from flint_cli.config.recipe import Recipe
-from flint_cli.config.recipe_files import flat_settings, validate
+from flint_cli.config.recipe_files import flat_settings, is_set, validate, with_settings
 from flint_cli.features.fit.budget import BUDGETED
 from flint_cli.features.fit.setup import Job, Setup
 from flint_cli.run.format import CHECKPOINT, METRICS, RECIPE, read_documents
 from flint_cli.run.manifest import Manifest
 from flint_cli.support.distributed import from_rank_zero, rank
-from flint_cli.support.errors import InputError, listing
+from flint_cli.support.errors import listing
+from flint_cli.support.files import Json
+from flint_cli.support.ownership import OtherInputs, is_run
 from flint_cli.support.progress import log
 
 # These say where things are or how they are fetched. The data and weights are compared by their digests.
 FREE_ON_RESUME = {
     "description",
     "data.path",
+    "data.search",
     "data.workers",
     "data.memory_mb",
     "data.inference_batch",
@@ -28,10 +31,11 @@ FREE_ON_RESUME = {
 
 def continuing(job: Job, folder: Path) -> Job:
     """`job` as it goes on with `folder`. Its data have been read and its attributes started, whatever the defaults."""
-    begun = from_rank_zero(_begun_with(folder) if rank() == 0 else None)
-    if begun is None:
+    stored = from_rank_zero(_begun_with(folder) if rank() == 0 else None)
+    if stored is None:
         return job
-    recipe = job.recipe.model_copy(deep=True)
+    begun, found = stored
+    recipe = with_settings(job.recipe, {key: value for key, value in found.items() if not is_set(job.recipe, key)})
     recipe.data.classes = recipe.data.classes or begun.data.classes
     recipe.interpreter.kind = recipe.interpreter.kind or begun.interpreter.kind
     if recipe.interpreter.start != begun.interpreter.start:
@@ -42,7 +46,7 @@ def continuing(job: Job, folder: Path) -> Job:
     if job.deadline.is_set:
         for section, name in (key.split(".") for key in BUDGETED):
             setattr(getattr(recipe, section), name, getattr(getattr(begun, section), name))
-    return replace(job, recipe=recipe, is_begun=True)
+    return replace(job, recipe=recipe, is_begun=True, found=found)
 
 
 def check_unchanged(folder: Path, setup: Setup) -> None:
@@ -57,7 +61,10 @@ def check_unchanged(folder: Path, setup: Setup) -> None:
     changes = [f"{key} was {old[key]}" for key in new if key not in free and old[key] != new[key]]
     if before.mode != now.mode:
         changes.append(f"it was a {before.mode} training")
-    is_other_data = before.data.fingerprints != now.data.fingerprints or before.classes != now.classes
+    fingerprints = now.data.fingerprints
+    if not before.data.whole_files:
+        fingerprints = {"train": setup.train.start_fingerprint, "test": setup.test.start_fingerprint}
+    is_other_data = before.data.fingerprints != fingerprints or before.classes != now.classes
     if is_other_data:
         changes.append("the data have changed")
     if files := before.model.changed_files(now.model.code):
@@ -67,11 +74,18 @@ def check_unchanged(folder: Path, setup: Setup) -> None:
     if not changes and before.model.starting_weights != now.model.starting_weights:
         changes.append("the model's weights have changed")
     if changes:
-        message = f"Cannot resume {folder}: {listing(changes, 6)}. Undo that, or start afresh in another --out."
-        raise InputError(f"{message} {documents.data_note}".rstrip() if is_other_data else message)
+        message = f"Cannot resume {folder}: {listing(changes, 6)}. Undo that, or start afresh: in another --out, "
+        message += "or in this one with --force."
+        raise OtherInputs(f"{message} {documents.data_note}".rstrip() if is_other_data else message)
 
 
-def _begun_with(folder: Path) -> Recipe | None:
-    if not any((folder / name).exists() for name in (CHECKPOINT, METRICS)):
+def _begun_with(folder: Path) -> tuple[Recipe, Json] | None:
+    """The folder's recipe, and the settings in it that were found on the images."""
+    if not is_begun(folder):
         return None
-    return validate(read_documents(folder).recipe, str(folder / RECIPE))
+    documents = read_documents(folder)
+    return validate(documents.recipe, str(folder / RECIPE)), Manifest.model_validate(documents.manifest).found
+
+
+def is_begun(folder: Path) -> bool:
+    return is_run(folder) and any((folder / name).exists() for name in (CHECKPOINT, METRICS))

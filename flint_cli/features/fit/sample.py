@@ -74,7 +74,6 @@ def _distances(reading: Reading) -> Tensor:
 
 def _has_rare_attribute(activations: Tensor) -> bool:
     """Among those of `activations` (N, J) that are strong where they fire: a faint one is noise."""
-    activations = activations[activations.isfinite().all(1)]
     peaks = activations.amax(0)
     counts = (activations > presence_levels(activations)).sum(0)
     return bool(((counts < FEWEST_PER_ATTRIBUTE) & (peaks >= peaks.median() / 2)).any())

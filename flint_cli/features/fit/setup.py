@@ -2,39 +2,58 @@
 
 import hashlib
 import platform
-from dataclasses import dataclass, replace
+from collections import Counter
+from dataclasses import dataclass, field, replace
 from importlib.metadata import version
+from pathlib import Path
 
 import torch
 from torch import nn
 
 import flint_cli
+from flint_cli.classifiers.answers import check_repeatable
 from flint_cli.classifiers.layers import choose_taps, survey_layers
 from flint_cli.classifiers.predictor import Predictor
-from flint_cli.classifiers.scores import check_not_regression, find_scores
+from flint_cli.classifiers.scores import check_not_multi_label, check_not_regression, find_scores
 from flint_cli.classifiers.source import Classifier
 from flint_cli.classifiers.thresholds import by_index
+from flint_cli.config.model_names import kind_of
 from flint_cli.config.recipe import Recipe
+from flint_cli.config.recipe_files import with_settings
 from flint_cli.config.training import default_attributes
 from flint_cli.data.appearance import Appearance, native_shapes
+from flint_cli.data.images import Preprocessing
 from flint_cli.data.imageset import ImageSet
 from flint_cli.data.overlap import warn_of_overlap
-from flint_cli.data.samples import Source
+from flint_cli.data.samples import Samples, Source
 from flint_cli.data.sources import label_source, read_source, split_source
 from flint_cli.features.fit.budget import fit_within, measure_pace
 from flint_cli.features.fit.class_names import class_names, fitting_classes
-from flint_cli.features.fit.classifier import build_for_data, first_pass, load_classifier, resolve_preprocessing
+from flint_cli.features.fit.classifier import (
+    build_for_data,
+    first_pass,
+    load_classifier,
+    resolve_preprocessing,
+    transformed,
+)
 from flint_cli.features.fit.earlier_run import EarlierClassifier
+from flint_cli.features.fit.preflight.expect import Expectations
+from flint_cli.features.fit.preflight.settings import Assumed, better_settings
 from flint_cli.interpreter.model import Flint
+from flint_cli.run.identity import transform_code
 from flint_cli.run.manifest import DataRecord, Manifest, ModelRecord
 from flint_cli.support.deadline import NEVER, Deadline
 from flint_cli.support.devices import halving
 from flint_cli.support.distributed import from_rank_zero
 from flint_cli.support.errors import InputError, listing
-from flint_cli.support.progress import log
+from flint_cli.support.files import Json
+from flint_cli.support.progress import hushed, log
+from flint_cli.support.sharing import on_rank_zero
 
 PROBE_IMAGES = 13
+REPEATED_IMAGES = 6
 REGRESSION_IMAGES = 100
+MULTI_LABEL_IMAGES = 32
 SMALL_SET = 800
 TRANSFORMER_LAYOUTS = ("tokens", "channels-last")
 
@@ -44,6 +63,7 @@ class Job:
     """What to train. `module` and `images` come from memory; `fixed_classes` means that the user typed them.
 
     A post-hoc fit with a `deadline` takes as many images as that allows, unless it `is_begun` and has chosen them.
+    A begun one has also `found` its settings already. `expect` is the file of the user's own predictions.
     """
 
     recipe: Recipe
@@ -54,15 +74,21 @@ class Job:
     images: Source | None = None
     deadline: Deadline = NEVER
     is_begun: bool = False
+    found: Json = field(default_factory=dict)
+    expect: Path | None = None
+    trusts_transform: bool = False
 
 
 @dataclass(frozen=True)
 class Setup:
+    """With `doubts_order`, the fit stops if the classes look out of order."""
+
     recipe: Recipe
     manifest: Manifest
     model: Flint
     train: ImageSet
     test: ImageSet
+    doubts_order: bool = False
 
 
 @dataclass(frozen=True)
@@ -77,18 +103,26 @@ class _Images:
     classes: list[str]
     held_out: bool
     source: Source
+    shapes: Counter[tuple[int, int, int]]
     listed: dict[str, int] | None = None
 
 
 def set_up(job: Job, device: torch.device) -> Setup:
     """Whatever can be wrong with the model or its taps is found before all the images are decoded."""
     job = _with_own_recipe(job)
-    torch.manual_seed(job.recipe.seed)
     classifier = _load_classifier(job)
-    images = _list_images(job, classifier, device)
-    predictor, outputs = _make_predictor(job, classifier, images)
-    images = replace(images, classes=fitting_classes(images.classes, outputs))
-    _set_thresholds(job, predictor, images.classes)
+    source = job.images or read_source(job.recipe.data)
+    predictor, images = _prepare(job, classifier, source, device)
+    expected = Expectations(job.expect, images.classes, _splits(images)) if job.expect else None
+    is_proven = bool(expected and expected.have_probabilities and not expected.differences(predictor, images.train))
+    if found := _better_settings(job, classifier, predictor, images, is_proven):
+        job = replace(job, recipe=with_settings(job.recipe, found), found=found)
+        with hushed():
+            classifier = _load_classifier(job)
+            predictor, images = _prepare(job, classifier, source, device)
+    log.info(f"Input: {images.train.preprocessing.describe()}")
+    if expected:
+        expected.check(predictor, images.train)
     is_count_given = job.recipe.interpreter.attributes is not None
     _tap(job, predictor, len(images.classes))
     if job.deadline.is_set:
@@ -97,7 +131,9 @@ def set_up(job: Job, device: torch.device) -> Setup:
     _choose_kind(job, predictor, images)
     model = build_model(job.recipe, predictor, images.train, len(images.classes))
     _announce(job, predictor, images, is_count_given)
-    return Setup(job.recipe, _manifest(job, classifier, predictor, images), model, images.train, images.test)
+    manifest = _manifest(job, classifier, predictor, images)
+    doubts_order = job.recipe.data.search and not expected
+    return Setup(job.recipe, manifest, model, images.train, images.test, doubts_order)
 
 
 def build_model(recipe: Recipe, predictor: Predictor, images: ImageSet, classes: int) -> Flint:
@@ -121,7 +157,12 @@ def _with_own_recipe(job: Job) -> Job:
 
 
 def _load_classifier(job: Job) -> Classifier:
+    torch.manual_seed(job.recipe.seed)
     classifier = load_classifier(job.recipe, job.trusted, job.module)
+    if isinstance(classifier, EarlierClassifier):
+        job.recipe.data.transform = job.recipe.data.transform or classifier.recipe.data.transform
+        if "thumbnails" not in job.recipe.model_fields_set:
+            job.recipe.thumbnails = classifier.recipe.thumbnails
     if job.posthoc and classifier.net is None and not job.recipe.model.weights:
         raise InputError(f"The built-in {classifier.name} is untrained. Give --weights, or use `flint train`.")
     if job.posthoc and classifier.headless:
@@ -129,22 +170,60 @@ def _load_classifier(job: Job) -> Classifier:
     return classifier
 
 
-def _list_images(job: Job, classifier: Classifier, device: torch.device) -> _Images:
+def _prepare(job: Job, classifier: Classifier, source: Source, device: torch.device) -> tuple[Predictor, _Images]:
+    images = _list_images(job, classifier, source, device)
+    predictor, outputs = _make_predictor(job, classifier, images)
+    images = replace(images, classes=fitting_classes(images.classes, outputs))
+    _set_thresholds(job, predictor, images.classes)
+    return predictor, images
+
+
+def _splits(images: _Images) -> list[Samples]:
+    return [images.train.samples, images.test.samples]
+
+
+def _better_settings(job: Job, classifier: Classifier, predictor: Predictor, images: _Images, is_proven: bool) -> Json:
+    """An earlier run knows its model's input, and a Dataset gives that input itself."""
+    data = job.recipe.data
+    if is_proven or job.is_begun or isinstance(classifier, EarlierClassifier):
+        return {}
+    if job.posthoc and data.search and job.images is None:
+        assumed = Assumed(
+            job.recipe,
+            classifier,
+            predictor,
+            images.train,
+            images.classes,
+            images.shapes,
+            reload=lambda recipe: load_classifier(recipe, job.trusted, job.module),
+        )
+        with torch.random.fork_rng(devices=[]):
+            return on_rank_zero(lambda: better_settings(assumed))
+    if classifier.mean_warning and not (data.mean or data.std or data.transform):
+        log.warning(classifier.mean_warning)
+    for key, values in classifier.guesses.items():
+        log.warning(f"The weights do not record model.{key}. Taking it to be {str(values[0]).lower()}.")
+    return {}
+
+
+def _list_images(job: Job, classifier: Classifier, source: Source, device: torch.device) -> _Images:
     recipe = job.recipe
-    source = job.images or read_source(recipe.data)
     classes = class_names(recipe, classifier, source, job.posthoc, job.fixed_classes)
     if classes:
         source = label_source(source, classes, recipe)
     if not job.posthoc and not source.train.labelled:
         raise InputError(f"To train one output (model.output), the data's classes must be {listing(classes)}.")
-    preprocessing = resolve_preprocessing(recipe.data, classifier, native_shapes(source.train, recipe.data))
-    log.info(f"Input: {preprocessing.describe()}")
+    shapes = native_shapes(source.train, recipe.data)
+    if recipe.data.transform and job.images:
+        raise InputError("A Dataset's tensors are the model's input already. Drop `transform`, or pass the folder.")
+    own = transformed(recipe.data, classifier, source.train, job.trusts_transform) if recipe.data.transform else None
+    preprocessing = resolve_preprocessing(recipe.data, classifier, shapes, own)
     splits = split_source(source, recipe.data, recipe.seed)
     if not len(splits.test):
         raise InputError("There are too few images to hold any out for testing. Add more to each class.")
     train = ImageSet(splits.train, preprocessing, recipe.data, device)
     test = ImageSet(splits.test, preprocessing, recipe.data, device)
-    return _Images(train, test, classes, splits.held_out, source)
+    return _Images(train, test, classes, splits.held_out, source, shapes)
 
 
 def _make_predictor(job: Job, classifier: Classifier, images: _Images) -> tuple[Predictor, int]:
@@ -161,7 +240,7 @@ def _make_predictor(job: Job, classifier: Classifier, images: _Images) -> tuple[
         keeps_outputs = False
     probe = images.train.probe(min(PROBE_IMAGES, max(images.train.batch_size, 2)))
     preprocessing = images.train.preprocessing
-    first, count = halving(lambda count: first_pass(net, preprocessing, probe[:count], classifier.bgr), len(probe))
+    first, count = halving(lambda count: first_pass(net, preprocessing, probe[:count]), len(probe))
     predictor, output, dense = first
     predictor.batch_limit = count if count < len(probe) else images.train.batch_size
     if isinstance(classifier, EarlierClassifier) and keeps_outputs:
@@ -169,16 +248,25 @@ def _make_predictor(job: Job, classifier: Classifier, images: _Images) -> tuple[
     else:
         predictor.scores = find_scores(output, count, settings, dense)
         if job.posthoc and keeps_outputs and settings.scores == "auto":
-            _check_not_regression(predictor, predictor.scores.read(output, count).shape[1], images.train)
+            _check_kind(job, predictor, predictor.scores.read(output, count).shape[1], images)
+    check_repeatable(predictor, probe[:count][:REPEATED_IMAGES])
     return predictor, predictor.scores.logits(output, count).shape[1]
 
 
 @torch.no_grad()
-def _check_not_regression(predictor: Predictor, outputs: int, images: ImageSet) -> None:
-    """A lone output is tried on more images, so that a rare class shows too."""
-    if outputs == 1 and predictor.scores.form == "logits":
-        batches = images.probe(REGRESSION_IMAGES).split(images.batch_size)
-        check_not_regression(torch.cat([predictor.logits(pixels)[:, 1] for pixels in batches]))
+def _check_kind(job: Job, predictor: Predictor, outputs: int, images: _Images) -> None:
+    """Stop for a regressor, or a multi-label model. A lone output gets more images, so that a rare class shows."""
+    settings = job.recipe.model
+    # A hub's own weights are of the kind that it says.
+    is_hubs = kind_of(settings.name or "") == "hub" and not settings.weights
+    if predictor.scores.form != "logits" or (outputs > 1 and is_hubs):
+        return
+    pixels = images.train.probe(REGRESSION_IMAGES if outputs == 1 else MULTI_LABEL_IMAGES)
+    logits = torch.cat([predictor.logits(batch) for batch in pixels.split(images.train.batch_size)])
+    if outputs == 1:
+        check_not_regression(logits[:, 1])
+    else:
+        check_not_multi_label(logits, images.train.samples.labelled, images.source.flags)
 
 
 def _set_thresholds(job: Job, predictor: Predictor, classes: list[str]) -> None:
@@ -264,7 +352,7 @@ def _manifest(job: Job, classifier: Classifier, predictor: Predictor, images: _I
     return Manifest(
         mode="posthoc" if job.posthoc else "joint",
         classes=images.classes,
-        preprocessing=images.train.preprocessing,
+        preprocessing=_plain(images.train.preprocessing),
         model=ModelRecord(
             name=classifier.name,
             stages=earlier.stages if earlier else job.recipe.model.stages,
@@ -273,8 +361,7 @@ def _manifest(job: Job, classifier: Classifier, predictor: Predictor, images: _I
             scores=predictor.scores,
             starting_weights=weights_digest(predictor.net),
             notes=classifier.notes,
-            code=classifier.code,
-            bgr=classifier.bgr,
+            code=classifier.code | transform_code(job.recipe.data.transform),
         ),
         taps=predictor.taps,
         data=DataRecord(
@@ -286,7 +373,13 @@ def _manifest(job: Job, classifier: Classifier, predictor: Predictor, images: _I
             listed=images.listed,
         ),
         versions=versions(),
+        found=job.found,
     )
+
+
+def _plain(steps: Preprocessing) -> Preprocessing:
+    """Without a transform's code, which the recipe names."""
+    return Preprocessing(**{name: getattr(steps, name) for name in Preprocessing.__dataclass_fields__})
 
 
 def versions() -> dict[str, str]:

@@ -18,7 +18,7 @@ from flint_cli.data.samples import UNLABELLED
 from flint_cli.features.fit.objective import Batch
 from flint_cli.features.fit.quick_pass import QuickPass
 from flint_cli.interpreter.model import Flint, Reading
-from flint_cli.run.predictions import Predictions, read_images
+from flint_cli.run.predictions import Predictions, check_finite, read_images
 from flint_cli.support.distributed import all_agree
 from flint_cli.support.pooling import average_pool
 from flint_cli.support.progress import log
@@ -73,9 +73,9 @@ class TapCache:
         self.labels = images.labels
         if crops and self.keeps_taps:
             self._add_crops(crops, recipe.seed)
-        # Training draws a sound row in place of one that is not finite.
         is_sound = self.logits.softmax(1).isfinite().all(1).view(-1, self.views).all(1)[: len(self.labels)]
-        self.is_finite = is_sound[: len(images)].cpu()
+        check_finite(is_sound[: len(images)], torch.arange(len(images)), images)
+        # A crop is flint's own doing, so training draws a sound row in place of one that is not finite.
         self.stand_ins = torch.arange(len(is_sound), device=is_sound.device).where(is_sound, is_sound.int().argmax())
 
     @property

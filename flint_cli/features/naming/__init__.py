@@ -2,7 +2,7 @@
 
 from flint_cli.features.naming.carry_output import CarriedOutput
 from flint_cli.features.naming.carrying import CarryOptions, adopt, carry
-from flint_cli.features.naming.editing import accept_suggestions, apply_edits, edit_names, parse_edits
+from flint_cli.features.naming.editing import accept_suggestions, apply_edits, edit_names, edits_file, parse_edits
 from flint_cli.features.naming.matching import similarity
 from flint_cli.features.naming.output import NamesOutput, SearchOutput, SuggestedOutput
 from flint_cli.features.naming.suggestions import LEAST_SCORE, SMALL_GREY, NamerOptions, search, store, suggest
@@ -24,6 +24,7 @@ __all__ = [
     "apply_edits",
     "carry",
     "edit_names",
+    "edits_file",
     "has_cached_phrases",
     "parse_edits",
     "read_vocabulary",

@@ -120,7 +120,7 @@ def _brought(run: Run, old: Run, images: ImageSet, matches: list[Match]) -> list
     """A name on an attribute of a mark brings that whole mark, as the old audit outlined it. Others bring regions."""
     samples = images.samples.subset(sample_indices(len(images), REGION_IMAGES, 0))
     scored = score_images(old, ImageSet(samples, old.preprocessing, run.recipe.data, old.device))
-    audited = stored_audit(old)
+    audited = stored_audit(old, any_setup=True)
     brought = []
     for match in matches:
         attribute = match.old_attribute

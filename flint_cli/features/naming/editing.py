@@ -1,5 +1,6 @@
 """Naming attributes: by hand, by adopting suggestions, or from a file that the report page saved."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
@@ -15,7 +16,7 @@ from flint_cli.run.names import Names, read_names
 from flint_cli.run.page import remembered_review, update_page_state
 from flint_cli.run.run import Run
 from flint_cli.support.errors import InputError
-from flint_cli.support.files import read_text
+from flint_cli.support.files import file_stem, read_text
 
 LOCK = ".names.lock"
 EDITS_EXAMPLE = '{"names": {"3": "sea"}, "unwanted": [3]}'
@@ -92,8 +93,20 @@ def accept_suggestions(run: Run, attribute: int | None = None) -> NameList:
 
 
 def import_names(run: Run, path: Path) -> NameList:
-    review = review_path(run, remembered_review(run))
-    return apply_edits(run, parse_edits(read_text(path), str(path)), str(path), review)
+    edits = parse_edits(read_text(path), str(path))
+    # A page of release 0.2.0 says which run it is of only in the file's name, which a browser may number.
+    name = re.sub(r" ?\(\d+\)", "", path.name)
+    if edits.run is None and name.startswith("names-") and name != edits_file(run):
+        raise InputError(
+            f"By its name, {path} was saved for another run than {run.path}. Give that run with --run, "
+            f"or if it is for this one, rename the file to {edits_file(run)}."
+        )
+    return apply_edits(run, edits, str(path), review_path(run, remembered_review(run)))
+
+
+def edits_file(run: Run) -> str:
+    """The name under which the run's page saves its edits."""
+    return f"names-{file_stem(run.path.resolve().name)}.json"
 
 
 def apply_edits(run: Run, edits: Edits, origin: str, review: Path) -> NameList:

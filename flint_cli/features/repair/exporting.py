@@ -26,9 +26,13 @@ class Sample(Record):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Export:
-    """`masks` (N, h, w) has CONTEXT, MARK or 0 for each of the `samples`. With no `targets` there are none."""
+    """`masks` (N, h, w) has CONTEXT, MARK or 0 for each of the `samples`. With no `targets` there are none.
+
+    `data` is the fingerprint of the training images.
+    """
 
     run: Run
+    data: str
     targets: list[Target]
     samples: list[Sample]
     masks: Tensor
@@ -40,7 +44,7 @@ def export(run: Run, options: RepairOptions) -> Export:
     training = score_images(run, request.train, most=None)
     plan = request.plan(training)
     if not plan.targets:
-        return Export(run, [], [], torch.empty(0, 0, 0))
+        return Export(run, request.train.fingerprint, [], [], torch.empty(0, 0, 0))
     announce(run, plan)
     located = Locator(run, plan, training.predictions, groups).locate(training)
     rows = enumerate(zip(located.labels.tolist(), located.groups.tolist(), located.weights().tolist(), strict=True))
@@ -48,7 +52,9 @@ def export(run: Run, options: RepairOptions) -> Export:
         Sample(image=training.name(row), class_name=run.classes[label], group=located.group_names[group], weight=weight)
         for row, (label, group, weight) in rows
     ]
-    return Export(run, plan.targets, samples, _masks(located, training.predictions.winners.shape))
+    return Export(
+        run, request.train.fingerprint, plan.targets, samples, _masks(located, training.predictions.winners.shape)
+    )
 
 
 def _masks(located: Located, shape: torch.Size) -> Tensor:

@@ -25,7 +25,7 @@ DRAWS_PER_IMAGE = 3
 
 def settled(settings: Tuning, run: Run) -> Tuning:
     """`settings` with their defaults for this run filled in."""
-    taps = [tap for tap in run.manifest.taps if tap.cells > 1] or run.manifest.taps
+    taps = [tap for tap in run.model.predictor.taps if tap.cells > 1] or run.model.predictor.taps
     layer = settings.layer or taps[max(len(taps) - 2, 0)].name
     steps = settings.steps or default_steps(len(run.classes), run.manifest.has_small_images)
     return settings.model_copy(update={"layer": layer, "steps": steps})

@@ -12,7 +12,8 @@ from flint_cli.features.repair.stages import Repair
 from flint_cli.output.base import Output, write_rows
 from flint_cli.output.changes import change_row, figure_words, points, slice_rows, worst_row, write_changed
 from flint_cli.output.summary import Rows
-from flint_cli.run.repair import REPAIRED_WEIGHTS, EffectChange
+from flint_cli.run.format import REPAIRED_WEIGHTS
+from flint_cli.run.repair import EffectChange
 from flint_cli.support.files import Json, atomic, read_text, write_text
 
 EXAMPLE = Path(__file__).parents[2] / "assets" / "export-example.txt"
@@ -45,8 +46,9 @@ class RepairOutput(Repair, Output):
         if not self.record or not self.run:
             return {}
         save_curves(self.run)
+        self.run.places |= {self.original.path, *self.original.places}
         if self.audit:
-            AuditOutput.of(self.audit).save(self.run.path / "audit")
+            AuditOutput.of(self.audit).write(self.run.path / "audit")
         return {"csv": write_changed(folder, self.record.changed)}
 
 
@@ -67,6 +69,9 @@ class ExportOutput(Export, Output):
 
     def rows(self) -> list[Json]:
         return [sample.to_dict() for sample in self.samples]
+
+    def fingerprint(self) -> str:
+        return self.data
 
     def write(self, folder: Path) -> Json:
         if not self.targets:

@@ -31,6 +31,7 @@ class RepairOptions:
     resume: bool = False
     subject: str | None = None
     review: Path | None = None
+    force: bool = False
 
 
 @dataclass(frozen=True)

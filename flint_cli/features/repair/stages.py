@@ -18,14 +18,14 @@ from flint_cli.features.repair.checking import check
 from flint_cli.features.repair.locating import Locator, given_groups
 from flint_cli.features.repair.mending import cut_at, mend, settled, swappers
 from flint_cli.features.repair.plan import Plan, announce
-from flint_cli.features.repair.progress import TUNING, Begun, begin, earlier_plan
+from flint_cli.features.repair.progress import Begun, begin, earlier_plan
 from flint_cli.features.repair.refit import new_recipe, new_setup
 from flint_cli.features.repair.request import RepairOptions, Request, labelled
 from flint_cli.features.repair.weights import copy_predictor, own_state
-from flint_cli.run.folders import claimed
-from flint_cli.run.format import METRICS
+from flint_cli.run.folders import claimed, clear_run
+from flint_cli.run.format import METRICS, REPAIR_TUNING, REPAIRED_WEIGHTS
 from flint_cli.run.images import open_images
-from flint_cli.run.repair import REPAIRED_WEIGHTS, RepairRecord, read_repair, write_repair
+from flint_cli.run.repair import RepairRecord, read_repair, write_repair
 from flint_cli.run.run import Run
 from flint_cli.run.scored import ScoredImages, score_images
 from flint_cli.support.distributed import from_rank_zero, rank
@@ -51,9 +51,11 @@ class Repair:
 def repair(run: Run, folder: Path, options: RepairOptions) -> Repair | None:
     """Under torchrun only the first process stores or returns a result."""
     first = rank() == 0
+    if folder.resolve() == run.path.resolve():
+        raise InputError(f"--out {folder} is the run to repair. Choose another.")
     with ExitStack() as stack:
         if first:
-            stack.enter_context(claimed(folder, options.resume))
+            stack.enter_context(claimed(folder, options.resume, options.force))
         stages = _Stages(run, folder, options)
         plan = from_rank_zero(stages.plan() if first else None)
         assert plan
@@ -72,6 +74,7 @@ class _Stages:
         self.run = run
         self.folder = folder
         self.resume = options.resume
+        self.restarts = options.force and not options.resume
         self.request = Request.of(run, options)
         self.tuning: Tuning = settled(options.tuning, run)
         self.recipe: Recipe = new_recipe(run, folder, options.data, options.settings)
@@ -84,10 +87,13 @@ class _Stages:
         self.training: ScoredImages = score_images(run, self.request.train)
 
     def plan(self) -> Plan:
-        plan = earlier_plan(self.folder, self.begun, self.resume) or self.request.plan(self.training)
+        earlier = None if self.restarts else earlier_plan(self.folder, self.begun, self.resume)
+        plan = earlier or self.request.plan(self.training)
         if plan.targets:
             announce(self.run, plan)
-            begin(self.folder, self.begun, plan)
+            if self.restarts:
+                clear_run(self.folder)
+            begin(self.folder, self.begun, plan, is_private=not self.recipe.thumbnails)
         return plan
 
     def make_run(self, locator: Locator) -> None:
@@ -101,7 +107,7 @@ class _Stages:
         if rank() == 0 and not weights.exists():
             describe(self.folder, setup)
             write_tensors(weights, state)
-            (self.folder / TUNING).unlink(missing_ok=True)
+            (self.folder / REPAIR_TUNING).unlink(missing_ok=True)
         log.info(f"The repaired weights are in {weights}. Now fitting a new interpreter to check them.")
         interpret(setup, self.folder)
 
@@ -120,13 +126,13 @@ class _Stages:
             write_bytes(review_path(new, None), decisions.read_bytes())
         audited = audit_of(new, self.request.test, AuditRequest(subject=plan.subject, download=False))
         record = check(old, plan, self.training, test, locator.locate(test), audited)
-        write_repair(self.folder, record)
+        write_repair(new, record, [old.path, *old.places])
         return Repair(old, new, record, audited)
 
     def _tune(self, locator: Locator) -> State:
         validation = locator.locate(score_images(self.run, self.validation)) if self.validation else None
         pair = swappers(self.cut, locator.locate(self.training), validation, self.tuning)
-        mend(*pair, self.tuning, self.folder / TUNING)
+        mend(*pair, self.tuning, self.folder / REPAIR_TUNING)
         return own_state(self.run, self.cut.predictor)
 
 

@@ -124,8 +124,7 @@ def _explanations(evaluation: Evaluation) -> list[tuple[Tensor, int, Interpretat
     outcomes = evaluation.outcomes
     first: dict[int, int] = {}
     for index in torch.randperm(len(images), generator=torch.Generator().manual_seed(0)).tolist()[:5000]:
-        if outcomes.probability[index].isfinite():
-            first.setdefault(int(outcomes.predicted[index]), index)
+        first.setdefault(int(outcomes.predicted[index]), index)
     chosen = sorted(list(first.items())[:MAX_EXPLANATIONS])
     pixels = images.pixels(torch.tensor([index for _, index in chosen]))
     labels = [int(outcomes.labels[index]) for _, index in chosen]

@@ -10,7 +10,8 @@ from flint_cli.features.report.facts import Fact, Tone, facts
 from flint_cli.features.report.omissions import left_out
 from flint_cli.output.commands import repair_command, run_command
 from flint_cli.output.plain_words import counted, quoted, rounded
-from flint_cli.run.repair import REPAIRED_WEIGHTS, RepairRecord
+from flint_cli.run.format import REPAIRED_WEIGHTS
+from flint_cli.run.repair import RepairRecord
 
 Status = Literal["shortcut", "clear", "weak", "inconclusive", "not_checked", "repaired", "not_repaired"]
 SHORTCUT = "a cue that works on these images but is not the subject"

@@ -4,6 +4,7 @@ from dataclasses import asdict
 from pathlib import Path
 
 from flint_cli.features.audit import identity, subject_sentence
+from flint_cli.features.naming import edits_file
 from flint_cli.features.report.contents import Report
 from flint_cli.features.report.outcome import verdict
 from flint_cli.features.report.sections.attributes import attribute_cards, keywords, namings
@@ -17,7 +18,8 @@ from flint_cli.output.html import render_page
 from flint_cli.output.plain_words import rounded
 from flint_cli.output.summary import METRIC_HEADINGS, disagreement_accuracy, gate_rows, metric_rows
 from flint_cli.run.images import own_split
-from flint_cli.support.files import Json, file_stem, write_text
+from flint_cli.run.privacy import without_paths
+from flint_cli.support.files import Json, write_bytes
 
 
 class ReportOutput(Report, Output):
@@ -30,8 +32,12 @@ class ReportOutput(Report, Output):
     def write(self, folder: Path) -> Json:
         """`folder` can be the page's own path."""
         is_page = folder.suffix.lower() in (".html", ".htm") and not folder.is_dir()
-        path = write_text(folder if is_page else folder / "report.html", self.html())
-        return {"report": str(path), "bytes": path.stat().st_size}
+        self.run.places.add(self.review or self.run.path)
+        page = without_paths(self.html(), [self.run]).encode(errors="backslashreplace")
+        return {"report": str(write_bytes(folder if is_page else folder / "report.html", page)), "bytes": len(page)}
+
+    def fingerprint(self) -> str | None:
+        return self.evaluation.images.fingerprint if self.evaluation else None
 
     def html(self) -> str:
         run = self.run
@@ -65,7 +71,7 @@ class ReportOutput(Report, Output):
 
     @property
     def _edits_file(self) -> str:
-        return f"names-{file_stem(self.run.path.resolve().name)}.json"
+        return edits_file(self.run)
 
     def _apply_command(self) -> list[str]:
         """The page adds its edits."""

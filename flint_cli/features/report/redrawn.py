@@ -14,7 +14,7 @@ REDRAWN = "report/redrawn.safetensors"
 def current_redrawn(run: Run, attributes: list[int], deadline: Deadline) -> dict[int, Tensor]:
     """The AM+PI picture (C, H, W) of each attribute's first example that there is time for. A failure is empty."""
     source = provenance(run, None)
-    cached = read_cached(run.path / REDRAWN, source) or {}
+    cached = read_cached(run, REDRAWN, source) or {}
     missing = [attribute for attribute in attributes if str(attribute) not in cached]
     for group in [[attribute] for attribute in missing] if deadline.is_set else [missing]:
         if not group or deadline.left() <= 0:

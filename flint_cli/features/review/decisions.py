@@ -19,6 +19,7 @@ from flint_cli.features.audit import (
 )
 from flint_cli.features.naming import apply_edits, parse_edits
 from flint_cli.run.page import remembered_review, update_page_state
+from flint_cli.run.privacy import stored_path
 from flint_cli.run.run import Run
 from flint_cli.support.errors import InputError
 
@@ -68,7 +69,7 @@ def review(run: Run, images: ImageSet | None, options: ReviewOptions) -> Review:
     if chosen:
         add_decisions(path, [Entry.on(found.reviewable[n - 1], decision, options.reason) for n, decision in chosen])
     if options.changes_anything and options.file and path.exists():
-        update_page_state(run, review=str(path.resolve()))
+        update_page_state(run, review=stored_path(run, path))
     return Review(reviewed(found, path if path.exists() else None), path)
 
 

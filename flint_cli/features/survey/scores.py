@@ -10,7 +10,7 @@ from typing import Literal, TypeVar
 from pydantic import ValidationError
 
 from flint_cli.support.errors import InputError
-from flint_cli.support.files import read_text
+from flint_cli.support.files import parse_json, read_text
 from flint_cli.support.progress import log
 from flint_cli.support.records import Record
 
@@ -85,6 +85,6 @@ def _tally(counts: Counter[tuple[bool, str | None]], right: bool) -> Tally:
 
 def _read(kind: type[M], path: Path, what: str) -> M:
     try:
-        return kind.model_validate(json.loads(read_text(path)))
+        return kind.model_validate(parse_json(read_text(path)))
     except (json.JSONDecodeError, ValidationError):
         raise InputError(f"{path} is not {what}.") from None

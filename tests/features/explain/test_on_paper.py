@@ -20,6 +20,7 @@ from flint_cli.features.evaluate.deletion import deletion
 from flint_cli.interpreter.model import Reading
 from flint_cli.interpreter.network import Attributes
 from flint_cli.run.predictions import joined, read_images
+from flint_cli.run.presence import Presence
 from flint_cli.run.scan import scan
 from flint_cli.run.scored import ScoredImages
 
@@ -80,7 +81,8 @@ def make_tester(labels):
     found = scan(read_images(model, data, ""), model.head, 3)
     manifest = SimpleNamespace(data=SimpleNamespace(appearance=SimpleNamespace(fill=[0.0])))
     run = SimpleNamespace(model=model, scan=found, classes=CLASSES, manifest=manifest)
-    return PairTester(run, [ScoredImages("test", data, joined(read_images(model, data, "")))])
+    predictions = joined(read_images(model, data, ""))
+    return PairTester(run, [ScoredImages("test", data, predictions)], Presence(predictions))
 
 
 def test_hiding_the_square_and_pasting_it():

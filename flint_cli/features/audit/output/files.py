@@ -121,7 +121,8 @@ class AuditOutput(Audit, Output):
         }
         write_text(folder / "audit.md", self.markdown())
         write_json(folder / "audit.json", figures | files)
-        store_audit(self, folder)
+        if folder.resolve().is_relative_to(self.run.path.resolve()):
+            store_audit(self)
         return files
 
     def _described(self, finding: Finding) -> Json:

@@ -7,12 +7,16 @@ from flint_cli.features.audit.output.words import outcome_word, proof, subject_s
 from flint_cli.features.audit.result import Audit
 from flint_cli.output.pictures.drawing import ALERT, INK, MUTED, column, grid, page, paragraph, row, text
 from flint_cli.output.pictures.tiles import TILE, map_tile, tile
+from flint_cli.output.plain_words import NO_THUMBNAILS
 
 DRAWN = 8
 WIDTH = 4 * TILE + 18
 
 
 def audit_picture(audit: Audit, verdict: str) -> Image.Image:
+    if not audit.run.recipe.thumbnails:
+        lines = [f"{title(audit.run, finding)}. {proof(finding)}" for finding in audit.findings[:DRAWN]]
+        return page(verdict, NO_THUMBNAILS, [paragraph(line, 2 * WIDTH, 14) for line in lines])
     shown = [finding for finding in audit.tested if finding.concept in audit.examples][:DRAWN]
     blocks = [grid([_panel(audit, finding) for finding in shown], 2, 26)] if shown else []
     if audit.subjects:

@@ -32,9 +32,9 @@ def is_available(download: bool) -> bool:
         return False
     if download and not cached_model(MODEL):
         try:
-            download_model(MODEL)
+            download_model(MODEL, "find the subject in photos")
         except Unavailable as error:
-            log.warning(f"{MODEL}, which finds the subject in photos, cannot be downloaded ({error}).")
+            log.warning(f"{MODEL}, which finds the subject in photos, was not downloaded ({error}).")
     return cached_model(MODEL) is not None
 
 

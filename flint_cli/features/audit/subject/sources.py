@@ -30,7 +30,7 @@ MOST_EDGE_ATTENTION = 0.85
 ENOUGH_ANNOTATED = 100
 # The overlap (intersection over union) that learnt masks need with annotations that they were not fitted to.
 LEAST_OVERLAP = 0.65
-NO_MODEL = "the model that finds subjects in photos, DINOv2, is not installed or could not be downloaded"
+NO_MODEL = "the model that finds subjects in photos, DINOv2, is not installed or not downloaded"
 
 
 def find_subject(run: Run, images: AuditImages, given: str | None, download: bool) -> Subject:

@@ -11,6 +11,7 @@ from flint_cli.features.explain.local import Explanation
 from flint_cli.features.explain.output.explanation_picture import explanation_picture
 from flint_cli.output.base import DictOutput, Output, with_name
 from flint_cli.output.pictures.drawing import column, save_picture
+from flint_cli.run.privacy import may_draw_in
 from flint_cli.support.files import Json, atomic
 
 INLINE_PICTURES = 4
@@ -52,7 +53,7 @@ class ExplanationOutput(Explanation, DictOutput):
 
     def write(self, folder: Path) -> Json:
         files = {}
-        if picture := self.picture():
+        if may_draw_in(self.run, folder) and (picture := self.picture()):
             files["picture"] = str(save_picture(folder / f"{self.stem}.png", picture))
         if self.options.maps and self.maps is not None:
             path = folder / f"{self.stem}.npy"
@@ -94,5 +95,5 @@ class Explanations(list[ExplanationOutput | UnreadableOutput], Output):
         pictures = [picture for result in self[:INLINE_PICTURES] if (picture := result.picture())]
         return column(pictures) if pictures else None
 
-    def write(self, folder: Path) -> Json:
-        return {"images": [result.save(folder) for result in self]}
+    def save(self, folder: str | Path, force: bool = False) -> Json:
+        return {"images": [result.save(folder, force) for result in self]}

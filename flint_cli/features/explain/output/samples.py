@@ -11,9 +11,11 @@ from flint_cli.features.explain.output.attribute_picture import class_sheet
 from flint_cli.features.explain.samples import ActivatingImage, Mas, SampledPair
 from flint_cli.output.base import Output, named, named_columns, write_rows
 from flint_cli.output.pictures.drawing import column, save_picture
+from flint_cli.output.plain_words import NO_THUMBNAILS
+from flint_cli.run.privacy import may_draw_in
 from flint_cli.run.results import provenance
 from flint_cli.support.files import Json, file_stem
-from flint_cli.support.progress import track
+from flint_cli.support.progress import log, track
 
 COLUMNS = ("class", "attribute", "name", "rank", "image", "activation")
 AMPI_COLUMNS = (*COLUMNS, "before", "after", "failed")
@@ -42,11 +44,17 @@ class MasOutput(Mas, Output):
         rows = [(self.run.label(pair.attribute), pair.relevance, self._samples(pair)) for pair in pairs]
         return class_sheet(class_name, rows, self.run.model.has_maps, self.amplified)
 
+    def fingerprint(self) -> str:
+        return self.images.fingerprint
+
     def write(self, folder: Path) -> Json:
         command = "ampi" if self.amplified else "mas"
         columns = named_columns(self.run, AMPI_COLUMNS if self.amplified else COLUMNS)
         pictures = {}
-        for name in track(self.classes, "Drawing classes", len(self.classes)):
+        drawn = self.classes if may_draw_in(self.run, folder) else []
+        if len(drawn) < len(self.classes):
+            log.warning(f"{NO_THUMBNAILS} For pictures, give an --out outside the run.")
+        for name in track(drawn, "Drawing classes", len(drawn)):
             stem = file_stem(name)
             if self.options.attributes:
                 numbers = [str(pair.attribute) for pair in self.pairs if pair.class_name == name]
@@ -55,7 +63,7 @@ class MasOutput(Mas, Output):
         return {
             "folder": str(folder),
             "csv": write_rows(folder / f"{command}.csv", columns, self.rows()),
-            "pairs": [self._pair(pair) | {"picture": pictures[pair.class_name]} for pair in self.pairs],
+            "pairs": [self._pair(pair) | {"picture": pictures.get(pair.class_name)} for pair in self.pairs],
         }
 
     def _pair(self, pair: SampledPair) -> Json:

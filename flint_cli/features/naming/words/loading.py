@@ -43,11 +43,10 @@ def _cached(name: str, device: torch.device) -> Namer | None:
 
 def _download(name: str) -> Path:
     try:
-        return download_model(name)
+        return download_model(name, "suggest names")
     except Unavailable as error:
         raise NamerUnavailable(
-            f"Cannot download the naming model {name} ({error}). "
-            "Check the name and the connection, or pass a local copy with --namer FOLDER."
+            f"Cannot download the naming model {name} ({error}). You can also pass a local copy with --namer FOLDER."
         ) from None
 
 

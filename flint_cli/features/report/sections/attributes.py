@@ -127,7 +127,6 @@ def _firing(report: Report) -> Tensor:
     predictions = report.predictions
     if predictions is None or report.slices is None:
         return counts
-    predictions = predictions[predictions.is_finite]
     fires = report.slices.presence.has_each(predictions) & ~run.scan.dead
     sizes = predictions.classes.bincount(minlength=len(run.classes))
     return counts.index_add_(0, predictions.classes, fires.float()) / sizes.clamp_min(1)[:, None]

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from torch import Tensor
 
 import flint_cli
+from flint_cli.config.recipe_files import typed_settings
 from flint_cli.features.evaluate import shown_disagreements
 from flint_cli.features.report.contents import Report
 from flint_cli.features.report.sections.pictures import Album
@@ -61,7 +62,7 @@ def _explained(run: Run, pixels: Tensor, label: int, found: Interpretation, albu
 
 
 def disagreement_tiles(report: Report) -> list[DisagreementTile]:
-    if not (report.evaluation and report.run.recipe.thumbnails):
+    if not report.evaluation:
         return []
     album = Album(128, 1)
     tiles = []
@@ -84,6 +85,9 @@ def what_was_checked(report: Report) -> list[tuple[str, str]]:
     ]
     if (data := run.manifest.data).fitted:
         rows.append(("Interpreter", f"Fitted to {data.fitted:,} of the {data.images['train']:,} training images"))
+    rows.append(("Input", run.preprocessing.describe()))
+    if found := run.manifest.found:
+        rows.append(("Found on the images", f"These settings suit the model clearly better: {typed_settings(found)}"))
     if thresholds := run.manifest.model.scores.thresholds:
         limits = ", ".join(f"{run.classes[c]} over a probability of {limit:g}" for c, limit in thresholds.items())
         rows.append(("Thresholds", f"It answers {limits}. How sure it is of an answer is counted from there."))

@@ -11,6 +11,7 @@ from flint_cli.output.pictures.drawing import ALERT, FAINT, INK, MUTED, captione
 from flint_cli.output.pictures.fonts import drawable
 from flint_cli.output.pictures.heatmap import shade
 from flint_cli.output.pictures.tiles import tile
+from flint_cli.output.plain_words import NO_THUMBNAILS
 
 DRAWN_SLICES = 6
 DRAWN_MEMBERS = 8
@@ -20,6 +21,9 @@ CELL = 44
 
 
 def slices_picture(result: Slices, verdict: str) -> Image.Image:
+    if not result.run.recipe.thumbnails:
+        lines = [f"{found.slice}. {slice_sentence(result.run, found)}" for found in result.slices[:DRAWN_SLICES]]
+        return page(verdict, NO_THUMBNAILS, [paragraph(line, DRAWN_MEMBERS * SIDE, 14) for line in lines])
     mistakes = {mistake.index: mistake for mistake in result.mistakes}
     panels = []
     for found, members in zip(result.slices[:DRAWN_SLICES], result.members, strict=False):

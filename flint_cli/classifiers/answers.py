@@ -1,0 +1,52 @@
+"""Whether a classifier gives one answer for an image, and still gives the answers that it once gave."""
+
+import numpy as np
+import torch
+from PIL import Image
+from torch import Tensor
+
+from flint_cli.classifiers.predictor import Predictor
+from flint_cli.data.images import Preprocessing
+from flint_cli.data.imageset import to_float
+from flint_cli.support.errors import InputError
+
+# As shares of the largest logit. Other hardware, or another batch size, rounds differently.
+REPEAT_TOLERANCE = 1e-3
+ROUNDING_TOLERANCE = 0.02
+
+
+@torch.no_grad()
+def check_repeatable(predictor: Predictor, pixels: Tensor) -> None:
+    """Stop if `pixels` (N, C, H, W) get other logits a second time, or the first gets others beside only itself."""
+    first = predictor.logits(pixels)
+    if not are_same(first, predictor.logits(pixels), REPEAT_TOLERANCE):
+        raise InputError(
+            "The model gives one image different answers from one pass to the next, even in eval mode. Usually "
+            "its dropout stays on: pass training=self.training to F.dropout, or use nn.Dropout."
+        )
+    alone = predictor.logits(pixels[[0, 0]])[:1]
+    if not are_same(first, torch.cat([alone, first[1:]])):
+        raise InputError(
+            "The model gives one image different answers, depending on the others in its batch. Usually a batch "
+            "norm uses the batch's statistics even in eval mode: give it running statistics."
+        )
+
+
+def made_up_images(predictor: Predictor, preprocessing: Preprocessing) -> Tensor:
+    """Two images (2, C, H, W) of coloured blotches, the same on every machine."""
+    cells = np.random.RandomState(0).randint(0, 256, (2, 6, 8, 3), np.uint8)
+    images = [Image.fromarray(one).resize((320, 240), Image.Resampling.BILINEAR) for one in cells]
+    pixels = np.stack([preprocessing.pixels(image) for image in images])
+    return to_float(torch.from_numpy(pixels).to(predictor.mean.device))
+
+
+@torch.no_grad()
+def signature(predictor: Predictor, preprocessing: Preprocessing) -> Tensor:
+    """Logits (2, C) by which the classifier is known again, and which tell nothing of the user's images."""
+    return predictor.logits(made_up_images(predictor, preprocessing)).cpu()
+
+
+def are_same(first: Tensor, second: Tensor, tolerance: float = ROUNDING_TOLERANCE) -> bool:
+    """Whether two sets of logits (N, C) differ by no more than rounding does."""
+    first, second = (logits.nan_to_num(0, 0, 0) for logits in (first, second))
+    return bool((first - second).abs().max() <= tolerance * first.abs().max() + 1e-4)

@@ -1,0 +1,45 @@
+"""The settings that name files, and moving between their absolute and relative forms."""
+
+import os
+from collections.abc import Callable
+from pathlib import Path
+
+from flint_cli.config.data import is_box
+from flint_cli.config.model_names import kind_of
+from flint_cli.support.files import Json
+
+PATH_SETTINGS = (("data", "path"), ("data", "subject"), ("model", "weights"))
+NAME_SETTINGS = (("model", "name"), ("data", "transform"))
+Convert = Callable[[str], str]
+
+
+def anchored_at(folder: Path) -> Convert:
+    """Makes a path absolute, taking it as relative to `folder`."""
+    # Unlike Path.resolve, this leaves a loop of links for the reader of the file to name.
+    return lambda path: os.path.realpath(folder / Path(path).expanduser())
+
+
+def relative_to(folder: Path) -> Convert:
+    return lambda path: os.path.relpath(path, os.path.realpath(folder))
+
+
+def convert_name(name: str, convert: Convert) -> str:
+    """Convert the path in a model's name, if it has one."""
+    kind = kind_of(name)
+    if kind == "file":
+        file, _, function = name.rpartition(":")
+        return f"{convert(file)}:{function}"
+    return convert(name) if kind == "folder" or (kind == "hub" and Path(convert(name)).is_dir()) else name
+
+
+def convert_settings(settings: Json, convert: Convert) -> Json:
+    """Convert the paths in a recipe's `settings`, in place."""
+    for section, key in PATH_SETTINGS + NAME_SETTINGS:
+        values = settings.get(section)
+        if isinstance(values, dict) and isinstance(values.get(key), str | Path):
+            text = str(values[key])
+            if (section, key) in NAME_SETTINGS:
+                values[key] = convert_name(text, convert)
+            elif key != "subject" or not is_box(text):
+                values[key] = convert(text)
+    return settings

@@ -1,0 +1,143 @@
+"""`--expect`: the predictions that the user's own code made for a few images, as a table or as JSON."""
+
+import json
+import math
+import re
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from scipy.special import softmax
+
+from flint_cli.data.columns import LABEL_HEADINGS
+from flint_cli.data.groups import ImageFiles
+from flint_cli.data.labels import meaning
+from flint_cli.data.lookup import written_path
+from flint_cli.data.sheet import IMAGE_HEADINGS, plain, read_sheet
+from flint_cli.support.errors import InputError, listing
+from flint_cli.support.files import Json, parse_json, read_text
+
+MOST_IMAGES = 1000
+ANSWER_HEADINGS = ("pred(icted|iction)?s?(class|label)?(name|id|idx|index)?|answer|top1", *LABEL_HEADINGS)
+CONFIDENCE_HEADINGS = ("prob(a|ability)?|conf(idence)?|score",)
+SCORES_HEADINGS = ("prob(s|as|abilities)|logits|scores|outputs?",)
+_SCORE_PREFIX = "(p|prob|proba|probability|logit|score|output|class)?"
+FORM = "Give each image's path, and its `predicted` class or a column of probabilities or logits for each class."
+
+
+@dataclass(frozen=True)
+class Expected:
+    """The `answer`, and whichever `probabilities` are known, by class."""
+
+    image: Path
+    answer: int
+    probabilities: dict[int, float]
+
+
+def read_expected(path: Path, classes: list[str], files: ImageFiles) -> list[Expected]:
+    def find(text: str) -> list[str]:
+        written = [written_path(text, folder) for folder in files.folders]
+        return [str(image) for image in written if image.is_file()][:1] or files.find(text)
+
+    records = _json_records(path) if path.suffix.lower() == ".json" else _table_records(path, find)
+    if not 0 < len(records) <= MOST_IMAGES:
+        raise InputError(f"{path} must list from 1 to {MOST_IMAGES:,} images. {FORM}")
+    found = []
+    for text, record in records:
+        images = find(text)
+        if len(images) != 1:
+            fault = f"could be any of {listing(images, 3)}" if images else "is no image"
+            raise InputError(f"{path}: '{text}' {fault}. Give its path, relative to this file.")
+        try:
+            found.append(_expected(Path(images[0]), record, classes))
+        except (ValueError, TypeError) as error:
+            raise InputError(f"{path}, for {text}: {error}. {FORM}") from None
+    return found
+
+
+def _table_records(path: Path, find: Callable[[str], list[str]]) -> list[tuple[str, Json]]:
+    sheet = read_sheet(path, lambda text: bool(find(text)), [*ANSWER_HEADINGS, *CONFIDENCE_HEADINGS])
+    columns = sheet.image_columns(lambda text: bool(find(text)))
+    if len(columns) != 1:
+        raise InputError(f"Cannot tell which column of {path} has the images. Head it 'image'.")
+    others = [column for column in range(len(sheet.headings)) if column != columns[0] and any(sheet.values(column))]
+    if not sheet.has_headings:
+        values = [[row.cells[column] for column in others] for row in sheet.rows]
+        records = [_record(cells if cells[1:] else "".join(cells)) for cells in values]
+        return list(zip(sheet.values(columns[0]), records, strict=True))
+    return [(row.cells[columns[0]], {sheet.headings[c]: row.cells[c] for c in others}) for row in sheet.rows]
+
+
+def _json_records(path: Path) -> list[tuple[str, Json]]:
+    try:
+        content = parse_json(read_text(path))
+    except json.JSONDecodeError as error:
+        raise InputError(f"{path}, line {error.lineno}: {error.msg}. Mend the JSON there.") from None
+    if isinstance(content, dict):
+        return [(image, _record(value)) for image, value in content.items()]
+    if not isinstance(content, list) or not all(isinstance(record, dict) for record in content):
+        raise InputError(f"{path} must map images to predictions, or list an object for each image. {FORM}")
+    return [(str(_under(record, IMAGE_HEADINGS)), record) for record in content]
+
+
+def _record(value: Any) -> Json:
+    return value if isinstance(value, dict) else {"scores" if isinstance(value, list) else "predicted": value}
+
+
+def _expected(image: Path, record: Json, classes: list[str]) -> Expected:
+    scores = _scores(record, classes)
+    probabilities = dict(enumerate(_as_probabilities(scores))) if scores else {}
+    # Beside scores, a column such as `label` is the truth and not the model's answer.
+    answer = _under(record, ANSWER_HEADINGS[:1] if scores else ANSWER_HEADINGS)
+    if answer is None and not scores:
+        raise ValueError("there is no prediction")
+    index = max(probabilities, key=probabilities.__getitem__) if answer is None else _class_index(str(answer), classes)
+    if not scores and (confidence := _under(record, CONFIDENCE_HEADINGS)) is not None:
+        probabilities = {index: _number(confidence)}
+    return Expected(image, index, probabilities)
+
+
+def _scores(record: Json, classes: list[str]) -> list[float]:
+    """One for each class, or none: as a list, or under each class's name or number."""
+    listed = _under(record, SCORES_HEADINGS)
+    if isinstance(listed, str):
+        listed = re.split(r"[\s,;]+", listed.strip("[] "))
+    if isinstance(listed, list):
+        if len(listed) != len(classes):
+            raise ValueError(f"there are {len(listed)} scores for {len(classes)} classes")
+        return list(map(_number, listed))
+    record = listed if isinstance(listed, dict) else record
+    for names in (classes, [str(number) for number in range(len(classes))]):
+        values = [record.get(name, _under(record, [_SCORE_PREFIX + re.escape(plain(name))])) for name in names]
+        if None not in values:
+            return list(map(_number, values))
+    return []
+
+
+def _as_probabilities(scores: list[float]) -> list[float]:
+    if min(scores) >= 0 and math.isclose(sum(scores), 1, abs_tol=0.02):
+        return scores
+    return softmax(scores).tolist()
+
+
+def _under(record: Json, patterns: Iterable[str]) -> Any:
+    """The value of the first key that fits the first of `patterns` that any fits, or None."""
+    fitting = (value for pattern in patterns for key, value in record.items() if re.fullmatch(pattern, plain(key)))
+    return next(fitting, None)
+
+
+def _number(value: Any) -> float:
+    text = str(value).replace(",", ".")
+    number = float(text.removesuffix("%")) / (100 if text.endswith("%") else 1)
+    if not math.isfinite(number):
+        raise ValueError(f"{value} is not a finite number")
+    return number
+
+
+def _class_index(text: str, classes: list[str]) -> int:
+    """By name, or else by the output's number."""
+    for names in (classes, map(str, range(len(classes)))):
+        if (index := {meaning(name): i for i, name in enumerate(names)}.get(meaning(text))) is not None:
+            return classes.index(text) if text in classes else index
+    raise ValueError(f"'{text}' is none of the classes {listing(classes, 5)}")

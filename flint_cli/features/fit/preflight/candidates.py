@@ -1,0 +1,93 @@
+"""The usual ways to prepare an image, as changes to a recipe's settings. The likelier ones come first."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from torch import Tensor
+
+from flint_cli.classifiers.source import Classifier
+from flint_cli.data.images import Header, Preprocessing
+from flint_cli.data.transforms import Transformed
+from flint_cli.support.files import Json
+
+IMAGENET = ([0.485, 0.456, 0.406], [0.229, 0.224, 0.225])
+BYTE = 1 / 255
+# Caffe and Keras subtract ImageNet's mean from values up to 255.
+CAFFE_MEAN = [123.68 / 255, 116.779 / 255, 103.939 / 255]
+SIZES = (256, 128, 160, 299, 384, 96, 64, 32)
+USUAL_SIZE = 224
+# Other sizes are tried within this factor of the assumed one.
+SIZE_FACTOR = 2.4
+FITS: list[Json] = [
+    {"data.resize": "squash", "data.crop": 1.0},
+    {"data.resize": "crop", "data.crop": 0.875},
+    {"data.resize": "crop", "data.crop": 1.0},
+    {"data.resize": "letterbox", "data.crop": 1.0, "data.padding": [0]},
+    {"data.resize": "letterbox", "data.crop": 1.0, "data.padding": [114]},
+    {"data.resize": "letterbox", "data.crop": 1.0, "data.padding": [255]},
+]
+# 12, 10 and 14 bits, and Pillow's `convert`, which clips at 255.
+RANGES = ([0, 4095], [0, 1023], [0, 16383], [0, 255])
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """A later candidate of the same `step` replaces an earlier one."""
+
+    step: str
+    settings: Json
+
+
+def candidates(
+    assumed: Preprocessing, classifier: Classifier, pixels: Tensor, headers: list[Header], native: list[tuple[int, int]]
+) -> Iterator[Candidate]:
+    """`pixels` (N, C, H, W) and `headers` are of a sample of the images, and `native` are their sizes."""
+    for key, values in classifier.guesses.items():
+        yield from (Candidate(key, {f"model.{key}": value}) for value in values[1:])
+    yield from _readings(assumed, headers)
+    if isinstance(assumed, Transformed):
+        return
+    yield from (Candidate("colour", settings) for settings in _colours(assumed, pixels))
+    yield from (Candidate("fit", settings) for settings in FITS)
+    yield from (Candidate("size", {"data.size": list(size)}) for size in _sizes(assumed.size, native))
+
+
+def normalisations(pixels: Tensor, bgr: bool = False) -> list[Json]:
+    """For images like `pixels` (N, C, H, W). Each lists its channels as the model's code would."""
+    order = slice(None, None, -1 if bgr else 1)
+    own = [[round(value, 3) for value in values.tolist()][order] for values in _moments(pixels)]
+    pairs = [IMAGENET, ([0.0], [1.0]), ([0.5], [0.5]), ([0.0], [BYTE]), (CAFFE_MEAN[order], [BYTE]), own]
+    if pixels.shape[1] == 1:
+        pairs = [([sum(mean) / len(mean)], [sum(std) / len(std)]) for mean, std in pairs]
+    return [{"data.mean": mean, "data.std": std} for mean, std in pairs]
+
+
+def _moments(pixels: Tensor) -> tuple[Tensor, Tensor]:
+    """Each channel's mean and standard deviation (C,)."""
+    return pixels.mean((0, 2, 3)), pixels.std((0, 2, 3)).clamp_min(0.01)
+
+
+def _colours(assumed: Preprocessing, pixels: Tensor) -> Iterator[Json]:
+    other_order = {"data.channel_order": "rgb" if assumed.bgr else "bgr"}
+    if assumed.channels == 3:
+        yield other_order
+    yield from normalisations(pixels)
+    if assumed.channels == 3:
+        yield from (other_order | settings for settings in normalisations(pixels, bgr=not assumed.bgr))
+
+
+def _readings(assumed: Preprocessing, headers: list[Header]) -> Iterator[Candidate]:
+    if any(header.is_transparent for header in headers):
+        others = [way for way in ("drop", "black", "white") if way != assumed.background]
+        yield from (Candidate("transparency", {"data.background": way}) for way in others)
+    if any(header.turn is not None for header in headers):
+        yield Candidate("orientation", {"data.exif": not assumed.exif})
+    if any(header.is_deep for header in headers):
+        yield from (Candidate("depth", {"data.range": ends}) for ends in RANGES)
+
+
+def _sizes(assumed: tuple[int, int], native: list[tuple[int, int]]) -> list[tuple[int, int]]:
+    near = [side for side in SIZES if 1 / SIZE_FACTOR <= side / max(assumed) <= SIZE_FACTOR]
+    own = native if len(native) == 1 and max(native[0]) <= max(SIZES) else []
+    sizes = [*own, *((side, side) for side in (USUAL_SIZE, *near))]
+    return [size for size in dict.fromkeys(sizes) if size != assumed]
