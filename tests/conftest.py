@@ -96,7 +96,7 @@ def sets(*assignments):
 def isolated(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("FLINT_CACHE", str(tmp_path / "cache"))
-    for name in ("FLINT_RUN", "FLINT_TRUST_CODE"):
+    for name in ("FLINT_RUN", "FLINT_TRUST_CODE", "FLINT_DOWNLOAD"):
         monkeypatch.delenv(name, raising=False)
     log.handlers, log.propagate = [], True
     log.setLevel(logging.NOTSET)

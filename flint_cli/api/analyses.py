@@ -66,7 +66,7 @@ def explain_each(
     options = explain_engine.ExplainOptions(top, pictures, maps, invert, against)
     for found in explain_engine.explain(run, images, options):
         result = explanation_output(found)
-        result.save(out or run.path / "explain", force)
+        result.deliver(out, "explain", force)
         yield result
 
 

@@ -58,7 +58,7 @@ def read_groups(path: Path, samples: Samples) -> list[str | None]:
         )
     if files:
         accounted = {text for text in sheet.values(image) if find(text) or files.exists(text)}
-        lost = [row for row in rows if row.cells[image] not in accounted]
+        lost = [row for row in rows if row.cells[image] not in accounted and not _is_elsewhere(row, image, samples)]
         present = {spellings[row.cells[group]] for row in listed.values()}
         lacks_rows = bool(names - {name for text in accounted for name in find(text)})
         # If every image has its row and every group its images, a row that leads nowhere costs nothing.
@@ -70,6 +70,14 @@ def read_groups(path: Path, samples: Samples) -> list[str | None]:
             )
     log.info(f"Groups: {len(listed):,} images, by the columns {sheet.quoted([image, group])} of {path}")
     return [spellings[listed[name].cells[group]] if name in listed else None for name in wanted]
+
+
+def _is_elsewhere(row: Row, image: int, samples: Samples) -> bool:
+    """Whether the row says that its image is of another split, which need not be on this machine."""
+    words = [*row.cells[image].replace("\\", "/").split("/")[-4:-1], *row.cells]
+    said = set(map(split_kind, words)) - {None}
+    own = split_kind(Path(samples.origin).name)
+    return bool(own and said and own not in said)
 
 
 class ImageFiles:

@@ -7,10 +7,14 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 from flint_cli.support.errors import InputError, suggestion
 from flint_cli.support.files import text_digest
+
+# The digest of each file when this process last ran it.
+_RUN: dict[str, str] = {}
 
 
 def load_object(name: str, trusted: bool, flag: str) -> Any:
@@ -33,13 +37,34 @@ def load_object(name: str, trusted: bool, flag: str) -> Any:
     # As when the file is run as a script, it can import its neighbours; last, so they shadow no library.
     if str(path.parent) not in sys.path:
         sys.path.append(str(path.parent))
-    with user_errors(name):
+    _forget_changed(path)
+    with user_errors(name), _without_bytecode():
         # From the source, since Python's cached bytecode misses an edit within the same second.
         exec(compile(path.read_bytes(), path, "exec"), vars(module))
     if not callable(getattr(module, attribute, None)):
         callables = [key for key, value in vars(module).items() if callable(value)]
         raise InputError(f"{path} has no function '{attribute}'. {suggestion(attribute, callables)}")
     return getattr(module, attribute)
+
+
+def _forget_changed(file: Path) -> None:
+    """Python imports a module once, so in a notebook an edited neighbour of `file` would go on as it was."""
+    now = {str(path): text_digest(path) for path in _files_of(file)}
+    changed = {path for path, digest in now.items() if _RUN.get(path, digest) != digest}
+    _RUN.update(now)
+    for name, module in list(sys.modules.items()) if changed else ():
+        if isinstance(module, ModuleType) and vars(module).get("__file__") in changed:
+            del sys.modules[name]
+
+
+@contextmanager
+def _without_bytecode() -> Iterator[None]:
+    earlier = sys.dont_write_bytecode
+    sys.dont_write_bytecode = True
+    try:
+        yield
+    finally:
+        sys.dont_write_bytecode = earlier
 
 
 @contextmanager
@@ -55,6 +80,10 @@ def user_errors(name: str) -> Iterator[None]:
 def code_digests(name: str) -> dict[str, str]:
     """Digests of the file, and of the files beside or below it that it imports, by name. None of them is run."""
     file = Path(name.rpartition(":")[0])
+    return {Path(os.path.relpath(path, file.parent)).as_posix(): text_digest(path) for path in _files_of(file)}
+
+
+def _files_of(file: Path) -> list[Path]:
     found: set[Path] = set()
     waiting = [file]
     while waiting:
@@ -62,7 +91,7 @@ def code_digests(name: str) -> dict[str, str]:
         if path not in found and path.is_file():
             found.add(path)
             waiting += _imported_files(path, file.parent)
-    return {Path(os.path.relpath(path, file.parent)).as_posix(): text_digest(path) for path in sorted(found)}
+    return sorted(found)
 
 
 def _imported_files(path: Path, root: Path) -> Iterator[Path]:

@@ -52,7 +52,7 @@ def test_a_changed_model_file_is_noticed_but_a_moved_one_is_not(shapes):
     Path("moved.py").write_bytes(Path("net.py").read_bytes().replace(b"\n", b"\r\n"))
     assert "changed" not in flint(*explain, "--model", "moved.py:build").err
     Path("changing_layers.py").write_text(NET.replace("amax", "mean"))
-    assert "code has changed since run was made (changing_layers.py)" in flint(*explain, "--trust-code").err
+    assert "no longer gives the answers" in flint(*explain, "--trust-code", status=2).err
     assert "code has changed" in posthoc("net.py:build", shapes, "--resume", status=2).err
 
 
@@ -146,13 +146,13 @@ def test_a_replaced_head_is_rebuilt_under_its_own_keys(name, path, head):
     assert same_outputs(reopened.net, original)
 
 
-def test_a_guessed_activation_is_stated_and_can_be_set(caplog):
+def test_a_guessed_activation_is_left_to_be_tested_and_can_be_set():
     original = timm.create_model("test_resnet")
     original.fc = nn.Sequential(nn.Linear(96, 8), nn.Tanh(), nn.Linear(8, 2))
     assert same_outputs(load("timm:test_resnet", original.state_dict(), head_activation="tanh").net, original)
-    assert not caplog.text
-    assert not same_outputs(load("timm:test_resnet", original.state_dict()).net, original)
-    assert "model.head_activation" in caplog.text
+    guessed = load("timm:test_resnet", original.state_dict(), weights="w.pt")
+    assert not same_outputs(guessed.net, original)
+    assert "tanh" in guessed.guesses["head_activation"]
 
 
 def test_a_head_that_lacks_a_key_is_not_taken_for_another_head():
@@ -179,15 +179,15 @@ def test_torchvisions_vit_at_another_size():
         assert load("torchvision:vit_b_32", state).expects.size == (96, 96)
 
 
-def test_transform_input_is_a_stated_guess_that_can_be_set(caplog):
+def test_transform_input_is_a_guess_to_be_tested_unless_it_is_set():
     original = torchvision.models.googlenet(num_classes=2, aux_logits=False, init_weights=False)
     state = original.state_dict()
     stated = load("torchvision:googlenet", state, weights="w.pt", transform_input=False)
     assert not stated.net.transform_input
     assert not load("torchvision:googlenet", state, notes=stated.notes).net.transform_input
-    assert not caplog.text
-    assert load("torchvision:googlenet", state, weights="w.pt").net.transform_input
-    assert "model.transform_input=false" in caplog.text
+    guessed = load("torchvision:googlenet", state, weights="w.pt")
+    assert guessed.net.transform_input
+    assert (stated.guesses, guessed.guesses) == ({}, {"transform_input": [True, False]})
 
 
 def test_pruned_modules_and_their_weights(shapes):
@@ -264,10 +264,10 @@ def test_a_measured_processor_gives_the_processors_pixels(family):
     processor = getattr(transformers, f"{family}ImageProcessor")(**({"size": 288} if family == "MobileViT" else {}))
     colours = np.random.RandomState(0).randint(0, 256, (12, 16, 3), np.uint8)
     image = Image.fromarray(colours).resize((640, 480), Image.Resampling.BICUBIC)
-    expects, bgr = measure_processor(processor, 3)
-    ours = torch.tensor(Preprocessing(**vars(expects)).pixels(image)) / 255
+    expects = measure_processor(processor, 3)
+    ours = torch.tensor(Preprocessing(**vars(expects) | {"padding": (0,)}).pixels(image)) / 255
     theirs = processor(image, return_tensors="pt")["pixel_values"][0].permute(1, 2, 0)
-    theirs = (theirs.flip(2) if bgr else theirs) * torch.tensor(expects.std) + torch.tensor(expects.mean)
+    theirs = (theirs.flip(2) if expects.bgr else theirs) * torch.tensor(expects.std) + torch.tensor(expects.mean)
     assert (ours - theirs).abs().mean() < 0.01
 
 

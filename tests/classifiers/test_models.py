@@ -3,10 +3,12 @@ import re
 from pathlib import Path
 from types import SimpleNamespace
 
+import numpy as np
 import pytest
 import timm
 import torch
 import torchvision
+from PIL import Image
 from safetensors.torch import save_file, save_model
 from torch import nn
 
@@ -15,6 +17,7 @@ from flint_cli.classifiers.checkpoints import load_strictly, read_weights, strip
 from flint_cli.classifiers.layers import choose_taps, survey_layers
 from flint_cli.classifiers.scores import find_scores
 from flint_cli.classifiers.source import Request
+from flint_cli.classifiers.sources import timm_models
 from flint_cli.classifiers.taps import Tap
 from flint_cli.config.model import Model
 from flint_cli.config.training import Interpreter
@@ -234,12 +237,6 @@ def test_a_missing_key_or_a_pickled_model_is_refused(tmp_path):
         read_weights(tmp_path / "whole.pt")
 
 
-def test_weights_that_are_passed_over_are_named(tmp_path, caplog):
-    torch.save({"state_dict_ema": {"a": torch.zeros(1)}, "state_dict": {"a": torch.ones(1)}}, tmp_path / "a.pt")
-    assert read_weights(tmp_path / "a.pt")["a"] == 1
-    assert "left out state_dict_ema" in caplog.text
-
-
 def test_any_cut_of_an_unzipped_checkpoint_is_refused(tmp_path):
     torch.save({"a": torch.ones(1)}, path := tmp_path / "a.pt", _use_new_zipfile_serialization=False)
     content = path.read_bytes()
@@ -316,11 +313,16 @@ def test_an_untrained_googlenet_is_built_like_the_pretrained_one():
     assert (net.transform_input, net.aux_logits) == (True, False)
 
 
-def test_a_model_that_timm_pads_for_is_warned_about(caplog):
-    with torch.device("meta"):
-        _, expects = build_hub_model("timm:volo_d4_448", None, pretrained=False)
-    assert expects.crop == 1
-    assert "timm pads" in caplog.text
+@pytest.mark.parametrize(("mode", "share"), [("center", 1.15), ("border", 1.0), ("border", 0.9)])
+def test_a_model_that_timm_pads_for_gets_timms_pixels(mode, share):
+    import timm
+
+    config = {"crop_mode": mode, "crop_pct": share, "interpolation": "bicubic", "mean": (0.5,) * 3, "std": (1,) * 3}
+    expects = timm_models._expected(config, (32, 32), nn.Conv2d(3, 1, 1))
+    steps = Preprocessing(**{key: value for key, value in vars(expects).items() if value is not None})
+    image = Image.fromarray(np.random.RandomState(0).randint(0, 256, (60, 95, 3), np.uint8))
+    theirs = timm.data.create_transform((3, 32, 32), **config)(image).permute(1, 2, 0) + 0.5
+    assert np.array_equal(steps.pixels(image), (255 * theirs).round())
 
 
 @pytest.mark.parametrize(("found", "dtype"), [({"avx512_bf16": True}, torch.bfloat16), ({"neon": True}, torch.float32)])

@@ -269,7 +269,7 @@ def test_commands_that_share_a_folder_keep_their_own_files(run):
     seen = {}
     for command in (["mas"], ["ampi"], ["relevance", "--per-sample"], ["evaluate"], ["audit", "--trials", 2]):
         flint(*command, "--out", "shared")
-        now = {path.name: path.read_bytes() for path in Path("shared").iterdir()}
+        now = {path.name: path.read_bytes() for path in Path("shared").glob("[!.]*")}
         assert now.items() > seen.items()
         seen = now
 
@@ -285,7 +285,9 @@ def test_no_copy_of_the_training_images_passes_a_gate(recipe, tmp_path, stored_d
     Image.new("L", (16, 16)).save(copy / "dot/more.png")
     evaluate = ("evaluate", "--run", "run", "--data", copy)
     assert "24 of these 31 images were trained on" in flint(*evaluate).err
-    assert "trained on" in flint(*evaluate, "--require", "fidelity>=0", status=2).err
+    (gate,) = flint(*evaluate, "--require", "fidelity>=0", "--json", status=3).json["gates"]
+    assert gate["images"] == 7
+    assert "without the 24 images that were trained on" in gate["note"]
 
 
 def test_a_colour_photo_is_not_advised_to_be_inverted(run):

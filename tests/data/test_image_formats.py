@@ -115,3 +115,37 @@ def test_real_transparency_passes_and_data_in_a_pngs_alpha_is_warned_of(tmp_path
     Image.new("RGBA", (2, 1), (0, 0, 0, 51)).save(tmp_path / "a.png")
     assert np.asarray(open_image(tmp_path / "a.png"))[0, :, 0].tolist() == [204, 204]
     assert "alpha band holds data" in caplog.text
+
+
+STORED = np.array([[0, 400, 450, 600, 1000]], np.int16)
+
+
+def test_an_enhanced_dicom_keeps_its_rescale_and_window_in_functional_groups(tmp_path):
+    pydicom = pytest.importorskip("pydicom")
+    group, rescale, window = (pydicom.Dataset() for _ in range(3))
+    rescale.update({"RescaleSlope": 2, "RescaleIntercept": -1000})
+    window.update({"WindowCenter": 0.5, "WindowWidth": 401})
+    group.update({"PixelValueTransformationSequence": [rescale], "FrameVOILUTSequence": [window]})
+    path = write_dicom(tmp_path / "a.dcm", STORED, SharedFunctionalGroupsSequence=[group])
+    assert np.asarray(open_image(path)).tolist() == [[0, 0, 64, 255, 255]]
+
+
+@pytest.mark.parametrize(
+    ("photometric", "tags", "shades"),
+    [
+        ("MONOCHROME2", {"PixelPaddingValue": 0}, [0, 0, 21, 85, 255]),
+        ("MONOCHROME2", {"PresentationLUTShape": "INVERSE"}, [255, 153, 140, 102, 0]),
+        ("MONOCHROME1", {"PresentationLUTShape": "INVERSE"}, [255, 153, 140, 102, 0]),
+        ("MONOCHROME2", {"RescaleSlope": None, "RescaleIntercept": None}, [0, 102, 115, 153, 255]),
+    ],
+)
+def test_dicom_padding_presentation_and_empty_tags(tmp_path, photometric, tags, shades):
+    assert np.asarray(open_image(write_dicom(tmp_path / "a.dcm", STORED, photometric, **tags))).tolist() == [shades]
+
+
+@pytest.mark.parametrize("keeps_header", [True, False])
+def test_dicom_needs_no_preamble(tmp_path, keeps_header):
+    content = write_dicom(tmp_path / "a.dcm", STORED).read_bytes()[132:]
+    header = 12 + int.from_bytes(content[8:12], "little")
+    (tmp_path / "IM1").write_bytes(content if keeps_header else content[header:])
+    assert np.asarray(open_image(tmp_path / "IM1")).tolist() == [[0, 102, 115, 153, 255]]

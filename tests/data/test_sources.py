@@ -164,11 +164,14 @@ def test_the_hold_out_is_seeded_stratified_and_leaves_a_lone_image_to_training(t
 
 
 def test_a_fingerprint_survives_a_move_but_not_an_edit(tmp_path):
-    before = read(write_shapes(tmp_path / "a", 2)).train.fingerprint()
+    def fingerprint(folder):
+        return ImageSet(read(folder).train, Preprocessing((16, 16), 1), Data(), torch.device("cpu")).fingerprint
+
+    before = fingerprint(write_shapes(tmp_path / "a", 2))
     moved = shutil.move(tmp_path / "a", tmp_path / "b")
-    assert read(moved).train.fingerprint() == before
+    assert fingerprint(moved) == before
     shutil.copy(moved / "bar/000.png", moved / "bar/001.png")
-    assert read(moved).train.fingerprint() != before
+    assert fingerprint(moved) != before
 
 
 def test_streamed_and_held_pixels_are_the_same(shapes):

@@ -10,7 +10,7 @@ from flint_cli.support.errors import InputError, listing
 FEWEST_MENDED = 4
 
 
-def accuracy_warnings(predicted: Tensor, labels: Tensor, classes: list[str], strict: bool) -> list[str]:
+def accuracy_warnings(predicted: Tensor, labels: Tensor, classes: list[str], strict: bool = False) -> list[str]:
     """Signs, in f's classes against the labels (both (N,)), of wrong preprocessing or class order.
 
     If `strict`, it stops where another order would make f a good classifier.

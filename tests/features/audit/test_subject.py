@@ -58,7 +58,8 @@ def test_a_square_that_is_the_whole_subject_is_no_mark(recipe, tmp_path):
     assert {finding["kind"] for finding in result["findings"]} == {"object"}
 
 
-def test_dino_finds_a_flower_and_sees_no_subject_in_a_texture(without_dino):
+def test_dino_finds_a_flower_and_sees_no_subject_in_a_texture(without_dino, monkeypatch):
+    monkeypatch.setenv("FLINT_DOWNLOAD", "1")
     if not without_dino(download=True):
         pytest.skip("DINOv2 cannot be downloaded")
     photo = torch.tensor(load_sample_image("flower.jpg")).permute(2, 0, 1) / 255

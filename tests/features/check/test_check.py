@@ -118,7 +118,7 @@ def test_other_images_are_measured_once_and_never_stand_in_for_the_runs_own(stam
     with monkeypatch.context() as patch:
         forbid(patch, "audit", "evaluate", "example_samples")
         assert flint_cli.report(flint_cli.open_run(stamped), other).measures == first.measures
-    assert audit_cache.current_audit(run, None, AuditRequest()) is None
+    assert audit_cache.current_audit(run, None, AuditRequest()).images == run.manifest.data.images["test"]
 
 
 def test_only_a_check_that_proved_it_is_called_clear(checked):

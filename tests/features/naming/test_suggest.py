@@ -230,6 +230,7 @@ def test_a_model_that_cannot_be_had_is_one_error(run, tmp_path, monkeypatch):
         raise OSError("no network")
 
     monkeypatch.setattr(hub.HfApi, "model_info", refuse)
+    monkeypatch.setenv("FLINT_DOWNLOAD", "1")
     with pytest.raises(NamerUnavailable, match="no network"):
         load_namer("flint-tests/absent", CPU)
     (tmp_path / "config.json").write_text(json.dumps({"model_type": "bert"}))

@@ -70,6 +70,9 @@ class UnreadableOutput(Unreadable, DictOutput):
     def rows(self) -> list[Json]:
         return [self.to_dict()]
 
+    def deliver(self, out: str | Path | None, usual: str, force: bool = False) -> Json:
+        return self.to_dict()
+
     def write(self, folder: Path) -> Json:
         return {}
 

@@ -4,31 +4,39 @@ import torch
 from torch import Tensor, nn
 
 from flint_cli.classifiers.predictor import Predictor
-from flint_cli.features.fit.preflight.candidates import normalisations
 from flint_cli.support.files import Json
 
 # How far the layer's input lies from its running statistics, in natural logarithms of the spread, or in spreads.
 NEAR = 0.5
 FAR = 0.9
+FORGOTTEN = 1e-4
 
 
 class _Reached(Exception):
     """Ends the forward pass at the batch norm, and carries its input."""
 
 
-def remembered_normalisation(predictor: Predictor, pixels: Tensor) -> Json | None:
-    """The changes that it calls for, if any, to judge by `pixels` (N, C, H, W). None if it cannot tell."""
+def remembered_normalisation(predictor: Predictor, pixels: Tensor, usual: list[Json]) -> Json | None:
+    """One of the `usual` changes, or none, to judge by `pixels` (N, C, H, W). None if it cannot tell."""
     layer = next((layer for layer in predictor.net.modules() if isinstance(layer, nn.BatchNorm2d)), None)
-    if layer is None or layer.running_var is None or bool((layer.running_var == 1).all()):
+    if layer is None or not _has_settled(layer):
         return None
     own = _distance(predictor, layer, predictor.normalise(pixels))
     if own < FAR:
         return {} if own < NEAR else None
-    for settings in normalisations(pixels):
+    for settings in usual:
         mean, std = (pixels.new_tensor(values).view(-1, 1, 1) for values in settings.values())
         if _distance(predictor, layer, (pixels - mean) / std) < NEAR:
             return settings
     return None
+
+
+def _has_settled(layer: nn.BatchNorm2d) -> bool:
+    """Whether it has forgotten the statistics that it began with. Old checkpoints did not count their steps."""
+    if layer.running_var is None or layer.num_batches_tracked is None or bool((layer.running_var == 1).all()):
+        return False
+    steps = int(layer.num_batches_tracked)
+    return not steps or not layer.momentum or (1 - layer.momentum) ** steps < FORGOTTEN
 
 
 @torch.no_grad()

@@ -19,7 +19,7 @@ from flint_cli.data.imageset import ImageSet, to_float
 from flint_cli.features.fit.accuracy import best_order
 from flint_cli.features.fit.classifier import resolve_preprocessing
 from flint_cli.features.fit.preflight.batch_norm import remembered_normalisation
-from flint_cli.features.fit.preflight.candidates import Candidate, candidates
+from flint_cli.features.fit.preflight.candidates import Candidate, candidates, normalisations
 from flint_cli.features.fit.preflight.search import clearly_better, could_be_beaten, could_be_bias
 from flint_cli.features.fit.preflight.trials import Trials
 from flint_cli.support.errors import InputError, listing
@@ -111,18 +111,23 @@ def _sample_pixels(trials: Trials) -> torch.Tensor:
 
 
 def _from_batch_norm(assumed: Assumed, trials: Trials, is_labelled: bool) -> Json:
-    """For a model whose source gives no normalisation, although it probably has one."""
+    """For a model whose source gives no normalisation."""
     data = assumed.recipe.data
-    if not assumed.classifier.mean_warning or data.mean or data.std or data.transform:
+    if data.mean or data.std or data.transform:
         return {}
-    is_open = assumed.classifier.expects.mean is None and not data.channel_order
-    found = remembered_normalisation(assumed.predictor, _sample_pixels(trials)) if is_open else None
+    found = None
+    if assumed.classifier.expects.mean is None and not data.channel_order:
+        pixels = _sample_pixels(trials)
+        # The last is the images' own, which would also suit images unlike those that the model was trained on.
+        found = remembered_normalisation(
+            assumed.predictor, pixels, normalisations(pixels)[: None if is_labelled else -1]
+        )
     if found and is_labelled:
         right, right_before = (int(trials.are_right(way, _rows(trials)).sum()) for way in (found, {}))
         found = found if right >= right_before else None
     if found:
         log.warning(f"The model's first batch norm was trained on other input. Using: {typed_settings(found)}")
-    elif found is None:
+    elif found is None and assumed.classifier.mean_warning:
         log.warning(assumed.classifier.mean_warning)
     return found or {}
 
