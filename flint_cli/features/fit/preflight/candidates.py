@@ -80,6 +80,9 @@ def _readings(assumed: Preprocessing, headers: list[Header]) -> Iterator[Candida
     if any(header.is_transparent for header in headers):
         others = [way for way in ("drop", "black", "white") if way != assumed.background]
         yield from (Candidate("transparency", {"data.background": way}) for way in others)
+        if assumed.channels == 3 and not isinstance(assumed, Transformed):
+            # OpenCV does both, and neither need help without the other.
+            yield Candidate("transparency", {"data.background": "drop", "data.channel_order": "bgr"})
     if any(header.turn is not None for header in headers):
         yield Candidate("orientation", {"data.exif": not assumed.exif})
     if any(header.is_deep for header in headers):

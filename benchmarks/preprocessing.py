@@ -1,0 +1,85 @@
+"""Does flint find the preprocessing of a real classifier, and leave the right one alone? And at what cost?
+
+Each classifier is wrapped so that it needs other input than flint assumes. Nothing is fitted.
+"""
+
+import argparse
+import time
+from pathlib import Path
+
+import torch
+from common import print_heading, print_row
+from photos import MEAN, STD, Case
+from real_sets import classifier
+from torch import nn
+
+from flint_cli.api.runs import posthoc_job
+from flint_cli.features.fit import setup
+from flint_cli.support.errors import InputError
+from flint_cli.support.progress import hushed
+
+CAFFE = torch.tensor([103.939, 116.779, 123.68]).view(3, 1, 1)
+# From the input that the wrapper needs, back to RGB pixels in [0, 1].
+NEEDS = {
+    "0 to 1, as assumed": lambda x: x,
+    "BGR": lambda x: x.flip(1),
+    "ImageNet's statistics": lambda x: x * STD + MEAN,
+    "-1 to 1": lambda x: x / 2 + 0.5,
+    "0 to 255": lambda x: x / 255,
+    "Caffe: BGR, less the mean": lambda x: (x + CAFFE).flip(1) / 255,
+}
+
+
+class Wrapped(nn.Module):
+    def __init__(self, net, undo):
+        super().__init__()
+        self.net = net
+        self.undo = undo
+
+    def forward(self, x):
+        return self.net((self.undo(x) - MEAN) / STD)
+
+
+def tried(made, undo):
+    """The largest error in a pixel that the wrapped net then gets, and the seconds that the search took."""
+    settings = {"data.size": made.side, "data.limit": 192, "data.test_limit": 8}
+    job = posthoc_job(Wrapped(made.load(), undo), made.data, None, None, None, None, settings, False, False, None, None)
+    search = setup.better_settings
+    seconds = []
+
+    def timed(assumed):
+        started = time.process_time()
+        try:
+            return search(assumed)
+        finally:
+            seconds.append(time.process_time() - started)
+
+    setup.better_settings = timed
+    try:
+        with hushed():
+            found = setup.set_up(job, torch.device("cpu"))
+    except InputError:
+        return "stopped", "", seconds[0]
+    finally:
+        setup.better_settings = search
+    pixels = found.test.probe(8)
+    error = float((undo(found.model.predictor.normalise(pixels)) - pixels).abs().mean())
+    is_right = error < 0.01 and found.train.preprocessing.resize == "squash"
+    return "right" if is_right else "wrong", ", ".join(found.manifest.found), seconds[0]
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("--sets", nargs="+", default=["wolves", "xrays", "lesions", "waterbirds", "imagenette"])
+    parser.add_argument("--needs", type=int, nargs="+", default=range(len(NEEDS)))
+    options = parser.parse_args()
+    print_heading("Classifier", "It needs", "Input", "Changed", "Seconds")
+    clean = Case(options.data, 4)
+    for name in options.sets:
+        made = (
+            Case(options.data, 4).classifier(marked=False) if name == "imagenette" else classifier(options.data, name)
+        )
+        for need, undo in (list(NEEDS.items())[number] for number in options.needs):
+            outcome, changed, seconds = tried(made, undo)
+            print_row(name, need, outcome, changed, f"{seconds:.0f}")
