@@ -13,6 +13,13 @@ from flint_cli.support.errors import InputError
 FIRST_TAG = 1000
 
 
+def without_derived(net: Any, state: State) -> State:
+    """`state` without the buffers that the library once saved and now computes, such as Swin's indices."""
+    saved = net.state_dict()
+    derived = {key.rpartition(".")[2] for key, _ in net.named_buffers() if key not in saved}
+    return {key: value for key, value in state.items() if key in saved or key.rpartition(".")[2] not in derived}
+
+
 def current_keys(net: Any, state: State) -> dict[str, str]:
     """The key in `net` for each of `state` that the library loads. It is shown by filling each with its own number."""
     if set(net.state_dict()) <= set(state):

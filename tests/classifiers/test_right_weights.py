@@ -119,6 +119,17 @@ def test_a_transformers_models_own_file_loads_whatever_its_keys_are_called():
     assert torch.equal(found(pixels).logits, net(pixels).logits)
 
 
+def test_buffers_that_transformers_no_longer_saves_are_passed_over():
+    transformers = pytest.importorskip("transformers")
+    shape = {"image_size": 24, "patch_size": 2, "embed_dim": 8, "depths": [1], "num_heads": [1], "window_size": 3}
+    net = transformers.SwinForImageClassification(transformers.SwinConfig(**shape)).eval()
+    net.save_pretrained("own")
+    old = {"swin.encoder.layers.0.blocks.0.attention.self.relative_position_index": torch.zeros(9, 9).long()}
+    save_file(load_file("own/model.safetensors") | old, "old.safetensors")
+    pixels = torch.rand(2, 3, 24, 24)
+    assert torch.equal(loaded(name="own", weights="old.safetensors").net.eval()(pixels).logits, net(pixels).logits)
+
+
 def test_a_run_made_before_transformers_renamed_its_layers_opens():
     """transformers 4 called the layers what its files still call them."""
     tiny_vit("own")

@@ -16,7 +16,7 @@ from flint_cli.classifiers.checkpoints import ADAPTER_FILE, own_keys, read_weigh
 from flint_cli.classifiers.fine_tuned import fill_fine_tuned, hub_errors, replace_head
 from flint_cli.classifiers.modules import check_usable
 from flint_cli.classifiers.processors import measure_processor
-from flint_cli.classifiers.renaming import current_keys
+from flint_cli.classifiers.renaming import current_keys, without_derived
 from flint_cli.classifiers.source import Classifier, Expected, Request, Source
 from flint_cli.classifiers.weight_sets import BASE, refuse_adapter
 from flint_cli.support.errors import InputError, listing
@@ -63,7 +63,7 @@ def _load_quietly(request: Request) -> Classifier:
     notes = {"config": json.loads(net.config.to_json_string(use_diff=False)) | {"_name_or_path": ""}}
     renamed = {}
     if request.state:
-        state = own_keys(request.state, net)
+        state = without_derived(net, own_keys(request.state, net))
         renamed = {} if remote else current_keys(net, state)
         state = {renamed.get(key, key): value for key, value in state.items()}
         notes |= fill_fine_tuned(net, replace(request, state=state))

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from flint_cli.data.imageset import ImageSet
 from flint_cli.data.samples import sample_indices
+from flint_cli.data.transforms import Transformed
 from flint_cli.features.naming.words.blur import blurriness
 from flint_cli.features.naming.words.namer import Namer
 from flint_cli.interpreter.model import Flint
@@ -67,7 +68,7 @@ def read_cells(model: Flint, namer: Namer, images: ImageSet, attributes: list[in
 def for_namer(images: ImageSet, side: int) -> ImageSet | None:
     """The same view of the images with at least `side` pixels, if their files may hold more than the model takes."""
     size = images.preprocessing.size
-    if not images.samples.are_files or max(size) >= side:
+    if not images.samples.are_files or max(size) >= side or isinstance(images.preprocessing, Transformed):
         return None
     larger = (round(size[0] * side / max(size)), round(size[1] * side / max(size)))
     return ImageSet(images.samples, replace(images.preprocessing, size=larger), images.settings, images.device)
