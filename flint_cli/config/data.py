@@ -35,6 +35,8 @@ class TableColumns(Section):
     """Heading of the column of labels, or of each one-hot column, or `none`. Default: found by its heading."""
     split: str | None = None
     """Heading of the column of splits, or `none`. Default: found by its contents and heading."""
+    group: str | None = None
+    """Heading of the column of patients, videos or sites whose images belong together, or `none`. Default: found."""
 
 
 class Data(Section):

@@ -39,9 +39,9 @@ class Columns:
 def find_columns(sheet: Sheet, settings: Data, names_image: Callable[[str], bool]) -> Columns:
     """What `data.columns` names, and for the rest the one column that fits."""
     given = settings.columns
-    images = _named(sheet, "path", [given.path] if given.path else [])
-    labels = _named(sheet, "label", given.label or [])
-    splits = _named(sheet, "split", [given.split] if given.split else [])
+    images = named_columns(sheet, "path", [given.path] if given.path else [])
+    labels = named_columns(sheet, "label", given.label or [])
+    splits = named_columns(sheet, "split", [given.split] if given.split else [])
     if not images:
         images = _single(sheet, [column for column in sheet.image_columns(names_image) if column not in labels], "path")
     if not images:
@@ -95,7 +95,7 @@ def flag_headings(sheet: Sheet, columns: Columns) -> tuple[str, ...]:
     return () if columns.labels else tuple(sheet.headings[column] for column in _mark_columns(sheet, others))
 
 
-def _named(sheet: Sheet, role: str, names: list[str]) -> list[int]:
+def named_columns(sheet: Sheet, role: str, names: list[str]) -> list[int]:
     if names == [NO_COLUMN]:
         return []
     columns = []
@@ -156,7 +156,7 @@ def _label_columns(sheet: Sheet, others: list[int]) -> list[int]:
         return marks
     if headed := sheet.headed(LABEL_HEADINGS, others) or sheet.headed(LABEL_HEADINGS[:1], empty):
         return _single(sheet, headed, "label")
-    others = [column for column in others if not _names_images(sheet, column)]
+    others = [column for column in others if not names_images(sheet, column)]
     if len(marks) > 1 and marks == others:
         raise InputError(
             f"{sheet.path} marks several classes for an image, or none ({sheet.quoted(marks)}), as a multi-label set "
@@ -173,7 +173,7 @@ def _label_columns(sheet: Sheet, others: list[int]) -> list[int]:
     return others
 
 
-def _names_images(sheet: Sheet, column: int) -> bool:
+def names_images(sheet: Sheet, column: int) -> bool:
     """Ids, or the paths of masks, beside the images' paths."""
     values = sheet.values(column)
     is_id = bool(sheet.headed(IMAGE_HEADINGS, [column])) and len(set(values)) == len(values)

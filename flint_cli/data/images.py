@@ -125,8 +125,12 @@ def open_image(
     background: str = "white",
     extra_bands: str | None = "refuse",
     exif: bool = True,
+    least_side: int | None = None,
 ) -> Image.Image:
-    """Decode a file to an 8-bit grey or RGB image, which with `exif` is upright."""
+    """Decode a file to an 8-bit grey or RGB image, which with `exif` is upright.
+
+    With `least_side`, a JPEG is decoded at a fraction of its size that is no smaller, which is much quicker.
+    """
     try:
         special = special_format(path)
         if special == "DICOM":
@@ -138,6 +142,8 @@ def open_image(
             image.verify()  # Decoding alone ignores a PNG's checksums.
         with Image.open(path, formats=formats) as image:
             _check_deep_colour(image, value_range)
+            if least_side:
+                image.draft(None, (least_side, least_side))
             return plain_image(without_extra_bands(image, extra_bands), value_range, background, exif)
     except Image.DecompressionBombError:
         raise InputError(f"{path} has more than {MAX_PIXELS:,} pixels. Scale it down.") from None

@@ -95,6 +95,11 @@ class ImageSet:
         parts = np.array_split(np.arange(len(self)), len(self) // DIGESTS_AT_ONCE + 1)
         return np.concatenate(list(shared(lambda part: self.samples.subset(part).digests(), parts)))
 
+    @cached_property
+    def groups(self) -> Tensor | None:
+        """A number (N,) that images of one group share, if the data have groups."""
+        return torch.from_numpy(self.samples.groups) if self.samples.group_column else None
+
     def subset(self, indices: np.ndarray) -> "ImageSet":
         """The images at `indices` (n,), in that order."""
         part = ImageSet(self.samples.subset(indices), self.preprocessing, self.settings, self.device)

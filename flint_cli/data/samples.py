@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -20,7 +21,8 @@ class Samples:
 
     `images` holds paths (n,) or pixels (n, height, width, channels) from 0 to 255. `rows` (N,) picks this set's
     images out of it, so that a subset copies nothing; `labels` (N,) index `classes`, or are UNLABELLED.
-    `masks` are the files of masks that lie beside an image.
+    `masks` are the files of masks that lie beside an image. `columns` has a table's other columns, each (n,) like
+    `images`, and the `group_column` among them says which images belong together, as those of one patient do.
     """
 
     images: np.ndarray
@@ -29,6 +31,8 @@ class Samples:
     classes: list[str]
     origin: str
     masks: Mapping[Path, list[Path]] = field(default_factory=dict)
+    columns: Mapping[str, np.ndarray] = field(default_factory=dict)
+    group_column: str | None = None
 
     @classmethod
     def of_files(cls, paths: Sequence[Path], names: Sequence[str] | None, origin: Path) -> "Samples":
@@ -52,6 +56,22 @@ class Samples:
     @property
     def labelled(self) -> bool:
         return bool((self.labels != UNLABELLED).all())
+
+    @property
+    def group_names(self) -> np.ndarray:
+        """Each image's group (N,), or an empty text where it has none."""
+        return self.columns[self.group_column][self.rows] if self.group_column else np.full(len(self), "", object)
+
+    @cached_property
+    def groups(self) -> np.ndarray:
+        """A number (N,) below N that images share only if they are of one group."""
+        first: dict[str, int] = {}
+        return np.array([first.setdefault(name, i) if name else i for i, name in enumerate(self.group_names)], np.int64)
+
+    def shares_group(self, others: "Samples") -> np.ndarray:
+        """Which images (N,) are of a group that one of the `others` is of."""
+        theirs = set(others.group_names) - {""}
+        return np.array([name in theirs for name in self.group_names], bool)
 
     def name(self, index: int) -> str:
         row = self.rows[index]

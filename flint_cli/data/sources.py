@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from flint_cli.config.data import Data
+from flint_cli.config.data import NO_COLUMN, Data
 from flint_cli.config.recipe import Recipe
 from flint_cli.data.cifar import CIFAR_ARCHIVE, CIFAR_NAME, read_cifar_archive, read_cifar_files
 from flint_cli.data.columns import as_flag
@@ -42,6 +42,8 @@ def read_source(settings: Data) -> Source:
         source = _recognise(dataset_folder(settings.dataset), settings)
     else:
         raise InputError("The recipe names no data. Pass --data PATH.")
+    if settings.columns.group not in (None, NO_COLUMN) and not source.train.group_column:
+        raise InputError(f"data.columns.group is '{settings.columns.group}', but the data have no table of labels.")
     splits = [split for split in (source.train, source.test) if split]
     spelt = [_composed(split.classes) for split in splits]
     if source.order is None:
@@ -151,11 +153,38 @@ def split_source(source: Source, settings: Data, seed: int) -> Splits:
 
 def _hold_out(samples: Samples, share: float, seed: int) -> tuple[Samples, Samples]:
     random = np.random.RandomState(seed)  # Its stream, unlike Generator's, is fixed across NumPy versions.
+    chosen = _whole_groups(samples, share, random) if samples.group_column else _of_each_class(samples, share, random)
+    return samples.subset(np.flatnonzero(~chosen)), samples.subset(np.flatnonzero(chosen))
+
+
+def _of_each_class(samples: Samples, share: float, random: np.random.RandomState) -> np.ndarray:
     chosen = np.zeros(len(samples), bool)
     for label in np.unique(samples.labels):
         members = random.permutation(np.flatnonzero(samples.labels == label))
         chosen[members[: min(max(round(len(members) * share), 1), len(members) - 1)]] = True
-    return samples.subset(np.flatnonzero(~chosen)), samples.subset(np.flatnonzero(chosen))
+    return chosen
+
+
+def _whole_groups(samples: Samples, share: float, random: np.random.RandomState) -> np.ndarray:
+    """Which images (N,) are held out. A group is taken if that brings its classes nearer to their `share`."""
+    _, labels, totals = np.unique(samples.labels, return_inverse=True, return_counts=True)
+    order = samples.groups.argsort(kind="stable")
+    groups = np.split(order, np.flatnonzero(np.diff(samples.groups[order])) + 1)
+    taken = np.zeros_like(totals)
+    chosen = np.zeros(len(samples), bool)
+    for number in random.permutation(len(groups)):
+        present, counts = np.unique(labels[groups[number]], return_counts=True)
+        before, after = (held / totals[present] for held in (taken[present], taken[present] + counts))
+        is_nearer = np.abs(after - share).sum() < np.abs(before - share).sum()
+        if (is_nearer or not before.all()) and (after < 1).all():
+            taken[present] += counts
+            chosen[groups[number]] = True
+    if not chosen.any():
+        raise InputError(
+            f"No group in '{samples.group_column}' can be held out, as each has all the images of some class. "
+            "Give a test split, or pass --set data.columns.group=none."
+        )
+    return chosen
 
 
 def _by_number(name: str) -> tuple[int, str]:

@@ -60,7 +60,8 @@ class SplitTables:
         if len(kept) < len(names):
             log.warning(f"Left out {len(names) - len(kept):,} images in {samples.origin} that {table} does not label.")
         labelled = Samples.of_files([path for path, _ in kept], [name for _, name in kept], Path(samples.origin))
-        return replace(labelled, masks=samples.masks)
+        columns = _columns(source, [os.path.realpath(path) for path, _ in kept])
+        return replace(labelled, masks=samples.masks, columns=columns, group_column=source.train.group_column)
 
 
 def _may_be_for(table: Path, folder: Path) -> bool:
@@ -78,6 +79,14 @@ def _labels(source: Source) -> dict[str, str]:
         for path, label in zip(part.images, part.labels, strict=True)
         if label != UNLABELLED
     }
+
+
+def _columns(source: Source, paths: list[str]) -> dict[str, np.ndarray]:
+    """The table's other columns, each with a value (n,) for each of the `paths`."""
+    parts = [part for part in (source.train, source.test) if part]
+    places = {os.path.realpath(path): row for row, path in enumerate(path for part in parts for path in part.images)}
+    rows = [places[path] for path in paths]
+    return {name: np.concatenate([part.columns[name] for part in parts])[rows] for name in source.train.columns}
 
 
 def _lists(table: Path, samples: Samples) -> bool:

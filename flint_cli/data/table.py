@@ -2,15 +2,18 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
+
+import numpy as np
 
 from flint_cli.config.data import Data
 from flint_cli.data.columns import LABEL_HEADINGS, Columns, find_columns, flag_headings, read_labels, read_splits
 from flint_cli.data.folders import image_files
 from flint_cli.data.labels import in_order, missing_labels, one_spelling
 from flint_cli.data.lookup import ImageIndex, written_path
+from flint_cli.data.other_columns import column_values, group_column, other_columns
 from flint_cli.data.samples import Samples, Source
 from flint_cli.data.sheet import HEAD_LINES, Sheet, has_image_suffix, plain, read_sheet
 from flint_cli.data.split_names import SplitKind, split_kind, split_name
@@ -49,7 +52,12 @@ def read_table(path: Path, settings: Data) -> Source:
     order = [sheet.headings[column] for column in columns.labels] if is_one_hot else in_order(spellings)
     train = [entry for entry in entries if entry.split == "train"]
     test = [entry for entry in entries if entry.split != "train"]
-    splits = [_samples(part, files, path) for part in (train, test) if part]
+    others = other_columns(sheet, columns)
+    group = group_column(sheet, settings.columns.group, len(order))
+    if group is not None:
+        others[sheet.headings[group]] = column_values(sheet, group)
+    heading = None if group is None else sheet.headings[group]
+    splits = [_samples(part, files, sheet, others, heading) for part in (train, test) if part]
     log.info(f"Data: {_describe(sheet, columns, entries)}")
     return Source(splits[0], splits[1] if len(splits) > 1 else None, order=order, flags=flag_headings(sheet, columns))
 
@@ -180,9 +188,14 @@ def _search(entry: _Entry, nearby: _Nearby) -> Path | None:
     return found[0] if found else None
 
 
-def _samples(entries: list[_Entry], files: dict[int, Path], table: Path) -> Samples:
+def _samples(
+    entries: list[_Entry], files: dict[int, Path], sheet: Sheet, others: dict[str, np.ndarray], group: str | None
+) -> Samples:
+    """`others` are columns with a value for each of the sheet's rows."""
     labels = [entry.label for entry in entries if entry.label]
-    return Samples.of_files([files[entry.line] for entry in entries], labels or None, table)
+    samples = Samples.of_files([files[entry.line] for entry in entries], labels or None, sheet.path)
+    rows = np.searchsorted([row.line for row in sheet.rows], [entry.line for entry in entries])
+    return replace(samples, columns={heading: values[rows] for heading, values in others.items()}, group_column=group)
 
 
 def _describe(sheet: Sheet, columns: Columns, entries: list[_Entry]) -> str:

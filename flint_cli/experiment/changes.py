@@ -5,25 +5,29 @@ from torch import Tensor
 from flint_cli.experiment import ERROR_RATE, paired_difference
 from flint_cli.run.repair import Change, ChangedImage, Figure, SliceChange, SliceFigure
 from flint_cli.run.scored import ScoredImages
-from flint_cli.support.statistics import wilson_interval
+from flint_cli.support.statistics import group_count, groups_at, wilson_interval
 
 
-def figure(hits: Tensor) -> Figure:
-    """The share of `hits` (N,) that are true. N is at least 1."""
+def figure(hits: Tensor, groups: Tensor | None = None) -> Figure:
+    """The share of `hits` (N,) that are true. N is at least 1. Its interval counts the images' `groups` (N,)."""
     count = int(hits.sum())
-    return Figure(value=count / len(hits), interval=wilson_interval(count, len(hits)), images=len(hits))
+    interval = wilson_interval(count, len(hits), group_count(groups))
+    return Figure(value=count / len(hits), interval=interval, images=len(hits))
 
 
-def paired_change(before: Tensor, after: Tensor) -> Change:
+def paired_change(before: Tensor, after: Tensor, groups: Tensor | None = None) -> Change:
     """The change in the share of true values from `before` (N,) to `after` (N,)."""
-    change = paired_difference(after, before, ERROR_RATE)
-    return Change(before=figure(before), after=figure(after), change=change.value, interval=change.interval)
+    change = paired_difference(after, before, ERROR_RATE, groups)
+    figures = {"before": figure(before, groups), "after": figure(after, groups)}
+    return Change(**figures, change=change.value, interval=change.interval)
 
 
-def slice_changes(members: dict[str, Tensor], before: Tensor, after: Tensor) -> list[SliceChange]:
+def slice_changes(
+    members: dict[str, Tensor], before: Tensor, after: Tensor, groups: Tensor | None = None
+) -> list[SliceChange]:
     """For each slice that has `members` (N,), given which images (N,) each classifier gets right. Worst first."""
     changes = [
-        SliceChange(slice=name, **dict(paired_change(before[chosen], after[chosen])))
+        SliceChange(slice=name, **dict(paired_change(before[chosen], after[chosen], groups_at(groups, chosen))))
         for name, chosen in members.items()
         if chosen.any()
     ]

@@ -25,12 +25,14 @@ class Edit:
     """A fixed series of trials, of which those with equal `donors` (N,) share one. `images` makes some (n,).
 
     A control that is the opposite change lies two `steps` from the edit, so only half of a score's gain is the edit's.
+    Trials whose hosts are of one of the `groups` (N,), such as a patient, are no more independent than one donor's.
     """
 
     donors: Tensor
     images: Callable[[Tensor], TrialImages]
     batch_size: int
     steps: int = 1
+    groups: Tensor | None = None
 
     def __len__(self) -> int:
         return len(self.donors)

@@ -9,7 +9,14 @@ from torch import Tensor
 
 from flint_cli.experiment.edits import Edit
 from flint_cli.experiment.scores import Gap, class_score
-from flint_cli.experiment.statistics import ERROR_RATE, Estimate, mean_estimate, paired_difference, paired_p_value
+from flint_cli.experiment.statistics import (
+    ERROR_RATE,
+    Estimate,
+    mean_estimate,
+    most_alike,
+    paired_difference,
+    paired_p_value,
+)
 from flint_cli.support.sharing import shared
 
 # No figure is given from fewer images than this.
@@ -127,6 +134,10 @@ class Experiment:
         turned = edited.argmax(1) == class_index
         turned_anyway = control.argmax(1) == class_index
         gains = self.gains(class_index)[counted]
+        if self.edit.groups is not None:
+            donors = most_alike(gains, donors, self.edit.groups[: len(self)][counted])
+        if len(donors.unique()) < 2:
+            return None
         level = self.alpha / (2 * tests)
         errors = float(stats.norm.ppf(1 - self.alpha / 2))
         return Measurement(

@@ -83,6 +83,11 @@ def exact_share(share: float, count: float, alpha: float) -> Estimate:
     return Estimate(share, float(low), float(high))
 
 
+def most_alike(values: Tensor, *groupings: Tensor) -> Tensor:
+    """Of several ways (N,) to group trials, the one within which their `values` (N,) are most alike."""
+    return max(groupings, key=lambda groups: math.inf if len(groups.unique()) < 2 else _design_effect(values, groups))
+
+
 def _design_effect(values: Tensor, donors: Tensor | None) -> float:
     """How many times the variance of the mean of `values` (N,) exceeds that of independent trials. At least 1."""
     if donors is None or not values.var(correction=0):

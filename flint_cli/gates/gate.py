@@ -15,7 +15,7 @@ OPERATORS = {">=": operator.ge, "<=": operator.le, "==": operator.eq, ">": opera
 PATTERN = re.compile(r"\s*(\w+)\s*(?:\[(.+)\])?\s*(>=|<=|==|>|<)\s*([-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)(%?)\s*")
 # The measures that cannot pass 1.
 SHARES = re.compile(
-    r".*(accuracy|fidelity).*|deletion(?!_images).*|drop.*|flip.*|effect.*|auc|share|area|relevance|overlap"
+    r".*(accuracy|fidelity).*|deletion(?!_images).*|drop.*|flip.*|effect.*|auc|giveaway|share|area|relevance|overlap"
 )
 MOST_NEEDED = 100
 
@@ -95,10 +95,13 @@ class Gate:
             note += f", and about {needs - images:,} more images would decide"
         return result.model_copy(update={"met": False, "note": note, "needs": needs})
 
-    def share_result(self, value: float | None, images: int, note: str = "") -> GateResult:
-        """The verdict on a share of `images`."""
-        interval = wilson_interval(round(value * images), images) if value is not None and images else None
-        return self.result(value, note, images, interval)
+    def share_result(self, value: float | None, images: int, note: str = "", groups: int | None = None) -> GateResult:
+        """The verdict on a share of `images`. If they fall in fewer `groups`, those are what must be enough."""
+        interval = wilson_interval(round(value * images), images, groups) if value is not None and images else None
+        if not groups or groups >= images:
+            return self.result(value, note, images, interval)
+        note = "; ".join(filter(None, [note, f"counting {groups:,} groups for {images:,} images"]))
+        return self.result(value, note, groups, interval)
 
     def unmet(self, note: str, images: int | None = None) -> GateResult:
         """The verdict where nothing was measured."""

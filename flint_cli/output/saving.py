@@ -33,7 +33,7 @@ def save_files(
 
 def inputs_digest(runs: list[Run], fingerprint: str | None) -> str:
     """A result without images, such as a page whose data are gone, stands for that of the test images."""
-    images = runs[0].splits.get(fingerprint, fingerprint) if runs and fingerprint else "test"
+    images = runs[0].splits.get(fingerprint, fingerprint) if runs and fingerprint else fingerprint or "test"
     return value_digest([[run.weights_digest for run in runs], images])
 
 

@@ -24,7 +24,7 @@ EXAMPLES = "examples.safetensors"
 TREE = "tree.json"
 NAMES = "names.yaml"
 HISTORY = "history.csv"
-# A digest of each training image, by which copies of them are known in other data.
+# A digest of each training image, of each test image that is a copy of one or shares its group, and the classes' sizes.
 SEEN = "seen.safetensors"
 # What f and g made of each image of a split, which spares later commands a pass over it.
 PREDICTIONS = "readout-{split}.safetensors"
@@ -100,6 +100,8 @@ def _from_2(documents: Documents) -> None:
     manifest["preprocessing"]["bgr"] = manifest["model"].pop("bgr", False)
     manifest["data"]["whole_files"] = False
     manifest["has_ledgers"] = False
+    if manifest["data"]["held_out"]:  # It held out single images, whatever their groups.
+        documents.recipe["data"].setdefault("columns", {})["group"] = "none"
     documents.data_note = documents.data_note or READ_BEFORE_MASKS
     if documents.recipe["data"].pop("legacy", None) == "true":
         _migrate_data_settings(documents)

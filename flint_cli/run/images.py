@@ -4,10 +4,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+import torch.nn.functional as F
+from torch import Tensor
 
 from flint_cli.config.data import Data
 from flint_cli.config.paths import anchored_at
 from flint_cli.data.imageset import ImageSet
+from flint_cli.data.overlap import leaks
 from flint_cli.data.samples import Source
 from flint_cli.data.sources import label_source, read_source, split_source
 from flint_cli.run.format import SEEN
@@ -95,14 +98,22 @@ def training_images(run: Run, choice: DataChoice) -> ImageSet | None:
 
 
 def are_trained_on(run: Run, images: ImageSet) -> np.ndarray | None:
-    """Which (N,) of `images` have the content of a training image. None if the run cannot tell."""
-    if (run.path / SEEN).exists():
-        seen = read_tensors(run.path / SEEN)["digests"].numpy()
-    elif training := training_images(run, DataChoice()):  # Format 1 stored no digests.
-        seen = training.digests
-    else:
-        return None
-    return np.isin(images.digests, seen)
+    """Which (N,) of `images` are a training image, a copy of one, or of its group. None if the run cannot tell."""
+    stored = read_tensors(run.path / SEEN) if (run.path / SEEN).exists() else {}  # Format 1 stored no digests.
+    known = [stored[key].numpy() for key in ("digests", "leaked") if key in stored]
+    seen = np.isin(images.digests, np.concatenate(known)) if known else None
+    if seen is not None and (seen.all() or ("leaked" in stored and own_split(run, images) == "test")):
+        return seen
+    training = training_images(run, DataChoice())
+    return np.asarray(np.logical_or(*leaks(training, images))) if training else seen
+
+
+def training_class_sizes(run: Run) -> Tensor | None:
+    """How many training images each class has (C,), if the run or its images tell."""
+    sizes = read_tensors(run.path / SEEN).get("class_sizes") if (run.path / SEEN).exists() else None
+    if sizes is None and (training := training_images(run, DataChoice())):
+        sizes = training.labels[training.labels >= 0].cpu().bincount()
+    return F.pad(sizes, (0, len(run.classes) - len(sizes))) if sizes is not None and sizes.any() else None
 
 
 def _places(source: Source, settings: Data) -> set[Path]:

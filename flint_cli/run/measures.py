@@ -11,7 +11,10 @@ LOW_FIDELITY = 0.9
 
 
 class ClassMeasures(Record):
-    """Fidelity is over the `images` that f gives the class, and accuracy (recall) over the `labelled_images`."""
+    """Fidelity is over the `images` that f gives the class, and accuracy (recall) over the `labelled_images`.
+
+    Where the data have groups, such as patients, the labelled images fall in so many `groups`.
+    """
 
     images: int
     fidelity: float | None
@@ -19,6 +22,7 @@ class ClassMeasures(Record):
     interpreter_accuracy: float | None
     labelled_images: int | None
     auc: float | None = None
+    groups: int | None = None
 
 
 class Agreement(Record):
@@ -37,6 +41,7 @@ class Agreement(Record):
     accuracy_when_agreeing: float | None
     accuracy_when_disagreeing: float | None
     per_class: dict[str, ClassMeasures]
+    groups: int | None = None
 
     @computed_field  # type: ignore[prop-decorator]
     @property

@@ -25,6 +25,10 @@ class ScoredImages:
     def __len__(self) -> int:
         return len(self.predictions)
 
+    @property
+    def groups(self) -> Tensor | None:
+        return None if self.images.groups is None else self.images.groups[self.predictions.indices]
+
     def pixels(self, rows: Tensor) -> Tensor:
         """Pixels (n, C, H, W) of the images at `rows` (n,)."""
         return self.images.pixels(self.predictions.indices[rows])

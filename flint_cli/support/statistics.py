@@ -1,5 +1,7 @@
 """Shares and how sure they are."""
 
+import math
+
 import torch
 from scipy import stats
 from torch import Tensor
@@ -10,9 +12,23 @@ def share(hits: Tensor) -> float | None:
     return int(hits.sum()) / len(hits) if len(hits) else None
 
 
-def wilson_interval(hits: int, count: int) -> list[float]:
-    """The 95% Wilson score interval of a share."""
-    return [float(end) for end in stats.binomtest(hits, count).proportion_ci(method="wilson")]
+def wilson_interval(hits: int, count: int, groups: int | None = None) -> list[float]:
+    """The 95% Wilson score interval of a share. If the images fall in so many `groups`, each group counts once."""
+    value = hits / count
+    spread = float(stats.norm.ppf(0.975)) ** 2 / min(count, groups or count)
+    half = math.sqrt(spread * value * (1 - value) + spread**2 / 4)
+    low, high = ((value + spread / 2 + sign * half) / (1 + spread) for sign in (-1, 1))
+    return [low if hits else 0.0, high if hits < count else 1.0]
+
+
+def groups_at(groups: Tensor | None, rows: Tensor) -> Tensor | None:
+    """The `groups` (N,) of some `rows`, if there are groups."""
+    return None if groups is None else groups[rows]
+
+
+def group_count(groups: Tensor | None, among: Tensor | None = None) -> int | None:
+    """How many `groups` (N,) the images, or those `among` (N,) them, fall in. None where images have no groups."""
+    return None if groups is None else len((groups if among is None else groups[among]).unique())
 
 
 def auc(values: Tensor, others: Tensor) -> float:

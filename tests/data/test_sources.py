@@ -22,7 +22,7 @@ from flint_cli.data import downloads
 from flint_cli.data.idx import read_idx
 from flint_cli.data.images import Preprocessing
 from flint_cli.data.imageset import ImageSet
-from flint_cli.data.overlap import warn_of_overlap
+from flint_cli.data.overlap import warn_of_leaks
 from flint_cli.data.sources import read_source, split_source
 from flint_cli.support.errors import InputError
 
@@ -98,7 +98,7 @@ def test_test_images_that_are_also_training_images_are_counted(tmp_path, caplog,
             ImageSet(part, steps, Data(memory_mb=memory_mb), torch.device("cpu"))
             for part in (source.train, source.test)
         ]
-        warn_of_overlap(*(images.checked("") for images in sets))
+        warn_of_leaks(*(images.checked("") for images in sets))
 
     # Uncompressed scans whose first 64 kB are the same black.
     for number, name in enumerate(["train/a", "train/b", "test/c", "test/d"]):

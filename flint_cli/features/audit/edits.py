@@ -14,7 +14,7 @@ from flint_cli.features.audit.marks.finder import Mark, MarkFinder
 from flint_cli.features.audit.marks.frames import frame_masks
 from flint_cli.features.audit.subject import Subject
 from flint_cli.interpreter.regions import enlarge, hide, region
-from flint_cli.support.statistics import share
+from flint_cli.support.statistics import groups_at, share
 
 FEWEST_DONORS = 5
 # A donor serves two hosts, as finding its subject is slow. Past this many, trials say more of it than of its class.
@@ -172,11 +172,13 @@ class Designer:
         def images(trials: Tensor) -> TrialImages:
             return filtered(self.images.pixels(hosts[trials]), self.images.pixels(seen[trials % len(seen)]), change)
 
-        return Design(Edit(torch.arange(len(hosts)), images, self.images.batch_size, change.steps), seen, hosts)
+        groups = groups_at(self.images.groups, hosts)
+        return Design(Edit(torch.arange(len(hosts)), images, self.images.batch_size, change.steps, groups), seen, hosts)
 
     def _design(self, turns: Tensor, images: Callable[[Tensor], TrialImages], donors: Tensor, hosts: Tensor) -> Design:
         usable = turns if len(donors) >= FEWEST_DONORS else turns[:0]
-        return Design(Edit(usable, images, self.images.batch_size), donors, hosts)
+        groups = groups_at(self.images.groups, hosts)
+        return Design(Edit(usable, images, self.images.batch_size, groups=groups), donors, hosts)
 
     def _hosts(self, concept: Concept, among: Tensor) -> Tensor:
         """The rows (n,) `among` (N,) that are neither of the class nor taken for it."""

@@ -49,6 +49,14 @@ class AuditImages:
         """All rows (N,). Donors come in this order: a cue and a class came to go together in training."""
         return self.audited_first.flip(0)
 
+    @cached_property
+    def groups(self) -> Tensor | None:
+        """A number (N,) that the images of one group share, if any split has groups."""
+        if all(scored.groups is None for scored in self.splits):
+            return None
+        own = [torch.arange(len(scored)) if scored.groups is None else scored.groups for scored in self.splits]
+        return torch.cat([len(own) * groups + number for number, groups in enumerate(own)])
+
     def rows_of(self, scored: ScoredImages) -> Tensor:
         """The rows (n,) of one of the splits."""
         return torch.arange(len(scored)) + (0 if scored is self.audited else len(self.audited))

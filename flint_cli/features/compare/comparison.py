@@ -106,7 +106,7 @@ def compare(run: Run, images: ImageSet, options: CompareOptions) -> Comparison:
     alike = _similarity(old, new)
     findings = _finding_changes(old.audit, new.audit)
     members = _found_slices(old) | _found_slices(new) | _group_members(groups)
-    changes = _changes(before.labels, before.predicted, after, run.classes, members, findings)
+    changes = _changes(before.labels, before.predicted, after, run.classes, members, findings, images.groups)
     doubts = new.audit.doubts if new.audit else []
     is_constant = len(after.unique()) == 1 < len(before.labels.unique())
     doubt = f"{doubts[0].problem}. {doubts[0].step}" if doubts else None
@@ -153,15 +153,16 @@ def _changes(
     classes: list[str],
     members: dict[str, Tensor],
     findings: list[FindingChange] | None,
+    groups: Tensor | None,
 ) -> Changes:
     """From the images' `labels` and the two runs' answers, all (N,)."""
     was_right = before == labels
     is_right = after == labels
-    per_class = slice_changes({name: labels == c for c, name in enumerate(classes)}, was_right, is_right)
-    per_slice = slice_changes(members, was_right, is_right)
+    per_class = slice_changes({name: labels == c for c, name in enumerate(classes)}, was_right, is_right, groups)
+    per_slice = slice_changes(members, was_right, is_right, groups)
     worst_before, worst_after = worst_slices(per_class + per_slice)
     return Changes(
-        accuracy=paired_change(was_right, is_right),
+        accuracy=paired_change(was_right, is_right, groups),
         mended=int((is_right & ~was_right).sum()),
         broken=int((was_right & ~is_right).sum()),
         classes=per_class,

@@ -69,16 +69,16 @@ def evaluate(run: Run, images: ImageSet, options: EvaluateOptions) -> Evaluation
     seen = np.zeros(len(images), bool) if options.of_training else _trained_on(run, images)
     if gates and seen.all():
         raise InputError(
-            f"All {len(images):,} of these images were trained on, or can no longer be told from those that were, "
-            "so they cannot pass a gate. Gate on other images, or train again."
+            f"All {len(images):,} of these images were trained on, are copies of such images, share a group with one, "
+            "or can no longer be told from them, so they cannot pass a gate. Gate on other images, or train again."
         )
     measures, outcomes = _measure(run, images, options)
-    groups = measure_groups(membership, labels, outcomes.predicted) if membership else None
+    groups = measure_groups(membership, labels, outcomes.predicted, images.groups) if membership else None
     warnings = []
     if seen.any():
         warnings.append(
-            f"{seen.sum():,} of these {len(images):,} images were trained on, so the figures are too optimistic. "
-            "Gates leave those images out."
+            f"{seen.sum():,} of these {len(images):,} images were trained on, are copies of such images, or share a "
+            "group with one, so the figures are too optimistic. Gates leave those images out."
         )
     if groups and (empty := [name for name, row in groups.per_group.items() if not row.images]):
         warnings.append(f"These groups have no labelled image, so they cannot be the worst: {listing(empty)}.")
@@ -105,9 +105,10 @@ def _gates_on_unseen(
     measures, outcomes = _measure(run, images.subset(np.flatnonzero(~seen)), options)
     is_seen = torch.from_numpy(seen)
     predicted = torch.zeros(len(images), dtype=torch.long).masked_scatter(~is_seen, outcomes.predicted)
-    groups = measure_groups(membership, images.labels.cpu().masked_fill(is_seen, -1), predicted) if membership else None
+    labels = images.labels.cpu().masked_fill(is_seen, -1)
+    groups = measure_groups(membership, labels, predicted, images.groups) if membership else None
     results = [check_measures(gate, measures, groups) for gate in gates]
-    note = f"without the {seen.sum():,} images that were trained on"
+    note = f"without the {seen.sum():,} images that were trained on, or leak from those"
     return [one.model_copy(update={"note": "; ".join(filter(None, [one.note, note]))}) for one in results]
 
 

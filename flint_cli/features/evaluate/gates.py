@@ -7,7 +7,7 @@ from flint_cli.support.errors import InputError
 
 GROUP_MEASURES = ("worst_group_accuracy", "group_accuracy")
 CLASS_MEANS = ("balanced_accuracy", "auc")
-COUNTS = ("images", "labelled_images", "deletion_images", "threshold")
+COUNTS = ("images", "labelled_images", "deletion_images", "threshold", "groups")
 
 
 def check_measures(gate: Gate, measures: Measures, groups: Groups | None = None) -> GateResult:
@@ -38,13 +38,13 @@ def _check(gate: Gate, measures: Measures, groups: Groups | None) -> GateResult:
         return _check_class_mean(gate, value, measures)
     images = _images_behind(gate.measure, figures)
     if "accuracy" in gate.measure or "fidelity" in gate.measure:
-        return gate.share_result(value, images)
+        return gate.share_result(value, images, groups=figures.groups)
     return gate.result(value, images=images)
 
 
 def _check_class_mean(gate: Gate, value: float | None, measures: Measures) -> GateResult:
     """Each class counts alike in these measures, so they are only as sure as the rarest class allows."""
-    counts = {name: row.labelled_images or 0 for name, row in measures.per_class.items()}
+    counts = {name: row.groups or row.labelled_images or 0 for name, row in measures.per_class.items()}
     if gate.subject is not None:
         own = counts.pop(gate.subject)
         counts = {gate.subject: own, "the other classes": sum(counts.values())}
@@ -91,4 +91,4 @@ def _check_group(gate: Gate, groups: Groups | None) -> GateResult:
     if gate.measure == "worst_group_accuracy" and gate.is_upper_limit and groups.worst_group:
         names = [groups.worst_group]
     rows = [(name, groups.per_group[name]) for name in names]
-    return gate.worst([gate.share_result(row.accuracy, row.images, f"in {name}") for name, row in rows])
+    return gate.worst([gate.share_result(row.accuracy, row.images, f"in {name}", row.groups) for name, row in rows])

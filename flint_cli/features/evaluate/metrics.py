@@ -19,7 +19,7 @@ from flint_cli.run.measures import Agreement, ClassMeasures, Measures
 from flint_cli.run.predictions import Collector, Predictions, check_finite
 from flint_cli.run.scan import Scan
 from flint_cli.run.tree import Tree
-from flint_cli.support.statistics import share, wilson_interval
+from flint_cli.support.statistics import group_count, share, wilson_interval
 
 CURVE = (0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9)
 
@@ -106,7 +106,7 @@ def measure(
     areas = scores.per_class()
     known_areas = [area for area in areas if area is not None]
     measures = Measures(
-        **dict(agreement(outcomes, classes, areas)),
+        **dict(agreement(outcomes, classes, areas, images.groups)),
         auc=statistics.fmean(known_areas) if known_areas else None,
         fidelity_top2=int((places < 2).sum()) / count,
         fidelity_top3=int((places < 3).sum()) / count,
@@ -144,8 +144,10 @@ def _tally(
     return _Tally(predictions, reading.logits.cpu(), places, counts, float(errors.sum()), grams)
 
 
-def agreement(outcomes: Outcomes, classes: list[str], areas: list[float | None] | None = None) -> Agreement:
-    """`areas` are the classes' AUCs, which the answers alone do not give."""
+def agreement(
+    outcomes: Outcomes, classes: list[str], areas: list[float | None] | None = None, groups: Tensor | None = None
+) -> Agreement:
+    """`areas` are the classes' AUCs, which the answers alone do not give. `groups` (N,) are the images'."""
     labels = outcomes.labels
     predicted = outcomes.predicted
     known = labels >= 0
@@ -160,6 +162,7 @@ def agreement(outcomes: Outcomes, classes: list[str], areas: list[float | None] 
             interpreter_accuracy=share(interpreter_right[labels == c]),
             labelled_images=int((labels == c).sum()),
             auc=areas[c] if areas else None,
+            groups=group_count(groups, labels == c),
         )
         for c, name in enumerate(classes)
     }
@@ -169,7 +172,7 @@ def agreement(outcomes: Outcomes, classes: list[str], areas: list[float | None] 
         accuracy=share(right[known]),
         interpreter_accuracy=share(interpreter_right[known]),
         fidelity=int(agree.sum()) / len(labels),
-        fidelity_interval=wilson_interval(int(agree.sum()), len(labels)),
+        fidelity_interval=wilson_interval(int(agree.sum()), len(labels), group_count(groups)),
         fidelity_baseline=int(predicted.bincount().max()) / len(labels),
         worst_class=worst_class,
         worst_class_fidelity=worst,
@@ -178,6 +181,7 @@ def agreement(outcomes: Outcomes, classes: list[str], areas: list[float | None] 
         accuracy_when_agreeing=share(right[known & agree]),
         accuracy_when_disagreeing=share(right[known & ~agree]),
         per_class=per_class,
+        groups=group_count(groups),
     )
 
 

@@ -21,7 +21,9 @@ class Recall(Record):
 def recalls_of(measures: Measures) -> list[Recall]:
     """Of the classes that have labelled images."""
     rows = measures.per_class.items()
-    return [_recall(name, row.accuracy, row.labelled_images) for name, row in rows if row.accuracy is not None]
+    return [
+        _recall(name, row.accuracy, row.labelled_images, row.groups) for name, row in rows if row.accuracy is not None
+    ]
 
 
 def recalls_in(confusion: Tensor, classes: list[str]) -> list[Recall]:
@@ -36,6 +38,6 @@ def failing_classes(recalls: list[Recall]) -> list[Recall]:
     return sorted(failing, key=lambda row: row.interval[1] if row.interval else row.recall)
 
 
-def _recall(name: str, recall: float, images: int | None) -> Recall:
-    interval = wilson_interval(round(recall * images), images) if images else None
+def _recall(name: str, recall: float, images: int | None, groups: int | None = None) -> Recall:
+    interval = wilson_interval(round(recall * images), images, groups) if images else None
     return Recall(class_name=name, recall=recall, images=images, interval=interval)

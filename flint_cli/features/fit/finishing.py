@@ -44,7 +44,10 @@ def finish(folder: Path, setup: Setup, parts: Iterable[Predictions], history: li
     sample = collector.predictions()
     tree = _fit_tree(setup, sample)
     examples = collect_examples(model, setup.train, found) if recipe.thumbnails else None
-    seen = torch.from_numpy(setup.train.digests)
+    labels = setup.train.labels.cpu()
+    seen = {"digests": torch.from_numpy(setup.train.digests), "class_sizes": labels[labels >= 0].bincount()}
+    if setup.leaked is not None:
+        seen["leaked"] = torch.from_numpy(setup.test.digests[setup.leaked])
     tested = Collector(len(setup.test), len(model.head), recipe.seed)
     measures, _ = all_measures(
         model, setup.test, setup.manifest, found, tree, recipe.interpreter.threshold, tested, _deletion_images(setup)
@@ -57,7 +60,7 @@ def finish(folder: Path, setup: Setup, parts: Iterable[Predictions], history: li
         write_tensors(folder / WEIGHTS, model.state_dict())
         write_tensors(folder / SCAN, asdict(found))
         write_json(folder / TREE, asdict(tree))
-        write_tensors(folder / SEEN, {"digests": seen})
+        write_tensors(folder / SEEN, seen)
         if examples:
             write_tensors(folder / EXAMPLES, asdict(examples))
         Names().write(folder / NAMES)

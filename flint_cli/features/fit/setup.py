@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from importlib.metadata import version
 from pathlib import Path
 
+import numpy as np
 import torch
 from torch import nn
 
@@ -24,7 +25,7 @@ from flint_cli.config.training import default_attributes
 from flint_cli.data.appearance import Appearance, native_shapes
 from flint_cli.data.images import Preprocessing
 from flint_cli.data.imageset import ImageSet
-from flint_cli.data.overlap import warn_of_overlap
+from flint_cli.data.overlap import warn_of_leaks
 from flint_cli.data.samples import Samples, Source
 from flint_cli.data.sources import label_source, read_source, split_source
 from flint_cli.features.fit.budget import fit_within, measure_pace
@@ -81,7 +82,7 @@ class Job:
 
 @dataclass(frozen=True)
 class Setup:
-    """With `doubts_order`, the fit stops if the classes look out of order."""
+    """With `doubts_order`, the fit stops if the classes look out of order. `leaked` (N,) marks test images."""
 
     recipe: Recipe
     manifest: Manifest
@@ -89,6 +90,7 @@ class Setup:
     train: ImageSet
     test: ImageSet
     doubts_order: bool = False
+    leaked: np.ndarray | None = None
 
 
 @dataclass(frozen=True)
@@ -128,12 +130,13 @@ def set_up(job: Job, device: torch.device) -> Setup:
     if job.deadline.is_set:
         images = _within_budget(job, predictor, images)
     images = _read_images(images)
+    leaked = warn_of_leaks(images.train, images.test)
     _choose_kind(job, predictor, images)
     model = build_model(job.recipe, predictor, images.train, len(images.classes))
     _announce(job, predictor, images, is_count_given)
     manifest = _manifest(job, classifier, predictor, images)
     doubts_order = job.recipe.data.search and not expected
-    return Setup(job.recipe, manifest, model, images.train, images.test, doubts_order)
+    return Setup(job.recipe, manifest, model, images.train, images.test, doubts_order, leaked)
 
 
 def build_model(recipe: Recipe, predictor: Predictor, images: ImageSet, classes: int) -> Flint:
@@ -305,7 +308,6 @@ def _within_budget(job: Job, predictor: Predictor, images: _Images) -> _Images:
 def _read_images(images: _Images) -> _Images:
     train = images.train.checked("Reading training images")
     test = images.test.checked("Reading test images")
-    warn_of_overlap(train, test)
     return replace(images, train=train, test=test)
 
 

@@ -35,7 +35,7 @@ def _quality(measures: Measures) -> Fact:
         return Fact(question, "Not measured", "These images have no labels.")
     count = sum(row.labelled_images or 0 for row in measures.per_class.values()) or measures.images
     right = round(measures.accuracy * count)
-    interval = between(wilson_interval(right, count))
+    interval = between(wilson_interval(right, count, measures.groups))
     detail = f"It gets {right:,} of {counted(count, 'image')} right: {interval}, allowing for chance."
     answer = f"{rounded(measures.accuracy)} right"
     if rounded(measures.balanced_accuracy) != rounded(measures.accuracy):

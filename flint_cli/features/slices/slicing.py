@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -12,7 +13,6 @@ from flint_cli.features.evaluate import Recall, Shift, failing_classes, recalls_
 from flint_cli.features.slices.mistakes import Mistake, confusion, find_mistakes
 from flint_cli.features.slices.search import FEWEST_CHOOSING, FEWEST_MEASURING, Condition, confirmed, search
 from flint_cli.features.slices.traits import ClassMistakes, mistakes_by_class
-from flint_cli.run.predictions import Predictions
 from flint_cli.run.presence import Presence, training_predictions
 from flint_cli.run.repair import Figure
 from flint_cli.run.results import Provenance, provenance
@@ -95,9 +95,7 @@ def slices(run: Run, images: ImageSet, options: SlicesOptions) -> Slices:
     mistakes = find_mistakes(run, scored)
     training = training_predictions(run)
     presence = Presence(training or predictions)
-    found, small = (
-        _find(run, predictions, presence, _conditions(run, scored, options.concepts)) if mistakes else ([], [])
-    )
+    found, small = _find(run, scored, presence, _conditions(run, scored, options.concepts)) if mistakes else ([], [])
     present = presence.has_each(predictions) & ~run.scan.dead
     return Slices(
         run=run,
@@ -132,11 +130,13 @@ def _conditions(run: Run, scored: ScoredImages, known: Concepts | None) -> list[
 
 
 def _find(
-    run: Run, predictions: Predictions, presence: Presence, tiers: list[list[list[int]]]
+    run: Run, scored: ScoredImages, presence: Presence, tiers: list[list[list[int]]]
 ) -> tuple[list[tuple[Slice, Tensor]], list[SmallSlice]]:
     """Each slice with its rows (n,), and those that are too small to judge. Both are worst first."""
+    predictions = scored.predictions
     right = predictions.predicted == predictions.labels
     order = torch.randperm(len(predictions), generator=torch.Generator().manual_seed(0))
+    units = torch.arange(len(predictions)) if scored.groups is None else scored.groups
     classes = predictions.labels[~right & (predictions.labels >= 0)].unique().tolist()
     found: dict[int, list[tuple[Slice, Tensor]]] = {}
     small: dict[int, SmallSlice] = {}
@@ -146,7 +146,7 @@ def _find(
         for c in [c for c in classes if not found.get(c)]:
             name = run.classes[c]
             rows = order[predictions.labels[order] == c]
-            choosing, measuring = rows.tensor_split([round(CHOOSING_SHARE * len(rows))])
+            choosing, measuring = _divided(rows, units)
             found[c] = []
             if len(choosing) < 2 * FEWEST_CHOOSING:
                 small[c] = _small_slice(name, [], right[rows])
@@ -160,15 +160,24 @@ def _find(
                     small.setdefault(c, _small_slice(name, terms, right[inside]))
                 elif confirmed(inside[left], right[left], len(classes)):
                     left = left[~inside[left]]
-                    one = _slice(name, terms, right[inside], right[rows][~inside[rows]], held_out)
+                    one = _slice(name, terms, right[inside], right[rows][~inside[rows]], held_out, units[inside])
                     found[c].append((one, inside.nonzero()[:, 0]))
     worst_first = sorted((item for items in found.values() for item in items), key=lambda item: item[0].accuracy)
     return worst_first, sorted(small.values(), key=lambda one: -one.mistakes / one.images)
 
 
-def _slice(name: str, conditions: list[Condition], right: Tensor, rest: Tensor, held_out: Tensor) -> Slice:
+def _divided(rows: Tensor, units: Tensor) -> tuple[Tensor, Tensor]:
+    """`rows` (n,) as those that choose slices, and one of each other group in `units` (N,) to confirm them."""
+    firsts = rows[np.sort(np.unique(units[rows].numpy(), return_index=True)[1])]
+    choosing, measuring = firsts.tensor_split([round(CHOOSING_SHARE * len(firsts))])
+    return rows[torch.isin(units[rows], units[choosing])], measuring
+
+
+def _slice(
+    name: str, conditions: list[Condition], right: Tensor, rest: Tensor, held_out: Tensor, groups: Tensor
+) -> Slice:
     """From which images are `right` (n,) in it, in the `rest` (m,) of the class, and in its `held_out` (k,) part."""
-    accuracy = figure(right)
+    accuracy = figure(right, groups)
     return Slice(
         slice=0,
         class_name=name,
