@@ -9,7 +9,7 @@ import flint_cli
 
 PACKAGE = Path(flint_cli.__file__).parent
 FEATURES = [
-    *("check", "review", "report", "compare", "repair", "survey"),
+    *("check", "review", "report", "compare", "repair", "probe", "drift", "dataset", "survey"),
     *("naming", "slices", "audit", "fit", "evaluate", "explain"),
 ]
 # Top first. A module may import its own layer and those after it.

@@ -2,6 +2,7 @@
 
 from flint_cli.api.analyses import ampi, audit, evaluate, explain, mas, relevance, slices, tree
 from flint_cli.api.check import check
+from flint_cli.api.data_checks import check_data, drift, probe
 from flint_cli.api.layers import layers
 from flint_cli.api.names import carry_names, name
 from flint_cli.api.pages import report, review, survey_make, survey_score
@@ -15,7 +16,9 @@ __all__ = [
     "audit",
     "carry_names",
     "check",
+    "check_data",
     "compare",
+    "drift",
     "evaluate",
     "explain",
     "fit",
@@ -24,6 +27,7 @@ __all__ = [
     "name",
     "open_run",
     "posthoc",
+    "probe",
     "recipes",
     "relevance",
     "repair",

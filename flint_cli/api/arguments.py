@@ -37,5 +37,9 @@ def path_or_none(given: str | Path | None) -> Path | None:
     return None if given is None else Path(given).expanduser()
 
 
+def paths(given: str | Path | Sequence[str | Path]) -> list[Path]:
+    return [Path(path).expanduser() for path in ([given] if isinstance(given, str | Path) else given)]
+
+
 def text_or_none(given: str | Path | None) -> str | None:
     return None if given is None else str(given)

@@ -36,6 +36,8 @@ def check(
     require: str | Sequence[str] = (),
     subject: str | Path | None = None,
     review: str | Path | None = None,
+    field: str | Path | None = None,
+    labels: str | Path | None = None,
     budget: str | None = None,
     namer: str | None = DEFAULT_NAMER,
     vocabulary: str | Path | None = None,
@@ -58,7 +60,9 @@ def check(
     naming = NamerOptions(namer, Path(vocabulary) if vocabulary else None) if namer else None
     seconds = math.inf if budget is None else parse_duration(budget, "--budget")
     deadline = Deadline((started or time.monotonic()) + seconds)
-    options = engine.CheckOptions(listed(require), naming, deadline, text_or_none(subject), path_or_none(review))
+    options = engine.CheckOptions(
+        listed(require), naming, deadline, text_or_none(subject), *map(path_or_none, (review, field, labels))
+    )
     engine.refuse_slips(options)
     if isinstance(model, Run):
         if any((weights, classes, layers, recipe, settings, transform)):

@@ -11,12 +11,15 @@ from flint_cli.cli import (
     audit,
     check,
     compare,
+    data,
+    drift,
     evaluate,
     explain,
     layers,
     mas,
     name,
     posthoc,
+    probe,
     recipes,
     relevance,
     repair,
@@ -30,10 +33,10 @@ from flint_cli.cli import (
 from flint_cli.cli.console import forgive_closed_pipes
 
 GROUPS = {
-    "Start here": (check.check,),
+    "Start here": (check.check, data.data),
     "Train": (train.train, posthoc.posthoc, recipes.recipes, layers.layers),
     "Look": (explain.explain, report.report, relevance.relevance, mas.mas, ampi.ampi, tree.tree),
-    "Check": (evaluate.evaluate, audit.audit, review.review, slices.slices, name.name),
+    "Check": (evaluate.evaluate, audit.audit, review.review, slices.slices, drift.drift, probe.probe, name.name),
     "Repair": (repair.repair, compare.compare),
 }
 

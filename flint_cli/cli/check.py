@@ -1,5 +1,3 @@
-import shutil
-import textwrap
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -20,8 +18,6 @@ from flint_cli.support.errors import InputError
 if TYPE_CHECKING:
     from flint_cli.features.check import CheckOutput
 
-WIDEST = 100
-
 
 def check(
     model: options.ModelSpec = None,
@@ -31,6 +27,8 @@ def check(
     summary: options.Summary = None,
     subject: options.Subject = None,
     review: options.Review = None,
+    field: options.Field = None,
+    labels: options.Labels = None,
     budget: Annotated[
         str | None, Option("--budget", metavar="TIME", help="Aim to finish in this time, such as 5m, by doing less.")
     ] = None,
@@ -87,6 +85,8 @@ def check(
                 require=require or [],
                 subject=subject,
                 review=review,
+                field=field,
+                labels=labels,
                 budget=budget,
                 namer=None if no_names else namer or DEFAULT_NAMER,
                 vocabulary=vocabulary,
@@ -118,11 +118,8 @@ def _resumable() -> Iterator[None]:
 
 
 def _show(console: Console, result: "CheckOutput") -> None:
-    width = min(shutil.get_terminal_size().columns, WIDEST)
     for paragraph in result.paragraphs():
-        console.line("")
-        for line in textwrap.wrap(paragraph, width, break_long_words=False, break_on_hyphens=False):
-            console.line(line)
+        console.paragraph(paragraph)
     if result["next"]:
         console.line("")
         console.line(f"  {result['next']}")

@@ -5,7 +5,9 @@ import io
 import json
 import logging
 import os
+import shutil
 import sys
+import textwrap
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
@@ -16,6 +18,7 @@ from flint_cli.support.shell import command_line
 from flint_cli.support.text import printable
 
 PROGRESS_LINE_SECONDS = 30
+WIDEST = 100
 
 
 class _ForgivingPipe(io.FileIO):
@@ -77,6 +80,11 @@ class Console(logging.Handler):
 
     def line(self, text: str) -> None:
         self.raw(printable(text) + "\n")
+
+    def paragraph(self, text: str) -> None:
+        width = min(shutil.get_terminal_size().columns, WIDEST)
+        for line in ["", *textwrap.wrap(text, width, break_long_words=False, break_on_hyphens=False)]:
+            self.line(line)
 
     def table(self, headings: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
         import rich.console

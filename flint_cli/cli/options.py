@@ -96,3 +96,12 @@ Expect = Annotated[
 StoredWeights = Annotated[
     bool, Option("--stored-weights", help="Judge the run's copy of the weights even if their file has changed since.")
 ]
+Field = Annotated[
+    Path | None, Option("--field", help="Use these images from where the classifier runs. They need no labels.")
+]
+Labels = Annotated[
+    Path | None, Option("--labels", help="Read the classes of some field images from this table of image and label.")
+]
+Factors = Annotated[
+    Path | None, Option("--factors", help="Read what you know of each image, such as a ruler, from this table.")
+]

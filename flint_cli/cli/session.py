@@ -22,6 +22,7 @@ from flint_cli.support.progress import log
 
 if TYPE_CHECKING:
     from flint_cli.gates import GateResult
+    from flint_cli.output.cards import CardOutput
     from flint_cli.run.run import Run
 
 FAILED = 1
@@ -126,3 +127,16 @@ def finish_gated(console: Console, saved: Json, gates: "list[GateResult]", resul
     if failed := [gate.require for gate in gates if not gate.met]:
         log.error(f"Not met: {'; '.join(failed)}")
         raise typer.Exit(NOT_MET)
+
+
+def finish_cards(console: Console, result: "CardOutput", saved: Json, page: Path | None) -> None:
+    """Show a result's cards, and then do as `finish_gated` does."""
+    if not console.as_json:
+        verdict = result.verdict()
+        cards = result.cards(False)
+        for card in cards if cards and cards[0].title == verdict.title else [verdict, *cards]:
+            console.paragraph(" ".join([f"{card.title}.", *card.lines]))
+            if card.table:
+                console.table(card.table[0], card.table[1:])
+        console.paragraph(f"Page: {saved['page']}")
+    finish_gated(console, saved, result.gates, result, page)

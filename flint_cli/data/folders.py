@@ -70,7 +70,7 @@ def read_folders(root: Path, label: Callable[[Samples], Samples]) -> Source:
         unused = [folder.name for folder in folders if folder not in (train, tests[chosen])]
         note = f" (not used: {listing(unused, 5)})" if unused else ""
         log.info(f"Data: training on {train.name}/ and testing on {tests[chosen].name}/{note}")
-        return Source(label(_read_split(train)), splits[chosen])
+        return Source(label(_read_split(train)), splits.pop(chosen), spare=tuple(splits))
     names = [folder.name for folder in folders]
     if len(folders) == 1 and (train or tests):
         return Source(label(_read_split(folders[0])))

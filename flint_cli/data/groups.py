@@ -1,7 +1,7 @@
 """A table that puts images in groups, for `flint evaluate --groups`."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from pathlib import Path
 
@@ -25,10 +25,10 @@ _NOT_GROUPS = ("labels?|class|classname|category|target|y|id",)
 def read_groups(path: Path, samples: Samples) -> list[str | None]:
     """Each sample's group, or None where the table gives it none. Rows for other images are passed over."""
     files = ImageFiles(samples, path.parent) if samples.are_files else None
-    find = files.find if files else _array_finder(samples)
+    find = files.find if files else image_finder([samples], path.parent)
     sheet = read_sheet(path, lambda text: bool(find(text)), GROUP_HEADINGS)
-    image = _only(sheet, sheet.image_columns(lambda text: bool(find(text))), "image")
-    group = _only(sheet, _group_columns(sheet, image), "group")
+    image = only_column(sheet, sheet.image_columns(lambda text: bool(find(text))), "image")
+    group = only_column(sheet, _group_columns(sheet, image), "group")
     missing = missing_labels(sheet.values(group))
     rows = [row for row in sheet.rows if row.cells[group] not in missing]
     spellings = one_spelling((row.cells[group] for row in rows), path)
@@ -115,8 +115,12 @@ def _absolute(path: Path) -> Path:
     return Path(os.path.normpath(path.absolute()))
 
 
-def _array_finder(samples: Samples) -> Callable[[str], list[str]]:
-    names = {samples.name(index) for index in range(len(samples))}
+def image_finder(parts: Sequence[Samples], table_folder: Path) -> Callable[[str], list[str]]:
+    """A function from a table's text to the names of the images in `parts` that it could mean."""
+    if all(part.are_files for part in parts):
+        paths = [path for part in parts for path in part.images]
+        return ImageFiles(Samples.of_files(paths, None, Path(parts[0].origin)), table_folder).find
+    names = {part.name(index) for part in parts for index in range(len(part))}
     return lambda text: [text] if text in names else []
 
 
@@ -129,7 +133,7 @@ def _group_columns(sheet: Sheet, image: int) -> list[int]:
     return [column for column in others if column not in labels + splits] or others
 
 
-def _only(sheet: Sheet, columns: list[int], role: str) -> int:
+def only_column(sheet: Sheet, columns: list[int], role: str) -> int:
     if len(columns) == 1:
         return columns[0]
     fault = f"several columns that could be the {role}" if columns else f"no column for the {role}"

@@ -77,6 +77,11 @@ class Samples:
         row = self.rows[index]
         return str(self.images[row]) if self.are_files else f"{self.origin}#{row}"
 
+    @property
+    def class_names(self) -> np.ndarray:
+        """Each image's class (N,), or an empty text where it has none."""
+        return np.array([*self.classes, ""], object)[self.labels]
+
     def subset(self, indices: np.ndarray) -> "Samples":
         """The samples at `indices` (n,), in that order."""
         return replace(self, rows=self.rows[indices], labels=self.labels[indices])
@@ -141,7 +146,7 @@ class Source:
     """The splits found at a path. `named` is False where classes are bare numbers, as in IDX files.
 
     `order` is a table's own order of classes. Other sources go by their names. `flags` are the headings of its
-    columns of 0 and 1, if they are not one-hot.
+    columns of 0 and 1, if they are not one-hot. `spare` are further splits, such as val/ beside test/, as found.
     """
 
     train: Samples
@@ -149,3 +154,4 @@ class Source:
     named: bool = True
     order: list[str] | None = None
     flags: tuple[str, ...] = ()
+    spare: tuple[Samples, ...] = ()

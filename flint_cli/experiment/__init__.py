@@ -3,7 +3,7 @@
 from flint_cli.experiment.edits import Edit, TrialImages, filtered, pasted
 from flint_cli.experiment.experiment import FEWEST_IMAGES, MOST_TRIALS, Example, Experiment, Measurement, planned_sizes
 from flint_cli.experiment.filters import ImageFilter
-from flint_cli.experiment.scores import Gap, class_gaps
+from flint_cli.experiment.scores import Gap, class_gaps, class_score
 from flint_cli.experiment.statistics import (
     ERROR_RATE,
     Estimate,
@@ -26,6 +26,7 @@ __all__ = [
     "Measurement",
     "TrialImages",
     "class_gaps",
+    "class_score",
     "exact_share",
     "filtered",
     "images_needed",

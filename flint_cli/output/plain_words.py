@@ -1,6 +1,7 @@
 """Small phrases that results share."""
 
 from flint_cli.output.summary import rounded
+from flint_cli.run.repair import Figure
 from flint_cli.run.run import Run
 
 LOOK_WORDS = {"tint": "a tint", "blur": "blur", "contrast": "low contrast", "compression": "heavy compression"}
@@ -12,6 +13,10 @@ NO_THUMBNAILS = "No images are shown, as the run was made with thumbnails=false.
 
 def between(interval: list[float]) -> str:
     return f"between {rounded(interval[0])} and {rounded(interval[1])}"
+
+
+def share_of(found: Figure | None) -> str:
+    return f"{rounded(found.value)} of {found.images:,}" if found else "n/a"
 
 
 def counted(count: int, noun: str) -> str:

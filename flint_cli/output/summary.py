@@ -81,11 +81,15 @@ def gate_rows(gates: list[GateResult]) -> Rows:
     ]
 
 
-def markdown_summary(title: str, run: Path, gates: list[GateResult], warnings: list[str], body: list[str]) -> str:
+def markdown_summary(
+    title: str, run: Path | None, gates: list[GateResult], warnings: list[str], body: list[str]
+) -> str:
     """A summary for a CI job's page: the verdict on the gates, any warnings, then the `body`'s blocks of Markdown."""
     if gates:
         title += ": passed" if all(gate.met for gate in gates) else ": FAILED"
-    blocks = [f"## {title}", f"Run: {escape(str(run))}"]
+    blocks = [f"## {title}"]
+    if run:
+        blocks.append(f"Run: {escape(str(run))}")
     if gates:
         blocks.append(markdown_table(GATE_HEADINGS, gate_rows(gates)))
     blocks += [f"> **Warning:** {escape(warning)}" for warning in warnings]

@@ -12,11 +12,16 @@ from flint_cli.support.records import Record
 
 
 class PageState(Record):
-    """The latest check's requirements, `--review` file and `data` fingerprint, and the `unwanted` attributes."""
+    """The latest check's requirements, `--review` file and `data` fingerprint, and the `unwanted` attributes.
+
+    `field` and `labels` are its `--field` and `--labels`.
+    """
 
     require: list[str] = []
     review: str | None = None
     data: str | None = None
+    field: str | None = None
+    labels: str | None = None
     unwanted: list[int] = []
 
 

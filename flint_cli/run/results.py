@@ -109,3 +109,12 @@ def try_to_cache(write: Callable[[], None]) -> None:
             log.warning(f"A result could not be stored in the run ({error.strerror}), so it will be computed again.")
 
     on_rank_zero(attempt)
+
+
+def cached_record(run: Run, name: str, source: Provenance, kind: type[R], compute: Callable[[], R]) -> R:
+    """The record in the run's file `name` if it came from this `source`, and else a new one, which is stored there."""
+    if tensors := read_cached(run, name, source):
+        return from_tensor(kind, tensors["record"])
+    record = compute()
+    try_to_cache(lambda: write_cached(run.path / name, source, {"record": as_tensor(record)}))
+    return record

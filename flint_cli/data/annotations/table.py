@@ -6,7 +6,7 @@ from pathlib import Path
 
 from flint_cli.data.annotations.matching import Matcher
 from flint_cli.data.annotations.regions import Region, Shapes, box, numbers, sized_box
-from flint_cli.data.groups import _only
+from flint_cli.data.groups import only_column
 from flint_cli.data.sheet import Row, Sheet, read_sheet
 from flint_cli.support.errors import InputError
 
@@ -27,7 +27,7 @@ def read_table(path: Path, matcher: Matcher) -> dict[str, Region]:
         )
     # Beside corners, a bare width and height are the image's, as in TensorFlow's and Roboflow's exports.
     size = _columns(sheet, IMAGE_SIZE) or (_columns(sheet, ("width", "height")) if corners else [])
-    image = _only(sheet, sheet.image_columns(lambda text: bool(matcher.find(text))), "image")
+    image = only_column(sheet, sheet.image_columns(lambda text: bool(matcher.find(text))), "image")
     names = matcher.match(sheet.values(image))
     make = box if corners else sized_box
     shapes = defaultdict(list)

@@ -19,12 +19,14 @@ from flint_cli.features.audit.output.words import (
     left_out_of_audit,
     outcome_word,
     proof,
+    reliance_sentence,
     subject_sentence,
     thing,
     title,
 )
 from flint_cli.features.audit.pairs import Pair
 from flint_cli.features.audit.patches import PATCHES, Patches, is_same_mark
+from flint_cli.features.audit.reliance import Reliance, Tried, cue_edit, try_edit
 from flint_cli.features.audit.request import AuditRequest, audit, audit_of
 from flint_cli.features.audit.result import Audit
 from flint_cli.features.audit.review import Entry, add_decisions, identity, read_review, review_path, reviewed
@@ -55,11 +57,14 @@ __all__ = [
     "Finding",
     "Pair",
     "Patches",
+    "Reliance",
     "Tag",
+    "Tried",
     "add_decisions",
     "audit",
     "audit_of",
     "concepts_of",
+    "cue_edit",
     "current_audit",
     "described",
     "explanation",
@@ -74,6 +79,7 @@ __all__ = [
     "proof",
     "read_carried",
     "read_review",
+    "reliance_sentence",
     "review_path",
     "reviewed",
     "scope_of",
@@ -81,5 +87,6 @@ __all__ = [
     "subject_sentence",
     "thing",
     "title",
+    "try_edit",
     "write_carried",
 ]

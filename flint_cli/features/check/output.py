@@ -42,11 +42,25 @@ class CheckOutput(Check, DictOutput):
             "slices": SlicesOutput.of(report.slices).rows() if report.slices else [],
             "small_slices": SlicesOutput.of(report.slices).small_rows() if report.slices else [],
             "mistakes": len(report.slices.mistakes) if report.slices and report.slices.labelled else None,
+            **self._data_keys(),
             "unnamed": self.unnamed,
             "left_out": left_out(report),
             "warnings": found.warnings,
             "gates": [gate.to_dict() for gate in report.gates],
         }
+
+    def _data_keys(self) -> Json:
+        data = self.report.data
+        keys = {key: data[key] for key in ("giveaways", "duplicates", "shared_groups")} if data else {}
+        if data:
+            without = data.accuracy_without and data.accuracy_without.value
+            keys["leaked_images"] = data.leaked
+            keys["accuracy_without_leaks"] = without if data.leaked else self.report.measures.accuracy
+        if drift := self.report.drift:
+            keys |= {key: drift[key] for key in ("drifted", "changes", "answers")} | {
+                "field_accuracy": drift["accuracy"]
+            }
+        return keys
 
     def rows(self) -> list[Json]:
         """The audit's findings, shortcuts first."""
@@ -91,6 +105,10 @@ class CheckOutput(Check, DictOutput):
             AuditOutput.of(report.audit).write(folder / "audit")
         if report.slices:
             SlicesOutput.of(report.slices).write(folder / "slices")
+        if report.data and report.data.found.duplicates:
+            report.data.write_tables(folder / "data")
+        if report.drift:
+            report.drift.write_tables(folder / "drift")
         files = ReportOutput.of(report).write(folder)
         write_json(folder / "check.json", self.to_dict() | files)
         return files

@@ -8,6 +8,8 @@ from flint_cli.config.data import check_subject
 from flint_cli.config.naming import DEFAULT_NAMER
 from flint_cli.data.imageset import ImageSet
 from flint_cli.features.audit import AUDIT_MEASURES, AuditRequest, read_review
+from flint_cli.features.dataset import DATA_MEASURES
+from flint_cli.features.drift import DRIFT_MEASURES, open_field
 from flint_cli.features.evaluate import GROUP_MEASURES
 from flint_cli.features.naming import (
     SMALL_GREY,
@@ -49,6 +51,8 @@ class CheckOptions:
     deadline: Deadline = NEVER
     subject: str | None = None
     review: Path | None = None
+    field: Path | None = None
+    labels: Path | None = None
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -68,19 +72,30 @@ def check(run: Run, images: ImageSet, options: CheckOptions) -> Check:
         download=options.naming is not None,
         deadline=options.deadline.sooner(AUDIT_SHARE),
     )
-    audited, gates = decide(run, images, request)
-    review = stored_path(run, options.review) if options.review else None
+    field = (
+        open_field(run, DataChoice(options.field, None, images.settings.skip_bad), options.labels)
+        if options.field
+        else None
+    )
+    decided = decide(run, images, request, field)
+    given = {"review": options.review, "field": options.field, "labels": options.labels}
+    paths = {key: path and stored_path(run, path) for key, path in given.items()}
     fingerprint = images.fingerprint
-    try_to_cache(lambda: update_page_state(run, require=list(options.require), review=review, data=fingerprint))
+    try_to_cache(lambda: update_page_state(run, require=list(options.require), data=fingerprint, **paths))
     unnamed = on_rank_zero(lambda: _suggest_names(run, images, options))
-    shown = ReportOptions(audited, gates, options.review, options.deadline.sooner(DRAWING_SHARE))
+    shown = ReportOptions(decided, options.review, options.deadline.sooner(DRAWING_SHARE))
     return Check(report(run, images, shown), unnamed)
 
 
 def refuse_slips(options: CheckOptions) -> None:
     """What can be known before there is a run, so that a slip does not cost a fit."""
     known = [*Measures.model_fields, *Measures.model_computed_fields, *ClassMeasures.model_fields, *AUDIT_MEASURES]
+    known += [*DATA_MEASURES, *DRIFT_MEASURES]
     for gate in map(Gate.parse, options.require):
+        if gate.measure in DRIFT_MEASURES and not options.field:
+            raise InputError(
+                f"--require {gate.text} needs --field DIR, the images to compare with the training images."
+            )
         if gate.measure in GROUP_MEASURES:
             raise InputError(f"--require {gate.text}: gate on groups with flint evaluate --groups FILE.")
         if gate.measure not in known:
@@ -89,6 +104,10 @@ def refuse_slips(options: CheckOptions) -> None:
         read_vocabulary(options.naming.vocabulary)
     if options.review:
         read_review(options.review)
+    if options.labels and not options.field:
+        raise InputError("--labels gives the classes of the images in --field. Add that, or drop it.")
+    if options.field and not options.field.is_file() and not (options.field.is_dir() and any(options.field.iterdir())):
+        raise InputError(f"--field {options.field} holds no images. Give a folder of images, or a table of them.")
     if options.subject:
         check_subject(options.subject)
 

@@ -31,6 +31,11 @@ class Shift(Record):
     data_others: float
     images: int
 
+    @property
+    def tie(self) -> float:
+        """What is left of it here. Below 0, it goes with the other classes."""
+        return self.data - self.data_others
+
     def sentence(self, label: str) -> str:
         return (
             f"{label} is on {self.train:.0%} of {self.class_name} and {self.train_others:.0%} of the rest in training, "

@@ -5,7 +5,15 @@ from flint_cli.features.naming.carrying import CarryOptions, adopt, carry
 from flint_cli.features.naming.editing import accept_suggestions, apply_edits, edit_names, edits_file, parse_edits
 from flint_cli.features.naming.matching import similarity
 from flint_cli.features.naming.output import NamesOutput, SearchOutput, SuggestedOutput
-from flint_cli.features.naming.suggestions import LEAST_SCORE, SMALL_GREY, NamerOptions, search, store, suggest
+from flint_cli.features.naming.suggestions import (
+    LEAST_SCORE,
+    SMALL_GREY,
+    NamerOptions,
+    phrase_maps,
+    search,
+    store,
+    suggest,
+)
 from flint_cli.features.naming.words.loading import NamerUnavailable
 from flint_cli.features.naming.words.vocabulary import has_cached_phrases, read_vocabulary
 
@@ -27,6 +35,7 @@ __all__ = [
     "edits_file",
     "has_cached_phrases",
     "parse_edits",
+    "phrase_maps",
     "read_vocabulary",
     "search",
     "similarity",

@@ -14,7 +14,7 @@ from flint_cli.config.naming import DEFAULT_NAMER
 from flint_cli.data.imageset import ImageSet
 from flint_cli.features.explain import scan_of
 from flint_cli.features.naming.words.blur import BLUR, LEAST_BLUR_SCORE
-from flint_cli.features.naming.words.cells import Cells, choose_images, read_cells
+from flint_cli.features.naming.words.cells import Cells, choose_images, for_namer, read_cells
 from flint_cli.features.naming.words.contrast import Evidence, check_blur, gather_evidence
 from flint_cli.features.naming.words.loading import load_namer
 from flint_cli.features.naming.words.namer import Namer
@@ -153,3 +153,18 @@ class Chooser:
 def _is_beyond(run: Run, options: NamerOptions) -> bool:
     """A model of the user's own choosing may know such images."""
     return options.namer == DEFAULT_NAMER and run.manifest.has_small_images and run.preprocessing.channels == 1
+
+
+@torch.no_grad()
+def phrase_maps(run: Run, sets: list[ImageSet], phrases: list[str], name: str) -> Tensor:
+    """How well each of the `phrases` fits each cell of the images of all `sets` (N, phrases, h, w)."""
+    if _is_beyond(run, NamerOptions(name)):
+        raise InputError(f"--words cannot be used, as {SMALL_GREY}. Give examples with --like.")
+    namer = load_namer(name, run.device)
+    vectors = namer.embed_texts([prompt(phrase) for phrase in phrases])
+    maps = [
+        namer.embed_cells(namer.read_patches(pixels)) @ vectors.T
+        for images in sets
+        for _, pixels in (for_namer(images, namer.side) or images).batches("Looking for the words")
+    ]
+    return torch.cat(maps).mT.unflatten(2, (namer.grid, namer.grid))

@@ -1,6 +1,6 @@
 """Everything that a run's report shows."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 
 import torch
@@ -8,16 +8,19 @@ from torch import Tensor
 
 from flint_cli.data.imageset import ImageSet
 from flint_cli.features.audit import Audit, AuditRequest, stored_audit
+from flint_cli.features.dataset import DataOutput
+from flint_cli.features.drift import DriftOutput, open_field
 from flint_cli.features.evaluate import Evaluation, current_evaluation
 from flint_cli.features.report.redrawn import current_redrawn
-from flint_cli.features.report.requirements import decide_again
+from flint_cli.features.report.requirements import Decided, decide_again
 from flint_cli.features.slices import Slices, SlicesOptions, slices
 from flint_cli.gates import GateResult
 from flint_cli.interpreter.local import Interpretation, interpret
 from flint_cli.run.images import DataChoice, open_images
 from flint_cli.run.measures import Measures
-from flint_cli.run.page import read_page_state, remembered_review
+from flint_cli.run.page import PageState, read_page_state, remembered_review
 from flint_cli.run.predictions import Predictions
+from flint_cli.run.privacy import found_path
 from flint_cli.run.repair import RepairRecord, read_repair
 from flint_cli.run.results import predictions_of
 from flint_cli.run.run import Run
@@ -33,10 +36,9 @@ REDRAWN_PHOTOS = 6
 
 @dataclass(frozen=True)
 class ReportOptions:
-    """The audit and any gates to show, and the `review` file that was applied to them."""
+    """The findings and gates to show, and the `review` file that was applied to them."""
 
-    audit: Audit | None = None
-    gates: list[GateResult] = field(default_factory=list)
+    decided: Decided
     review: Path | None = None
     deadline: Deadline = NEVER
 
@@ -53,6 +55,8 @@ class Report:
     evaluation: Evaluation | None
     predictions: Predictions | None
     audit: Audit | None
+    data: DataOutput | None
+    drift: DriftOutput | None
     slices: Slices | None
     repair: RepairRecord | None
     explanations: list[tuple[Tensor, int, Interpretation]]
@@ -69,7 +73,8 @@ class Report:
 
 def report(run: Run, images: ImageSet | None, options: ReportOptions) -> Report:
     evaluation = current_evaluation(run, images) if images else None
-    audited = options.audit
+    decided = options.decided
+    audited = decided.audit
     sliced = slices(run, images, SlicesOptions(audited.concepts if audited else None)) if images else None
     foremost = _foremost(run, audited) if run.recipe.thumbnails else []
     redrawn = current_redrawn(run, foremost, options.deadline)
@@ -78,12 +83,14 @@ def report(run: Run, images: ImageSet | None, options: ReportOptions) -> Report:
         evaluation=evaluation,
         predictions=predictions_of(run, images) if images else None,
         audit=audited,
+        data=DataOutput.of(decided.data) if decided.data else None,
+        drift=DriftOutput.of(decided.drift) if decided.drift else None,
         slices=sliced,
         repair=read_repair(run.path),
         explanations=_explanations(evaluation) if evaluation and run.recipe.thumbnails else [],
         redrawn={attribute: pixels for attribute, pixels in redrawn.items() if pixels.numel()},
         undrawn=len(foremost) - len(redrawn),
-        gates=options.gates,
+        gates=decided.gates,
         review=options.review,
         unwanted=read_page_state(run).unwanted,
     )
@@ -96,7 +103,19 @@ def rebuilt_report(run: Run, images: ImageSet | None, subject: str | None = None
     # A run that was audited without a download, on purpose or not, does not get one for a page.
     is_first = images is None or stored_audit(run, images) is None
     request = AuditRequest(state.require, subject=subject, review=review, download=is_first)
-    return report(run, images, ReportOptions(*decide_again(run, images, request, state.data), review))
+    decided = decide_again(run, images, request, state.data, _remembered_field(run, state))
+    return report(run, images, ReportOptions(decided, review))
+
+
+def _remembered_field(run: Run, state: PageState) -> ImageSet | None:
+    if state.field is None:
+        return None
+    labels = found_path(run, state.labels) if state.labels else None
+    try:
+        return open_field(run, DataChoice(found_path(run, state.field), skip_bad=True), labels)
+    except InputError as error:
+        log.warning(f"{error} The report goes without the images from the field.")
+        return None
 
 
 def images_if_at_hand(run: Run, choice: DataChoice) -> ImageSet | None:

@@ -1,20 +1,20 @@
-"""The three questions that a report answers beside its verdict."""
+"""The questions that a report answers beside its verdict."""
 
 from dataclasses import dataclass
-from typing import Literal
 
 from flint_cli.features.evaluate import failing_classes, other_failures, recall_words, recalls_of
 from flint_cli.features.report.contents import Report
 from flint_cli.features.slices import slice_figures, slice_name, small_slice_note
+from flint_cli.output.cards import Tone
 from flint_cli.output.plain_words import between, counted, rounded
 from flint_cli.run.measures import LOW_FIDELITY, Measures
 from flint_cli.support.statistics import wilson_interval
 
-Tone = Literal["bad", "doubt", "good", "plain"]
 HIGH_FIDELITY = 0.95
 # With more of the images in one predicted class, always giving that class would agree nearly as often.
 LOPSIDED = 0.85
 FEW_IMAGES = 30
+REVERSED = 0.1
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,35 @@ class Fact:
 
 
 def facts(report: Report) -> list[Fact]:
-    return [_quality(report.measures), _worst(report), _trust(report.measures)]
+    usual = [_quality(report.measures), _worst(report), _trust(report.measures)]
+    return usual + [fact for fact in (_test_set(report), _field(report), _reversal(report)) if fact]
+
+
+def _test_set(report: Report) -> Fact | None:
+    problems = report.data.problems(False) if report.data else []
+    if not report.data or not problems:
+        return None
+    question = "Can the test set be trusted?"
+    if report.data.leaked:
+        return Fact(question, "No", f"{problems[0].title}. {problems[0].lines[0]}", "bad")
+    return Fact(question, "Not fully", " ".join(f"{card.title}." for card in problems), "doubt")
+
+
+def _field(report: Report) -> Fact | None:
+    if not report.drift:
+        return None
+    card = report.drift.verdict()
+    return Fact("What changed in the field?", card.title, " ".join(card.lines), card.tone)
+
+
+def _reversal(report: Report) -> Fact | None:
+    """An attribute that went with a class in training, and by these images' labels goes with the others."""
+    shifts = (report.slices.shifts or []) if report.slices and report.slices.labelled else []
+    shift = next((shift for shift in shifts if shift.tie < -REVERSED), None)
+    if shift is None:
+        return None
+    detail = shift.sentence(f"Attribute {report.run.label(shift.attribute)}")
+    return Fact("Are these images like the training images?", "No, a cue has changed sides", detail, "bad")
 
 
 def _quality(measures: Measures) -> Fact:

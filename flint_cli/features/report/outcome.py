@@ -6,8 +6,9 @@ from typing import Literal
 from flint_cli.features.audit import EFFECT_LIMIT, SHIFT_LIMIT, UNTESTED, Audit, Finding, thing
 from flint_cli.features.evaluate import POOR_RECALL, failing_classes, failing_label, failing_sentence, recalls_of
 from flint_cli.features.report.contents import Report
-from flint_cli.features.report.facts import Fact, Tone, facts
+from flint_cli.features.report.facts import Fact, facts
 from flint_cli.features.report.omissions import left_out
+from flint_cli.output.cards import Tone
 from flint_cli.output.commands import repair_command, run_command
 from flint_cli.output.plain_words import counted, quoted, rounded
 from flint_cli.run.format import REPAIRED_WEIGHTS
@@ -43,6 +44,10 @@ def verdict(report: Report) -> Verdict:
     if failing := failing_classes(recalls_of(report.measures)):
         label = f"{failing_label(failing)}. {outcome.label}"
         outcome = replace(outcome, tone="bad", label=label, headline=f"{failing_sentence(failing)} {outcome.headline}")
+    if report.drift and report.drift.mattering:
+        outcome = replace(outcome, tone="bad", label=f"{outcome.label}; the field has drifted")
+    if report.data and report.data.leaked:
+        outcome = replace(outcome, tone="bad", label=f"{outcome.label}; the test set leaks")
     if failed := sum(not gate.met for gate in report.gates):
         outcome = replace(outcome, tone="bad", label=f"{outcome.label}; {counted(failed, 'requirement')} not met")
     warnings = [*report.run.measures.classifier_warnings, *report.measures.warnings, *left_out(report)]

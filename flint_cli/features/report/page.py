@@ -13,8 +13,9 @@ from flint_cli.features.report.sections.details import disagreement_tiles, expla
 from flint_cli.features.report.sections.findings import change_cards, finding_cards, subject_pictures
 from flint_cli.features.report.sections.mistakes import Mistakes, mistakes_section
 from flint_cli.output.base import Output
+from flint_cli.output.cards import Card
 from flint_cli.output.commands import repair_command, run_command, shell_parts
-from flint_cli.output.html import render_page
+from flint_cli.output.html import data_uri, render_page
 from flint_cli.output.plain_words import rounded
 from flint_cli.output.summary import METRIC_HEADINGS, disagreement_accuracy, gate_rows, metric_rows
 from flint_cli.run.images import own_split
@@ -56,6 +57,8 @@ class ReportOutput(Report, Output):
             findings=finding_cards(self.audit, self.review) if self.audit else [],
             subjects=subject_pictures(self.audit) if self.audit else [],
             subject_sentence=subject_sentence(self.audit) if self.audit else "",
+            told=self._told_sections(),
+            data_uri=data_uri,
             mistakes=mistakes,
             shifts=(self.slices and self.slices.shifts) or [],
             classes=class_cards(self, rows),
@@ -68,6 +71,18 @@ class ReportOutput(Report, Output):
             checked=what_was_checked(self),
             data=self._script_data(rows, mistakes),
         )
+
+    def _told_sections(self) -> list[tuple[str, str, str, list[Card]]]:
+        """The id, label, heading and cards of each section that has something to say."""
+        pictures = self.run.recipe.thumbnails
+        field = (
+            self.drift.cards(pictures) if self.drift and (self.drift.found.changes or self.drift.found.accuracy) else []
+        )
+        sections = [
+            ("field", "Field", "What changed in the field", field),
+            ("data-set", "Data", "What is wrong with the data", self.data.problems(pictures) if self.data else []),
+        ]
+        return [section for section in sections if section[3]]
 
     @property
     def _edits_file(self) -> str:

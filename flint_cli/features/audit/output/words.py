@@ -1,6 +1,7 @@
 """Findings in words, the same in the terminal, in pictures and on the page."""
 
 from flint_cli.features.audit.findings import Finding
+from flint_cli.features.audit.reliance import Reliance
 from flint_cli.features.audit.result import Audit
 from flint_cli.output.base import names_of
 from flint_cli.output.plain_words import LOOK_WORDS, counted, known_as, quoted
@@ -107,3 +108,13 @@ def left_out_of_audit(audit: Audit) -> list[str]:
             f"Single attributes were not tested in {audit.unpaired_classes:,} of the classes, {CAUSES['cap']}."
         )
     return lines
+
+
+def reliance_sentence(found: Reliance) -> str:
+    lead = {True: "The classifier relies on it.", False: "The classifier hardly heeds it."}
+    moved = "" if found.shift is None else f", and moves that score by {found.shift:z.2f} of the gap between classes"
+    return (
+        f"{'The experiment was not decisive.' if found.relied_on is None else lead[found.relied_on]} "
+        f"Pasted into {found.trials:,} images, it turns {rounded(max(found.effect, 0))} more of them into "
+        f"{quoted(found.class_name)} than a control does{moved}."
+    )

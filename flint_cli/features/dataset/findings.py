@@ -1,0 +1,54 @@
+"""All that is measured of a data set."""
+
+import numpy as np
+
+from flint_cli.data.copies import copy_sets
+from flint_cli.features.dataset.cues import column_cues, image_cues
+from flint_cli.features.dataset.giveaways import Giveaway, balanced_sample, find_giveaways
+from flint_cli.features.dataset.leaks import Duplicate, SharedGroup, find_duplicates, find_shared_groups
+from flint_cli.features.dataset.listing import Listing
+from flint_cli.support.errors import InputError
+from flint_cli.support.progress import log
+from flint_cli.support.records import Record
+
+
+class DataFindings(Record):
+    """`images` counts those of each split. `sample` has the rows that the `giveaways` were measured on."""
+
+    images: dict[str, int]
+    group_column: str | None
+    giveaways: list[Giveaway]
+    duplicates: list[Duplicate]
+    shared_groups: list[SharedGroup]
+    sample: list[int]
+
+
+def measure(listing: Listing) -> DataFindings:
+    sketches = listing.sketches()
+    is_bad = sketches.faults != ""
+    _report_faults(sketches.faults[is_bad].tolist(), len(is_bad), listing.settings.skip_bad)
+    copies = copy_sets(sketches, listing.digests)
+    units = listing.units(copies)
+    rows = balanced_sample(np.where(is_bad, "", listing.classes), units)
+    giveaways = []
+    if len(rows):
+        columns = {name: values[rows] for name, values in listing.columns().items() if name != listing.group_column}
+        cues = image_cues(sketches[rows]) | column_cues(columns)
+        giveaways = find_giveaways(cues, listing.classes[rows], units[rows])
+    return DataFindings(
+        images={split: len(samples) for split, samples in listing.splits.items()},
+        group_column=listing.group_column,
+        giveaways=giveaways,
+        duplicates=[one for one in find_duplicates(listing, copies) if not is_bad[one.rows[0]]],
+        shared_groups=find_shared_groups(listing),
+        sample=rows.tolist(),
+    )
+
+
+def _report_faults(faults: list[str], images: int, skip_bad: bool) -> None:
+    if not faults:
+        return
+    found = f"{len(faults)} of {images} images are unreadable:\n  " + "\n  ".join(faults[:10])
+    if not skip_bad or len(faults) == images:
+        raise InputError(f"{found}\nMend or remove them, or skip them with --skip-bad.")
+    log.warning(f"{found}\nThey are skipped.")

@@ -1,0 +1,79 @@
+"""The images of all splits as one list."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from PIL import Image
+from scipy import sparse
+
+from flint_cli.config.data import Data
+from flint_cli.data.samples import Samples
+from flint_cli.data.sketches import Sketches, sketch, small_image
+from flint_cli.support.files import value_digest
+
+
+@dataclass(frozen=True, eq=False)
+class Listing:
+    """Rows run through the `splits` in turn."""
+
+    splits: dict[str, Samples]
+    settings: Data
+
+    @cached_property
+    def places(self) -> list[tuple[str, int]]:
+        """Each row's split, and its index there."""
+        return [(split, index) for split, samples in self.splits.items() for index in range(len(samples))]
+
+    @cached_property
+    def classes(self) -> np.ndarray:
+        return np.concatenate([samples.class_names for samples in self.splits.values()])
+
+    @cached_property
+    def group_names(self) -> np.ndarray:
+        return np.concatenate([samples.group_names for samples in self.splits.values()])
+
+    @cached_property
+    def digests(self) -> np.ndarray:
+        return np.concatenate([samples.digests() for samples in self.splits.values()])
+
+    @property
+    def group_column(self) -> str | None:
+        """That which all splits have."""
+        columns = [samples.group_column for samples in self.splits.values()]
+        return columns[0] if all(columns) else None
+
+    @cached_property
+    def fingerprint(self) -> str:
+        columns = {heading: values.tolist() for heading, values in self.columns().items()}
+        sizes = [len(samples) for samples in self.splits.values()]
+        return value_digest([self.digests.tobytes().hex(), self.classes.tolist(), columns, sizes, self.group_column])
+
+    def columns(self) -> dict[str, np.ndarray]:
+        """A table's other columns, each (N,), if all labelled splits have them."""
+        parts = list(self.splits.values())
+        shared = [name for name in parts[0].columns if all(name in part.columns for part in parts if part.labelled)]
+
+        def values(part: Samples, name: str) -> np.ndarray:
+            return part.columns[name][part.rows] if name in part.columns else np.full(len(part), "", object)
+
+        return {name: np.concatenate([values(part, name) for part in parts]) for name in shared}
+
+    def sketches(self) -> Sketches:
+        return Sketches.joined([sketch(samples, self.settings) for samples in self.splits.values()])
+
+    def units(self, copies: np.ndarray) -> np.ndarray:
+        """A number (N,) that images share if they are of one group, or of one set of `copies` (N,)."""
+        _, groups = np.unique(self.group_names, return_inverse=True)
+        rows = np.flatnonzero(self.group_names != "")
+        count = 2 * len(copies)
+        links = sparse.coo_array((np.ones(len(rows)), (copies[rows], len(copies) + groups[rows])), (count, count))
+        return np.asarray(sparse.csgraph.connected_components(links, directed=False)[1][copies])
+
+    def name(self, row: int) -> str:
+        split, index = self.places[row]
+        return self.splits[split].name(index)
+
+    def image(self, row: int) -> Image.Image:
+        split, index = self.places[row]
+        return small_image(self.splits[split], index, self.settings)

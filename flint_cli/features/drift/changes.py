@@ -1,0 +1,156 @@
+"""Attributes that became commoner or rarer, or came apart from their class."""
+
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import torch
+from scipy import stats
+from torch import Tensor
+
+from flint_cli.experiment import ERROR_RATE
+from flint_cli.features.audit import Reliance
+from flint_cli.features.evaluate import Shift, shifts
+from flint_cli.run.predictions import Predictions, joined
+from flint_cli.run.presence import Presence
+from flint_cli.support.records import Record
+
+Kind = Literal["commoner", "rarer", "apart", "new"]
+# Cohen's h, which is about as large for 50% against 67% as for 5% against 15%.
+LEAST_CHANGE = 0.35
+# Attributes that change the same way are one change if their activations correlate this much.
+SAME_THING = 0.5
+# A tie that is weaker in the test images too must be under this in the field, and this much under the test's.
+GONE = 0.25
+
+
+class Shown(Record):
+    """An image of a set, and where the thing lies in it (h, w)."""
+
+    index: int
+    cells: list[list[float]]
+
+
+class Change(Record):
+    """The share of images with the first of the `attributes`, `before` in training and `after` in the field.
+
+    For one that came `apart`, these are shares of a class, and `others` has the two shares of the other classes.
+    """
+
+    kind: Kind
+    attributes: list[int]
+    before: float
+    after: float
+    size: float
+    class_name: str | None = None
+    others: list[float] | None = None
+    by_labels: bool = False
+    reliance: Reliance | None = None
+    shown_before: list[Shown] = []
+    shown_after: list[Shown] = []
+
+    @property
+    def relied_on(self) -> bool | None:
+        return self.reliance.relied_on if self.reliance else None
+
+    @property
+    def matters(self) -> bool:
+        """What was not shown to be harmless counts, and so does what the classifier was never trained on."""
+        return self.relied_on is not False or self.kind == "new"
+
+
+@dataclass(frozen=True)
+class Side:
+    """The `predictions` on one side, with `weights` (N,) that sum to 1, as sure as so many independent `units`."""
+
+    predictions: Predictions
+    weights: Tensor
+    units: float
+
+    @classmethod
+    def of(cls, predictions: Predictions, groups: int | None, class_sizes: Tensor | None = None) -> "Side":
+        """A sample that favoured rare classes is weighted back to their true `class_sizes` (C,)."""
+        weights = torch.ones(len(predictions))
+        if class_sizes is not None and (predictions.labels >= 0).all():
+            weights = class_sizes[predictions.labels] / predictions.labels.bincount()[predictions.labels]
+        weights = weights / weights.sum()
+        return cls(predictions, weights, min(1 / float(weights.square().sum()), groups or len(weights)))
+
+    def shares(self, hits: Tensor) -> Tensor:
+        """The share (K,) of images with each of `hits` (N, K)."""
+        return (self.weights @ hits.float()).clamp(0, 1)
+
+
+def cohens_h(before: Tensor, after: Tensor) -> Tensor:
+    return 2 * (after.sqrt().asin() - before.sqrt().asin())
+
+
+def is_change(h: Tensor, units: tuple[float, float], tests: int) -> Tensor:
+    """Which of `h` are large, and beyond chance among so many `tests`. The searches share the error rate."""
+    error = (1 / units[0] + 1 / units[1]) ** 0.5
+    return (h.abs() >= LEAST_CHANGE) & (h.abs() > error * float(stats.norm.isf(ERROR_RATE / 8 / tests)))
+
+
+def changed_shares(training: Side, field: Side, presence: Presence, alive: Tensor) -> list[Change]:
+    before, after = (side.shares(presence.has_each(side.predictions)) for side in (training, field))
+    h = cohens_h(before, after)
+    changed = is_change(h, (training.units, field.units), len(h)) & alive
+    return [
+        Change(
+            kind="commoner" if h[j] > 0 else "rarer",
+            attributes=[j],
+            before=float(before[j]),
+            after=float(after[j]),
+            size=float(h[j].abs()),
+        )
+        for j in changed.nonzero()[:, 0].tolist()
+    ]
+
+
+def broken_ties(
+    training: Predictions, test: Predictions | None, field: Predictions, classes: list[str]
+) -> list[Change]:
+    """By the labels that there are, and by the classifier's answers."""
+    labelled = field[field.labels >= 0]
+    by_labels = shifts(training, labelled, classes) if len(labelled) else []
+    usual = {(one.class_name, one.attribute): one for one in shifts(training, test, classes)} if test else {}
+
+    def is_real(shift: Shift) -> bool:
+        in_test = usual.get((shift.class_name, shift.attribute))
+        return in_test is None or shift.tie < min(GONE, in_test.tie - GONE)
+
+    by_answers = shifts(training, replace(field, labels=torch.full_like(field.labels, -1)), classes)
+    found = [_apart(shift, True) for shift in by_labels if is_real(shift)]
+    return found + [_apart(shift, False) for shift in by_answers if is_real(shift)]
+
+
+def merged(changes: list[Change], sides: list[Predictions]) -> list[Change]:
+    """Largest first, each with the attributes of the smaller changes that tell the same story."""
+    activations = joined(sides).activations.clamp_min(0).sqrt()
+    standard = (activations - activations.mean(0)) / activations.std(0, correction=0).clamp_min(1e-12)
+    kept: list[Change] = []
+    for change in sorted(changes, key=lambda change: (not change.by_labels, -change.size)):
+        (j,) = change.attributes
+        if any(j in other.attributes for other in kept):
+            continue
+        for number, other in enumerate(kept):
+            is_alike = (standard[:, j] * standard[:, other.attributes[0]]).mean() > SAME_THING
+            if is_alike and (other.kind, other.class_name) == (change.kind, change.class_name):
+                kept[number] = other.model_copy(update={"attributes": [*other.attributes, j]})
+                break
+        else:
+            kept.append(change)
+    return kept
+
+
+def _apart(shift: Shift, by_labels: bool) -> Change:
+    inside, outside = cohens_h(*torch.tensor([[shift.train, shift.train_others], [shift.data, shift.data_others]]))
+    return Change(
+        kind="apart",
+        attributes=[shift.attribute],
+        before=shift.train,
+        after=shift.data,
+        size=float(outside - inside) / 2,
+        class_name=shift.class_name,
+        others=[shift.train_others, shift.data_others],
+        by_labels=by_labels,
+    )

@@ -1,0 +1,6 @@
+"""Testing a user's hunch about what the classifier uses, whether or not an attribute found it."""
+
+from flint_cli.features.probe.output import ProbeOutput
+from flint_cli.features.probe.probing import ProbeOptions, probe
+
+__all__ = ["ProbeOptions", "ProbeOutput", "probe"]

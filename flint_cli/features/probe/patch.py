@@ -1,0 +1,116 @@
+"""Pasting the user's own logo or marker."""
+
+from pathlib import Path
+
+import numpy as np
+import torch
+from PIL import Image, ImageOps
+from torch import Tensor
+from torchvision.transforms.functional import pil_to_tensor
+
+from flint_cli.data.images import Header, open_image
+from flint_cli.experiment import ERROR_RATE, Edit, Gap, TrialImages, class_score
+from flint_cli.features.audit import AuditImages, try_edit
+from flint_cli.features.probe.association import stratified_auc
+from flint_cli.features.probe.factors import MOST_ATTRIBUTES, Factor, Probed
+from flint_cli.run.run import Run
+from flint_cli.support.errors import InputError
+from flint_cli.support.progress import log
+from flint_cli.support.statistics import groups_at
+
+# These images choose the place, and others measure what the patch does there.
+CHOOSING = 8
+# A file that is larger than the images is a logo's master copy, and is scaled to this share of their side.
+LARGE = 0.3
+# An attribute tracks the patch if it rises by this many of its standard deviations.
+LEAST_RISE = 0.5
+
+
+@torch.no_grad()
+def probe_patch(run: Run, images: AuditImages, path: Path, gaps: dict[int, Gap], tests: int) -> Probed:
+    classify = run.model.predictor.logits
+    order = images.audited_first
+    choosing = images.pixels(order[:CHOOSING])
+    layers = _placings(_read_patch(path, run, images), run.preprocessing.size).to(choosing.device)
+    gains = torch.stack([(classify(_over(choosing, layer)) - classify(choosing)).mean(0) for layer in layers])
+    gains = (gains - gains.mean(1, keepdim=True)).nan_to_num(0)
+    layer = layers[gains.amax(1).argmax()]
+    favoured = int(gains.amax(0).argmax())
+    rest = order[CHOOSING:]
+    hosts = rest[(images.predictions.predicted[rest] == favoured).int().argsort(stable=True)]
+
+    def trial_images(trials: Tensor) -> TrialImages:
+        host = images.pixels(hosts[trials])
+        stand_in = images.pixels(hosts[(trials + 1) % len(hosts)])
+        alpha = layer[-1:].expand(len(host), -1, -1, -1)
+        shown = _over(torch.full_like(host, 0.5), layer)
+        return TrialImages(shown, alpha > 0, host, _over(host, layer), host.lerp(stand_in, alpha))
+
+    edit = Edit(torch.arange(len(hosts)), trial_images, images.batch_size, groups=groups_at(images.groups, hosts))
+    tried = try_edit(classify, edit, gaps, run.classes, tests)
+    if tried is None:
+        raise InputError(f"There are too few images to paste {path} into. Give more with --data.")
+    count = len(tried.experiment)
+    scores = class_score(torch.cat([tried.experiment.edited, tried.experiment.control]), tried.class_index)
+    classes = images.predictions.classes[hosts[:count]].repeat(2).numpy()
+    has = np.arange(2 * count) < count
+    auc = stratified_auc(scores.numpy(), has, classes, np.arange(2 * count) % count, ERROR_RATE / tests)
+    factor = Factor(
+        name=path.stem,
+        source="patch",
+        evidence="experiment",
+        relied_on=tried.reliance.relied_on,
+        class_name=tried.reliance.class_name,
+        auc=auc.value if auc else None,
+        interval=auc.interval if auc else None,
+        images=count,
+        images_without=count,
+        attributes=_rising(run, images, choosing, _over(choosing, layer)),
+        attribute_aucs=[],
+        experiment=tried.reliance,
+    )
+    return Probed(factor, example=tried.example())
+
+
+def _read_patch(path: Path, run: Run, images: AuditImages) -> Tensor:
+    """Colours and then opacity (channels + 1, h, w), scaled as the images are on their way to the classifier."""
+    open_image(path)  # It says what is wrong with a bad file.
+    with Image.open(path) as stored:
+        patch = ImageOps.exif_transpose(stored).convert("RGBA")
+    if not patch.getchannel("A").getbbox():
+        raise InputError(f"--patch {path} is wholly transparent, so pasting it would change nothing.")
+    height, width = run.preprocessing.size
+    samples = images.audited.images.samples
+    across, down = 1.0, 1.0
+    if samples.are_files:
+        sizes = [Header.of(Path(images.name(row))).size for row in images.audited_first[:CHOOSING].tolist()]
+        left, top, right, bottom = run.preprocessing.box(*sorted(sizes)[len(sizes) // 2])
+        across, down = width / (right - left), height / (bottom - top)
+    size = (max(round(patch.width * across), 1), max(round(patch.height * down), 1))
+    if size[0] > width or size[1] > height:
+        log.info(f"{path.name} is larger than the images, so it is scaled to {LARGE:.0%} of their side.")
+        size = ImageOps.contain(patch, (round(LARGE * width), round(LARGE * height))).size
+    mode = "LA" if run.preprocessing.channels == 1 else "RGBA"
+    return pil_to_tensor(patch.resize(size, Image.Resampling.BILINEAR).convert(mode)) / 255
+
+
+def _placings(patch: Tensor, size: tuple[int, int]) -> Tensor:
+    """The `patch` (channels + 1, h, w) near each corner and edge and in the middle, as (9, channels + 1, H, W)."""
+    layers = patch.new_zeros(3, 3, len(patch), *size)
+    for row, down in enumerate((0.03, 0.5, 0.97)):
+        for column, across in enumerate((0.03, 0.5, 0.97)):
+            top = round(down * (size[0] - patch.shape[1]))
+            left = round(across * (size[1] - patch.shape[2]))
+            layers[row, column, :, top : top + patch.shape[1], left : left + patch.shape[2]] = patch
+    return layers.flatten(0, 1)
+
+
+def _over(pixels: Tensor, layer: Tensor) -> Tensor:
+    """`pixels` (N, channels, H, W) under a `layer` (channels + 1, H, W)."""
+    return pixels.lerp(layer[:-1], layer[-1:])
+
+
+def _rising(run: Run, images: AuditImages, plain: Tensor, patched: Tensor) -> list[int]:
+    before, after = (run.model.attributes_of(pixels).values.mean(0).cpu() for pixels in (plain, patched))
+    rise = (after - before) / images.predictions.activations.std(0).clamp_min(1e-6)
+    return [j for j in rise.argsort(descending=True)[:MOST_ATTRIBUTES].tolist() if rise[j] >= LEAST_RISE]

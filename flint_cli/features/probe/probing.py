@@ -1,0 +1,156 @@
+"""From a table, examples, words or a patch to factors, each with what it does to the classifier."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+
+import torch
+from torch import Tensor
+
+from flint_cli.config.naming import DEFAULT_NAMER
+from flint_cli.data.factors import UNKNOWN, read_factors
+from flint_cli.data.folders import image_files
+from flint_cli.data.imageset import ImageSet
+from flint_cli.data.samples import Samples
+from flint_cli.experiment import Gap
+from flint_cli.features.audit import AuditImages, cue_edit, try_edit
+from flint_cli.features.probe.examples import find_by_examples
+from flint_cli.features.probe.factors import Associations, Probed, Source
+from flint_cli.features.probe.gates import decide, parse_probe_gate
+from flint_cli.features.probe.patch import probe_patch
+from flint_cli.features.probe.words import find_by_words
+from flint_cli.gates import GateResult
+from flint_cli.interpreter.regions import region
+from flint_cli.run.results import Provenance, provenance
+from flint_cli.run.run import Run
+from flint_cli.support.errors import InputError
+from flint_cli.support.statistics import presence_levels
+
+SHOWN = 6
+# An image's score is the mean of its best cells.
+BEST_CELLS = 3
+
+
+@dataclass(frozen=True)
+class ProbeOptions:
+    """`name` is that of the factor which the images in `like` show."""
+
+    factors: Path | None = None
+    like: Sequence[Path] = ()
+    words: Sequence[str] = ()
+    patches: Sequence[Path] = ()
+    name: str = "like"
+    namer: str = DEFAULT_NAMER
+    require: Sequence[str] = ()
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Probe:
+    """What the classifier relies on most comes first in `probed`."""
+
+    run: Run
+    provenance: Provenance
+    images: AuditImages
+    probed: list[Probed]
+    gates: list[GateResult]
+
+
+def probe(run: Run, images: ImageSet, options: ProbeOptions) -> Probe:
+    gates = [parse_probe_gate(text) for text in options.require]
+    if not (options.factors or options.like or options.words or options.patches):
+        raise InputError("Say what to test, with --factors FILE, --like IMAGE, --words PHRASE or --patch FILE.")
+    if not all(phrase.strip() for phrase in options.words):
+        raise InputError("--words needs a phrase, such as 'ruler'.")
+    prober = _Prober(run, AuditImages.of(run, images), options)
+    probed = [*prober.of_table(), *prober.of_examples(), *prober.of_words()]
+    probed += [probe_patch(run, prober.images, path, prober.gaps, prober.tests) for path in options.patches]
+    probed.sort(key=lambda one: (not one.factor.relied_on, -(one.factor.auc or 0)))
+    factors = [one.factor for one in probed]
+    return Probe(run, provenance(run, images), prober.images, probed, [decide(gate, factors) for gate in gates])
+
+
+class _Prober:
+    def __init__(self, run: Run, images: AuditImages, options: ProbeOptions):
+        self.run = run
+        self.images = images
+        self.options = options
+        parts = [scored.images.samples.subset(scored.predictions.indices.numpy()) for scored in images.splits]
+        self.table = read_factors(options.factors, parts) if options.factors else {}
+        self.tests = len(self.table) + bool(options.like) + len(options.words) + len(options.patches)
+
+    @cached_property
+    def gaps(self) -> dict[int, Gap]:
+        return self.images.gaps(self.run.model.predictor.logits)
+
+    def of_table(self) -> list[Probed]:
+        columns = {name: torch.from_numpy(values).long() for name, values in self.table.items()}
+        if not columns:
+            return []
+        known = (torch.stack(list(columns.values())) != UNKNOWN).any(0)
+        associations = Associations(self.run, self.images, known, self.tests)
+        order = self.images.audited_first
+        probed = []
+        for name, values in columns.items():
+            factor = associations.factor(name, "table", values)
+            having, lacking = (order[values[order] == value][:SHOWN] for value in (1, 0))
+            probed.append(Probed(factor, values, shown=[("With it", having, None), ("Without it", lacking, None)]))
+        return probed
+
+    def of_examples(self) -> list[Probed]:
+        if not self.options.like:
+            return []
+        paths = [file for path in self.options.like for file in (image_files(path) if path.is_dir() else [path])]
+        if not paths:
+            raise InputError(f"--like {self.options.like[0]} holds no images.")
+        own = self.images.audited.images
+        examples = ImageSet(Samples.of_files(paths, None, Path()), own.preprocessing, own.settings, own.device)
+        pixels = examples.pixels(torch.arange(len(paths)))
+        rows, maps, given = find_by_examples(self.run, self.images, pixels)
+        found = self._located(self.options.name, "like", rows, maps)
+        return [replace(found, given=list(zip(pixels[:SHOWN], _raised(given), strict=False)))]
+
+    def of_words(self) -> list[Probed]:
+        phrases = [phrase.strip() for phrase in self.options.words]
+        if not phrases:
+            return []
+        rows, maps = find_by_words(self.run, self.images, phrases, self.options.namer)
+        return [self._located(phrase, "words", rows, own) for phrase, own in zip(phrases, maps.unbind(1), strict=True)]
+
+    def _located(self, name: str, source: Source, rows: Tensor, maps: Tensor) -> Probed:
+        """For how well the thing fits each cell (n, h, w) of the images at `rows` (n,)."""
+        images = self.images
+        fit = maps.flatten(1).topk(min(BEST_CELLS, maps[0].numel())).values.mean(1)
+        raised = (fit - fit.min()).square()
+        has = raised > presence_levels(raised[:, None])
+        values = torch.full((len(images),), UNKNOWN).index_put((rows,), has.long())
+        scores = torch.full((len(images),), torch.nan).index_put((rows,), fit)
+        factor = Associations(self.run, images, values != UNKNOWN, self.tests).factor(name, source, values)
+        order = fit.argsort(descending=True, stable=True)
+        found = int(has.sum())
+        places = _raised(maps)
+        position = torch.zeros(len(images), dtype=torch.long).index_put((rows,), torch.arange(len(rows)))
+        size = torch.Size(self.run.preprocessing.size)
+        edit = cue_edit(images, rows[order[:found]], values == 0, lambda own: region(places[position[own]], size))
+        has_region = maps[0].numel() > 1
+        tried = (
+            try_edit(self.run.model.predictor.logits, edit, self.gaps, self.run.classes, self.tests)
+            if has_region
+            else None
+        )
+        if tried:
+            proof = {"evidence": "experiment", "experiment": tried.reliance, "relied_on": tried.reliance.relied_on}
+            factor = factor.model_copy(update=proof)
+        best, weakest, lacking = order[: min(SHOWN, found)], order[:found][SHOWN:][-SHOWN:], order[found:]
+        shown = [
+            ("The best matches", rows[best], places[best]),
+            ("The weakest that still count", rows[weakest], places[weakest]),
+            ("Taken to lack it", rows[lacking[:: max(len(lacking) // SHOWN, 1)][:SHOWN]], None),
+        ]
+        return Probed(factor, values, scores, shown, tried.example() if tried else None)
+
+
+def _raised(maps: Tensor) -> Tensor:
+    """`maps` (n, h, w) from halfway between each one's middle and its peak."""
+    flat = maps.flatten(1)
+    return (maps - ((flat.median(1).values + flat.amax(1)) / 2).view(-1, 1, 1)).clamp_min(0)
