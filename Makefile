@@ -12,7 +12,7 @@ demo: $(BIN)/.installed
 	$(BIN)/python demo/run.py
 
 test: $(BIN)/.installed
-	$(BIN)/pytest -m 'not gpu'
+	OMP_NUM_THREADS=1 $(BIN)/pytest -m 'not gpu' --numprocesses 2 --dist worksteal
 
 test-gpu: $(BIN)/.installed
 	$(BIN)/python -c "import sys, torch; sys.exit(0 if torch.cuda.is_available() else 'torch finds no CUDA device.')"

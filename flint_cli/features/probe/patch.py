@@ -8,7 +8,7 @@ from PIL import Image, ImageOps
 from torch import Tensor
 from torchvision.transforms.functional import pil_to_tensor
 
-from flint_cli.data.images import Header, open_image
+from flint_cli.data.images import open_image
 from flint_cli.experiment import ERROR_RATE, Edit, Gap, TrialImages, class_score
 from flint_cli.features.audit import AuditImages, try_edit
 from flint_cli.features.probe.association import stratified_auc
@@ -83,7 +83,9 @@ def _read_patch(path: Path, run: Run, images: AuditImages) -> Tensor:
     samples = images.audited.images.samples
     across, down = 1.0, 1.0
     if samples.are_files:
-        sizes = [Header.of(Path(images.name(row))).size for row in images.audited_first[:CHOOSING].tolist()]
+        sizes = [
+            run.preprocessing.open(Path(images.name(row))).size for row in images.audited_first[:CHOOSING].tolist()
+        ]
         left, top, right, bottom = run.preprocessing.box(*sorted(sizes)[len(sizes) // 2])
         across, down = width / (right - left), height / (bottom - top)
     size = (max(round(patch.width * across), 1), max(round(patch.height * down), 1))
