@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 import torch
+import torch.nn.functional as F
 from scipy import stats
 from torch import Tensor
 
@@ -14,7 +15,7 @@ from flint_cli.run.predictions import Predictions, joined
 from flint_cli.run.presence import Presence
 from flint_cli.support.records import Record
 
-Kind = Literal["commoner", "rarer", "apart", "new"]
+Kind = Literal["commoner", "rarer", "apart", "new", "answers"]
 # Cohen's h, which is about as large for 50% against 67% as for 5% against 15%.
 LEAST_CHANGE = 0.35
 # Attributes that change the same way are one change if their activations correlate this much.
@@ -34,6 +35,7 @@ class Change(Record):
     """The share of images with the first of the `attributes`, `before` in training and `after` in the field.
 
     For one that came `apart`, these are shares of a class, and `others` has the two shares of the other classes.
+    For a change in the `answers` alone, they are the shares of images that are given the class.
     """
 
     kind: Kind
@@ -50,7 +52,7 @@ class Change(Record):
 
     @property
     def relied_on(self) -> bool | None:
-        return self.reliance.relied_on if self.reliance else None
+        return self.kind == "answers" or (self.reliance.relied_on if self.reliance else None)
 
     @property
     def matters(self) -> bool:
@@ -104,6 +106,19 @@ def changed_shares(training: Side, field: Side, presence: Presence, alive: Tenso
         )
         for j in changed.nonzero()[:, 0].tolist()
     ]
+
+
+def changed_answers(training: Side, test: Side | None, field: Side, classes: list[str]) -> Change | None:
+    """The class that gained most. A model is surer of its training images, so the test images must differ too."""
+    known = [training, *([test] if test else [])]
+    after, *before = (side.shares(F.one_hot(side.predictions.predicted, len(classes))) for side in (field, *known))
+    sizes = [cohens_h(shares, after) for shares in before]
+    changed = [is_change(h, (side.units, field.units), len(classes)) for h, side in zip(sizes, known, strict=True)]
+    if not torch.stack(changed).all(0).any():
+        return None
+    c = int(sizes[0].argmax())
+    figures = {"before": float(before[0][c]), "after": float(after[c]), "size": float(sizes[0].abs().max())}
+    return Change(kind="answers", attributes=[], class_name=classes[c], **figures)
 
 
 def broken_ties(

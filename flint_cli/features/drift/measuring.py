@@ -10,7 +10,7 @@ from torch import Tensor
 from flint_cli.data.imageset import ImageSet
 from flint_cli.experiment import Gap
 from flint_cli.features.audit import AuditImages, Reliance, cue_edit, try_edit
-from flint_cli.features.drift.changes import Change, Shown, Side, broken_ties, changed_shares, merged
+from flint_cli.features.drift.changes import Change, Shown, Side, broken_ties, changed_answers, changed_shares, merged
 from flint_cli.features.drift.figures import Accuracy, Answers, ToLabel, accuracies, answer_shares, worth_labelling
 from flint_cli.features.drift.gates import decide, parse_drift_gate
 from flint_cli.features.drift.novelty import Novelty, find_novelty
@@ -100,6 +100,9 @@ class _Measurer:
         smaller = len(found) - len(changes)
         novelty = find_novelty(run, self.images)
         changes += [self._tried_new(novelty)] if novelty else []
+        answers = changed_answers(self.before, Side.of(test, None) if test else None, self.after, run.classes)
+        if answers and not any(change.relied_on for change in changes):
+            changes.append(self._with_answered(answers))
         changes.sort(key=_worst_first)
         touched = {_reason(change): self._touched(change, novelty) for change in changes if change.matters}
         return DriftFindings(
@@ -135,6 +138,17 @@ class _Measurer:
         before = [Shown(index=index, cells=[]) for index in _spread(self.training.predictions.indices).tolist()]
         return novelty.change.model_copy(update={"reliance": reliance, "shown_before": before, "shown_after": after})
 
+    def _with_answered(self, change: Change) -> Change:
+        def shown(scored: ScoredImages) -> list[Shown]:
+            indices = scored.predictions.indices[self._is_answered(scored, change)]
+            return [Shown(index=index, cells=[]) for index in _spread(indices).tolist()]
+
+        before = shown(self.training) if self.training.split == "train" else []
+        return change.model_copy(update={"shown_before": before, "shown_after": shown(self.field)})
+
+    def _is_answered(self, scored: ScoredImages, change: Change) -> Tensor:
+        return scored.predictions.predicted == self.run.classes.index(change.class_name or "")
+
     def _reliance(self, donors: Tensor, lacking: Tensor, cells: Callable[[Tensor], Tensor]) -> Reliance | None:
         size = torch.Size(self.run.preprocessing.size)
         edit = cue_edit(self.images, donors, lacking, lambda rows: region(cells(rows), size))
@@ -166,6 +180,8 @@ class _Measurer:
 
     def _touched(self, change: Change, novelty: Novelty | None) -> Tensor:
         """The field's images (N,) on which a change bears."""
+        if change.kind == "answers":
+            return self._is_answered(self.field, change)
         if novelty and change.kind == "new":
             return torch.isin(torch.arange(len(self.field)), novelty.rows[novelty.new])
         return self.presence.has(self.field.predictions, change.attributes[:1]) != (change.kind == "rarer")
@@ -186,4 +202,6 @@ def _worst_first(change: Change) -> tuple[bool, bool, bool, float]:
 def _reason(change: Change) -> str:
     if change.kind == "new":
         return "it shows something new"
+    if change.kind == "answers":
+        return "its answer has become commoner"
     return f"it {'lacks' if change.kind == 'rarer' else 'has'} attribute {change.attributes[0]}"

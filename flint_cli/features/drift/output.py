@@ -98,6 +98,9 @@ class DriftOutput(Drift, CardOutput):
     def _title(self, change: Change) -> str:
         if change.kind == "new":
             return f"{rounded(change.after)} of the images show something new, which no attribute explains"
+        if change.kind == "answers":
+            shares = f"from {rounded(change.before)} to {rounded(change.after)} of the images"
+            return f"The answer {quoted(change.class_name or '')} went {shares}"
         thing = f"Attribute {attribute_words(self.run, change.attributes[:1])}"
         if change.class_name and change.others:
             how = "now goes with other classes than" if change.others[1] > change.after else "has come apart from"
@@ -115,6 +118,8 @@ class DriftOutput(Drift, CardOutput):
         if change.attributes[1:]:
             lines.append(f"These changed with it: {attribute_words(self.run, change.attributes[1:])}.")
         untried = "It could not be tried on the classifier, so it counts."
+        if change.kind == "answers":
+            untried = "No attribute explains this. The class may really be commoner: label a few images to find out."
         lines.append(reliance_sentence(change.reliance) if change.reliance else untried)
         sides = [("In training", self.training, change.shown_before), ("In the field", self.field, change.shown_after)]
         strips = [Strip(title, self._tiles(images, shown)) for title, images, shown in sides if images and pictures]

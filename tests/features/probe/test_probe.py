@@ -38,8 +38,8 @@ def test_the_auc_is_within_strata():
     assert stratified_auc(scores, has, strata, np.arange(400), 0.05).value == pytest.approx(roc_auc_score(has, scores))
     strata = np.arange(400) % 2
     has = random.rand(400) < 0.2 + 0.6 * strata
-    found = stratified_auc(random.randn(400) + 10 * strata, has, strata, np.arange(400), 0.05)
-    assert found.low < 0.5 < found.high
+    assert roc_auc_score(has, strata) > 0.7
+    assert stratified_auc(strata * 1.0, has, strata, np.arange(400), 0.05).value == pytest.approx(0.5)
 
 
 def test_intervals_cover_when_images_come_in_groups():
