@@ -12,13 +12,14 @@ import tempfile
 from itertools import combinations
 from pathlib import Path
 
-import numpy as np
+import torch
 from common import OUTPUT, measured, print_heading, print_row
 from PIL import Image, ImageOps
 from real_shortcuts import fitted
 from sklearn.metrics import roc_auc_score
 
 import flint_cli
+from flint_cli.features.probe.factors import Associations
 
 PLANTED = 300
 REPEATS = 20
@@ -131,19 +132,20 @@ def score_halves(data):
 def score_factors(data):
     run = opened(data, "lesions")
     print_heading("Factor", "AUC", "Interval", "Relied on", "Its best attribute's AUC")
-    for one in flint_cli.probe(run, factors=data / "lesions/truth.csv").to_dict()["factors"]:
+    probed = flint_cli.probe(run, factors=data / "lesions/truth.csv")
+    for one in probed.to_dict()["factors"]:
         interval = " to ".join(f"{end:.2f}" for end in one["interval"] or [])
         tracked = [f"{auc:.2f}" for auc in one["attribute_aucs"][:1]]
         print_row(one["name"], f"{one['auc'] or 0:.2f}", interval, one["relied_on"], *tracked)
     truth = lesion_truth(data)
-    random_state = np.random.RandomState(0)
-    sources = [("ruler", "dark_corner")[number % 2] for number in range(REPEATS)]
-    columns = [random_state.permutation([row[name] for row in truth.values()]) for name in sources]
+    images = probed.images
+    # Each column is tried as if it were the table's only one, which makes a false report likelier.
+    associations = Associations(run, images, torch.ones(len(images), dtype=torch.bool), tests=1)
     reported = 0
-    for column in columns:
-        with (OUTPUT / "shuffled.csv").open("w", newline="") as file:
-            csv.writer(file).writerows([("path", "shuffled"), *zip(truth, column, strict=True)])
-        reported += bool(flint_cli.probe(run, factors=OUTPUT / "shuffled.csv").to_dict()["factors"][0]["relied_on"])
+    for seed in range(REPEATS):
+        column = [int(truth[images.name(row)][("ruler", "dark_corner")[seed % 2]]) for row in range(len(images))]
+        shuffled = torch.tensor(random.Random(seed).sample(column, len(column)))
+        reported += bool(associations.factor("shuffled", "table", shuffled).relied_on)
     print_row("Shuffled columns that are reported", f"{reported} of {REPEATS}")
 
 

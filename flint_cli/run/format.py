@@ -149,6 +149,8 @@ def read_documents(folder: Path) -> Documents:
         raise InputError(f"{folder} has run format {version}, newer than this flint's {FORMAT}. Upgrade flint.")
     metrics = _read_json(folder / METRICS) if (folder / METRICS).exists() else None
     documents = Documents(manifest, read_mapping(folder / RECIPE), metrics)
+    if not isinstance(documents.recipe.get("data"), dict):
+        raise damaged(folder / RECIPE)
 
     def anchor_paths(documents: Documents) -> None:
         convert_paths(documents.manifest, documents.recipe, anchored_at(folder))

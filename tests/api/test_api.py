@@ -26,7 +26,8 @@ class Denormalise(nn.Module):
 
 def test_every_command_has_a_function_that_dir_shows():
     commands = typer.main.get_command(app).commands
-    wanted = {*commands, *(f"survey_{name}" for name in commands["survey"].commands)} - {"survey"}
+    wanted = {*commands, *(f"survey_{name}" for name in commands["survey"].commands)} - {"survey", "data"}
+    wanted.add("check_data")  # flint_cli.data is a package.
     assert wanted | {"fit", "open_run", "Run", "InputError"} <= set(dir(flint_cli))
     assert all(callable(getattr(flint_cli, name)) for name in wanted)
     assert (Path(flint_cli.__file__).parent / "py.typed").exists()

@@ -9,6 +9,9 @@ from flint_cli.support.errors import InputError
 @pytest.fixture
 def samples(tmp_path):
     paths = [tmp_path / "set/test" / name for name in ("cat/a.png", "cat/007.jpg", "dog/c.png")]
+    for path in [*paths, *(tmp_path / "set/train" / name for name in ("cat/a.png", "dog/c.png", "dog/z.png"))]:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.touch()
     return Samples.of_files(paths, ["cat", "cat", "dog"], tmp_path / "set/test")
 
 

@@ -103,7 +103,7 @@ def test_test_images_that_are_also_training_images_are_counted(tmp_path, caplog,
     # Uncompressed scans whose first 64 kB are the same black.
     for number, name in enumerate(["train/a", "train/b", "test/c", "test/d"]):
         scan = Image.new("RGB", (200, 200))
-        scan.putpixel((number, 0), (255, 255, 255))
+        scan.paste("white", (0, 0, 30 + 40 * number, 60))
         (tmp_path / name).parent.mkdir(exist_ok=True)
         scan.save(tmp_path / f"{name}.bmp")
     check()

@@ -22,7 +22,7 @@ Source = Literal["table", "like", "words", "patch"]
 MOST_SCORED = 2000
 # A factor moves the score if its AUC is this high, and beyond chance. It does not if the AUC is surely under `BOUNDED`.
 LEAST_AUC = 0.6
-BOUNDED = 0.7
+BOUNDED = 0.65
 LEAST_TRACKING = 0.7
 MOST_ATTRIBUTES = 3
 

@@ -23,7 +23,7 @@ def decide(gate: Gate, factors: list[Factor]) -> GateResult:
     result = gate.result(sum(factor.relied_on is True for factor in chosen))
     undecided = [factor.name for factor in chosen if factor.relied_on is None]
     if result.met and undecided and gate.is_upper_limit:
-        return result.model_copy(update={"met": False, "note": f"too few images to clear {undecided[0]}"})
+        return result.model_copy(update={"met": False, "note": f"{undecided[0]} could not be cleared"})
     return result
 
 

@@ -83,9 +83,8 @@ def _read_patch(path: Path, run: Run, images: AuditImages) -> Tensor:
     samples = images.audited.images.samples
     across, down = 1.0, 1.0
     if samples.are_files:
-        sizes = [
-            run.preprocessing.open(Path(images.name(row))).size for row in images.audited_first[:CHOOSING].tolist()
-        ]
+        paths = [Path(images.name(row)) for row in images.audited_first[:CHOOSING].tolist()]
+        sizes = [run.preprocessing.open(path).size for path in paths]
         left, top, right, bottom = run.preprocessing.box(*sorted(sizes)[len(sizes) // 2])
         across, down = width / (right - left), height / (bottom - top)
     size = (max(round(patch.width * across), 1), max(round(patch.height * down), 1))

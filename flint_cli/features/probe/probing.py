@@ -14,10 +14,11 @@ from flint_cli.data.folders import image_files
 from flint_cli.data.imageset import ImageSet
 from flint_cli.data.samples import Samples
 from flint_cli.experiment import Gap
-from flint_cli.features.audit import AuditImages, cue_edit, try_edit
+from flint_cli.features.audit import AuditImages, Reliance, cue_edit, try_edit
 from flint_cli.features.probe.examples import find_by_examples
-from flint_cli.features.probe.factors import Associations, Probed, Source
+from flint_cli.features.probe.factors import Associations, Factor, Probed, Source
 from flint_cli.features.probe.gates import decide, parse_probe_gate
+from flint_cli.features.probe.matches import Matches
 from flint_cli.features.probe.patch import probe_patch
 from flint_cli.features.probe.words import find_by_words
 from flint_cli.gates import GateResult
@@ -28,8 +29,6 @@ from flint_cli.support.errors import InputError
 from flint_cli.support.statistics import presence_levels
 
 SHOWN = 6
-# An image's score is the mean of its best cells.
-BEST_CELLS = 3
 
 
 @dataclass(frozen=True)
@@ -106,21 +105,20 @@ class _Prober:
         own = self.images.audited.images
         examples = ImageSet(Samples.of_files(paths, None, Path()), own.preprocessing, own.settings, own.device)
         pixels = examples.pixels(torch.arange(len(paths)))
-        rows, maps, given = find_by_examples(self.run, self.images, pixels)
-        found = self._located(self.options.name, "like", rows, maps)
+        matches, given = find_by_examples(self.run, self.images, pixels)
+        found = self._located(self.options.name, "like", matches)
         return [replace(found, given=list(zip(pixels[:SHOWN], _raised(given), strict=False)))]
 
     def of_words(self) -> list[Probed]:
         phrases = [phrase.strip() for phrase in self.options.words]
         if not phrases:
             return []
-        rows, maps = find_by_words(self.run, self.images, phrases, self.options.namer)
-        return [self._located(phrase, "words", rows, own) for phrase, own in zip(phrases, maps.unbind(1), strict=True)]
+        found = find_by_words(self.run, self.images, phrases, self.options.namer)
+        return [self._located(phrase, "words", matches) for phrase, matches in zip(phrases, found, strict=True)]
 
-    def _located(self, name: str, source: Source, rows: Tensor, maps: Tensor) -> Probed:
-        """For how well the thing fits each cell (n, h, w) of the images at `rows` (n,)."""
+    def _located(self, name: str, source: Source, matches: Matches) -> Probed:
         images = self.images
-        fit = maps.flatten(1).topk(min(BEST_CELLS, maps[0].numel())).values.mean(1)
+        rows, fit, maps = matches.rows, matches.fit, matches.cells
         raised = (fit - fit.min()).square()
         has = raised > presence_levels(raised[:, None])
         values = torch.full((len(images),), UNKNOWN).index_put((rows,), has.long())
@@ -138,9 +136,7 @@ class _Prober:
             if has_region
             else None
         )
-        if tried:
-            proof = {"evidence": "experiment", "experiment": tried.reliance, "relied_on": tried.reliance.relied_on}
-            factor = factor.model_copy(update=proof)
+        factor = _with_experiment(factor, tried.reliance if tried else None)
         best, weakest, lacking = order[: min(SHOWN, found)], order[:found][SHOWN:][-SHOWN:], order[found:]
         shown = [
             ("The best matches", rows[best], places[best]),
@@ -148,6 +144,16 @@ class _Prober:
             ("Taken to lack it", rows[lacking[:: max(len(lacking) // SHOWN, 1)][:SHOWN]], None),
         ]
         return Probed(factor, values, scores, shown, tried.example() if tried else None)
+
+
+def _with_experiment(factor: Factor, reliance: Reliance | None) -> Factor:
+    """The region is flint's guess. So an idle experiment clears the thing only if there is no association either."""
+    if reliance and reliance.relied_on:
+        return factor.model_copy(update={"evidence": "experiment", "experiment": reliance, "relied_on": True})
+    is_untied = factor.relied_on is False and factor.interval is not None and factor.interval[0] <= 0.5
+    if reliance and reliance.relied_on is False and is_untied:
+        return factor.model_copy(update={"evidence": "experiment", "experiment": reliance})
+    return factor.model_copy(update={"relied_on": factor.relied_on or None})
 
 
 def _raised(maps: Tensor) -> Tensor:

@@ -75,16 +75,12 @@ def fitted(tmp_path_factory):
     (root / "masks").mkdir()
     write_scenes(root / "data/train", 100, 0.95, random)
     write_scenes(root / "data/test", 80, 0.5, random)
-    # The model gives NaN for a black image.
-    for split in ("train", "test"):
-        Image.new("RGB", (32, 32)).save(root / "data" / split / "red/black.png")
     (root / "net.py").write_text(NET)
     torch.save(weights(), root / "net.pt")
     model = ["--model", f"{root / 'net.py'}:build", "--weights", root / "net.pt", "--classes", "red,blue"]
     settings = sets("interpreter.kind=maps", "interpreter.attributes=6", "train.min_steps=200", "train.min_images=0")
     settings += sets("data.mean=[0,0,0]", "data.std=[1,1,1]", f"data.subject={root / 'masks'}")
-    done = flint("posthoc", *model, "--data", root / "data", *settings, "--out", root / "run", "--device", "cpu")
-    assert all(f"{split}/red/black.png" in done.err for split in ("train", "test"))
+    flint("posthoc", *model, "--data", root / "data", *settings, "--out", root / "run", "--device", "cpu")
     return root
 
 
@@ -189,10 +185,12 @@ def test_the_slices_are_the_images_away_from_home(ground):
     assert result["shifts"][0]["train"] - result["shifts"][0]["data"] > 0.3
 
 
-def test_an_image_that_gives_nan_is_named_and_the_rest_are_measured(ground):
-    done = flint("evaluate", "--json")
+def test_an_image_that_gives_nan_is_named_and_no_figure_is_given(ground, fitted):
+    shutil.copytree(fitted / "data/test", "spoilt")
+    Image.new("RGB", (32, 32)).save("spoilt/red/black.png")
+    done = flint("evaluate", "--data", "spoilt", status=2)
     assert "black.png" in done.err
-    assert done.json["images"] == 160
+    assert not done.out
 
 
 def test_explain_gives_the_label_and_says_why_not(ground, fitted):

@@ -78,7 +78,7 @@ def test_labels_are_optional(posthoc, shapes, tmp_path):
 
 
 def test_class_order_and_count(posthoc):
-    assert "with --classes bar,dot,ring" in posthoc("--classes", "ring,bar,dot").err
+    assert "with --classes bar,dot,ring" in posthoc("--classes", "ring,bar,dot", status=2).err
     assert "class_map" in posthoc("--classes", "ring,bar,dot,more", status=2).err
     assert "lacks: ring" in posthoc("--classes", "bar,dot,rong", status=2).err
 

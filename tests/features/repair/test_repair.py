@@ -188,8 +188,8 @@ def test_given_groups_and_validation_images_are_used(tainted):
         (("--auto", "--layer", "nowhere"), "No layer 'nowhere'"),
         (("--auto", "--set", "data.size=8"), "keeps the model"),
         (("--auto", "--validation", "{data}/test"), "names the test images"),
-        (("--auto", "--out", "{run}"), "never overwritten"),
-        (("--auto", "--out", "{run}", "--resume"), "not a repair"),
+        (("--auto", "--out", "{run}"), "is the run to repair"),
+        (("--auto", "--out", "{run}", "--resume"), "is the run to repair"),
     ],
 )
 def test_bad_input_is_refused_and_leaves_nothing(tainted, flags, message):
@@ -230,17 +230,17 @@ def test_compare_lists_what_was_mended_on_images_without_the_mark(tainted, repai
     ].tolist()
     assert result["accuracy_change"] == pytest.approx(float(now.sum() - was.sum()) / 150)
     assert result["worst_slice_change"] > 0
-    assert "NOT MET" in flint("compare", repaired[0], tainted, *flags, status=3).out
+    assert "NOT MET" in flint("compare", repaired[0], tainted, *flags, "--force", status=3).out
 
 
 def test_compare_gates_on_a_shortcut_that_came(tainted, repaired):
     gate = ("--require", "new_findings==0", "--out", "compared")
     (went,) = flint("compare", tainted, repaired[0], *gate, "--json").json["findings"]
     assert (went["status"], went["old"]["names"][0]) == ("went", "stamp")
-    flint("compare", repaired[0], tainted, *gate, "--summary", "page.md", status=3)
+    flint("compare", repaired[0], tainted, *gate, "--force", "--summary", "page.md", status=3)
     assert "## flint compare: FAILED" in Path("page.md").read_text()
     assert "A shortcut came" in Path("page.md").read_text()
-    assert "not both audited" in flint("compare", tainted, repaired[0], *gate, "--no-findings", status=3).out
+    assert "not both audited" in flint("compare", tainted, repaired[0], *gate, "--force", "--no-findings", status=3).out
 
 
 def test_a_run_compared_with_itself_in_another_order_of_classes_has_not_changed(tainted):

@@ -355,9 +355,10 @@ def test_a_repaired_run_shows_before_and_after_side_by_side(checked, visit):
     assert page.locator("#mended").bounding_box()["y"] == page.locator("#broken").bounding_box()["y"]
 
 
-def test_a_report_without_its_data_shows_the_stored_audit_or_says_that_it_has_none(stamped, visit):
-    recipe = stamped / "recipe.yaml"
-    recipe.write_text(recipe.read_text().replace("stamped/data", "gone"))
+def test_a_report_without_its_data_shows_the_stored_audit_or_says_that_it_has_none(stamped, visit, request):
+    data = Path(flint_cli.open_run(stamped).recipe.data.path)
+    gone = data.rename(data.with_name("gone"))
+    request.addfinalizer(lambda: gone.rename(data))
     page = visit(flint("report", "--json").json["report"])
     expect(page.locator("#finding-1 img")).to_have_count(3)
     shutil.rmtree(stamped / "audit")

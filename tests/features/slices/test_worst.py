@@ -82,7 +82,8 @@ def test_a_slice_with_too_few_images_to_confirm_is_named():
     # Six of the 40 images that choose slices, and six of the 60 that confirm them.
     wrong = torch.isin(torch.arange(100), order[34:46])
     images = predictions(wrong.float()[:, None], wrong.long())
-    found, (small,) = _find(SimpleNamespace(classes=["a", "b"]), images, Presence(images), [[[0]]])
+    scored = SimpleNamespace(predictions=images, groups=None)
+    found, (small,) = _find(SimpleNamespace(classes=["a", "b"]), scored, Presence(images), [[[0]]])
     assert found == []
     assert (small.class_name, small.images, small.mistakes, small.conditions[0].present) == ("a", 12, 12, True)
 
