@@ -45,7 +45,9 @@ def verdict(report: Report) -> Verdict:
         label = f"{failing_label(failing)}. {outcome.label}"
         outcome = replace(outcome, tone="bad", label=label, headline=f"{failing_sentence(failing)} {outcome.headline}")
     if report.drift and report.drift.mattering:
-        outcome = replace(outcome, tone="bad", label=f"{outcome.label}; the field has drifted")
+        change = report.drift["changes"][0]["sentence"].removesuffix(".")
+        headline = f"{outcome.headline}. The field has drifted. {change}"
+        outcome = replace(outcome, tone="bad", label=f"{outcome.label}; the field has drifted", headline=headline)
     if report.data and report.data.leaked:
         outcome = replace(outcome, tone="bad", label=f"{outcome.label}; the test set leaks")
     if failed := sum(not gate.met for gate in report.gates):

@@ -140,7 +140,8 @@ def test_a_few_dozen_masks_will_do_and_are_remembered(ground, fitted):
 
 def test_a_failed_requirement_is_not_met_by_rebuilding_the_page_on_other_images(ground, fitted):
     gate = ("--require", "accuracy<=0.8")
-    flint("check", "--run", ground, "--data", fitted / "data/train", "--no-names", *gate, status=3)
+    shutil.copytree(fitted / "data/test", "other", ignore=shutil.ignore_patterns("away*"))
+    flint("check", "--run", ground, "--data", "other", "--no-names", *gate, status=3)
     assert "numbers may differ" in flint("review", "--accept", 1, "--reason", "x", status=2).err
     assert "required of other images" in Path(flint("report", "--json").json["report"]).read_text()
 

@@ -41,7 +41,7 @@ def test_a_cue_that_spread_comes_first_and_moves_the_answers():
     assert first["relied_on"] is True
     assert first["before"] < 0.4 < 0.9 < first["after"]
     assert result["answers"][0]["class"] == "apple"
-    assert result["answers"][0]["after"] == 1
+    assert result["answers"][0]["after"] == pytest.approx(1)
     assert result["accuracy"] is None
     assert Path(result["page"]).read_text(encoding="utf-8").count("<img") >= 12
 

@@ -26,6 +26,7 @@ CLEAR_P = 0.0005
 WORKING = 0.25
 # The share of the wrongly ranked pairs of images that a better ranking mends.
 RANKING_GAIN = 0.25
+LESS_SURE = 0.75
 
 
 def merged(steps: dict[str, Json]) -> Json:
@@ -95,9 +96,21 @@ def could_be_bias(new: Tensor, old: Tensor, labels: Tensor) -> bool:
 
     Then it may only lean against some class, and louder input would hide a real fault.
     """
+    return _works(old, labels) and 1 - _auc(new, labels) >= (1 - RANKING_GAIN) * (1 - _auc(old, labels))
+
+
+def could_hide_cue(new: Tensor, old: Tensor, labels: Tensor) -> bool:
+    """Whether a working classifier is far less sure by the `new` logits (N, C) than by the `old`.
+
+    Input that blurs a misleading cue away is more accurate too, and an audit of it would miss the shortcut.
+    """
+    new_lead, old_lead = (-logits.nan_to_num().topk(2).values.diff().mean() for logits in (new, old))
+    return _works(old, labels) and bool(new_lead < LESS_SURE * old_lead)
+
+
+def _works(logits: Tensor, labels: Tensor) -> bool:
     chance = 1 / len(labels.unique())
-    works = _mean_recall(old.nan_to_num().argmax(1) == labels, labels) > chance + WORKING * (1 - chance)
-    return works and 1 - _auc(new, labels) >= (1 - RANKING_GAIN) * (1 - _auc(old, labels))
+    return _mean_recall(logits.nan_to_num().argmax(1) == labels, labels) > chance + WORKING * (1 - chance)
 
 
 def _p_value(new: Tensor, old: Tensor) -> float:

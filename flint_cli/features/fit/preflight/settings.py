@@ -20,7 +20,7 @@ from flint_cli.features.fit.accuracy import best_order
 from flint_cli.features.fit.classifier import resolve_preprocessing
 from flint_cli.features.fit.preflight.batch_norm import remembered_normalisation
 from flint_cli.features.fit.preflight.candidates import Candidate, candidates, normalisations
-from flint_cli.features.fit.preflight.search import clearly_better, could_be_beaten, could_be_bias
+from flint_cli.features.fit.preflight.search import clearly_better, could_be_beaten, could_be_bias, could_hide_cue
 from flint_cli.features.fit.preflight.trials import Trials
 from flint_cli.support.errors import InputError, listing
 from flint_cli.support.files import Json
@@ -167,6 +167,10 @@ def _settle(assumed: Assumed, trials: Trials, start: Json, best: Json, overruled
     if reordered > after - AS_GOOD and assumed.recipe.data.classes:
         names = ",".join(assumed.classes[c] for c in order)
         raise InputError(f"{gain} {typed_settings(best)}\nSo it is with --classes {names}. Give the one that is true.")
+    # Louder input makes any model surer, so that says nothing about a normalisation.
+    if "data.std" not in best and could_hide_cue(new, old, trials.labels):
+        log.warning(f"{gain} {typed_settings(best)}\nBut it is much less sure with them, so they are not used.")
+        return {}
     if overruled:
         raise InputError(f"Your preprocessing does not suit this model. {gain} {typed_settings(best)}\n{SURE}")
     if "data.std" in best and could_be_bias(new, old, trials.labels):
