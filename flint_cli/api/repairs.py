@@ -24,6 +24,9 @@ def repair(
     out: str | Path | None = None,
     method: str = "tune",
     groups: str | Path | None = None,
+    factors: str | Path | None = None,
+    field: Data | None = None,
+    labels: str | Path | None = None,
     validation: Data | None = None,
     layer: str | None = None,
     steps: int | None = None,
@@ -39,7 +42,7 @@ def repair(
 ) -> RepairOutput:
     """Remove `attributes`, or with `auto` the audit's shortcuts, from a copy of the classifier.
 
-    The result's `run` is the repaired model's, and `record.helped` the verdict. Both are None if nothing was found.
+    The result's `run` is the repaired model's, and `record.outcome` the verdict. Both are None if nothing was found.
     With `save=False` the new run is stored, but its pictures and tables wait for the result's `save`.
     """
     options = RepairOptions(
@@ -47,7 +50,10 @@ def repair(
         auto=auto,
         data=data_choice(run, data, None, skip_bad),
         validation=None if validation is None else data_choice(run, validation, None, skip_bad),
-        groups=Path(groups) if groups else None,
+        groups=path_or_none(groups),
+        factors=path_or_none(factors),
+        field_images=None if field is None else data_choice(run, field, None, skip_bad),
+        labels=path_or_none(labels),
         tuning=tuning_from(method=method, layer=layer, steps=steps, rate=rate, seed=seed),
         settings=settings or {},
         resume=resume,
@@ -70,6 +76,7 @@ def repair_export(
     attributes: Attributes = (),
     auto: bool = False,
     groups: str | Path | None = None,
+    factors: str | Path | None = None,
     subject: str | Path | None = None,
     review: str | Path | None = None,
     skip_bad: bool = False,
@@ -81,6 +88,7 @@ def repair_export(
         auto,
         choice,
         groups=path_or_none(groups),
+        factors=path_or_none(factors),
         subject=text_or_none(subject),
         review=path_or_none(review),
     )

@@ -81,6 +81,15 @@ class Predictor(nn.Module):
         """Each tap (N, h, w, channels) of pixels (N, channels, H, W), running f no further than the last."""
         return self._within_memory(self._taps_alone, pixels)
 
+    def logits_after(self, layer: str, output: Tensor, stand_in: Tensor) -> Tensor:
+        """Logits (N, C) if the `layer` gave this `output` (N, ...). What leads to it runs on one `stand_in` image."""
+
+        def replaced(module: nn.Module, inputs: Any, own: Any) -> Any:
+            return (output.clone(), *own[1:]) if isinstance(own, tuple | list) else output.clone()
+
+        with self.net.get_submodule(layer).register_forward_hook(replaced):
+            return self.scores.logits(self._run(stand_in), len(output))
+
     @torch.enable_grad()
     def passes_gradients(self, pixels: Tensor) -> bool:
         """Whether the taps can be differentiated by the input, as tried once on `pixels` (N, channels, H, W)."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, Self
 
 from torch import nn
@@ -90,6 +91,8 @@ class Classifier:
     """Whether it lacks a trained last layer."""
     new_head: Callable[[nn.Module, int], None] | None = None
     """Gives `net` a fresh last layer with so many outputs, for `flint train`."""
+    save: Callable[[nn.Module, Path], None] | None = None
+    """Writes `net` to a folder that its own library loads, if the library can build such a model."""
     mean_warning: str | None = None
     """A doubt about its normalisation, shown unless the recipe states one."""
 

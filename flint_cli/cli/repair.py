@@ -36,13 +36,16 @@ def repair(
     out: options.NewRun = None,
     method: Annotated[Method, Option("--method", help="Tune the late layers, or refit only the last.")] = Method.tune,
     export: Annotated[
-        bool, Option("--export", help="Only write groups, sample weights and masks for your own training.")
+        bool, Option("--export", help="Only write a sampler and a transform for your own training.")
     ] = False,
     groups: Annotated[
         Path | None, Option("--groups", help="Use the groups in this table of images and groups.")
     ] = None,
+    factors: options.Factors = None,
+    field: options.Field = None,
+    labels: options.Labels = None,
     validation: Annotated[
-        Path | None, Option("--validation", help="Decide when to stop on these images instead of held-out ones.")
+        Path | None, Option("--validation", help="Choose the weights on these labelled images from the field too.")
     ] = None,
     layer: Annotated[
         str | None,
@@ -86,6 +89,9 @@ def repair(
                 out=out,
                 method=method.value,
                 groups=groups,
+                factors=factors,
+                field=field,
+                labels=labels,
                 validation=validation,
                 layer=layer,
                 steps=steps,
@@ -111,6 +117,7 @@ def repair(
                 attributes=attributes or [],
                 auto=auto,
                 groups=groups,
+                factors=factors,
                 subject=subject,
                 review=review,
                 skip_bad=skip_bad,
@@ -140,7 +147,9 @@ def _show(console: Console, result: "RepairOutput") -> None:
     console.line(f"Test images mended: {result.record.mended:,}. Broken: {result.record.broken:,}.")
     for note in result.record.notes:
         console.line(note)
-    console.line(f"The weights are in {result.to_dict()['weights']}")
+    files = result.to_dict()
+    also = f", and in their library's own format in {files['pretrained']}" if files["pretrained"] else ""
+    console.line(f"The weights are in {files['weights']}{also}")
 
 
 def _finish_export(console: Console, result: "ExportOutput", out: Path | None, force: bool) -> None:

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from flint_cli.output.base import write_rows
 from flint_cli.output.summary import Rows, percent, percents
-from flint_cli.run.repair import LEAST_IMAGES, Change, ChangedImage, Figure, SliceChange, SliceFigure
+from flint_cli.run.repair import LEAST_IMAGES, Change, ChangedImage, Figure, Judged, SliceChange, SliceFigure
 
 CHANGE_HEADINGS = ("Measure", "Before (95%)", "After (95%)", "Change in points (95%)", "Images")
 SHOWN = 12
@@ -21,6 +21,11 @@ def points(change: float, interval: list[float]) -> str:
 def change_row(name: str, change: Change) -> tuple[str, ...]:
     figures = map(figure_words, (change.before, change.after))
     return (name, *figures, points(change.change, change.interval), f"{change.before.images:,}")
+
+
+def judged_figures(judged: Judged) -> list[tuple[str, Change]]:
+    figures = {"balanced accuracy": judged.balanced_accuracy, "worst class": judged.worst_class, "AUC": judged.auc}
+    return [(f"{judged.on.capitalize()} images: {name}", change) for name, change in figures.items() if change]
 
 
 def worst_row(before: SliceFigure | None, after: SliceFigure | None) -> tuple[str, ...]:

@@ -46,6 +46,8 @@ CHECKPOINT = "checkpoint.safetensors"
 SUGGESTIONS = "suggestions.json"
 REPAIR = "repair.json"
 REPAIRED_WEIGHTS = "weights.safetensors"
+# The same as a folder that timm or transformers loads.
+PRETRAINED = "pretrained"
 # What an unfinished repair keeps. They are hidden, since the folder is no run until the tuning ends.
 REPAIR_PLAN = ".repair-plan.json"
 REPAIR_TUNING = ".tuning.safetensors"
@@ -53,7 +55,7 @@ REPAIR_TUNING = ".tuning.safetensors"
 RUN_FILES = (
     *(METRICS, CHECKPOINT, WEIGHTS, SCAN, EXAMPLES, TREE, NAMES, HISTORY, SEEN, SIGNATURE, CARRIED, SUGGESTIONS),
     *(PREDICTIONS.format(split="*"), AUDIT, OTHER_AUDIT.format(data="*"), PAGE, "report/*.safetensors"),
-    *(REPAIR, REPAIRED_WEIGHTS, REPAIR_PLAN, REPAIR_TUNING),
+    *(REPAIR, REPAIRED_WEIGHTS, REPAIR_PLAN, REPAIR_TUNING, f"{PRETRAINED}/config.json", f"{PRETRAINED}/{WEIGHTS}"),
 )
 
 READ_BY_OLD_RULES = (

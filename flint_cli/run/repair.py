@@ -2,17 +2,21 @@
 
 import json
 from pathlib import Path
+from typing import Literal
 
-from pydantic import computed_field
+from pydantic import computed_field, model_validator
 
 from flint_cli.run.format import REPAIR, damaged
 from flint_cli.run.privacy import without_paths
 from flint_cli.run.run import Run
-from flint_cli.support.files import read_text, write_text
+from flint_cli.support.files import Json, read_text, write_text
 from flint_cli.support.records import Record
 
 # A smaller slice is named, but its accuracy is too unsure to be called the worst.
 LEAST_IMAGES = 20
+
+Candidate = Literal["edited", "reweighted", "original"]
+Outcome = Literal["verified", "unverified", "data_must_change", "failed"]
 
 
 class Figure(Record):
@@ -107,11 +111,37 @@ class Standing(Record):
     effect: Figure | None
 
 
+class Judged(Record):
+    """Both classifiers on labelled images of the `field`, the `validation` or `test` ones, or `swapped` test images.
+
+    `worst_class` is the lowest recall, of whichever class. Only two classes have an `auc`.
+    """
+
+    on: Literal["field", "validation", "swapped", "test"]
+    images: int
+    balanced_accuracy: Change
+    worst_class: Change
+    auc: Change | None
+
+    @property
+    def decisive(self) -> Change:
+        """The figure that a moved threshold changes least."""
+        return self.auc or self.balanced_accuracy
+
+
+class FactorChange(Record):
+    """How well the score tells a factor among the test images of one class. Not at all is an `auc` of 0.5."""
+
+    name: str
+    auc: Change
+
+
 class RepairRecord(Record):
     """`original` is the folder of the run that was repaired, whose attributes `removed` and `effects` name.
 
     `verdict` says in a sentence or two whether it `helped`. `slices` are worst first, as they were before.
     `moved` says that one of the `remaining` is as strong as what was removed. `changed` are of the run's test images.
+    `judged` leads with the images that decided. `remains` says what still gives the class away.
     """
 
     helped: bool
@@ -129,6 +159,18 @@ class RepairRecord(Record):
     remaining: list[Remaining]
     notes: list[str]
     changed: list[ChangedImage] = []
+    outcome: Outcome = "unverified"
+    candidate: Candidate | None = None
+    judged: list[Judged] = []
+    factors: list[FactorChange] = []
+    remains: list[str] = []
+    collect: str | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _with_outcome(cls, stored: Json) -> Json:
+        """Release 0.2.0 stored none."""
+        return {"outcome": "unverified" if stored.get("helped") else "failed"} | stored
 
 
 def read_repair(folder: Path) -> RepairRecord | None:

@@ -1,5 +1,7 @@
 """timm's classifiers, as `timm:NAME` or `timm:hf-hub:OWNER/NAME`."""
 
+from functools import partial
+from pathlib import Path
 from typing import Any
 
 from torch import nn
@@ -54,7 +56,15 @@ def _load(request: Request) -> Classifier:
         notes=notes,
         headless=net.num_classes == 0,
         new_head=_new_head,
+        save=None if "head" in notes else partial(_save, notes.get("arguments")),
     )
+
+
+def _save(arguments: Json | None, net: Any, folder: Path) -> None:
+    from timm.models._hub import save_for_hf
+
+    sizes = {"num_classes": len(net.get_classifier().weight)}
+    save_for_hf(net, str(folder), model_config=sizes, model_args=arguments, safe_serialization=True)
 
 
 def _create(request: Request, model: str, arguments: Json) -> Any:

@@ -76,11 +76,20 @@ def _load_quietly(request: Request) -> Classifier:
         code=_remote_code(net) if remote else {},
         headless=untrained,
         new_head=_new_head,
+        save=None if remote or "head" in notes else _save,
         renamed=renamed,
     )
     return (
         classifier if request.notes else _with_preprocessing(classifier, _having(PROCESSOR_FILE, place, base), remote)
     )
+
+
+def _save(net: Any, folder: Path) -> None:
+    outputs = len(_head_weights(net))
+    if net.config.num_labels != outputs:
+        net.config.num_labels = outputs
+    with quiet_transformers():
+        net.save_pretrained(folder)
 
 
 def _having(file: str, place: str, base: str) -> str:

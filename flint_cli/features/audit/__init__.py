@@ -25,13 +25,13 @@ from flint_cli.features.audit.output.words import (
     title,
 )
 from flint_cli.features.audit.pairs import Pair
-from flint_cli.features.audit.patches import PATCHES, Patches, is_same_mark
+from flint_cli.features.audit.patches import PATCHES, Patches, as_bytes, is_same_mark
 from flint_cli.features.audit.reliance import Reliance, Tried, cue_edit, try_edit
 from flint_cli.features.audit.request import AuditRequest, audit, audit_of
 from flint_cli.features.audit.result import Audit
 from flint_cli.features.audit.review import Entry, add_decisions, identity, read_review, review_path, reviewed
 from flint_cli.features.audit.stored import stored_audit
-from flint_cli.features.audit.subject import find_subject
+from flint_cli.features.audit.subject import Subject, find_subject
 
 __all__ = [
     "AUDIT_MEASURES",
@@ -58,9 +58,11 @@ __all__ = [
     "Pair",
     "Patches",
     "Reliance",
+    "Subject",
     "Tag",
     "Tried",
     "add_decisions",
+    "as_bytes",
     "audit",
     "audit_of",
     "concepts_of",

@@ -117,8 +117,14 @@ def changed_answers(training: Side, test: Side | None, field: Side, classes: lis
     if not torch.stack(changed).all(0).any():
         return None
     c = int(sizes[0].argmax())
-    figures = {"before": float(before[0][c]), "after": float(after[c]), "size": float(sizes[0].abs().max())}
-    return Change(kind="answers", attributes=[], class_name=classes[c], **figures)
+    return Change(
+        kind="answers",
+        attributes=[],
+        class_name=classes[c],
+        before=float(before[0][c]),
+        after=float(after[c]),
+        size=float(sizes[0].abs().max()),
+    )
 
 
 def broken_ties(

@@ -5,16 +5,20 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from flint_cli.features.repair.locating import Locator, given_groups
+from flint_cli.features.repair.grouping import Grouper, Known
+from flint_cli.features.repair.locating import Locator
 from flint_cli.features.repair.plan import Target, announce
 from flint_cli.features.repair.request import RepairOptions, Request
-from flint_cli.features.repair.tuning.located import Located
+from flint_cli.features.repair.tuning.swaps import pixel_masks
 from flint_cli.run.run import Run
 from flint_cli.run.scored import score_images
+from flint_cli.support.pooling import average_pool
+from flint_cli.support.progress import track
 from flint_cli.support.records import Record
 
 CONTEXT = 1
 MARK = 2
+GRID = 56
 
 
 class Sample(Record):
@@ -40,27 +44,32 @@ class Export:
 
 def export(run: Run, options: RepairOptions) -> Export:
     request = Request.of(run, options)
-    groups = given_groups(options.groups, [request.train])
+    known = Known.read(options.groups, options.factors, [request.train])
     training = score_images(run, request.train, most=None)
-    plan = request.plan(training)
+    plan = request.plan(training, known)
     if not plan.targets:
         return Export(run, request.train.fingerprint, [], [], torch.empty(0, 0, 0))
     announce(run, plan)
-    located = Locator(run, plan, training.predictions, groups).locate(training)
-    rows = enumerate(zip(located.labels.tolist(), located.groups.tolist(), located.weights().tolist(), strict=True))
+    grouper = Grouper(run, plan, training.predictions, known)
+    columns = (training.predictions.labels.tolist(), grouper.names(training), grouper.weights(training).tolist())
     samples = [
-        Sample(image=training.name(row), class_name=run.classes[label], group=located.group_names[group], weight=weight)
-        for row, (label, group, weight) in rows
+        Sample(image=training.name(row), class_name=run.classes[label], group=group, weight=weight)
+        for row, (label, group, weight) in enumerate(zip(*columns, strict=True))
     ]
-    return Export(
-        run, request.train.fingerprint, plan.targets, samples, _masks(located, training.predictions.winners.shape)
-    )
+    locator = Locator(run, plan, grouper, score_images(run, request.test), training)
+    batches = locator.training_rows.split(request.train.batch_size)
+    masks = [_masks(locator, rows) for rows in track(batches, "Locating the shortcuts", len(batches))]
+    return Export(run, request.train.fingerprint, plan.targets, samples, torch.cat(masks))
 
 
-def _masks(located: Located, shape: torch.Size) -> Tensor:
-    masks = torch.zeros(shape, dtype=torch.uint8)
-    if located.context:
-        masks[located.context.unwanted] = CONTEXT
-    for mark in located.marks:
-        masks[mark.cells] = MARK
+def _masks(locator: Locator, rows: Tensor) -> Tensor:
+    """(n, h, w) for the images at `rows` (n,)."""
+    height, width = (min(side, GRID) for side in locator.run.preprocessing.size)
+    masks = torch.zeros(len(rows), height, width, dtype=torch.uint8)
+    if locator.plan.swaps and (covered := locator.subject.covered[rows]).any():
+        kept = average_pool(locator.kept(rows[covered]).float(), (height, width))[:, 0]
+        masks[covered] = CONTEXT * (kept < 0.5).byte()
+        locator.subject.known.clear()  # A large set's masks would not fit in memory.
+    marks = locator.grouper.mark_cells(locator.images.predictions[rows]).any(1)
+    masks[pixel_masks(marks, (height, width))[:, 0]] = MARK
     return masks

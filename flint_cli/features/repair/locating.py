@@ -1,130 +1,156 @@
-"""Finding a plan's shortcuts in any images, from the run's maps, and sorting the images into groups by them."""
+"""Gathering what a repair tunes on: a sample of images with their subjects, and the surroundings and marks to paste."""
 
-from collections.abc import Callable, Mapping
-from pathlib import Path
+from dataclasses import replace
+from functools import cached_property
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
-from flint_cli.data.groups import read_groups
-from flint_cli.data.imageset import ImageSet
-from flint_cli.data.samples import Samples
-from flint_cli.features.repair.plan import Plan, Target
-from flint_cli.features.repair.tuning.located import (
-    Context,
-    Located,
-    Mark,
-    WholeImageFilter,
-    evening_weights,
-    group_shares,
-)
+from flint_cli.features.audit import AuditImages, Concept, Designer, Patches, Subject, as_bytes, find_subject
+from flint_cli.features.repair.grouping import Grouper
+from flint_cli.features.repair.plan import Plan
+from flint_cli.features.repair.tuning.located import Located, Materials, WholeImageFilter
+from flint_cli.features.repair.tuning.swaps import backdrops, can_swap, pixel_masks
+from flint_cli.features.repair.weighting import evening_weights, weighted_sample
 from flint_cli.interpreter.regions import region
-from flint_cli.run.predictions import Predictions
-from flint_cli.run.presence import Presence
 from flint_cli.run.run import Run
 from flint_cli.run.scored import ScoredImages
+from flint_cli.support.errors import InputError
+from flint_cli.support.progress import log, track
 
-WEIGHT_DECAY = 0.02
+HELD_OUT_SHARE = 0.15
+HELD_OUT_IMAGES = 160
+BACKDROPS = 512
+PATCHES = 64
+FIELD_IMAGES = 160
+# Of the images in a batch.
+FIELD_SHARE = 0.2
+# A guessed mask keeps a rim of the old surroundings, which speaks for the class. So the new ones lean the other way.
+OWN_ODDS = 0.5
+FEWEST_SUBJECTS = 10
 
 
 class Locator:
-    """It learns from the `training` images what counts as having a mark, and which surroundings go with each class.
+    """Rows are those of `images`: first the `other` images, and then the `training` ones."""
 
-    `given` has the user's groups by image name. They take the place of inferred ones.
-    """
+    def __init__(self, run: Run, plan: Plan, grouper: Grouper, other: ScoredImages, training: ScoredImages):
+        self.run = run
+        self.plan = plan
+        self.grouper = grouper
+        self.training = training
+        self.images = AuditImages([other, training])
+        self.training_rows = self.images.rows_of(training)
 
-    def __init__(self, run: Run, plan: Plan, training: Predictions, given: Mapping[str, str]):
-        self.classes = run.classes
-        self.given = given
-        self.marks = [target for target in plan.targets if target.kind != "context" and target.attributes]
-        self.filters = [
-            WholeImageFilter(
-                target.look.apply, torch.tensor([target.shares.get(c, 0.0) for c in range(len(run.classes))])
-            )
-            for target in plan.targets
-            if target.look
+    @cached_property
+    def subject(self) -> Subject:
+        return find_subject(self.run, self.images, self.plan.subject, download=False)
+
+    def split(self, most: int, seed: int) -> tuple[Located, Located]:
+        """At most so many training images to tune on, and others to choose by."""
+        weights = self.grouper.weights(self.training)
+        if self.plan.swaps:
+            weights = weights * self.subject.covered[self.training_rows]
+        labels = self.training.predictions.labels
+        is_held = _held_out(labels, self.training.groups, weights > 0, seed)
+        if not is_held.any():
+            raise InputError("There are too few training images to hold any out. Add more.")
+        rest = (~is_held & (weights > 0)).nonzero()[:, 0]
+        chosen, own = weighted_sample(weights[rest], most, seed)
+        # As many of each class are held out, whatever its size, so each is weighted back to its share.
+        held = weights[is_held] * (labels.bincount(weights) / labels.bincount(weights * is_held))[labels[is_held]]
+        return self.located(self.training_rows[rest[chosen]], own), self.located(self.training_rows[is_held], held)
+
+    def unlabelled(self, total: float) -> Located:
+        """Some of the other images whose subject is known, to go beside images whose weights have this `total`."""
+        rows = self.images.audited_first[: len(self.images.audited)]
+        rows = rows[self.subject.covered[rows]][:FIELD_IMAGES] if self.plan.swaps else rows[:FIELD_IMAGES]
+        weight = total * FIELD_SHARE / (1 - FIELD_SHARE) * min(len(rows) / FIELD_IMAGES, 1) / max(len(rows), 1)
+        located = self.located(rows, torch.full((len(rows),), weight, dtype=torch.double))
+        return replace(located, labels=torch.full_like(rows, -1))
+
+    def labelled(self, most: int) -> Located:
+        """At most so many of the other images, which are not to be edited. Their classes count alike."""
+        rows = self.images.audited_first[: len(self.images.audited)][:most]
+        labels = self.images.predictions.labels[rows]
+        return self.located(rows, evening_weights(labels, torch.zeros_like(labels)), is_edited=False)
+
+    def located(self, rows: Tensor, weights: Tensor, is_edited: bool = True) -> Located:
+        predictions = self.images.predictions[rows]
+        shape = (self.run.preprocessing.channels, *self.run.preprocessing.size)
+        pixels = self.images.mapped(as_bytes, rows) if len(rows) else torch.empty(0, *shape, dtype=torch.uint8)
+        subjects = torch.ones_like(pixels[:, :1], dtype=torch.bool)
+        if is_edited and self.plan.swaps and len(rows):
+            batches = rows.split(self.images.batch_size)
+            subjects = torch.cat([self.kept(batch) for batch in track(batches, "Finding the subject", len(batches))])
+        return Located(pixels, predictions.labels, weights, subjects, self.grouper.mark_cells(predictions))
+
+    def kept(self, rows: Tensor) -> Tensor:
+        """What a swap leaves (n, 1, H, W) of the images at `rows` (n,): all of one whose subject is in doubt."""
+        predictions = self.images.predictions
+        source = self.subject.source
+        if source.established or source.aligned:
+            subjects = self.subject.tight(rows)
+        else:
+            # The band may hold part of the subject, and the attributes know better.
+            around = predictions.cells(self.plan.concepts.of_kind("context"), rows) > 0
+            subjects = ~pixel_masks(around, self.run.preprocessing.size)
+        is_fair = torch.isin(predictions.labels[rows], torch.tensor(self.plan.fair))
+        return subjects | (is_fair | ~can_swap(subjects)).view(-1, 1, 1, 1)
+
+    def materials(self, located: Located, seed: int) -> Materials:
+        classes = range(len(self.run.classes))
+        filters = [
+            WholeImageFilter(one.look.apply, torch.tensor([one.shares.get(c, 0.0) for c in classes]))
+            for one in self.plan.targets
+            if one.look
         ]
-        self.levels = [Presence(training).level(mark.attributes) for mark in self.marks]
-        self.unwanted = [j for target in plan.targets if target.kind == "context" for j in target.attributes]
-        self.surroundings = plan.concepts.of_kind("context")
-        if self.unwanted:
-            self.place_of = _fit_classes(self._scenery(training), training.labels)
+        patches = [self._patches(target.concept) for target in self.plan.targets if target.concept]
+        if not self.plan.swaps:
+            return Materials(located.pixels[:0], located.labels[:0], patches, filters)
+        own_odds = OWN_ODDS if self.subject.source.source == "model" else 1
+        return Materials(*_backdrops(located, seed), patches, filters, own_odds)
 
-    def locate(self, scored: ScoredImages) -> Located:
-        predictions = scored.predictions
-        marks = [_mark(predictions, target, level) for target, level in zip(self.marks, self.levels, strict=True)]
-        context = self._context(predictions) if self.unwanted else None
-        names = self._group_names(scored, context, marks)
-        numbers = {name: number for number, name in enumerate(sorted(set(names)))}
-        groups = torch.tensor([numbers[name] for name in names])
-        # Without its surroundings an image is harder, and the largest class would inherit every doubtful one.
-        shares = group_shares(groups, predictions.labels, even_classes=context is not None)
-        images = scored.images.subset(predictions.indices.numpy())
-        placed = [mark for target, mark in zip(self.marks, marks, strict=True) if not target.look]
-        return Located(images, context, placed, self.filters, groups, list(numbers), shares)
+    def _patches(self, concept: Concept) -> Patches:
+        """The pixels that the audit pastes."""
+        images = self.images
+        designer = Designer(images, self.subject)
+        mark = designer.design(concept).mark
+        rows = mark.rows if mark else designer.finder.strongest(concept.attributes)[:PATCHES]
+        if not len(rows):
+            raise InputError(f"No training image has {self.run.label(concept.attributes[0])}, so it cannot be removed.")
+        size = torch.Size(self.run.preprocessing.size)
+        masks = mark.masks if mark else region(images.predictions.cells(concept.attributes, rows), size)
+        lacking = images.training_first[~images.having(concept.attributes)[images.training_first]]
+        stand_ins = (lacking if len(lacking) else images.training_first)[:PATCHES]
+        return Patches.of(images.pixels(rows), masks, images.pixels(stand_ins))
 
-    def _context(self, predictions: Predictions) -> Context:
-        return Context(
-            surroundings=_won_by(predictions, self.surroundings),
-            unwanted=_won_by(predictions, self.unwanted),
-            places=self.place_of(self._scenery(predictions)),
+
+def _held_out(labels: Tensor, groups: Tensor | None, usable: Tensor, seed: int) -> Tensor:
+    """Some (N,) of each class's `usable` (N,) images. Any `groups` (N,) go whole, unless they are too few for that."""
+    order = torch.randperm(len(labels), generator=torch.Generator().manual_seed(seed))
+    if groups is not None:
+        order = order.argsort()[groups].argsort(stable=True)
+    classes = labels[usable].unique()
+    held = torch.zeros_like(usable)
+    for c in classes:
+        own = order[((labels == c) & usable)[order]]
+        held[own[: min(round(HELD_OUT_SHARE * len(own)), max(HELD_OUT_IMAGES // len(classes), 1))]] = True
+    whole = held if groups is None else torch.isin(groups, groups[held]) & usable
+    return whole if whole.sum() <= 2 * held.sum() else held
+
+
+def _backdrops(located: Located, seed: int) -> tuple[Tensor, Tensor]:
+    """uint8 (K, channels, H, W), and their classes (K,). Each class gives about as many, and so does the field."""
+    usable = can_swap(located.subjects)
+    donors = located[usable]
+    if len(donors) < FEWEST_SUBJECTS:
+        raise InputError(
+            f"The subject is known in only {len(donors)} training images, so their surroundings cannot be swapped. "
+            "Give masks or boxes for more of them with --subject, and pass --download so that flint can learn the rest."
         )
-
-    def _scenery(self, predictions: Predictions) -> Tensor:
-        """What each image's surroundings are made of (N, attributes). Their size would give away the subject's."""
-        areas = torch.stack([(predictions.winners == j).sum((1, 2)) for j in self.surroundings], 1)
-        return F.normalize(areas.float(), p=1).sqrt()
-
-    def _group_names(self, scored: ScoredImages, context: Context | None, marks: list[Mark]) -> list[str]:
-        labels = scored.predictions.labels
-        columns = []
-        if context:
-            is_usual = (context.places == labels).tolist()
-            columns.append([f"in {'its usual' if usual else 'other'} surroundings" for usual in is_usual])
-        for target, mark in zip(self.marks, marks, strict=True):
-            columns.append([f"{'with' if present else 'without'} {target.name}" for present in mark.present.tolist()])
-        names = []
-        for row, label in enumerate(labels.tolist()):
-            given = self.given.get(scored.name(row))
-            words = f"in group {given}" if given else "; ".join(column[row] for column in columns)
-            names.append(f"{self.classes[label]} {words}".rstrip())
-        return names
-
-
-def given_groups(table: Path | None, sets: list[ImageSet]) -> dict[str, str]:
-    """The table's group for each image that it lists, by name. One table may cover any of the `sets`."""
-    if table is None:
-        return {}
-    names = [images.samples.name(index) for images in sets for index in range(len(images))]
-    joined = Samples.of_files([Path(name) for name in names], None, Path(sets[0].samples.origin))
-    return {name: group for name, group in zip(names, read_groups(table, joined), strict=True) if group}
-
-
-def _fit_classes(features: Tensor, labels: Tensor) -> Callable[[Tensor], Tensor]:
-    """A function from features (n, D) to classes (n,): a logistic regression in which classes count alike."""
-    from sklearn.linear_model import LogisticRegression
-    from sklearn.pipeline import make_pipeline
-    from sklearn.preprocessing import StandardScaler
-
-    classes = len(labels.unique())
-    if classes == 1:
-        return lambda rows: labels[:1].repeat(len(rows))
-    # For two classes scikit-learn fits one vector of weights, the difference of two, which it penalises twice as much.
-    penalty = WEIGHT_DECAY / (4 if classes == 2 else classes)
-    model = make_pipeline(StandardScaler(), LogisticRegression(C=1 / (penalty * len(labels))))
-    weights = evening_weights(labels, torch.zeros_like(labels))
-    model.fit(features.numpy(), labels.numpy(), logisticregression__sample_weight=weights.numpy())
-    return lambda rows: torch.from_numpy(model.predict(rows.numpy()))
-
-
-def _mark(predictions: Predictions, target: Target, level: float) -> Mark:
-    present = predictions.level(target.attributes) > level
-    strengths = predictions.cells(target.attributes, torch.arange(len(predictions)))
-    cells = region(strengths, strengths.shape[1:])[:, 0] & present.view(-1, 1, 1)
-    return Mark(cells.flatten(1).any(1), cells)
-
-
-def _won_by(predictions: Predictions, attributes: list[int]) -> Tensor:
-    """The cells (N, h, w) in which one of `attributes` is the strongest."""
-    return torch.isin(predictions.winners.long(), torch.tensor(attributes))
+    if (left := int((~usable).sum())) > 0:
+        log.info(f"{left:,} of {len(located):,} images keep their surroundings.")
+    chances = (~donors.subjects).double().mean((1, 2, 3)) * evening_weights(donors.labels + 1, donors.labels * 0)
+    rows = torch.multinomial(chances, BACKDROPS, replacement=True, generator=torch.Generator().manual_seed(seed))
+    filled = [as_bytes(backdrops(donors.pixels[part] / 255, donors.subjects[part])) for part in rows.split(32)]
+    return torch.cat(filled), donors.labels[rows]

@@ -1,26 +1,40 @@
 """From located shortcuts to a changed classifier, resumable after each round."""
 
+from collections.abc import Iterator
 from pathlib import Path
 
+from torch import nn
+
+from flint_cli.classifiers.checkpoints import State
 from flint_cli.classifiers.layers import choose_taps, survey_layers
 from flint_cli.classifiers.predictor import Predictor
 from flint_cli.config.repair import Tuning, default_steps
 from flint_cli.data.imageset import ImageSet
+from flint_cli.features.repair.locating import FIELD_IMAGES, Locator
 from flint_cli.features.repair.tuning.cut import Cut
-from flint_cli.features.repair.tuning.last_layer import refit_last_layer
-from flint_cli.features.repair.tuning.located import Located
-from flint_cli.features.repair.tuning.offsets import centre_classes
+from flint_cli.features.repair.tuning.held_out import HeldOut
+from flint_cli.features.repair.tuning.last_layer import last_layers
 from flint_cli.features.repair.tuning.swapper import Swapper
 from flint_cli.features.repair.tuning.tuner import Tuner
+from flint_cli.run.repair import Candidate
 from flint_cli.run.run import Run
+from flint_cli.run.scored import score_images
 from flint_cli.support.distributed import from_rank_zero, rank
-from flint_cli.support.errors import InputError
 from flint_cli.support.progress import log
 from flint_cli.support.tensor_files import read_tensors, write_tensors
 
 PROBE_IMAGES = 3
-# The sample is drawn from about this many times over, each time with other edits, so few files need decoding.
+# Each image of the sample is seen about this many times, with and without edits, so few need their subject found.
 DRAWS_PER_IMAGE = 3
+MOST_BYTES = 2**29
+MOST_VALIDATION = 1000
+# Without edits the images are learnt sooner.
+PLAIN_STEPS_DIVISOR = 3
+CANDIDATES = {
+    "edited": "the weights tuned on edited images",
+    "reweighted": "the weights tuned without edits",
+    "original": "the original weights",
+}
 
 
 def settled(settings: Tuning, run: Run) -> Tuning:
@@ -39,31 +53,69 @@ def cut_at(layer: str | None, run: Run, predictor: Predictor, images: ImageSet) 
     return Cut(predictor, taps[0], images.probe(PROBE_IMAGES))
 
 
-def swappers(cut: Cut, training: Located, validation: Located | None, settings: Tuning) -> tuple[Swapper, Swapper]:
-    """For a bounded sample to tune on, and for the images that choose the stopping point."""
+def prepared(
+    cut: Cut, locator: Locator, settings: Tuning, field: ImageSet | None, validation: ImageSet | None
+) -> tuple[Swapper, HeldOut]:
+    """The images to tune on, with some of the `field`'s but not their labels, and those to choose by."""
     assert settings.steps
-    if validation is None:
-        training, validation = training.split(settings.seed)
-    if not len(validation):
-        raise InputError("There are too few training images to hold any out. Add more, or give --validation.")
-    sample = training.sample(settings.steps * settings.batch_size // DRAWS_PER_IMAGE, settings.seed)
-    return Swapper(cut, sample, sample), Swapper(cut, validation, sample)
+    most = min(settings.steps * settings.batch_size // DRAWS_PER_IMAGE, MOST_BYTES // cut.probe[0].numel())
+    located, held = locator.split(most, settings.seed)
+
+    def beside(images: ImageSet, count: int) -> Locator:
+        scored = score_images(locator.run, images, count)
+        return Locator(locator.run, locator.plan, locator.grouper, scored, locator.training)
+
+    everything = located
+    if field and any(target.kind != "factor" for target in locator.plan.targets):
+        everything = located + beside(field, FIELD_IMAGES).unlabelled(float(located.weights.sum()))
+    materials = locator.materials(everything, settings.seed)
+    # Where surroundings are swapped, the field only lends its own.
+    located = located if locator.plan.swaps else everything
+    given = None
+    if validation:
+        given = Swapper(cut, beside(validation, MOST_VALIDATION).labelled(MOST_VALIDATION), materials)
+    return Swapper(cut, located, materials), HeldOut(Swapper(cut, held, materials), given)
 
 
-def mend(swapper: Swapper, held_out: Swapper, settings: Tuning, checkpoint: Path | None = None) -> None:
-    """Change the swappers' classifier in place. Only the first process touches the `checkpoint`."""
+def mend(swapper: Swapper, held_out: HeldOut, settings: Tuning, checkpoint: Path | None = None) -> Candidate:
+    """Leave the candidate that does best on the held-out images in the swapper's classifier, and name it."""
+    net = swapper.cut.predictor.net
+    original = _weights(net)
+    best: tuple[float, Candidate, State] = (held_out.loss(), "original", original)
+    names: list[Candidate] = ["edited", "reweighted"] if swapper.materials else ["reweighted"]
+    for name in names:
+        for _ in _fits(swapper, held_out, settings, name == "edited", checkpoint if name == names[0] else None):
+            if (loss := held_out.loss()) < best[0]:
+                best = (loss, name, _weights(net))
+        net.load_state_dict(original)
+    _, name, weights = best
+    net.load_state_dict(weights)
+    log.info(f"Kept {CANDIDATES[name]}, the best on {held_out.images:,} held-out images.")
+    return name
+
+
+def _fits(
+    swapper: Swapper, held_out: HeldOut, settings: Tuning, with_edits: bool, checkpoint: Path | None
+) -> Iterator[None]:
+    """Pause with each fit in the classifier. Only the first process touches the `checkpoint`."""
+    assert settings.steps
     if settings.method == "last-layer":
-        refit_last_layer(swapper, held_out, settings)
+        yield from last_layers(swapper, settings, with_edits)
         return
-    log.info(f"Tuning what follows {settings.layer} on {len(swapper.located):,} images, for {settings.steps:,} steps.")
+    if swapper.materials and not with_edits:
+        settings = settings.model_copy(update={"steps": max(settings.steps // PLAIN_STEPS_DIVISOR, 1)})
+    how = "with" if with_edits else "without"
+    log.info(f"Tuning what follows {settings.layer} {how} edits, for {settings.steps:,} steps.")
     checkpoint = checkpoint if rank() == 0 else None
-    tuner = Tuner(swapper, held_out, settings)
+    tuner = Tuner(swapper, held_out, settings, with_edits)
     if state := from_rank_zero(read_tensors(checkpoint) if checkpoint and checkpoint.exists() else None):
         tuner.restore(state)
         log.info(f"Resuming after round {len(tuner.losses)}.")
     for _ in tuner.rounds():
         if checkpoint:
             write_tensors(checkpoint, tuner.state())
-    log.info(f"Kept the weights of step {tuner.best_step:,}, the best on {len(held_out.located):,} held-out images.")
-    if swapper.located.context is not None:
-        centre_classes(held_out)
+    yield
+
+
+def _weights(net: nn.Module) -> State:
+    return {key: value.to("cpu", copy=True) for key, value in net.state_dict().items()}

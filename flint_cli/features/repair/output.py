@@ -10,9 +10,17 @@ from flint_cli.features.repair.exporting import Export
 from flint_cli.features.repair.request import NOTHING_FOUND
 from flint_cli.features.repair.stages import Repair
 from flint_cli.output.base import Output, write_rows
-from flint_cli.output.changes import change_row, figure_words, points, slice_rows, worst_row, write_changed
+from flint_cli.output.changes import (
+    change_row,
+    figure_words,
+    judged_figures,
+    points,
+    slice_rows,
+    worst_row,
+    write_changed,
+)
 from flint_cli.output.summary import Rows
-from flint_cli.run.format import REPAIRED_WEIGHTS
+from flint_cli.run.format import PRETRAINED, REPAIRED_WEIGHTS
 from flint_cli.run.repair import EffectChange
 from flint_cli.support.files import Json, atomic, read_text, write_text
 
@@ -26,10 +34,12 @@ class RepairOutput(Repair, Output):
 
     def to_dict(self) -> Json:
         if not self.record or not self.run:
-            nothing: Json = {"helped": None, "verdict": self.verdict, "removed": [], "run": None, "weights": None}
-            return nothing | {"original": str(self.original.path.resolve())}
+            nothing: Json = dict.fromkeys(("helped", "outcome", "run", "weights", "pretrained"))
+            return nothing | {"verdict": self.verdict, "removed": [], "original": str(self.original.path.resolve())}
         figures = {key: value for key, value in self.record.to_dict().items() if key != "changed"}
-        return figures | {"run": str(self.run.path), "weights": str(self.run.path / REPAIRED_WEIGHTS)}
+        pretrained = self.run.path / PRETRAINED
+        files = {"run": str(self.run.path), "weights": str(self.run.path / REPAIRED_WEIGHTS)}
+        return figures | files | {"pretrained": str(pretrained) if pretrained.exists() else None}
 
     def rows(self) -> list[Json]:
         """The test images that were mended or broken."""
@@ -40,7 +50,10 @@ class RepairOutput(Repair, Output):
         record = self.record
         worst = [record.before.worst_slice, record.after.worst_slice]
         effects = [row for effect in record.effects for row in _effect_rows(effect)]
-        return [change_row("Accuracy", record.accuracy), worst_row(*worst), *effects, *slice_rows(record.slices, worst)]
+        rows = [change_row(*pair) for judged in record.judged for pair in judged_figures(judged)]
+        rows += [change_row("Accuracy", record.accuracy), worst_row(*worst), *effects]
+        rows += [change_row(f"AUC of the score for {factor.name}", factor.auc) for factor in record.factors]
+        return rows + slice_rows(record.slices, worst)
 
     def write(self, folder: Path) -> Json:
         if not self.record or not self.run:

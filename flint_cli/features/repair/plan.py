@@ -1,6 +1,6 @@
 """What a repair will take out: the audit's shortcuts, or the attributes that the user names."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from flint_cli.experiment import ImageFilter
 from flint_cli.features.audit import Audit, Concept, Concepts, Finding
@@ -16,8 +16,9 @@ MOST_TESTED = 8
 
 
 class Target(Shortcut):
-    """A `look` lies on the whole image, in these `shares` of some classes."""
+    """A mark is located as its `concept` is. A `look` lies on the whole image, in these `shares` of some classes."""
 
+    concept: Concept | None = None
     look: ImageFilter | None = None
     shares: dict[int, float] = {}
 
@@ -25,7 +26,7 @@ class Target(Shortcut):
 class Plan(Record):
     """`tested` are the concepts whose effect is measured, and `kept` the audit's shortcuts that are to stay.
 
-    `subject` is the `--subject` that the audit was given.
+    `subject` is the `--subject` that the audit was given. The surroundings of the `fair` classes were accepted.
     """
 
     targets: list[Target]
@@ -33,37 +34,71 @@ class Plan(Record):
     tested: list[Concept]
     kept: list[Finding]
     subject: str | None = None
+    fair: list[int] = []
+
+    @property
+    def swaps(self) -> bool:
+        """Whether the surroundings go."""
+        return any(target.kind == "context" for target in self.targets)
+
+    @property
+    def marks(self) -> list[Target]:
+        """What is pasted and covered."""
+        return [target for target in self.targets if target.concept]
 
 
 def plan_from_audit(found: Audit) -> Plan:
-    """If any context sways the classifier, all that nobody accepted goes: the rest would go on telling the class."""
-    tested = [found.concept(finding) for finding in found.shortcuts]
-    has_context = bool(found.concepts.of_kind("context"))
-    unlocated = [one for one in found.shortcuts if not one.attributes and not has_context]
-    attributes = [attribute for concept in tested if not concept.look for attribute in concept.attributes]
-    if any(concept.region == "outside" for concept in tested):
-        fair = {attribute for finding in found.accepted for attribute in finding.attributes}
-        attributes += [attribute for attribute in found.concepts.of_kind("context") if attribute not in fair]
-    targets = _targets(found.run, found.concepts, attributes)
-    targets += [_filter_target(found.run, found.concepts, concept) for concept in tested if concept.look]
-    return _plan(found, targets, tested, unlocated)
+    return _plan(found, [found.concept(finding) for finding in found.shortcuts])
 
 
 def plan_from_attributes(found: Audit, attributes: list[int], training: ScoredImages) -> Plan:
+    """An attribute stands for the whole of its mark, its filter or the surroundings."""
+    known = found.concepts
+    chosen = []
+    for attribute in attributes:
+        if known.kinds[attribute] == "context":
+            chosen += [one for one in known.concepts if one.region == "outside"]
+            continue
+        marks = [one for one in known.concepts if one.kind == known.kinds[attribute] == "mark"]
+        own = [one for one in marks if attribute in one.attributes]
+        chosen += own or [known.gathered([attribute], training.predictions)]
+    return _plan(found, [one for number, one in enumerate(chosen) if one not in chosen[:number]])
+
+
+def with_factors(plan: Plan, names: Iterable[str]) -> Plan:
+    factors = [Target(name=name, kind="factor", attributes=[]) for name in names]
+    return plan.model_copy(update={"targets": plan.targets + factors})
+
+
+def _plan(found: Audit, chosen: list[Concept]) -> Plan:
+    """If any surroundings go, so do all that nobody accepted: the rest would go on telling the class."""
     run = found.run
-    concepts = found.concepts
-    targets = _targets(run, concepts, [attribute for attribute in attributes if not concepts.filter_of(attribute)])
-    tested = [concept for target in targets for concept in _tested(target, concepts, training)]
-    wanted = [concepts.filter_of(attribute) for attribute in attributes]
-    looks = [concept for concept in concepts.concepts if concept.look and concept.look in wanted]
-    targets += [_filter_target(run, concepts, concept) for concept in looks]
-    removed = {attribute for target in targets for attribute in target.attributes}
-    return _plan(found, targets, tested + looks, [one for one in found.shortcuts if removed.isdisjoint(one.attributes)])
-
-
-def _plan(found: Audit, targets: list[Target], tested: list[Concept], kept: list[Finding]) -> Plan:
-    subject = found.subject.given if found.subject else None
-    return Plan(targets=targets, concepts=found.concepts, tested=tested[:MOST_TESTED], kept=kept, subject=subject)
+    fair = [found.concept(finding).class_index for finding in found.accepted if finding.region == "outside"]
+    pasted = {tuple(one.attributes): one for one in reversed(chosen) if one.region != "outside" and not one.look}
+    targets = [
+        Target(name=concept_words(run, one), kind=one.kind, attributes=one.attributes, concept=one)
+        for one in reversed(pasted.values())
+    ]
+    targets += [_filter_target(run, found.concepts, one) for one in chosen if one.look]
+    tested = [one for one in chosen if one.region != "outside" or one.class_index not in fair]
+    if any(one.region == "outside" for one in chosen):
+        outside = [one for one in found.concepts.concepts if one.region == "outside" and one.class_index not in fair]
+        if len(outside) < 2:
+            raise InputError(
+                f"The surroundings of {listing(run.classes[c] for c in fair)} were accepted, so there are none to swap "
+                "in: what speaks for one class speaks against another. Accept or reject them alike with flint review."
+            )
+        attributes = list(dict.fromkeys(j for one in outside for j in one.attributes))
+        targets.insert(0, Target(name="the surroundings", kind="context", attributes=attributes))
+        tested += [one for one in outside if one not in tested]
+    return Plan(
+        targets=targets,
+        concepts=found.concepts,
+        tested=tested[:MOST_TESTED],
+        kept=[finding for finding in found.shortcuts if found.concept(finding) not in tested],
+        subject=found.subject.given if found.subject else None,
+        fair=fair,
+    )
 
 
 def find_attributes(run: Run, given: Sequence[str | int]) -> list[int]:
@@ -90,10 +125,7 @@ def announce(run: Run, plan: Plan) -> None:
     lines = [f"{target.name} ({target.kind})" for target in plan.targets]
     kinds = {target.kind for target in plan.targets}
     if "context" in kinds:
-        lines.append("Context can be fair evidence. If it is here, stop, and name what should go with --attribute.")
-        taken = {attribute for target in plan.targets for attribute in target.attributes}
-        if left := [run.label(attribute) for attribute in plan.concepts.of_kind("context") if attribute not in taken]:
-            lines.append(f"The rest of the context stays, and may go on telling the class: {listing(left, 6)}.")
+        lines.append("Surroundings can be fair evidence. If they are here, stop, and accept them with flint review.")
     if kinds & {"object", "unknown"}:
         lines.append("An object or unknown attribute may be part of the subject, so removing it may cost accuracy.")
     if run.manifest.model.scores.outputs:
@@ -101,25 +133,10 @@ def announce(run: Run, plan: Plan) -> None:
     log.warning("\n  ".join(["The repaired classifier is to ignore:", *lines]))
 
 
-def attribute_words(run: Run, attributes: list[int]) -> str:
-    return listing(map(run.label, attributes), 3)
-
-
 def concept_words(run: Run, concept: Concept) -> str:
     if concept.look:
         return f"the {concept.look.name}"
-    return "the surroundings" if concept.region == "outside" else attribute_words(run, concept.attributes)
-
-
-def _targets(run: Run, concepts: Concepts, attributes: list[int]) -> list[Target]:
-    """The context as one, each mark with all of its attributes, and each other attribute by itself."""
-    marks = [concept.attributes for concept in concepts.concepts if concept.kind == "mark" and not concept.look]
-    context = [attribute for attribute in dict.fromkeys(attributes) if concepts.kinds[attribute] == "context"]
-    groups = [context] if context else []
-    for attribute in attributes:
-        if not any(attribute in group for group in groups):
-            groups.append(next((mark for mark in marks if attribute in mark), [attribute]))
-    return [Target(name=attribute_words(run, one), kind=concepts.kinds[one[0]], attributes=one) for one in groups]
+    return "the surroundings" if concept.region == "outside" else listing(map(run.label, concept.attributes), 3)
 
 
 def _filter_target(run: Run, concepts: Concepts, concept: Concept) -> Target:
@@ -129,10 +146,3 @@ def _filter_target(run: Run, concepts: Concepts, concept: Concept) -> Target:
     return Target(
         name=concept_words(run, concept), kind="mark", attributes=attributes, look=concept.look, shares=shares
     )
-
-
-def _tested(target: Target, concepts: Concepts, training: ScoredImages) -> list[Concept]:
-    """The audit's own concepts where it has them, so that the figures agree. Sea and forest pull opposite ways."""
-    region = {"context": "outside", "mark": "mark"}.get(target.kind)
-    own = [one for one in concepts.concepts if one.region == region and set(one.attributes) & set(target.attributes)]
-    return own or [concepts.gathered(target.attributes, training.predictions)]

@@ -7,13 +7,15 @@ from pathlib import Path
 from flint_cli.config.repair import Tuning
 from flint_cli.data.imageset import ImageSet
 from flint_cli.features.audit import AuditRequest, audit_of
-from flint_cli.features.repair.plan import Plan, find_attributes, plan_from_attributes, plan_from_audit
+from flint_cli.features.repair.grouping import Known
+from flint_cli.features.repair.plan import Plan, find_attributes, plan_from_attributes, plan_from_audit, with_factors
 from flint_cli.run.images import DataChoice, open_images
 from flint_cli.run.page import remembered_review
 from flint_cli.run.run import Run
-from flint_cli.run.scored import ScoredImages
+from flint_cli.run.scored import ScoredImages, score_images
 from flint_cli.support.errors import InputError
 
+FEWEST_READ = 2000
 NOTHING_FOUND = "The audit proved no shortcut that has not been accepted, so nothing was changed."
 
 
@@ -26,6 +28,9 @@ class RepairOptions:
     data: DataChoice = field(default_factory=DataChoice)
     validation: DataChoice | None = None
     groups: Path | None = None
+    factors: Path | None = None
+    field_images: DataChoice | None = None
+    labels: Path | None = None
     tuning: Tuning = field(default_factory=Tuning)
     settings: Mapping[str, object] = field(default_factory=dict)
     resume: bool = False
@@ -46,8 +51,10 @@ class Request:
 
     @classmethod
     def of(cls, run: Run, options: RepairOptions) -> "Request":
-        if options.auto == bool(options.attributes):
-            raise InputError("Say what to remove with either --attribute (a number or a name) or --auto.")
+        if options.auto == bool(options.attributes) and (options.auto or not options.factors):
+            raise InputError("Say what to remove with either --attribute (a number or a name) or --auto, or --factors.")
+        if options.labels and not options.field_images:
+            raise InputError("--labels gives the classes of the images in --field. Add that, or drop it.")
         attributes = find_attributes(run, options.attributes)
         if not run.model.has_maps or run.model.attributes.grid == (1, 1):
             raise InputError("A repair needs to know where attributes fire. Fit a run with interpreter.kind: maps.")
@@ -56,20 +63,20 @@ class Request:
         # What was accepted must stay, whether or not the file is named again.
         return cls(run, attributes, train, test, replace(options, review=options.review or remembered_review(run)))
 
-    def plan(self, training: ScoredImages) -> Plan:
+    def training(self) -> ScoredImages:
+        """All of a small set, and of a large one the sample that the run has read already."""
+        return score_images(self.run, self.train, max(self.run.manifest.data.fitted or 0, FEWEST_READ))
+
+    def plan(self, training: ScoredImages, known: Known) -> Plan:
         found = audit_of(self.run, self.test, AuditRequest(subject=self.options.subject, review=self.options.review))
-        if self.attributes:
-            return plan_from_attributes(found, self.attributes, training)
+        if not self.options.auto:
+            return with_factors(plan_from_attributes(found, self.attributes, training), known.factors)
+        plan = with_factors(plan_from_audit(found), known.factors)
+        if plan.targets:
+            return plan
         if found.unmeasured == found.tested:
             raise InputError("The audit had too few images to measure anything. Add images, or use --attribute.")
-        plan = plan_from_audit(found)
-        if found.shortcuts and not plan.targets:
-            raise InputError(
-                "The audit found a shortcut, but no attribute lies there, so a repair cannot locate it. "
-                "Fit a run with more attributes, or retrain on images in which it does not go with a class."
-            )
-        blind = next((doubt for doubt in found.doubts if doubt.cause == "subject"), None)
-        if blind and not plan.targets:
+        if blind := next((doubt for doubt in found.doubts if doubt.cause == "subject"), None):
             raise InputError(f"The audit proved no shortcut, but {blind.problem}. {blind.step}")
         return plan
 

@@ -12,22 +12,24 @@ from flint_cli.config.repair import Tuning
 from flint_cli.data.imageset import ImageSet
 from flint_cli.data.samples import Source
 from flint_cli.features.audit import Audit, AuditRequest, audit_of, review_path
+from flint_cli.features.drift import open_field
 from flint_cli.features.fit import describe, interpret
 from flint_cli.features.naming import CarryOptions, adopt, carry
 from flint_cli.features.repair.checking import check
-from flint_cli.features.repair.locating import Locator, given_groups
-from flint_cli.features.repair.mending import cut_at, mend, settled, swappers
+from flint_cli.features.repair.grouping import Grouper, Known
+from flint_cli.features.repair.locating import Locator
+from flint_cli.features.repair.mending import cut_at, mend, prepared, settled
 from flint_cli.features.repair.plan import Plan, announce
-from flint_cli.features.repair.progress import Begun, begin, earlier_plan
+from flint_cli.features.repair.progress import Begun, begin, chosen_candidate, earlier_plan, note_candidate
 from flint_cli.features.repair.refit import new_recipe, new_setup
 from flint_cli.features.repair.request import RepairOptions, Request, labelled
-from flint_cli.features.repair.weights import copy_predictor, own_state
+from flint_cli.features.repair.weights import copy_predictor, own_state, write_pretrained
 from flint_cli.run.folders import claimed, clear_run
 from flint_cli.run.format import METRICS, REPAIR_TUNING, REPAIRED_WEIGHTS
 from flint_cli.run.images import open_images
 from flint_cli.run.repair import RepairRecord, read_repair, write_repair
 from flint_cli.run.run import Run
-from flint_cli.run.scored import ScoredImages, score_images
+from flint_cli.run.scored import score_images
 from flint_cli.support.distributed import from_rank_zero, rank
 from flint_cli.support.errors import InputError
 from flint_cli.support.files import write_bytes
@@ -61,10 +63,11 @@ def repair(run: Run, folder: Path, options: RepairOptions) -> Repair | None:
         assert plan
         if not plan.targets:
             return Repair(run) if first else None
-        locator = Locator(run, plan, stages.training.predictions, stages.groups)
+        grouper = Grouper(run, plan, stages.training.predictions, stages.known)
+        locator = Locator(run, plan, grouper, stages.test, stages.training)
         if not from_rank_zero((folder / METRICS).exists()):
             stages.make_run(locator)
-        return stages.finish(plan, locator) if first else None
+        return stages.finish(locator) if first else None
 
 
 class _Stages:
@@ -81,14 +84,16 @@ class _Stages:
         self.data = options.data
         self.cut = cut_at(self.tuning.layer, run, copy_predictor(run), self.request.train)
         self.validation = _validation_images(self.request, options)
-        sets = [self.request.train, self.request.test, *([self.validation] if self.validation else [])]
-        self.groups = given_groups(options.groups, sets)
-        self.begun = Begun.of(self.request, sets, self.groups, self.tuning, self.recipe)
-        self.training: ScoredImages = score_images(run, self.request.train)
+        self.field = open_field(run, options.field_images, options.labels) if options.field_images else None
+        sets = [self.request.train, self.request.test, *filter(None, [self.validation])]
+        self.known = Known.read(options.groups, options.factors, sets)
+        self.begun = Begun.of(self.request, [*sets, *filter(None, [self.field])], self.known, self.tuning, self.recipe)
+        self.training = self.request.training()
+        self.test = score_images(run, self.request.test)
 
     def plan(self) -> Plan:
         earlier = None if self.restarts else earlier_plan(self.folder, self.begun, self.resume)
-        plan = earlier or self.request.plan(self.training)
+        plan = earlier or self.request.plan(self.training, self.known)
         if plan.targets:
             announce(self.run, plan)
             if self.restarts:
@@ -98,9 +103,8 @@ class _Stages:
 
     def make_run(self, locator: Locator) -> None:
         weights = self.folder / REPAIRED_WEIGHTS
-        state = from_rank_zero(read_tensors(weights) if rank() == 0 and weights.exists() else None) or self._tune(
-            locator
-        )
+        stored = from_rank_zero(read_tensors(weights) if rank() == 0 and weights.exists() else None)
+        state = stored or self._tune(locator)
         # From the stored types, so that the run is of the very model that the user will load.
         load_strictly(self.cut.predictor.net, state, str(weights))
         setup = new_setup(self.run, self.recipe, self.cut.predictor, self.request.train, self.request.test)
@@ -111,7 +115,7 @@ class _Stages:
         log.info(f"The repaired weights are in {weights}. Now fitting a new interpreter to check them.")
         interpret(setup, self.folder)
 
-    def finish(self, plan: Plan, locator: Locator) -> Repair:
+    def finish(self, locator: Locator) -> Repair:
         old = self.run
         new = Run(self.folder, old.device, old.source, old.trusted)
         new.images_in_memory = old.images_in_memory if self.data.data is None else _in_memory(self.data.data)
@@ -120,19 +124,22 @@ class _Stages:
             return Repair(old, new, record)
         if old.names.by_attribute:
             adopt(carry(new, self.request.test, CarryOptions(old)))
-        test = score_images(old, self.request.test)
         decisions = review_path(old, self.request.options.review)
         if decisions.exists():
             write_bytes(review_path(new, None), decisions.read_bytes())
-        audited = audit_of(new, self.request.test, AuditRequest(subject=plan.subject, download=False))
-        record = check(old, plan, self.training, test, locator.locate(test), audited)
+        write_pretrained(new)
+        audited = audit_of(new, self.request.test, AuditRequest(subject=locator.plan.subject, download=False))
+        record = check(locator, audited, self.field, self.validation, chosen_candidate(self.folder))
         write_repair(new, record, [old.path, *old.places])
         return Repair(old, new, record, audited)
 
     def _tune(self, locator: Locator) -> State:
-        validation = locator.locate(score_images(self.run, self.validation)) if self.validation else None
-        pair = swappers(self.cut, locator.locate(self.training), validation, self.tuning)
-        mend(*pair, self.tuning, self.folder / REPAIR_TUNING)
+        swapper, held_out = prepared(self.cut, locator, self.tuning, self.field, self.validation)
+        candidate = mend(swapper, held_out, self.tuning, self.folder / REPAIR_TUNING)
+        if candidate != "original" and (locator.grouper.evens_classes or self.validation):
+            held_out.centre_classes()
+        if rank() == 0:
+            note_candidate(self.folder, candidate)
         return own_state(self.run, self.cut.predictor)
 
 

@@ -1,34 +1,72 @@
 """Whether a repair helped, in a sentence or two."""
 
-from flint_cli.run.repair import Change, EffectChange, Remaining, SliceChange, Standing
+from flint_cli.run.repair import Change, EffectChange, Judged, Outcome, Remaining, RepairRecord, Standing
+from flint_cli.support.errors import listing
 
 SHARED_SHORTCUT = (
     "Accuracy can fall on test images that share the shortcut: the model no longer gets those right for the wrong "
-    "reason. Judge it by the worst slice, or on images from elsewhere with flint compare --data."
+    "reason. Judge it on swapped images, or better on labelled images from the field."
 )
 
 
-def verdict(
-    before: Standing,
-    after: Standing,
-    slices: list[SliceChange],
-    effects: list[EffectChange],
-    moved: list[Remaining],
-    classes: int,
-) -> tuple[bool, str]:
-    """It helped if an effect fell or the worst slice rose, beyond doubt, unless the shortcut moved or a slice broke."""
-    if harm := _harm(before, after, classes):
-        return False, f"The repair did not help: {harm}."
-    if moved:
-        found = moved[0]
-        return False, (
-            f"The repair did not help: the shortcut has only moved. In the new run, the effect of {found.name} "
-            f"on {found.class_name} is {found.effect.value:z.2f}."
+PLACES = {"field": "in the field", "validation": "on the validation images", "swapped": "on swapped test images"}
+TO_VERIFY = "To verify it, label a few dozen images from the field, and give them as --field."
+
+
+def verdict(record: RepairRecord, moved: list[Remaining], classes: int) -> tuple[Outcome, str]:
+    """From all of a `record` but its outcome. `moved` are the new run's findings that are as strong as the old."""
+    field = next((one for one in record.judged if _is_telling(one, record)), None)
+    gains = _gains(record, field)
+    left = f"{'; '.join(record.remains)}. Collect {record.collect}." if record.remains else ""
+    if failure := _failure(record, moved, field, gains, classes):
+        must_change = f" The data must change: {left}" if left else ""
+        return "failed", f"The repair did not help: {failure}.{must_change}"
+    helped = ", and ".join(gains)
+    if left:
+        removed = listing(one.name for one in record.removed)
+        return "data_must_change", (
+            f"The repair is no cure, and the data must change. It worked on {removed}: {helped}. "
+            f"But the class is still given away: {left}"
         )
-    gains = _gains(before, after, slices, effects)
-    if not gains:
-        return False, "The repair did not help: no effect fell, and the worst slice did not rise, by more than chance."
-    return True, f"The repair helped: {', and '.join(gains)}."
+    if field:
+        return "verified", f"The repair helped, and the field agrees: {helped}."
+    return "unverified", f"The repair helped on these images, but is unverified in the field: {helped}. {TO_VERIFY}"
+
+
+def _is_telling(judged: Judged, record: RepairRecord) -> bool:
+    """Whether these are labelled images from elsewhere, on which either classifier fares otherwise than in testing."""
+    test = next((one for one in record.judged if one.on == "test"), None)
+    is_broken = test is not None and judged.decisive.before.interval[1] < test.decisive.before.value
+    if judged.on == "field":
+        return is_broken or judged.decisive.rose or judged.decisive.fell
+    # Validation images may be drawn as the training images were, and then a true repair loses on them.
+    return judged.on == "validation" and (is_broken or judged.decisive.rose)
+
+
+def _failure(
+    record: RepairRecord, moved: list[Remaining], field: Judged | None, gains: list[str], classes: int
+) -> str | None:
+    if record.candidate == "original":
+        return "no tuning did better on held-out images, so the weights are the original ones"
+    if field and not field.decisive.rose:
+        chance = ", which may be chance" if field.decisive.change > 0 else ""
+        return f"{_moved(field)}{chance}"
+    # Labelled images from the field outrank the test images, which share the shortcut.
+    if not field and (harm := _harm(record.before, record.after, classes)):
+        return harm
+    if moved and not field:
+        found = moved[0]
+        figure = f"the effect of {found.name} on {found.class_name} is {found.effect.value:z.2f}"
+        return f"the shortcut has only moved. In the new run, {figure}"
+    return None if gains else "no effect fell, and no accuracy that tells rose, by more than chance"
+
+
+def _moved(judged: Judged) -> str:
+    balanced = judged.balanced_accuracy
+    words = f"balanced accuracy went from {balanced.before.value:.0%} to {balanced.after.value:.0%}"
+    if judged.auc:
+        words += f" and the AUC from {judged.auc.before.value:.2f} to {judged.auc.after.value:.2f}"
+    return f"{PLACES[judged.on]}, {words}"
 
 
 def notes(accuracy: Change, effects: list[EffectChange], remaining: list[Remaining]) -> list[str]:
@@ -56,18 +94,20 @@ def _harm(before: Standing, after: Standing, classes: int) -> str | None:
     return f"accuracy{where} is now {new.value:.0%}, and none was below {old.value:.0%} before"
 
 
-def _gains(before: Standing, after: Standing, slices: list[SliceChange], effects: list[EffectChange]) -> list[str]:
-    gains = []
-    fallen = [(effect.before.value, effect.after.value, effect) for effect in effects if effect.before and effect.after]
-    if fallen := [entry for entry in fallen if entry[2].fell]:
-        old, new, effect = max(fallen, key=lambda entry: entry[0])
+def _gains(record: RepairRecord, field: Judged | None) -> list[str]:
+    """Only what a moved threshold could not have done."""
+    swapped = next((one for one in record.judged if one.on == "swapped"), None)
+    gains = [_moved(one) for one in [field or swapped] if one and one.decisive.rose]
+    fallen = [one for one in record.effects if one.fell and (one.shift is None or one.shift.fell)]
+    if figures := [(one.before.value, one.after.value, one) for one in fallen if one.before and one.after]:
+        old, new, effect = max(figures, key=lambda entry: entry[0])
         gains.append(f"the effect of {effect.name} on {effect.class_name} fell from {old:z.2f} to {new:z.2f}")
-    elif shifted := [(effect, effect.shift) for effect in effects if effect.shift and effect.shift.fell]:
+    elif shifted := [(effect, effect.shift) for effect in record.effects if effect.shift and effect.shift.fell]:
         effect, shift = max(shifted, key=lambda entry: entry[1].before.value)
-        figures = f"from {shift.before.value:z.2f} to {shift.after.value:z.2f}"
-        gains.append(f"the shift of {effect.name} on {effect.class_name} fell {figures}")
-    if before.worst_slice and after.worst_slice and after.worst_slice.value > before.worst_slice.value:
-        worst = next(change for change in slices if change.slice == before.worst_slice.slice)
-        if worst.rose:
-            gains.append(f"the worst slice rose from {before.worst_slice.value:.0%} to {after.worst_slice.value:.0%}")
+        words = f"from {shift.before.value:z.2f} to {shift.after.value:z.2f}"
+        gains.append(f"the shift of {effect.name} on {effect.class_name} fell {words}")
+    elif untied := [one for one in record.factors if one.auc.fell and one.auc.before.value > 0.5]:
+        factor = max(untied, key=lambda one: one.auc.before.value)
+        words = f"from an AUC of {factor.auc.before.value:.2f} to {factor.auc.after.value:.2f}"
+        gains.append(f"the score's tie to {factor.name} fell {words}")
     return gains

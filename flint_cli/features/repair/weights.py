@@ -2,7 +2,7 @@
 
 from flint_cli.classifiers.checkpoints import State
 from flint_cli.classifiers.predictor import Predictor
-from flint_cli.run.format import WEIGHTS
+from flint_cli.run.format import PRETRAINED, WEIGHTS
 from flint_cli.run.predictor import rebuild_classifier, rebuild_predictor
 from flint_cli.run.run import Run
 from flint_cli.support.tensor_files import read_tensors
@@ -20,3 +20,10 @@ def own_state(run: Run, predictor: Predictor) -> State:
     assert net is not None
     tuned = predictor.net.state_dict()
     return {key: tuned[key].to(own.dtype) for key, own in net.state_dict().items()}
+
+
+def write_pretrained(run: Run) -> None:
+    """The run's classifier in its library's own format, where it has one."""
+    classifier = rebuild_classifier(run.path, run.manifest, read_tensors(run.path / WEIGHTS), run.source, run.trusted)
+    if classifier.save and classifier.net:
+        classifier.save(classifier.net, run.path / PRETRAINED)

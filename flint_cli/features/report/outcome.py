@@ -129,10 +129,13 @@ def _after_repair(report: Report, repair: RepairRecord, now: Outcome) -> Outcome
     if not repair.helped:
         advice = "Keep the original weights. The figures before and after are below."
         return Outcome("not_repaired", "bad", "Not repaired", repair.verdict.removesuffix("."), advice)
+    if repair.outcome == "data_must_change" and now.status != "shortcut":
+        headline = "The repair removed what flint can edit, but the class is still given away"
+        return Outcome("inconclusive", "bad", "The data must change", headline, repair.verdict)
     if now.status != "clear":
         return replace(
             now, label=f"Repaired; {now.label[0].lower()}{now.label[1:]}", advice=f"{repair.verdict} {now.advice}"
         )
     advice = f"{repair.verdict} The new weights are {report.run.path / REPAIRED_WEIGHTS}. To keep them so, require:"
-    headline = "The repair worked, and no shortcut is left that flint can find"
-    return Outcome("repaired", "good", "Repaired", headline, advice, now.command)
+    label = "Repaired" if repair.outcome == "verified" else "Repaired; unverified in the field"
+    return Outcome("repaired", "good", label, "No shortcut is left that flint can find", advice, now.command)

@@ -84,11 +84,11 @@ def test_check_puts_drift_in_its_verdict_and_only_then_on_its_page():
     write_field(badge_on_all)
     quiet = on_run("check", "--field", "quiet", "--require", "drift==0").json
     assert quiet["drifted"] is False
-    assert 'id="drift"' not in Path(quiet["report"]).read_text(encoding="utf-8")
+    assert 'id="field"' not in Path(quiet["report"]).read_text(encoding="utf-8")
     result = on_run("check", "--field", "field", "--require", "drift==0", status=3).json
     assert result["changes"][0]["relied_on"] is True
     assert "drift" in result["verdict"].lower()
-    assert 'id="drift"' in Path(result["report"]).read_text(encoding="utf-8")
+    assert 'id="field"' in Path(result["report"]).read_text(encoding="utf-8")
 
 
 def test_bad_input_is_refused_with_its_cause():

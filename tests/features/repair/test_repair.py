@@ -20,7 +20,7 @@ import flint_cli
 from flint_cli.classifiers.builtin import build_builtin
 from flint_cli.config.data import Data
 from flint_cli.data.sources import read_source
-from flint_cli.features.repair.tuning.tuner import Tuner
+from flint_cli.features.repair.tuning.tuner import Tuner, _typical_size
 from flint_cli.run.repair import read_repair
 
 CLASSES = ["sandal", "sneaker", "trouser"]
@@ -172,7 +172,7 @@ def test_given_groups_and_validation_images_are_used(tainted):
     Path("groups.csv").write_text("\n".join(["image,group", *rows]))
     flags = ("--auto", "--groups", "groups.csv", "--validation", "validation", "--steps", 40, "--out", "given")
     outcome = flint("repair", "--run", tainted, *flags, *QUICKLY, "--json")
-    assert "the best on 30 held-out images" in outcome.err
+    assert "the best on 75 held-out images" in outcome.err
     expected = {f"{name} in group {group}" for name in CLASSES for group in ("odd", "even")}
     assert {change["slice"] for change in outcome.json["slices"]} == expected
 
@@ -196,6 +196,27 @@ def test_bad_input_is_refused_and_leaves_nothing(tainted, flags, message):
     flags = [flag.format(run=tainted, data=tainted.with_name("data")) for flag in flags]
     assert message in flint("repair", "--run", tainted, "--out", "out", *flags, status=2).err
     assert not Path("out").exists()
+
+
+def test_factors_alone_reweight_the_images(tainted):
+    paths = tainted.with_name("data").glob("*/*/*.png")
+    rows = [f"{path},{int(int(path.stem) % 4 < (3 if path.parent.name == 'sandal' else 1))}" for path in paths]
+    Path("factors.csv").write_text("\n".join(["image,ruler", *rows]))
+    saved = flint("repair", "--run", tainted, "--factors", "factors.csv", "--export", "--out", "out", "--json").json
+    with Path(saved["csv"]).open(encoding="utf-8-sig") as file:
+        samples = list(csv.DictReader(file))
+    has_ruler = {row.rpartition(",")[0]: int(row[-1]) for row in rows}
+    shares = [
+        np.average([has_ruler[row["image"]] for row in own], weights=[float(row["weight"]) for row in own])
+        for own in ([row for row in samples if row["class"] == name] for name in CLASSES)
+    ]
+    assert saved["removed"] == [{"name": "ruler", "kind": "factor", "attributes": []}]
+    assert np.ptp(shares) < 0.06
+
+
+def test_large_norm_gains_do_not_raise_the_rate():
+    matrix, gains = torch.nn.Parameter(torch.randn(8, 8)), torch.nn.Parameter(torch.ones(8))
+    assert _typical_size([matrix, 50 * gains]) == _typical_size([matrix, gains])
 
 
 def test_the_exported_example_moves_the_mark_to_other_classes(tainted):

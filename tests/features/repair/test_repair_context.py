@@ -1,117 +1,203 @@
-"""The repair of surroundings, given their true place, so that the audit plays no part."""
+"""The repair of surroundings, in a world where the subject and its ground are drawn apart."""
 
+import json
+import runpy
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
 from conftest import flint, sets
 from PIL import Image
+from torch import nn
+from torchvision import datasets, transforms
 
 import flint_cli
-from flint_cli.config.repair import Tuning
-from flint_cli.features.repair.mending import cut_at, mend, settled, swappers
-from flint_cli.features.repair.tuning.located import Context, Located
-from flint_cli.features.repair.tuning.offsets import centre_classes
-from flint_cli.features.repair.tuning.swaps import fill_places, swap_pixels, widened
-from flint_cli.features.repair.tuning.tuner import Tuner
+from flint_cli.features.repair.judging import Answers, judge
+from flint_cli.features.repair.mending import cut_at
+from flint_cli.features.repair.tuning.held_out import HeldOut
+from flint_cli.features.repair.tuning.located import Located, Materials
+from flint_cli.features.repair.tuning.swapper import Swapper
+from flint_cli.features.repair.tuning.swaps import backdrops, can_swap
+from flint_cli.features.repair.weighting import balancing_weights, weighted_sample
 from flint_cli.features.repair.weights import copy_predictor
 from flint_cli.run.images import DataChoice, open_images
 
+NAMES = ("across", "down")
+BOX = "0.25,0.25,0.75,0.75"
+QUICKLY = ("--layer", "stage1", "--steps", 150, *sets("train.min_steps=40", "train.min_images=0", "train.epochs=1"))
 
-def scene(subject, ground, random):
+
+def scene(subject, ground, random, glare=0):
     """Stripes across or down in the middle, on a dark or a light ground."""
     pixels = random.normal((50, 200)[ground], 8, (16, 16))
-    pixels[4:12, 4:12] = 125 + 40 * (np.indices((8, 8))[subject] // 2 % 2 - 0.5) + random.normal(0, 8, (8, 8))
+    stripes = 40 * (np.indices((8, 8))[subject] // 2 % 2 - 0.5)
+    pixels[4:12, 4:12] = 125 + glare + stripes + random.normal(0, 8, (8, 8))
     return pixels.clip(0, 255).astype(np.uint8)
 
 
-@pytest.fixture(scope="module")
-def run(tmp_path_factory, recipe):
-    """Every training image is on its class's ground, and every test image on the other's."""
-    root = tmp_path_factory.mktemp("context")
+def write_scenes(folder, draw, count=100):
+    for subject, name in enumerate(NAMES):
+        Path(folder, name).mkdir(parents=True)
+        for number in range(count):
+            Image.fromarray(draw(subject)).save(Path(folder, name, f"{number}.png"))
+
+
+def trained_on(root, recipe, glare):
+    """Every training and test image is on its class's ground, and every one in the field on the other's."""
     random = np.random.RandomState(0)
     for split in ("train", "test"):
-        for subject, name in enumerate(("across", "down")):
-            (root / "data" / split / name).mkdir(parents=True)
-            ground = subject if split == "train" else 1 - subject
-            for number in range(100):
-                Image.fromarray(scene(subject, ground, random)).save(root / "data" / split / name / f"{number}.png")
+        write_scenes(root / "data" / split, lambda subject: scene(subject, subject, random, glare * subject))
+    write_scenes(root / "field", lambda subject: scene(subject, 1 - subject, random, glare * (1 - subject)), 40)
     settings = sets("model.stages=[[8],[12],[16]]", "train.min_steps=60", "data.flip=false", "data.shift=0")
     flint("train", "--recipe", recipe, "--data", root / "data", *settings, "--out", root / "run", "--device", "cpu")
+    return root
+
+
+@pytest.fixture(scope="module")
+def root(tmp_path_factory, recipe):
+    return trained_on(tmp_path_factory.mktemp("context"), recipe, 0)
+
+
+@pytest.fixture(scope="module")
+def run(root):
     return flint_cli.open_run(root / "run", device="cpu")
 
 
-def prepared(run, swapped):
-    """The swappers of a fresh copy of the classifier, and the settings."""
+def repair(root, *flags, status=0):
+    command = ("repair", "--run", root / "run", "--auto", "--subject", BOX, "--out", "new", "--json")
+    return flint(*command, *QUICKLY, *flags, status=status).json
+
+
+def test_a_swap_frees_the_classifier_of_a_ground_that_every_image_has(root):
+    result = repair(root, "--field", root / "field")
+    field = result["judged"][0]
+    assert (result["outcome"], result["candidate"], field["on"]) == ("verified", "edited", "field")
+    assert field["balanced_accuracy"]["before"]["value"] < 0.2
+    assert field["balanced_accuracy"]["after"]["value"] > 0.9
+    assert result["verdict"].index("in the field") < result["verdict"].index("effect of")
+
+
+def test_without_labels_from_the_field_a_repair_is_unverified(root):
+    result = repair(root)
+    assert (result["outcome"], result["helped"], result["judged"][0]["on"]) == ("unverified", True, "swapped")
+    assert "unverified" in result["verdict"]
+    assert "unverified" in flint("check", "--run", "new", "--subject", BOX, "--no-names").out
+
+
+def test_a_field_that_disagrees_fails_the_repair(root):
+    random = np.random.RandomState(1)
+    write_scenes("field", lambda subject: scene(1 - subject, subject, random), 40)
+    result = repair(root, "--field", "field", status=3)
+    assert (result["outcome"], result["helped"]) == ("failed", False)
+    assert result["verdict"].startswith("The repair did not help: in the field")
+
+
+def test_a_shortcut_that_reaches_into_the_subject_is_never_called_cured(tmp_path, recipe):
+    result = repair(trained_on(tmp_path, recipe, 60))
+    assert result["outcome"] == "data_must_change"
+    assert "brightness" in result["remains"][0]
+    assert "from the source of" in result["collect"]
+    checked = flint("check", "--run", "new", "--subject", BOX, "--no-names", "--json").json
+    assert checked["status"] not in ("repaired", "clear")
+
+
+def test_a_plain_loop_learns_the_subject_through_the_export(root):
+    saved = flint(
+        "repair", "--run", root / "run", "--auto", "--subject", BOX, "--export", "--out", "out", "--json"
+    ).json
+    example = runpy.run_path(saved["example"])
+    grey = transforms.Compose([transforms.Grayscale(), transforms.ToTensor(), transforms.Normalize(0.5, 0.25)])
+    data, field = (datasets.ImageFolder(root / folder, grey) for folder in ("data/train", "field"))
+
+    def field_accuracy(training):
+        torch.manual_seed(0)
+        net = nn.Sequential(nn.Conv2d(1, 8, 4), nn.ReLU(), nn.AdaptiveAvgPool2d(4), nn.Flatten(), nn.Linear(128, 2))
+        optimiser = torch.optim.Adam(net.parameters(), 0.02)
+        for _ in range(8):
+            for images, labels in torch.utils.data.DataLoader(training, 20, sampler=example["sampler_for"](data)):
+                optimiser.zero_grad()
+                nn.functional.cross_entropy(net(images), labels).backward()
+                optimiser.step()
+        return np.mean([net(image[None]).argmax() == label for image, label in field])
+
+    assert field_accuracy(data) < 0.5
+    assert field_accuracy(example["Edited"](data)) > 0.9
+
+
+def held_out(run):
     images = open_images(run, DataChoice(), "train")
-    around = torch.ones(len(images), 4, 4, dtype=torch.bool)
-    around[:, 1:3, 1:3] = False
-    context = Context(around, around & swapped, images.labels)
-    located = Located(images, context, [], [], images.labels, run.classes, torch.tensor([0.5, 0.5]))
-    settings = settled(Tuning(layer="stage1"), run)
-    return *swappers(cut_at(settings.layer, run, copy_predictor(run), images), located, None, settings), settings
+    pixels = (255 * images.pixels(torch.arange(len(images)))).round().byte()
+    located = Located(pixels, images.labels, torch.ones(len(pixels)), pixels > -1, pixels[:, :0] > 0)
+    cut = cut_at("stage1", run, copy_predictor(run), images)
+    return HeldOut(Swapper(cut, located, Materials(pixels[:0], images.labels[:0], [], []))), pixels / 255
 
 
-def accuracy(run, predictor, split):
-    images = open_images(run, DataChoice(), split)
-    return (predictor.logits(images.pixels(torch.arange(len(images)))).argmax(1) == images.labels).float().mean()
+@pytest.mark.parametrize("by_threshold", [False, True])
+def test_a_favoured_class_is_centred_again(run, by_threshold):
+    held, pixels = held_out(run)
+    predictor = held.cut.predictor
+    logits = predictor.logits(pixels)[held.labels == 1]
+    if by_threshold:
+        median = logits.double().softmax(1)[:, 1].median()
+        predictor.scores = replace(predictor.scores, thresholds={1: float(median)})
+    else:
+        list(predictor.net.parameters())[-1][0] += logits.diff().median()
+    assert (predictor.logits(pixels).argmax(1) == held.labels).float().mean() < 0.9
+    held.centre_classes()
+    assert (predictor.logits(pixels).argmax(1) == held.labels).float().mean() > 0.97
 
 
-@pytest.mark.parametrize("swapped", [True, False])
-def test_only_a_swap_frees_the_classifier_of_a_ground_that_every_image_has(run, swapped):
-    swapper, held_out, settings = prepared(run, swapped)
-    mend(swapper, held_out, settings)
-    assert (accuracy(run, swapper.cut.predictor, "test") > 0.5) == swapped
+def test_a_model_is_entered_at_the_tap_only_if_nothing_goes_round_it(run):
+    held, pixels = held_out(run)
+    predictor = held.cut.predictor
+    assert held.cut.can_enter
+    assert torch.allclose(held.cut.logits(held.features), predictor.logits(pixels), atol=0.1)
+    predictor.net.register_forward_hook(lambda _, inputs, logits: logits + inputs[0].mean((2, 3)))
+    cut = cut_at("stage1", run, predictor, open_images(run, DataChoice(), "train"))
+    assert not cut.can_enter
+    assert torch.allclose(cut.logits(cut.features(pixels)), predictor.logits(pixels), atol=0.1)
 
 
-def test_large_norm_gains_do_not_raise_the_rate(run):
-    swapper, held_out, settings = prepared(run, True)
-    before = Tuner(swapper, held_out, settings).peak
-    for parameter in swapper.cut.predictor.parameters():
-        if parameter.ndim == 1:
-            parameter.mul_(50)
-    assert Tuner(swapper, held_out, settings).peak == before
+def test_a_backdrop_holds_none_of_its_subject():
+    pixels = torch.rand(1, 1, 32, 32) / 2
+    pixels[..., 3:20, 10:30] = 1
+    filled = backdrops(pixels, pixels == 1)
+    assert filled.max() <= 0.5
+    assert torch.equal(filled[..., 24:, :], pixels[..., 24:, :])
 
 
-def test_a_favoured_class_is_centred_again(run):
-    _, held_out, _ = prepared(run, False)
-    predictor = held_out.cut.predictor
-    logits = predictor.logits(held_out.located.images.pixels(torch.arange(len(held_out.labels))))
-    margins = logits[:, 1] - logits[:, 0]
-    *_, bias = predictor.net.parameters()
-    bias[0] += margins[held_out.labels == 1].median()
-    assert accuracy(run, predictor, "train") < 0.9
-    centre_classes(held_out)
-    assert accuracy(run, predictor, "train") > 0.97
+def test_an_image_whose_subject_was_missed_is_not_edited():
+    masks = torch.zeros(3, 1, 32, 32, dtype=torch.bool)
+    masks[1, :, :5, :5] = masks[2] = True
+    assert can_swap(masks).tolist() == [False, True, False]
 
 
-def test_classes_are_centred_at_the_users_threshold(run):
-    _, held_out, _ = prepared(run, False)
-    predictor = held_out.cut.predictor
-    logits = predictor.logits(held_out.located.images.pixels(torch.arange(len(held_out.labels))))
-    median = logits.double().softmax(1)[held_out.labels == 1, 1].median()
-    predictor.scores = replace(predictor.scores, thresholds={1: float(median)})
-    assert accuracy(run, predictor, "train") < 0.9
-    centre_classes(held_out)
-    assert accuracy(run, predictor, "train") > 0.97
+def test_weights_untie_every_factor_from_the_class():
+    labels = (torch.arange(3000) % 5 == 0).long()
+    has = torch.rand(3000, 2) < torch.tensor([[0.3, 0.6], [0.8, 0.4]])[labels]
+    weights = balancing_weights(has, labels)
+    shares = [weights[labels == c] @ has[labels == c].double() / (labels == c).sum() for c in (0, 1)]
+    assert shares[0] == pytest.approx(shares[1], abs=0.02)
+    rows, own = weighted_sample(weights, 1000, 0)
+    assert own @ has[rows].double() / own.sum() == pytest.approx(weights @ has.double() / weights.sum(), abs=0.04)
 
 
-def test_a_donor_gives_its_surroundings_and_never_its_subject():
-    own = torch.tensor([[[1.0, 2], [3, 4]]])
-    donor = torch.tensor([[[5.0, 9], [9, 9]]])
-    masks = own < 4
-    places = fill_places(donor == 5, torch.Generator().manual_seed(0))
-    expected = torch.tensor([[[5.0, 5], [5, 4]]])
-
-    def doubled(cells):
-        return cells[:, None].repeat_interleave(2, 2).repeat_interleave(2, 3)
-
-    assert torch.equal(swap_pixels(doubled(own), masks, doubled(donor), places), doubled(expected))
+def test_a_moved_threshold_moves_no_auc():
+    labels = torch.arange(400) % 2
+    logits = torch.stack([torch.zeros(400), labels + torch.randn(400) - 3], 1)
+    old, new = (Answers.of_logits(logits + torch.tensor([0, shift])) for shift in (0, 2.5))
+    judged = judge("field", labels, old, new, None, 2)
+    assert judged.balanced_accuracy.rose
+    assert judged.decisive.change == pytest.approx(0)
+    assert not judged.decisive.rose
 
 
-@pytest.mark.parametrize(("side", "left"), [(7, 9), (14, 1)])
-def test_a_subject_loses_its_rim_only_on_a_fine_grid(side, left):
-    around = torch.ones(1, side, side, dtype=torch.bool)
-    around[:, 2:5, 2:5] = False
-    assert (~widened(around)).sum() == left
+def test_a_repair_that_0_2_0_stored_has_an_outcome(root):
+    repair(root, "--steps", 20)
+    record = json.loads(Path("new/repair.json").read_text())
+    for key in ("outcome", "candidate", "judged", "factors", "remains", "collect"):
+        del record[key]
+    Path("new/repair.json").write_text(json.dumps(record))
+    assert flint_cli.report(flint_cli.open_run("new")).repair.outcome == "unverified"

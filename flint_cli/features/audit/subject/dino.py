@@ -21,6 +21,9 @@ STD = (0.229, 0.224, 0.225)
 BATCH = 8
 # The probe is fitted to 1 on the subject and −1 off it. A patch that it is unsure of stays with the subject.
 SURELY_OUTSIDE = -0.3
+SURELY_INSIDE = 0.35
+# A tight mask that keeps less of the loose one may have lost a small or faint subject.
+LEAST_KEPT = 0.3
 
 # It gives each patch's score (N, GRID, GRID) from the patches' features (N, GRID, GRID, D).
 Probe = Callable[[Tensor], Tensor]
@@ -82,3 +85,10 @@ def edge_attention(attention: Tensor) -> float:
 def masks_of(scores: Tensor, size: tuple[int, int], above: float = SURELY_OUTSIDE) -> Tensor:
     """Masks (N, 1, H, W) from a probe's `scores` (N, GRID, GRID)."""
     return main_parts(enlarge(scores, size) > above)
+
+
+def tight_masks_of(scores: Tensor, size: tuple[int, int]) -> Tensor:
+    """The same with as little of the surroundings as can be spared."""
+    loose, tight = (masks_of(scores, size, above) for above in (SURELY_OUTSIDE, SURELY_INSIDE))
+    is_whole = tight.flatten(1).sum(1) >= LEAST_KEPT * loose.flatten(1).sum(1)
+    return torch.where(is_whole.view(-1, 1, 1, 1), tight, loose)

@@ -15,6 +15,8 @@ TOUCHING = 0.06
 # A thing smaller than this share of the largest is no part of the subject: it may be a logo or a timestamp.
 MAIN_PART = 0.25
 
+Locate = Callable[[Tensor], Tensor]
+
 
 class SubjectSource(Record):
     """Only the `band` leaves the subject in doubt, and `doubt` says why nothing better was used.
@@ -37,9 +39,13 @@ class SubjectSource(Record):
 
 
 class Subject:
-    """`locate` gives the masks (n, 1, H, W) of some rows (n,), and can do so for those that are `covered` (N,)."""
+    """`locate` gives the masks (n, 1, H, W) of some rows (n,), and can do so for those that are `covered` (N,).
 
-    def __init__(self, source: SubjectSource, locate: Callable[[Tensor], Tensor], covered: Tensor):
+    An audit must not touch the subject, so a guessed mask is loose. A repair must not keep a rim, and takes it `tight`.
+    """
+
+    def __init__(self, source: SubjectSource, locate: Locate, covered: Tensor, tight: Locate | None = None):
+        self.tight = tight or self.masks
         self.source = source
         self.locate = locate
         self.covered = covered

@@ -55,13 +55,20 @@ def find_subject(run: Run, images: AuditImages, given: str | None, download: boo
         return _band(images, pixels, "the model that finds subjects in photos, DINOv2, sees no clear one in these")
     probe = dino.probe_from_attention(features, attention)
     size = run.preprocessing.size
-    subject = Subject(
+    known = dict(zip(rows.tolist(), probe(features), strict=True))
+
+    def scores(rows: Tensor) -> Tensor:
+        if missing := sorted(set(rows.tolist()) - set(known)):
+            found = probe(dino.read_patches(model, images.pixels(torch.tensor(missing)))[0])
+            known.update(zip(missing, found, strict=True))
+        return torch.stack([known[row] for row in rows.tolist()])
+
+    return Subject(
         SubjectSource(source="model", description="what stands out to DINOv2, a self-supervised model"),
-        lambda rows: dino.masks_of(probe(dino.read_patches(model, images.pixels(rows))[0]), size),
+        lambda rows: dino.masks_of(scores(rows), size),
         _everywhere(images),
+        lambda rows: dino.tight_masks_of(scores(rows), size),
     )
-    subject.known = dict(zip(rows.tolist(), dino.masks_of(probe(features), size), strict=True))
-    return subject
 
 
 def is_current(source: SubjectSource, run: Run, images: ImageSet, given: str | None, download: bool) -> bool:

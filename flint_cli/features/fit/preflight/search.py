@@ -26,7 +26,7 @@ CLEAR_P = 0.0005
 WORKING = 0.25
 # The share of the wrongly ranked pairs of images that a better ranking mends.
 RANKING_GAIN = 0.25
-LESS_SURE = 0.75
+LESS_SPREAD = 0.6
 
 
 def merged(steps: dict[str, Json]) -> Json:
@@ -96,21 +96,18 @@ def could_be_bias(new: Tensor, old: Tensor, labels: Tensor) -> bool:
 
     Then it may only lean against some class, and louder input would hide a real fault.
     """
-    return _works(old, labels) and 1 - _auc(new, labels) >= (1 - RANKING_GAIN) * (1 - _auc(old, labels))
+    chance = 1 / len(labels.unique())
+    works = _mean_recall(old.nan_to_num().argmax(1) == labels, labels) > chance + WORKING * (1 - chance)
+    return works and 1 - _auc(new, labels) >= (1 - RANKING_GAIN) * (1 - _auc(old, labels))
 
 
-def could_hide_cue(new: Tensor, old: Tensor, labels: Tensor) -> bool:
-    """Whether a working classifier is far less sure by the `new` logits (N, C) than by the `old`.
+def could_hide_cue(new: Tensor, old: Tensor) -> bool:
+    """Whether the `new` logits (N, C) differ far less from image to image than the `old`.
 
     Input that blurs a misleading cue away is more accurate too, and an audit of it would miss the shortcut.
     """
-    new_lead, old_lead = (-logits.nan_to_num().topk(2).values.diff().mean() for logits in (new, old))
-    return _works(old, labels) and bool(new_lead < LESS_SURE * old_lead)
-
-
-def _works(logits: Tensor, labels: Tensor) -> bool:
-    chance = 1 / len(labels.unique())
-    return _mean_recall(logits.nan_to_num().argmax(1) == labels, labels) > chance + WORKING * (1 - chance)
+    new_spread, old_spread = ((logits - logits.mean(1, keepdim=True)).std(0).mean() for logits in (new, old))
+    return bool(new_spread < LESS_SPREAD * old_spread)
 
 
 def _p_value(new: Tensor, old: Tensor) -> float:

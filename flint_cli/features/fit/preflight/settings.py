@@ -32,6 +32,7 @@ FIRST = 64
 STATISTICS_IMAGES = 24
 # Two explanations whose accuracies are this near are as good as each other.
 AS_GOOD = 0.02
+GEOMETRY = ("data.size", "data.resize", "data.crop", "data.padding")
 SURE = "If yours is right, prove it with --expect FILE, or pass --set data.search=false."
 
 
@@ -167,9 +168,9 @@ def _settle(assumed: Assumed, trials: Trials, start: Json, best: Json, overruled
     if reordered > after - AS_GOOD and assumed.recipe.data.classes:
         names = ",".join(assumed.classes[c] for c in order)
         raise InputError(f"{gain} {typed_settings(best)}\nSo it is with --classes {names}. Give the one that is true.")
-    # Louder input makes any model surer, so that says nothing about a normalisation.
-    if "data.std" not in best and could_hide_cue(new, old, trials.labels):
-        log.warning(f"{gain} {typed_settings(best)}\nBut it is much less sure with them, so they are not used.")
+    # Other settings change how loud the input or the head is, and with it the spread of any model's scores.
+    if set(best) <= set(GEOMETRY) and could_hide_cue(new, old):
+        log.warning(f"{gain} {typed_settings(best)}\nBut they may only blur a cue away, so they are not used.")
         return {}
     if overruled:
         raise InputError(f"Your preprocessing does not suit this model. {gain} {typed_settings(best)}\n{SURE}")

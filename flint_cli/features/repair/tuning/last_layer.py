@@ -5,18 +5,18 @@ from contextlib import contextmanager
 from dataclasses import replace
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 
 from flint_cli.classifiers.predictor import Predictor
 from flint_cli.config.repair import Tuning
 from flint_cli.features.repair.tuning.lbfgs import minimise
-from flint_cli.features.repair.tuning.swapper import Swapper
+from flint_cli.features.repair.tuning.loss import repair_loss
+from flint_cli.features.repair.tuning.swapper import BATCH, Swapper
 from flint_cli.support.errors import InputError
 from flint_cli.support.progress import track
 
 # Costs of moving away from the old weights, tried in turn on the held-out images.
-PULLS = (10.0, 1.0, 0.1, 0.01)
+PULLS = (1.0, 0.1, 0.01, 0.001)
 
 
 @torch.no_grad()
@@ -36,45 +36,41 @@ def find_last_layer(predictor: Predictor, pixels: Tensor) -> nn.Linear | None:
 
 
 @torch.no_grad()
-def refit_last_layer(swapper: Swapper, held_out: Swapper, settings: Tuning) -> None:
-    """Change the classifier in place."""
+def last_layers(swapper: Swapper, settings: Tuning, with_edits: bool) -> Iterator[None]:
+    """Change the classifier in place to each fit in turn."""
     assert settings.steps
-    predictor = swapper.cut.predictor
-    layer = find_last_layer(predictor, swapper.cut.probe)
+    cut = swapper.cut
+    layer = find_last_layer(cut.predictor, cut.probe)
     if layer is None:
         raise InputError("--method last-layer: no single dense layer gives this model's scores. Use --method tune.")
     random = torch.Generator().manual_seed(settings.seed)
-    drawn = swapper.draw(settings.steps * settings.batch_size, random)
+    count = settings.steps * settings.batch_size // 2
+    drawn = torch.multinomial(swapper.located.weights, count, replacement=True, generator=random)
+    batches = drawn.split(BATCH)
     with _inputs_of(layer) as inputs:
-        for indices in track(drawn.split(settings.batch_size), "Repairing", settings.steps):
-            swapper.logits(indices, random)
-    features = torch.cat(inputs)
-    with _inputs_of(layer) as inputs:
-        held_indices = torch.cat([indices for indices, _ in held_out.trials()])
-    held_features = torch.cat(inputs)
-    labels = swapper.labels[drawn].to(features.device)
+        for rows in track(batches, "Repairing", len(batches)):
+            for view in swapper.views(rows, random, with_edits):
+                cut.logits(view)
+    each = len(inputs) // len(batches)
+    views = [torch.cat(inputs[number::each]) for number in range(each)]
     # With the features at one scale, one list of pulls suits every model. Only a bias can make up for centring.
-    centre = features.mean(0) if layer.bias is not None else torch.zeros_like(features[0])
-    scale = (features - centre).square().mean().sqrt().clamp_min(1e-12)
-    before = layer(features)
+    centre = views[0].mean(0) * (layer.bias is not None)
+    scale = (views[0] - centre).square().mean().sqrt().clamp_min(1e-12)
+    old = {name: value.clone() for name, value in layer.state_dict().items()}
+    labels = swapper.located.labels[drawn]
+    before = [layer(view) for view in views]
+    for pull in PULLS:
 
-    def outputs(old: Tensor, inputs: Tensor, move: Tensor, shift: Tensor) -> Tensor:
-        added = ((inputs - centre) / scale) @ move.T
-        return layer_logits(predictor, old + added + (0 if layer.bias is None else shift))
+        def loss(move: Tensor, shift: Tensor, pull: float = pull) -> Tensor:
+            added = [(view - centre) / scale @ move.T + shift * (layer.bias is not None) for view in views]
+            logits = [layer_logits(cut.predictor, old + new) for old, new in zip(before, added, strict=True)]
+            return repair_loss(logits, labels) + pull * move.square().sum()
 
-    def fitted(pull: float) -> list[Tensor]:
-        def loss(move: Tensor, shift: Tensor) -> Tensor:
-            return F.cross_entropy(outputs(before, features, move, shift), labels) + pull * move.square().sum()
-
-        return minimise(loss, [torch.zeros_like(layer.weight), layer.weight.new_zeros(layer.out_features)])
-
-    def held_out_loss(fit: list[Tensor]) -> float:
-        return held_out.group_loss(held_indices, outputs(layer(held_features), held_features, *fit))
-
-    move, shift = min(map(fitted, PULLS), key=held_out_loss)
-    layer.weight.add_(move / scale)
-    if layer.bias is not None:
-        layer.bias.add_(shift - move @ centre / scale)
+        move, shift = minimise(loss, [torch.zeros_like(layer.weight), layer.weight.new_zeros(layer.out_features)])
+        layer.weight.copy_(old["weight"] + move / scale)
+        if layer.bias is not None:
+            layer.bias.copy_(old["bias"] + shift - move @ centre / scale)
+        yield
 
 
 def layer_logits(predictor: Predictor, outputs: Tensor) -> Tensor:

@@ -1,28 +1,36 @@
-"""Where the shortcuts are in each image of a set, and the groups and sample weights that follow."""
+"""Images to tune on, with where the shortcuts lie in each, and what there is to paste into them."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields
 
 import torch
 from torch import Tensor
 
-from flint_cli.data.imageset import ImageSet
-
-# A group of a stray image or two, which may well be mislabelled, is raised at most this many times.
-MOST_RAISED = 20
-HELD_OUT_SHARE = 0.15
-HELD_OUT_IMAGES = 192
+from flint_cli.features.audit import Patches
 
 
 @dataclass(frozen=True)
-class Mark:
-    """Something that is `present` (N,) in some images, in their `cells` (N, h, w)."""
+class Located:
+    """uint8 `pixels` (N, channels, H, W), with `labels` (N,) that may be −1, drawn by their `weights` (N,).
 
-    present: Tensor
-    cells: Tensor
+    All but the `subjects` (N, 1, H, W) is swapped, so an image that keeps its surroundings is all subject.
+    `marks` (N, M, h, w) are the cells in which each of M marks lies.
+    """
 
-    def subset(self, indices: Tensor) -> "Mark":
-        return Mark(self.present[indices], self.cells[indices])
+    pixels: Tensor
+    labels: Tensor
+    weights: Tensor
+    subjects: Tensor
+    marks: Tensor
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    def __getitem__(self, rows: Tensor) -> "Located":
+        return Located(*(getattr(self, field.name)[rows] for field in fields(self)))
+
+    def __add__(self, other: "Located") -> "Located":
+        return Located(*(torch.cat([getattr(self, field.name), getattr(other, field.name)]) for field in fields(self)))
 
 
 @dataclass(frozen=True)
@@ -34,85 +42,17 @@ class WholeImageFilter:
 
 
 @dataclass(frozen=True)
-class Context:
-    """Each image's `surroundings` (N, h, w), the `unwanted` cells among them, and the class (N,) they speak for."""
+class Materials:
+    """uint8 `backdrops` (K, channels, H, W), the `patches` of each mark, and the `filters`. Any may be empty.
 
-    surroundings: Tensor
-    unwanted: Tensor
-    places: Tensor
-
-    def subset(self, indices: Tensor) -> "Context":
-        return Context(self.surroundings[indices], self.unwanted[indices], self.places[indices])
-
-
-@dataclass(frozen=True)
-class Located:
-    """`context` is None if the surroundings are to stay.
-
-    `groups` (N,) index `group_names`, and each lies within a class. `shares` (G,) say how much each should count.
+    Each backdrop is from one of the classes `places` (K,). An image gets its own class's `own_odds` times as often.
     """
 
-    images: ImageSet
-    context: Context | None
-    marks: list[Mark]
+    backdrops: Tensor
+    places: Tensor
+    patches: list[Patches]
     filters: list[WholeImageFilter]
-    groups: Tensor
-    group_names: list[str]
-    shares: Tensor
+    own_odds: float = 1
 
-    def __len__(self) -> int:
-        return len(self.images)
-
-    @property
-    def labels(self) -> Tensor:
-        return torch.from_numpy(self.images.samples.labels)
-
-    def subset(self, indices: Tensor) -> "Located":
-        return replace(
-            self,
-            images=self.images.subset(indices.numpy()),
-            context=self.context and self.context.subset(indices),
-            marks=[mark.subset(indices) for mark in self.marks],
-            groups=self.groups[indices],
-        )
-
-    def weights(self) -> Tensor:
-        """Sample weights (N,) that average 1, and give each group its share."""
-        weights = self.shares[self.groups] / self.groups.bincount()[self.groups]
-        return weights / weights.mean()
-
-    def split(self, seed: int) -> tuple["Located", "Located"]:
-        """The images to tune on, and some of every group that can spare any to choose the stopping point by."""
-        sizes = self.groups.bincount()
-        most = max(HELD_OUT_IMAGES // int(sizes.count_nonzero()), 1)
-        held = self._turns(seed) < (HELD_OUT_SHARE * sizes).round().clamp_max(most)[self.groups]
-        return self.subset((~held).nonzero()[:, 0]), self.subset(held.nonzero()[:, 0])
-
-    def sample(self, most: int, seed: int) -> "Located":
-        """At most so many images. The groups take turns, so a rare one is kept whole."""
-        return self.subset(self._turns(seed).argsort(stable=True)[:most].sort().values)
-
-    def _turns(self, seed: int) -> Tensor:
-        """Each image's place (N,) in a shuffle of its own group."""
-        shuffled = torch.randperm(len(self), generator=torch.Generator().manual_seed(seed))
-        order = shuffled[self.groups[shuffled].argsort(stable=True)]
-        sizes = self.groups.bincount()
-        starts = sizes.cumsum(0) - sizes
-        return order.argsort() - starts[self.groups]
-
-
-def group_shares(groups: Tensor, labels: Tensor, even_classes: bool) -> Tensor:
-    """How much each group (G,) counts, given each image's group and class (N,): a class's groups count alike."""
-    weights = evening_weights(groups, labels)
-    if even_classes:
-        weights = weights * evening_weights(labels, torch.zeros_like(labels))
-    return groups.bincount(weights) / weights.sum()
-
-
-def evening_weights(parts: Tensor, wholes: Tensor) -> Tensor:
-    """Weights (N,) that even out the `parts` (N,) within each of `wholes` (N,), whose totals stay as they are."""
-    sizes = parts.bincount()[parts].double()
-    whole_sizes = wholes.bincount().double()
-    largest = torch.zeros_like(whole_sizes).scatter_reduce(0, wholes, sizes, "amax")
-    weights = 1 / sizes.maximum(largest[wholes] / MOST_RAISED)
-    return weights * (whole_sizes / wholes.bincount(weights))[wholes]
+    def __bool__(self) -> bool:
+        return bool(len(self.backdrops) or self.patches or self.filters)

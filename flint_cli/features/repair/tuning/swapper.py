@@ -1,94 +1,87 @@
-"""Batches in which the shortcuts say nothing about the class, and the classifier's answers on them."""
+"""Edited images in which the shortcuts say nothing about the class."""
 
-from collections.abc import Iterator
+from functools import cached_property
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
+from flint_cli.features.audit import Patches
 from flint_cli.features.repair.tuning.cut import Cut
-from flint_cli.features.repair.tuning.located import Context, Located, Mark, WholeImageFilter, evening_weights
-from flint_cli.features.repair.tuning.swaps import fill_places, pixel_masks, swap_pixels, widened
+from flint_cli.features.repair.tuning.located import Located, Materials, WholeImageFilter
+from flint_cli.features.repair.tuning.swaps import pixel_masks
+from flint_cli.support.progress import track
 
 # A filter cannot be taken off, so other classes get it as often as the one that has it most, within these bounds.
 FILTER_SHARES = (0.5, 0.9)
+BATCH = 16
 
 
 class Swapper:
-    """It edits the images of `located` with parts of those of `source`, which is `located` unless that is held out.
+    """It gives the features of `located` images as they are (`plain`), and edited with the `materials`.
 
     Every edit is to pixels. Swapping a hidden layer's cells would be quicker, but the subject's cells have seen the
     surroundings too, and go on telling the class.
     """
 
-    def __init__(self, cut: Cut, located: Located, source: Located):
+    def __init__(self, cut: Cut, located: Located, materials: Materials):
         self.cut = cut
         self.located = located
-        self.source = source
-        self.labels = located.labels
-        self.weights = located.weights()
+        self.materials = materials
 
-    def draw(self, count: int, random: torch.Generator) -> Tensor:
-        return torch.multinomial(self.weights, count, replacement=True, generator=random)
+    @cached_property
+    def plain(self) -> Tensor:
+        batches = self.located.pixels.split(BATCH)
+        return torch.cat([self._features(batch / 255) for batch in track(batches, "Reading", len(batches))])
 
-    def logits(self, indices: Tensor, random: torch.Generator) -> Tensor:
-        """Logits (N, C) for the images `indices` (N,), edited."""
-        return self.cut.logits(self.pixels(indices, random))
+    def edited(self, rows: Tensor, random: torch.Generator) -> Tensor:
+        """Features (n, ...) of the images at `rows` (n,), edited."""
+        return self._features(edited_pixels(self.located[rows], self.materials, random))
 
-    def pixels(self, indices: Tensor, random: torch.Generator) -> Tensor:
-        """The images `indices` (N,) as (N, channels, H, W), edited."""
-        pixels = self.located.images.pixels(indices)
-        if self.located.context:
-            pixels = self._move(pixels, self.located.context.unwanted[indices], random)
-        for own, given in zip(self.located.marks, self.source.marks, strict=True):
-            pixels = self._toss_mark(pixels, own.subset(indices), given, random)
-        for image_filter in self.located.filters:
-            pixels = _spread_filter(pixels, self.labels[indices], image_filter, random)
-        return pixels
+    def views(self, rows: Tensor, random: torch.Generator, with_edits: bool) -> list[Tensor]:
+        """The features (n, ...) to tune on, and beside them any that must get the same answer.
 
-    @torch.no_grad()
-    def trials(self) -> Iterator[tuple[Tensor, Tensor]]:
-        """Indices (n,) and logits (n, C) of every image as it is, and then edited, the same way each time."""
-        random = torch.Generator().manual_seed(0)
-        chunks = self.located.images.chunks()
-        for indices in chunks:
-            yield indices, self.cut.logits(self.located.images.pixels(indices))
-        for indices in chunks:
-            yield indices, self.logits(indices, random)
-
-    def group_loss(self, indices: Tensor, logits: Tensor) -> float:
-        """The cross-entropy of `logits` (n, C) for the images `indices` (n,), with each group at its share."""
-        losses = F.cross_entropy(logits.cpu().double(), self.labels[indices], reduction="none")
-        return float((losses * self.weights[indices]).mean())
-
-    def _move(self, pixels: Tensor, unwanted: Tensor, random: torch.Generator) -> Tensor:
-        """Give `pixels` (N, channels, H, W) another image's surroundings in their `unwanted` cells (N, h, w).
-
-        A subject's cells hold a rim of its old surroundings, so half of the images lose that too. The other half
-        keep the subject's outline.
+        An image in its own surroundings is no such partner: the two are so unlike that matching them costs accuracy.
         """
-        given = self.source.context
-        assert given
-        donors = _draw(_donor_weights(given), len(pixels), random)
-        places = fill_places(given.surroundings[donors], random)
-        is_trimmed = torch.rand(len(pixels), 1, 1, generator=random) < 0.5
-        masks = torch.where(is_trimmed, widened(unwanted), unwanted)
-        return swap_pixels(pixels, masks, self.source.images.pixels(donors), places)
+        if not with_edits:
+            return [self.plain[rows]]
+        edited = self.edited(rows, random)
+        return [edited, self.plain[rows]] if self.has_pairs else [edited]
 
-    def _toss_mark(self, pixels: Tensor, own: Mark, given: Mark, random: torch.Generator) -> Tensor:
-        """Give the mark to half of `pixels` (N, channels, H, W), whatever their class, and cover it in the rest.
+    @property
+    def has_pairs(self) -> bool:
+        return not len(self.materials.backdrops)
 
-        Every image gets a patch, with the mark or without, so that a patch's edges say nothing either.
-        """
-        count = len(pixels)
-        marked = _draw(given.present, count, random)
-        unmarked = _draw(~given.present, count, random)
-        size = pixels.shape[2:]
-        carried = given.cells[marked]
-        covered = torch.where(own.present.view(-1, 1, 1), own.cells, carried)
-        pixels = torch.where(pixel_masks(covered, size).to(pixels.device), self.source.images.pixels(unmarked), pixels)
-        carried[torch.rand(count, generator=random) < 0.5] = False
-        return torch.where(pixel_masks(carried, size).to(pixels.device), self.source.images.pixels(marked), pixels)
+    def _features(self, pixels: Tensor) -> Tensor:
+        return self.cut.features(pixels.to(self.cut.probe.device))
+
+
+def edited_pixels(located: Located, materials: Materials, random: torch.Generator) -> Tensor:
+    """Pixels (N, channels, H, W) in [0, 1]."""
+    pixels = located.pixels
+    if len(materials.backdrops):
+        chances = torch.where(located.labels[:, None] == materials.places, materials.own_odds, 1.0)
+        drawn = torch.multinomial(chances, 1, generator=random)[:, 0]
+        pixels = torch.where(located.subjects, pixels, materials.backdrops[drawn])
+    for cells, patches in zip(located.marks.unbind(1), materials.patches, strict=True):
+        pixels = _toss_mark(pixels, cells, patches, random)
+    pixels = pixels / 255
+    for image_filter in materials.filters:
+        pixels = _spread_filter(pixels, located.labels, image_filter, random)
+    return pixels
+
+
+def _toss_mark(pixels: Tensor, cells: Tensor, patches: Patches, random: torch.Generator) -> Tensor:
+    """Cover the mark in the `cells` (N, h, w) of `pixels` (N, channels, H, W), and paste it into most of the others.
+
+    Some get the same area of an image that lacks it instead, so that a patch's edges say nothing either.
+    """
+    count = len(pixels)
+    drawn = _draw(patches.pixels, count, random)
+    stand_ins = patches.stand_ins[_draw(patches.stand_ins, count, random)]
+    covered = torch.where(pixel_masks(cells, pixels.shape[2:]), stand_ins, pixels)
+    is_marked = (torch.rand(count, generator=random) < 0.75) & ~cells.flatten(1).any(1)
+    pasted = torch.where(is_marked.view(-1, 1, 1, 1), patches.pixels[drawn], stand_ins)
+    return torch.where(patches.masks[drawn], pasted, covered)
 
 
 def _spread_filter(pixels: Tensor, labels: Tensor, image_filter: WholeImageFilter, random: torch.Generator) -> Tensor:
@@ -96,14 +89,8 @@ def _spread_filter(pixels: Tensor, labels: Tensor, image_filter: WholeImageFilte
     shares = image_filter.shares
     chances = (shares.max().clamp(*FILTER_SHARES) - shares) / (1 - shares).clamp_min(1e-6)
     chosen = torch.rand(len(pixels), generator=random) < chances[labels]
-    return torch.where(chosen.view(-1, 1, 1, 1).to(pixels.device), image_filter.apply(pixels), pixels)
+    return torch.where(chosen.view(-1, 1, 1, 1), image_filter.apply(pixels), pixels)
 
 
-def _draw(weights: Tensor, count: int, random: torch.Generator) -> Tensor:
-    """`count` indices by their `weights` (N,), or any if all are 0."""
-    return torch.multinomial(weights.double() + 1e-12, count, replacement=True, generator=random)
-
-
-def _donor_weights(context: Context) -> Tensor:
-    """Weights (N,) that show each class's surroundings about equally often, and favour images with much of them."""
-    return context.surroundings.double().mean((1, 2)) * evening_weights(context.places, context.places * 0)
+def _draw(choices: Tensor, count: int, random: torch.Generator) -> Tensor:
+    return torch.randint(len(choices), (count,), generator=random)

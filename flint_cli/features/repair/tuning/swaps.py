@@ -1,52 +1,44 @@
-"""Edits that take a shortcut's meaning away: other surroundings round a subject, and a mark on any class."""
+"""Edits to pixels that give a subject other surroundings."""
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-# A rim is as many whole cells as fit in this share of the side. On a coarser grid, one cell may be all of a subject.
-RIM = 1 / 12
+# The subject's edge may lie this far beyond its mask, as a share of the side.
+RIM = 0.06
+# A hole is filled from the same image, moved by these shares of its height and width. Sideways keeps the horizon.
+SLIDES = ((0, 1 / 2), (0, 1 / 4), (0, -1 / 4), (1 / 2, 0), (1 / 4, 0), (-1 / 4, 0), (1 / 2, 1 / 2))
+# With less of the image in its mask, the subject was probably missed. With more, there is nothing to swap.
+SUBJECT_SHARES = (0.01, 0.9)
 
 
-def fill_places(donor_masks: Tensor, random: torch.Generator) -> Tensor:
-    """For each cell, the cell (N, h * w) of the donor to copy, given where the donors show context (N, h, w).
-
-    It is the same cell where that is context, which keeps the sky above the sea. Where the donor's own subject
-    stands, it is any cell of its context.
-    """
-    masks = donor_masks.flatten(1)
-    cells = masks.shape[1]
-    anywhere = torch.multinomial(masks.float() + 1e-9, cells, replacement=True, generator=random)
-    return torch.where(masks, torch.arange(cells), anywhere)
+def can_swap(subjects: Tensor) -> Tensor:
+    """Which masks (N, 1, H, W) hold a subject, and leave something around it (N,)."""
+    shares = subjects.flatten(1).float().mean(1)
+    return (shares >= SUBJECT_SHARES[0]) & (shares <= SUBJECT_SHARES[1])
 
 
-def widened(masks: Tensor) -> Tensor:
-    """`masks` (N, h, w) with a rim round them."""
-    reach = int(RIM * min(masks.shape[1:]))
-    return F.max_pool2d(masks[:, None].float(), 2 * reach + 1, 1, reach)[:, 0] > 0
+def backdrops(pixels: Tensor, subjects: Tensor) -> Tensor:
+    """`pixels` (N, channels, H, W) with their `subjects` (N, 1, H, W) painted over with their own surroundings."""
+    hole = grown(subjects, RIM)
+    mean = (pixels * ~hole).sum((2, 3), keepdim=True) / (~hole).sum((2, 3), keepdim=True).clamp_min(1)
+    filled = torch.where(hole, mean, pixels)
+    left = hole
+    for down, across in SLIDES:
+        shift = (round(down * pixels.shape[2]), round(across * pixels.shape[3]))
+        usable = left & ~hole.roll(shift, (2, 3))
+        filled = torch.where(usable, pixels.roll(shift, (2, 3)), filled)
+        left = left & ~usable
+    return filled
 
 
-def swap_pixels(pixels: Tensor, masks: Tensor, donors: Tensor, places: Tensor) -> Tensor:
-    """`pixels` (N, channels, H, W), with the cells in `masks` (N, h, w) taken from `places` (N, h * w) of `donors`."""
-    count, _, height, width = pixels.shape
-    rows, columns = masks.shape[1:]
-    moves = (places - torch.arange(rows * columns)).view(masks.shape)
-    own_rows = torch.arange(rows)[:, None]
-    row_moves = (places.view(masks.shape) // columns) - own_rows
-    column_moves = moves - row_moves * columns
-    down = (_blocks(row_moves, (height, width)) * height / rows).round().long()
-    across = (_blocks(column_moves, (height, width)) * width / columns).round().long()
-    y = (torch.arange(height)[:, None] + down).clamp(0, height - 1)
-    x = (torch.arange(width) + across).clamp(0, width - 1)
-    sources = (y * width + x).view(count, 1, -1).to(pixels.device)
-    filling = donors.flatten(2).take_along_dim(sources, 2).view(pixels.shape)
-    return torch.where(pixel_masks(masks, (height, width)).to(pixels.device), filling, pixels)
+def grown(masks: Tensor, share: float) -> Tensor:
+    """`masks` (N, 1, H, W) with a rim that is this `share` of the side."""
+    reach = round(share * max(masks.shape[2:]))
+    across = F.max_pool2d(masks.float(), (1, 2 * reach + 1), 1, (0, reach))
+    return F.max_pool2d(across, (2 * reach + 1, 1), 1, (reach, 0)) > 0
 
 
-def pixel_masks(masks: Tensor, size: tuple[int, ...]) -> Tensor:
+def pixel_masks(cells: Tensor, size: tuple[int, ...]) -> Tensor:
     """Masks of cells (N, h, w) as masks of pixels (N, 1, H, W)."""
-    return _blocks(masks, size) > 0
-
-
-def _blocks(grid: Tensor, size: tuple[int, ...]) -> Tensor:
-    return F.interpolate(grid[:, None].float(), size, mode="nearest-exact")
+    return F.interpolate(cells[:, None].float(), size, mode="nearest-exact") > 0

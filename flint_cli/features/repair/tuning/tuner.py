@@ -3,13 +3,14 @@
 from collections.abc import Iterator
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 
 from flint_cli.config.repair import Tuning
 from flint_cli.features.fit import epoch_seed
+from flint_cli.features.repair.tuning.held_out import HeldOut
+from flint_cli.features.repair.tuning.loss import repair_loss
 from flint_cli.features.repair.tuning.swapper import Swapper
-from flint_cli.support.distributed import from_rank_zero, global_mean, rank, world_size
+from flint_cli.support.distributed import global_mean, rank, world_size
 from flint_cli.support.errors import InputError, WorkError
 from flint_cli.support.progress import track
 
@@ -26,9 +27,10 @@ class Tuner:
     `losses` gains the held-out loss after each round.
     """
 
-    def __init__(self, swapper: Swapper, held_out: Swapper, settings: Tuning):
+    def __init__(self, swapper: Swapper, held_out: HeldOut, settings: Tuning, with_edits: bool):
         assert settings.steps
         self.steps = settings.steps
+        self.with_edits = with_edits
         self.swapper = swapper
         self.held_out = held_out
         self.settings = settings
@@ -45,10 +47,6 @@ class Tuner:
         self.ends = sorted({max(self.steps * part // ROUNDS, 1) for part in range(1, ROUNDS + 1)})
         self.losses: list[float] = []
         self.best = [parameter.detach().clone() for parameter in self.parameters]
-
-    @property
-    def best_step(self) -> int:
-        return self.ends[self.losses.index(min(self.losses))]
 
     def rounds(self) -> Iterator[None]:
         """Tune the rounds that remain, pausing after each, and leave the best weights in the classifier."""
@@ -68,10 +66,8 @@ class Tuner:
     def _step(self, step: int) -> None:
         # Seeding each step afresh is what lets a resumed repair repeat an unbroken one.
         random = torch.Generator().manual_seed(epoch_seed(self.settings.seed + 7919 * rank(), step))
-        indices = self.swapper.draw(max(self.settings.batch_size // world_size(), 1), random)
-        logits = self.swapper.logits(indices, random)
         self.optimiser.zero_grad()
-        F.cross_entropy(logits, self.swapper.labels[indices].to(self.device)).backward()
+        self._loss(random).backward()
         for parameter in self.parameters:
             if parameter.grad is not None and world_size() > 1:
                 parameter.grad.copy_(global_mean(parameter.grad.contiguous()))
@@ -80,9 +76,15 @@ class Tuner:
         self.optimiser.param_groups[0]["lr"] = self.peak * factor
         self.optimiser.step()
 
+    def _loss(self, random: torch.Generator) -> Tensor:
+        swapper = self.swapper
+        count = self.settings.batch_size // world_size() // (2 if self.with_edits and swapper.has_pairs else 1)
+        rows = torch.multinomial(swapper.located.weights, max(count, 1), replacement=True, generator=random)
+        views = swapper.views(rows, random, self.with_edits)
+        return repair_loss(swapper.cut.logits(torch.cat(views)).chunk(len(views)), swapper.located.labels[rows])
+
     def _end_round(self) -> None:
-        indices, logits = (torch.cat(column) for column in zip(*self.held_out.trials(), strict=True))
-        loss = from_rank_zero(self.held_out.group_loss(indices, logits))
+        loss = self.held_out.loss()
         if not torch.tensor(loss).isfinite():
             raise WorkError("The loss stopped being finite. Repair again, in another --out, with a lower --rate.")
         if loss < min(self.losses, default=torch.inf):

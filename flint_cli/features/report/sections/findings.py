@@ -7,6 +7,7 @@ from flint_cli.experiment import Example
 from flint_cli.features.audit import SPLIT_WORDS, Audit, Finding, explanation, outcome_word, proof, thing
 from flint_cli.features.report.facts import Tone
 from flint_cli.features.report.sections.pictures import Album
+from flint_cli.output.changes import judged_figures
 from flint_cli.output.commands import repair_command
 from flint_cli.output.plain_words import counted, quoted, rounded
 from flint_cli.run.repair import Change, Figure, RepairRecord
@@ -115,7 +116,8 @@ def _steps(run: Run, finding: Finding, case: Example, album: Album) -> list[Capt
 
 
 def change_cards(repair: RepairRecord) -> list[ChangeCard]:
-    cards = [
+    cards = [_accuracy_card(*pair) for judged in repair.judged[:1] for pair in judged_figures(judged)]
+    cards += [
         ChangeCard(
             f"Effect of {effect.name}",
             effect.before,

@@ -1,0 +1,44 @@
+"""Sample weights that untie the class from what goes with it, and samples that keep those weights."""
+
+import torch
+from sklearn.linear_model import LogisticRegression
+from torch import Tensor
+
+# A stray image or two, which may well be mislabelled, counts at most this many times as much as another of its class.
+MOST_RAISED = 20
+
+
+def evening_weights(parts: Tensor, wholes: Tensor) -> Tensor:
+    """Weights (N,) that even out the `parts` (N,) within each of `wholes` (N,), whose totals stay as they are."""
+    return _bounded(1 / parts.bincount()[parts].double(), wholes)
+
+
+def balancing_weights(has: Tensor, labels: Tensor) -> Tensor:
+    """Weights (N,) under which every class has each thing (N, K) equally often, and keeps its total.
+
+    These are overlap weights (Li, Morgan and Zaslavsky 2018): an image counts as far as those things fail to tell its
+    class. Unlike groups, they need no image of each combination.
+    """
+    classes, own = labels.unique(return_inverse=True)
+    if len(classes) < 2:
+        return torch.ones(len(labels), dtype=torch.double)
+    model = LogisticRegression(class_weight="balanced").fit(has.double().numpy(), own.numpy())
+    inverse = 1 / torch.from_numpy(model.predict_proba(has.double().numpy())).clamp_min(1e-6)
+    return _bounded(inverse[torch.arange(len(own)), own] / inverse.sum(1), labels)
+
+
+def weighted_sample(weights: Tensor, most: int, seed: int) -> tuple[Tensor, Tensor]:
+    """At most so many rows (n,), and weights (n,) with which they stand for all (Duffield et al. 2007)."""
+    if len(weights) <= most:
+        return torch.arange(len(weights)), weights
+    priorities = weights / torch.rand(len(weights), generator=torch.Generator().manual_seed(seed)).clamp_min(1e-9)
+    top = priorities.topk(most + 1)
+    rows = top.indices[:most].sort().values
+    return rows, weights[rows].clamp_min(top.values[most])
+
+
+def _bounded(weights: Tensor, wholes: Tensor) -> Tensor:
+    sizes = wholes.bincount().double()
+    least = torch.zeros_like(sizes).scatter_reduce(0, wholes, weights, "amin", include_self=False)
+    weights = weights.minimum(MOST_RAISED * least[wholes])
+    return weights * (sizes / wholes.bincount(weights))[wholes]
