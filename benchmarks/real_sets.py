@@ -4,9 +4,10 @@ import csv
 import random
 import shutil
 from collections import defaultdict
+from pathlib import Path
 
 import numpy as np
-from photos import FROZEN, ROOT, Classifier, fine_tune
+from photos import FROZEN, ROOT, Classifier, fine_tune, waterbirds_truth
 from PIL import Image
 
 # Epochs, and the side of the input.
@@ -15,11 +16,14 @@ TRAINING = {
     "xrays": (1, 160),
     "lesions": (3, 160),
     "waterbirds": (2, 160),
+    "waterbirds-large": (2, 224),
+    "waterbirds-common": (2, 160),
     "waterbirds-twin": (2, 160),
     "lesions-twin": (3, 160),
     "xrays-twin": (3, 160),
     "close-ups": (2, 112),
 }
+WATERBIRDS = ("waterbirds", "waterbirds-large", "waterbirds-common")
 WATERBIRDS_TEST_IMAGES = 1200
 ARTEFACTS = ("dark_corner", "ruler", "ink")
 
@@ -27,7 +31,7 @@ ARTEFACTS = ("dark_corner", "ruler", "ink")
 def classifier(data, name):
     """timm's ResNet-18, with its last two stages tuned."""
     epochs, side = TRAINING[name]
-    folder = made_folder(data, name) if name in WRITERS else data / name / "images"
+    folder = made_folder(data, name) if name in WRITERS else data / name.removesuffix("-large") / "images"
     made = Classifier(f"{name}-{side}", ROOT / f"{name}-{side}.pt", folder, side)
     return fine_tune(made, folder / "train", 0, epochs, FROZEN, flip_share=0)
 
@@ -45,6 +49,15 @@ def write_waterbirds_twin(data, root):
     """Half of each class is on water in the tuning images, as in the test images."""
     shutil.copytree(data / "waterbirds/tuning", root / "train", dirs_exist_ok=True)
     shutil.copytree(data / "waterbirds/images/test", root / "test", dirs_exist_ok=True)
+
+
+def write_waterbirds_common(data, root):
+    """Without the two rare groups, so that every training image of a class has the same kind of place."""
+    shutil.copytree(data / "waterbirds/images", root, dirs_exist_ok=True)
+    truth = {Path(file).name: row["background"] for file, row in waterbirds_truth(data).items()}
+    for path in root.glob("train/*/*"):
+        if not path.parent.name.startswith(truth[path.name]):
+            path.unlink()
 
 
 def write_lesions_twin(data, root):
@@ -91,6 +104,7 @@ def save(image, path):
 
 
 WRITERS = {
+    "waterbirds-common": write_waterbirds_common,
     "waterbirds-twin": write_waterbirds_twin,
     "lesions-twin": write_lesions_twin,
     "xrays-twin": write_xrays_twin,

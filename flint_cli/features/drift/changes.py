@@ -16,8 +16,8 @@ from flint_cli.run.presence import Presence
 from flint_cli.support.records import Record
 
 Kind = Literal["commoner", "rarer", "apart", "new", "answers"]
-# Cohen's h, which is about as large for 50% against 67% as for 5% against 15%.
-LEAST_CHANGE = 0.35
+# Cohen's h, which is about as large for 50% against 62% as for 5% against 12%.
+LEAST_CHANGE = 0.25
 # Attributes that change the same way are one change if their activations correlate this much.
 SAME_THING = 0.5
 # A tie that is weaker in the test images too must be under this in the field, and this much under the test's.

@@ -39,8 +39,8 @@ class HeldOut:
         logits = self._logits()
         if not logits.isfinite().all():
             return torch.inf
-        shift, log_scale = self._calibration(logits, lambda outputs: outputs)
-        return from_rank_zero(float(self._total((logits + shift) * log_scale.exp()) / len(logits)))
+        shift, scale = self._calibration(logits, lambda outputs: outputs)
+        return from_rank_zero(float(self._total((logits + shift) * F.softplus(scale)) / len(logits)))
 
     @torch.no_grad()
     def centre_classes(self) -> None:
@@ -62,12 +62,12 @@ class HeldOut:
         return F.cross_entropy(logits, self.labels, reduction="none") @ self.weights
 
     def _calibration(self, outputs: Tensor, as_logits: Callable[[Tensor], Tensor]) -> list[Tensor]:
-        """The best shift (width,) of `outputs` (N, width), and the log of the best scale."""
+        """The best shift (width,) of `outputs` (N, width), and the best scale before a softplus."""
 
-        def loss(shift: Tensor, log_scale: Tensor) -> Tensor:
+        def loss(shift: Tensor, scale: Tensor) -> Tensor:
             # Unit normal priors keep a class with few images near where it was.
-            priors = (shift.square().sum() + log_scale.square()) / 2
+            priors = (shift.square().sum() + scale.square()) / 2
             # A tuned model is too sure of itself, and without the scale its few mistakes would decide the shift.
-            return self._total(as_logits(outputs + shift) * log_scale.exp()) + priors
+            return self._total(as_logits(outputs + shift) * F.softplus(scale)) + priors
 
         return minimise(loss, [torch.zeros(outputs.shape[1]), torch.zeros(())])
