@@ -40,6 +40,8 @@ def explain(
     maps: bool = False,
     invert: bool = False,
     against: str | None = None,
+    of_class: str | None = None,
+    object: int | None = None,
     out: str | Path | None = None,
     force: bool = False,
 ) -> Explanations:
@@ -48,22 +50,18 @@ def explain(
     Each result is also the record that `flint explain --json` prints. Pictures and maps are saved in `out`.
     """
     inputs = [images] if isinstance(images, str | Path | Image.Image | np.ndarray | Tensor) else images
-    return Explanations(explain_each(run, inputs, top, pictures, maps, invert, against, out, force))
+    options = explain_engine.ExplainOptions(top, pictures, maps, invert, against, of_class, object)
+    return Explanations(explain_each(run, inputs, options, out, force))
 
 
 def explain_each(
     run: Run,
     images: Iterable[ImageInput],
-    top: int | None,
-    pictures: bool,
-    maps: bool,
-    invert: bool,
-    against: str | None,
+    options: explain_engine.ExplainOptions,
     out: str | Path | None,
     force: bool,
 ) -> Iterator[ExplanationOutput | UnreadableOutput]:
     """Save and yield each result as soon as it is ready, so that a pipe need not wait for the last image."""
-    options = explain_engine.ExplainOptions(top, pictures, maps, invert, against)
     for found in explain_engine.explain(run, images, options):
         result = explanation_output(found)
         result.deliver(out, "explain", force)

@@ -3,6 +3,7 @@
 import math
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -10,8 +11,11 @@ from torch import nn
 
 from flint_cli.api.arguments import Data, images_of, listed, path_or_none, text_or_none
 from flint_cli.api.runs import Settings, open_run, posthoc_job, run_job
+from flint_cli.config.data import Data as DataSettings
 from flint_cli.config.durations import parse_duration
 from flint_cli.config.naming import DEFAULT_NAMER
+from flint_cli.config.paths import anchored_at
+from flint_cli.data.sources import read_source
 from flint_cli.features import check as engine
 from flint_cli.features.check import CheckOutput
 from flint_cli.features.fit import Expectations, Job, check_weights_current
@@ -21,6 +25,7 @@ from flint_cli.run.run import Run
 from flint_cli.support.deadline import Deadline
 from flint_cli.support.errors import InputError
 from flint_cli.support.ownership import OtherInputs
+from flint_cli.support.progress import hushed
 from flint_cli.support.sharing import on_rank_zero
 
 
@@ -74,6 +79,8 @@ def check(
         return _checked(model, data, skip_bad, options, out, force, path_or_none(expect))
     job = posthoc_job(model, data, weights, classes, layers, recipe, settings, trust_code, skip_bad, transform, expect)
     job = replace(job, deadline=deadline)
+    if options.subject and job.images is None and _lacks_labels(job.recipe.data):
+        job.recipe.data.subject = anchored_at(Path())(options.subject) if Path(options.subject).exists() else None
     if out or job.module is not None or job.images is not None:
         fitted = run_job(job, out, "posthoc", bool(out), device, force)
     else:
@@ -81,6 +88,13 @@ def check(
     # Under torchrun the other processes share the check too, so they open the run that rank zero stored.
     run = fitted or open_run(out, device=device, trust_code=job.trusted or job.trusts_transform)
     return _checked(run, None if job.images else data, skip_bad, options, None, force)
+
+
+def _lacks_labels(settings: DataSettings) -> bool:
+    """Then the subject's boxes may be the labels, which the fit must know. A fault is named when it reads the data."""
+    with suppress(InputError), hushed():
+        return len(read_source(settings).train.classes) < 2 and not settings.subject
+    return False
 
 
 def _fit_in_own_folder(job: Job, folder: Path, device: str) -> tuple[Run | None, Path]:

@@ -18,6 +18,9 @@ from flint_cli.support.progress import log
 
 # Maps need about this many cells a side to point at a part.
 FINE_GRID = 12
+# A layer of a backbone has at least one in so many of the widest one's channels, and so many cells a side.
+WIDE = 4
+FEWEST_CELLS = 4
 # Scripted modules take no hooks. The others repeat their input, or give attention weights.
 NEVER_TAPPED = (torch.jit.ScriptModule, nn.Dropout, nn.Softmax)
 
@@ -61,15 +64,16 @@ def _stated_tap(name: str, output: Output, layout: str, image: tuple[int, int]) 
     raise InputError(f"Layer '{name}' gives {list(shape)}, which cannot be read as {layout}.")
 
 
-def choose_taps(layers: Layers, settings: Interpreter, seed: int) -> list[Tap]:
-    """The named, random or automatic taps, in the order in which they finish."""
+def choose_taps(layers: Layers, settings: Interpreter, seed: int, locates: bool = False) -> list[Tap]:
+    """The named, random or automatic taps, in the order in which they finish. A detector or segmenter `locates`."""
     spatial = [tap for tap in layers.taps.values() if tap.cells > 1]
     if settings.random_layers:
         if settings.random_layers > len(spatial):
             raise InputError(f"interpreter.random_layers is over the {len(spatial)} layers that can be drawn.")
         names = [tap.name for tap in random.Random(seed).sample(spatial, settings.random_layers)]
     else:
-        names = settings.layers or _automatic(list(layers.taps.values()))
+        candidates = list(layers.taps.values())
+        names = settings.layers or _automatic(_backbone(candidates) if locates and spatial else candidates)
     if layers.unplaced and not spatial and not settings.layers:
         log.warning("No layer has cells that each answer to their own part of the image, so maps cannot say where.")
     for name in names:
@@ -112,6 +116,16 @@ def _automatic(taps: list[Tap]) -> list[str]:
     if after and after[-1].channels not in (last.channels, last.channels * last.cells):
         chosen.append(after[-1])
     return [tap.name for tap in chosen]
+
+
+def _backbone(taps: list[Tap]) -> list[Tap]:
+    """The wide grids up to the coarsest of them. After it come the layers that draw boxes and masks."""
+    spatial = [tap for tap in taps if tap.cells > 1]
+    wide = [tap for tap in spatial if WIDE * tap.channels >= max(other.channels for other in spatial)]
+    wide = [tap for tap in wide if min(tap.grid) >= FEWEST_CELLS] or wide
+    coarsest = min(tap.cells for tap in wide)
+    last = max(reversed([tap for tap in wide if tap.cells == coarsest]), key=lambda tap: (tap.channels, -_depth(tap)))
+    return spatial[: spatial.index(last) + 1]
 
 
 def _earlier_block(taps: list[Tap]) -> list[Tap]:

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from flint_cli.support.errors import InputError, listing
 
 EAGER = "Pass the ordinary torch.nn.Module that it was made from, with its weights."
-OTHER_FORMATS = {".pt2": "torch.export", ".onnx": "ONNX", ".torchscript": "TorchScript", ".tflite": "TensorFlow Lite"}
+OTHER_FORMATS = {".pt2": "torch.export", ".torchscript": "TorchScript", ".tflite": "TensorFlow Lite"}
 
 
 def check_usable(net: object, subject: str) -> None:

@@ -10,6 +10,7 @@ from torch.autograd.graph import saved_tensors_hooks
 
 from flint_cli.classifiers.scores import Scores
 from flint_cli.classifiers.taps import Tap, listening, recording_until_last
+from flint_cli.classifiers.tasks import TASKS, Found, Task
 from flint_cli.data.images import Preprocessing
 from flint_cli.support.devices import halving
 from flint_cli.support.progress import log
@@ -54,6 +55,10 @@ class Predictor(nn.Module):
         for name, values in (("mean", preprocessing.mean), ("std", preprocessing.std)):
             self.register_buffer(name, torch.tensor(values, device=device).view(-1, 1, 1), persistent=False)
 
+    @property
+    def task(self) -> Task:
+        return TASKS[self.scores.task]
+
     def freeze(self) -> None:
         self.frozen = True
         self.requires_grad_(False).eval()
@@ -77,6 +82,13 @@ class Predictor(nn.Module):
         logits, *taps = self._within_memory(self._logits_and_taps, pixels)
         return logits, taps
 
+    @torch.no_grad()
+    def find(self, pixels: Tensor) -> list[list[Found]]:
+        """The boxes or masks in each of `pixels` (N, channels, H, W). A classifier has none."""
+        if not self.task.locates:
+            return [[] for _ in pixels]
+        return self.scores.find(self._run(pixels), self.input_shape[1:])
+
     def tapped(self, pixels: Tensor) -> list[Tensor]:
         """Each tap (N, h, w, channels) of pixels (N, channels, H, W), running f no further than the last."""
         return self._within_memory(self._taps_alone, pixels)
@@ -96,7 +108,7 @@ class Predictor(nn.Module):
         if self._differentiable is None:
             self._differentiable = any(tap.requires_grad for tap in self.tapped(pixels.clone().requires_grad_()))
             if not self._differentiable:
-                log.warning("AM+PI needs gradients, which the model cuts off with no_grad or detach.")
+                log.warning("AM+PI needs gradients, which an ONNX model lacks, and no_grad or detach cut off.")
         return self._differentiable
 
     def in_batches(self, attempt: Callable[[int], T], images: int) -> T:

@@ -1,13 +1,14 @@
 """From whatever a model returns to one logit per class."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from flint_cli.classifiers.thresholds import at_thresholds
+from flint_cli.classifiers.tasks import SINGLE_LABEL, TASKS, Found, Layout
+from flint_cli.classifiers.tasks.task import is_background
 from flint_cli.config.model import Model
 from flint_cli.support.errors import InputError, listing
 from flint_cli.support.progress import log
@@ -24,36 +25,51 @@ class Scores:
     """How to read a model's output.
 
     `key` picks the entry of a tuple or dict, `form` says what its numbers are, and `outputs` picks columns.
-    A single column is explained as no against yes. `thresholds` are the user's, by class.
+    A single column is explained as no against yes. `thresholds` are the user's, by class. A model that locates things
+    has a `layout`.
     """
 
     key: str | None = None
     form: str = "logits"
     outputs: list[int] | None = None
     thresholds: dict[int, float] | None = None
+    task: str = SINGLE_LABEL.name
+    layout: Layout | None = None
 
     def read(self, output: Any, count: int) -> Tensor:
         """The chosen scores (N, outputs) of `count` images. A model that squeezes drops the N of a lone image."""
-        entries = _entries(output)
-        # Inception returns a bare tensor in eval mode, but `.logits` in training.
-        scores = entries[self.key] if self.key else next(iter(entries.values()))
+        if self.layout:
+            scores = TASKS[self.task].pooled(output, self.layout)
+        else:
+            # Inception returns a bare tensor in eval mode, but `.logits` in training.
+            entries = _entries(output)
+            scores = entries[self.key] if self.key else next(iter(entries.values()))
         scores = scores.reshape(count, -1).float()
         return scores if self.outputs is None else scores[:, self.outputs]
 
     def logits(self, output: Any, count: int) -> Tensor:
-        """Logits (N, C) from the model's `output` for `count` images. The largest is the user's decision."""
+        """Logits (N, C) from the model's `output` for `count` images, at the user's thresholds."""
         logits = self._as_logits(self.read(output, count))
-        return at_thresholds(logits, self.thresholds) if self.thresholds else logits
+        return TASKS[self.task].at_thresholds(logits, self.thresholds) if self.thresholds else logits
 
     def _as_logits(self, scores: Tensor) -> Tensor:
         """Logits (N, C) from `scores` (N, outputs)."""
         tiny = torch.finfo(scores.dtype).tiny
-        if scores.shape[1] > 1:
+        has_one_answer = TASKS[self.task].has_one_answer
+        if scores.shape[1] > 1 and has_one_answer:
             return scores.clamp_min(tiny).log() if self.form == "probabilities" else scores
         if self.form != "logits":
             chance = scores if self.form == "probabilities" else scores.exp()
             scores = chance.clamp_min(tiny).log() - (1 - chance).clamp_min(1e-8).log()
-        return torch.cat([torch.zeros_like(scores), scores], 1)
+        return torch.cat([torch.zeros_like(scores), scores], 1) if has_one_answer else scores
+
+    def find(self, output: Any, size: tuple[int, int]) -> list[list[Found]]:
+        """The things in each image, with the run's classes as their `output`. A classifier locates none."""
+        if not self.layout:
+            return []
+        classes = {own: c for c, own in enumerate(self.outputs or range(self.layout.width))}
+        found = TASKS[self.task].find(output, self.layout, size)
+        return [[replace(one, output=classes[one.output]) for one in own if one.output in classes] for own in found]
 
 
 def find_scores(output: Any, count: int, settings: Model, dense_outputs: Sequence[Tensor] = ()) -> Scores:
@@ -73,7 +89,38 @@ def find_scores(output: Any, count: int, settings: Model, dense_outputs: Sequenc
     if outputs and max(outputs) >= width:
         raise InputError(f"The recipe asks for output {max(outputs)}, but the model has {width}, counted from 0.")
     raw = any(len(dense) == count and torch.equal(scores, dense[finite]) for dense in dense_outputs)
-    return Scores(key or None, _form(scores, settings, raw), outputs or None)
+    task = settings.task or SINGLE_LABEL.name
+    return Scores(key or None, _form(scores, settings, raw), outputs or None, task=task)
+
+
+def task_of(output: Any, count: int, settings: Model, dense_outputs: Sequence[Tensor]) -> str | None:
+    """The task that a model's `output` for `count` images shows, where that is not a single label's."""
+    if settings.key or settings.output is not None:
+        return None
+    tables = [value.reshape(count, -1) for value in _entries(output).values() if _fits(value, count)]
+    if not tables:
+        return next((name for name, task in TASKS.items() if task.claims(output)), None)
+    scores = tables[0][tables[0].isfinite().all(1)]
+    are_chances = len(tables) == 1 and scores.shape[1] > 1 and len(scores) and scores.min() >= 0 and scores.max() <= 1
+    is_raw = settings.scores == "logits" or any(torch.equal(dense, tables[0]) for dense in dense_outputs)
+    return "multi-label" if are_chances and not is_raw and _do_not_add_up(scores) else None
+
+
+def located_scores(output: Any, settings: Model, names: list[str] | None, classes: list[str]) -> Scores:
+    """For a detector or a segmenter. `names` are its own for its outputs, and `classes` are the run's."""
+    assert settings.task
+    layout = TASKS[settings.task].layout(output, names, [] if settings.class_map and names else classes)
+    outputs = list((settings.class_map or {}).values())
+    if outputs and max(outputs) >= layout.width:
+        raise InputError(f"The recipe asks for output {max(outputs)}, but the model has {layout.width}, from 0 up.")
+    if not outputs and layout.width == len(classes) + 1 and not any(map(is_background, classes)):
+        log.info("The model has one output more than there are classes. The first is taken for the background.")
+        outputs = list(range(1, layout.width))
+    return Scores(outputs=outputs or None, task=settings.task, layout=layout)
+
+
+def _do_not_add_up(scores: Tensor) -> bool:
+    return bool((scores.sum(1) - 1).abs().max() > 0.01)
 
 
 def check_not_regression(values: Tensor) -> None:
@@ -106,8 +153,8 @@ def check_not_multi_label(logits: Tensor, is_labelled: bool, flags: Sequence[str
     else:
         return
     raise InputError(
-        f"{found}. A multi-label model must not be read through a softmax. Pick one output to explain with "
-        "--set model.output=N or, if each image has one class after all, pass --set model.scores=logits."
+        f"{found}. A multi-label model must not be read through a softmax. Pass --set model.task=multi-label or, "
+        "if each image has one class after all, --set model.scores=logits."
     )
 
 
@@ -116,13 +163,13 @@ def _form(scores: Tensor, settings: Model, raw: bool) -> str:
     width = scores.shape[1]
     squashed = not raw and bool(((scores >= 0) & (scores <= 1)).all())
     if settings.scores == "probabilities" or (settings.scores == "auto" and squashed):
-        if width > 1 and settings.output is None and (scores.sum(1) - 1).abs().max() > 0.01:
+        if width > 1 and settings.output is None and settings.task != "multi-label" and _do_not_add_up(scores):
             raise InputError(
                 f"The model's {width} outputs lie in [0, 1] but do not sum to 1, like a multi-label model's. "
-                "Pick one to explain with --set model.output=N, or, if they are logits, --set model.scores=logits."
+                "Pass --set model.task=multi-label or, if they are logits, --set model.scores=logits."
             )
         return "probabilities"
-    if width > 1 and scores.logsumexp(1).abs().max() < 1e-3:
+    if width > 1 and settings.task != "multi-label" and scores.logsumexp(1).abs().max() < 1e-3:
         return "log-probabilities"
     return "logits"
 
@@ -136,7 +183,10 @@ def _fits(value: object, count: int) -> bool:
 
 def _choose_entry(entries: dict[str, Tensor], key: str | None) -> str:
     if not entries:
-        raise InputError("The model returns no tensor of class scores shaped (images, classes).")
+        raise InputError(
+            "The model returns no tensor of class scores shaped (images, classes), nor the output of a detector or a "
+            "segmenter that flint knows. Wrap it in a module that returns a score for each class."
+        )
     if key is not None and key not in entries:
         raise InputError(f"model.key '{key}' is not among the model's outputs: {listing(filter(None, entries))}.")
     if key is not None or len(entries) == 1:

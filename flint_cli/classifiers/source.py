@@ -79,6 +79,8 @@ class Classifier:
     expects: Expected | Preprocessing = field(default_factory=Expected)
     classes: list[str] | None = None
     """Its own names for its outputs."""
+    task: str | None = None
+    """Its task, where its source says that this is not a single label's."""
     notes: Json = field(default_factory=dict)
     """What the source needs, beside the name and the weights, to build it again. The run stores them."""
     code: dict[str, str] = field(default_factory=dict)

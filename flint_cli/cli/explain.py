@@ -31,6 +31,12 @@ def explain(
     against: Annotated[
         str | None, Option("--against", metavar="CLASS", help="Say why the answer was not this class.")
     ] = None,
+    of_class: Annotated[
+        str | None, Option("--class", metavar="CLASS", help="Explain this class of a model with several answers.")
+    ] = None,
+    picked: Annotated[
+        int | None, Option("--object", min=1, metavar="N", help="Explain the box or mask with this number.")
+    ] = None,
     require_agreement: Annotated[
         bool, Option("--require-agreement", help="Exit with status 3 if the interpreter and classifier disagree.")
     ] = False,
@@ -50,13 +56,11 @@ def explain(
     with session(quiet, as_json) as console:
         opened = open_run(run, device, model, trust_code, gated=require_agreement)
         from flint_cli.api.analyses import explain_each
-        from flint_cli.features.explain import ExplanationOutput
+        from flint_cli.features.explain import ExplainOptions, ExplanationOutput
 
         shown = None if everything else top
-        batches = (
-            explain_each(opened, group, shown, not no_pictures, maps, invert, against, out, force)
-            for group in _groups(images)
-        )
+        chosen = ExplainOptions(shown, not no_pictures, maps, invert, against, of_class, picked)
+        batches = (explain_each(opened, group, chosen, out, force) for group in _groups(images))
         counts: Counter[str] = Counter()
         for result in chain.from_iterable(batches):
             if isinstance(result, ExplanationOutput):
@@ -100,7 +104,7 @@ def _paths(lines: list[bytes]) -> list[str]:
 
 
 def _show(console: Console, result: "ExplanationOutput") -> None:
-    from flint_cli.features.explain import disagreement, label_sentence, why_not
+    from flint_cli.features.explain import all_answers, disagreement, label_sentence, why_not
 
     for warning in result.warnings:
         log.warning(f"{result.image}: {warning}")
@@ -109,13 +113,13 @@ def _show(console: Console, result: "ExplanationOutput") -> None:
     label = result.run.label
     if not result.agree:
         console.line(f"{result.image}: {disagreement(result)}")
-    verdict = "agrees" if result.agree else f"says {result.interpreter_predicted}"
+    verdict = "agrees" if result.agree else "disagrees" if result.scores else f"says {result.interpreter_predicted}"
     console.line(f"{result.image}: {result.predicted} ({result.probability:.0%}); the interpreter {verdict}")
     if result.label:
         console.line(f"  {label_sentence(result)}")
     for entry in result.attributes:
         console.line(f"  relevance {entry.relevance:z5.2f}  attribute {label(entry.attribute)}{_where(entry)}")
-    for line in why_not(result):
+    for line in [*all_answers(result), *why_not(result)]:
         console.line(f"  {line}")
     steps = [f"{label(step.attribute)} {'>' if step.above else '<='} {step.threshold:.2f}" for step in result.tree_path]
     console.line(f"  tree: {', '.join(steps) or 'always'} -> {result.tree_predicted}")

@@ -77,6 +77,8 @@ class Data(Section):
     """Turn images upright by their EXIF orientation."""
     transform: str | None = None
     """`FILE.py:NAME`, your own preprocessing, in place of the size, resizing and normalisation."""
+    multi_label: bool | None = None
+    """Whether a table may give an image several classes. Default: as `model.task` or the table shows."""
     search: bool = True
     """Before a post-hoc fit, test the preprocessing and the order of the classes on labelled images."""
     extra_bands: Literal["refuse", "drop"] = "refuse"

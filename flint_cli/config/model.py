@@ -9,7 +9,9 @@ from flint_cli.config.fields import Count, Index, Section
 
 class Model(Section):
     name: str | None = None
-    """A built-in predictor, `torchvision:NAME`, `timm:NAME`, `hf:OWNER/NAME`, `FILE.py:FUNCTION`, or a folder."""
+    """A built-in name, `torchvision:NAME`, `timm:NAME`, `hf:OWNER/NAME`, `FILE.py:FUNCTION`, ONNX, or a folder."""
+    task: Literal["single-label", "multi-label", "detection", "segmentation"] | None = None
+    """How the model's scores become answers. Default: as the model or the labels show, and else `single-label`."""
     weights: str | None = None
     """A `.pt`, `.pth`, `.ckpt` or `.safetensors` file."""
     weight_set: str | None = None
@@ -25,15 +27,19 @@ class Model(Section):
     scores: Literal["auto", "logits", "probabilities"] = "auto"
     """What the model's outputs are. Log-probabilities count as logits."""
     output: Index | None = None
-    """For a multi-label model: the one output to explain, as `no` or `yes`."""
+    """One output of a multi-label model, to be treated as a classifier of `no` and `yes`."""
     class_map: dict[str, Index] | None = None
     """The output of each class, for a model with more outputs than the data have classes."""
     thresholds: dict[str, Annotated[float, Field(gt=0, lt=1)]] | None = None
-    """The probability over which a class is the answer, such as `{melanoma: 0.2}`. Default: the likeliest class is."""
+    """The probability over which a class is an answer, such as `{melanoma: 0.2}`. Default: the likeliest, or 0.5."""
     head_activation: Literal["relu", "gelu", "silu", "hardswish", "leaky-relu", "tanh", "sigmoid", "none"] | None = None
     """What lies between the dense layers of a hub model's replaced head. Default: tested on the images."""
     transform_input: bool | None = None
     """Whether torchvision's GoogLeNet or Inception was built with this option. Default: tested on the images."""
+
+    @property
+    def has_several_answers(self) -> bool:
+        return self.task not in (None, "single-label") and self.output is None
 
     @model_validator(mode="after")
     def _check(self) -> Self:

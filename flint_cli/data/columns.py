@@ -2,6 +2,7 @@
 
 import functools
 import re
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -29,11 +30,15 @@ _NUMBERED_SPLITS: dict[str, SplitKind] = {"0": "train", "1": "val", "2": "test"}
 
 @dataclass(frozen=True)
 class Columns:
-    """Positions in a sheet. `labels` is empty, or one column of names, or a column of 0 and 1 for each class."""
+    """Positions in a sheet. `labels` is empty, or one column of names, or a column of 0 and 1 for each class.
+
+    They may give an image `several` classes.
+    """
 
     image: int
     labels: list[int]
     split: int | None
+    several: bool = False
 
 
 def find_columns(sheet: Sheet, settings: Data, names_image: Callable[[str], bool]) -> Columns:
@@ -50,8 +55,19 @@ def find_columns(sheet: Sheet, settings: Data, names_image: Callable[[str], bool
     if not given.split:
         splits = _single(sheet, _split_columns(sheet, others), "split")
     if not given.label:
-        labels = _label_columns(sheet, [column for column in others if column not in splits])
-    return Columns(images[0], labels, splits[0] if splits else None)
+        labels = _label_columns(sheet, [column for column in others if column not in splits], settings.multi_label)
+    several = _gives_several(sheet, labels) if settings.multi_label is None else settings.multi_label
+    return Columns(images[0], labels, splits[0] if splits else None, several and bool(labels))
+
+
+def _gives_several(sheet: Sheet, labels: list[int]) -> bool:
+    """A few stray rows do not make a table multi-label. They are named when the labels are read."""
+    if len(labels) != 1:
+        return bool(labels) and not _are_one_hot(sheet, labels)
+    # `dog|person` beside `dog` or `cat|dog`. A class may also just be called `cat|kitten`.
+    lists = [{name.strip().lower() for name in value.split("|")} for value in set(sheet.values(labels[0]))]
+    uses = Counter(name for names in lists for name in names)
+    return any(len(names) > 1 and uses[name] > 1 for names in lists for name in names)
 
 
 def read_splits(sheet: Sheet, column: int) -> list[SplitKind]:
@@ -82,8 +98,8 @@ def read_labels(sheet: Sheet, columns: list[int]) -> list[str]:
         marked = [column for column in columns if as_flag(row.cells[column])]
         if len(marked) > 1:
             raise InputError(
-                f"{sheet.path}, line {row.line} marks several classes: {sheet.quoted(marked)}. An image has one "
-                f"label: choose a column with --set data.columns.label=HEADING, or none with ={NO_COLUMN}."
+                f"{sheet.path}, line {row.line} marks several classes: {sheet.quoted(marked)}. Mend it or, if an "
+                "image can have several, pass --set model.task=multi-label."
             )
         labels.append(sheet.headings[marked[0]] if marked else "")
     return labels
@@ -147,22 +163,18 @@ def _split_values(sheet: Sheet, column: int) -> dict[str, SplitKind]:
     return {value: kind for value in values if (kind := split_kind(value))}
 
 
-def _label_columns(sheet: Sheet, others: list[int]) -> list[int]:
+def _label_columns(sheet: Sheet, others: list[int], several: bool | None) -> list[int]:
     empty = [column for column in range(len(sheet.headings)) if not any(sheet.values(column))]
     if sure := sheet.headed(LABEL_HEADINGS[:1], others):
         return _single(sheet, sure, "label")
     marks = _mark_columns(sheet, others)
-    if len(marks) > 1 and not sheet.headed(LABEL_HEADINGS, others) and _are_one_hot(sheet, marks):
+    if len(marks) > 1 and not sheet.headed(LABEL_HEADINGS, others) and (several or _are_one_hot(sheet, marks)):
         return marks
     if headed := sheet.headed(LABEL_HEADINGS, others) or sheet.headed(LABEL_HEADINGS[:1], empty):
         return _single(sheet, headed, "label")
     others = [column for column in others if not names_images(sheet, column)]
     if len(marks) > 1 and marks == others:
-        raise InputError(
-            f"{sheet.path} marks several classes for an image, or none ({sheet.quoted(marks)}), as a multi-label set "
-            "does. Explain one output at a time: --set model.output=N --set data.columns.label=HEADING. "
-            f"For no labels, pass --set data.columns.label={NO_COLUMN}."
-        )
+        return marks
     if len(others) > 1:
         raise _lacks(sheet, "label")
     if others and sheet.has_headings:
@@ -186,7 +198,11 @@ def as_flag(text: str) -> bool | None:
 
 
 def _is_mark(text: str) -> bool:
-    return not text or as_flag(text) is not None
+    return is_unknown(text) or as_flag(text) is not None
+
+
+def is_unknown(text: str) -> bool:
+    return not text or meaning(text) == -1 or text.lower() in ("nan", "na")
 
 
 def _mark_columns(sheet: Sheet, columns: list[int]) -> list[int]:

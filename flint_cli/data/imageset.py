@@ -82,7 +82,7 @@ class ImageSet:
         """A digest of the labels and the images' whole content, which survives moving or copying the data."""
         if not self.samples.are_files:
             return on_rank_zero(self.samples.array_fingerprint)
-        return hashlib.sha256(self.samples.labels.astype("<i8").tobytes() + self.digests.tobytes()).hexdigest()[:32]
+        return hashlib.sha256(self.samples.targets.astype("<i8").tobytes() + self.digests.tobytes()).hexdigest()[:32]
 
     @cached_property
     def start_fingerprint(self) -> str:
@@ -94,6 +94,11 @@ class ImageSet:
         """A number (N,) for each image that depends on its content alone."""
         parts = np.array_split(np.arange(len(self)), len(self) // DIGESTS_AT_ONCE + 1)
         return np.concatenate(list(shared(lambda part: self.samples.subset(part).digests(), parts)))
+
+    @cached_property
+    def targets(self) -> Tensor:
+        """The labels (N,), or a 1, 0 or −1 for each class (N, C) where an image can have several."""
+        return torch.from_numpy(self.samples.targets).to(self.device)
 
     @cached_property
     def groups(self) -> Tensor | None:

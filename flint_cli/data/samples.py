@@ -23,6 +23,7 @@ class Samples:
     images out of it, so that a subset copies nothing; `labels` (N,) index `classes`, or are UNLABELLED.
     `masks` are the files of masks that lie beside an image. `columns` has a table's other columns, each (n,) like
     `images`, and the `group_column` among them says which images belong together, as those of one patient do.
+    Where an image can have several classes it has no label, and `ticks` (n, C) has 1, 0 or −1 (unknown) for each.
     """
 
     images: np.ndarray
@@ -33,6 +34,7 @@ class Samples:
     masks: Mapping[Path, list[Path]] = field(default_factory=dict)
     columns: Mapping[str, np.ndarray] = field(default_factory=dict)
     group_column: str | None = None
+    ticks: np.ndarray | None = None
 
     @classmethod
     def of_files(cls, paths: Sequence[Path], names: Sequence[str] | None, origin: Path) -> "Samples":
@@ -56,6 +58,11 @@ class Samples:
     @property
     def labelled(self) -> bool:
         return bool((self.labels != UNLABELLED).all())
+
+    @property
+    def targets(self) -> np.ndarray:
+        """The `labels` (N,), or the `ticks` (N, C) where there are any."""
+        return self.labels if self.ticks is None else self.ticks[self.rows]
 
     @property
     def group_names(self) -> np.ndarray:
@@ -90,10 +97,22 @@ class Samples:
         """Give each present class a new name, and index `classes` instead. None drops the label."""
         index = {name: i for i, name in enumerate(classes)}
         table = [UNLABELLED if name is None else index[name] for name in names]
+        if self.ticks is not None:
+            ticks = np.full((len(self.ticks), len(classes)), UNLABELLED, np.int8)
+            for own, c in enumerate(table):
+                if c != UNLABELLED:
+                    ticks[:, c] = np.maximum(ticks[:, c], self.ticks[:, own])
+            return replace(self, ticks=ticks, classes=classes)
         return replace(self, labels=np.array([*table, UNLABELLED], np.int64)[self.labels], classes=classes)
 
+    def with_ticks(self, ticks: np.ndarray, classes: list[str]) -> "Samples":
+        """With these `ticks` (N, C) in place of any labels."""
+        every = np.full((len(self.images), len(classes)), UNLABELLED, np.int8)
+        every[self.rows] = ticks
+        return replace(self, labels=np.full(len(self), UNLABELLED, np.int64), classes=classes, ticks=every)
+
     def array_fingerprint(self) -> str:
-        digest = hashlib.sha256(self.labels.astype("<i8").tobytes())
+        digest = hashlib.sha256(self.targets.astype("<i8").tobytes())
         for start in range(0, len(self), 4096):
             digest.update(self.images[self.rows[start : start + 4096]].tobytes())
         return digest.hexdigest()[:32]

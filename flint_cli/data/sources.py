@@ -18,6 +18,7 @@ from flint_cli.data.idx import IDX_NAME, read_idx_folder
 from flint_cli.data.labels import meaning
 from flint_cli.data.quickdraw import read_quickdraw
 from flint_cli.data.samples import Samples, Source, sample_indices
+from flint_cli.data.several import one_column, ticks_for, with_ticks
 from flint_cli.data.split_names import TEST_NAMES, TRAIN_NAMES
 from flint_cli.data.split_tables import SUFFIXES, SplitTables
 from flint_cli.data.table import TABLE_SUFFIXES, read_table
@@ -62,6 +63,15 @@ def read_source(settings: Data) -> Source:
 
 def label_source(source: Source, classes: list[str], recipe: Recipe) -> Source:
     """Index the source's labels by `classes`. For one output of a multi-label model they may not apply."""
+    if recipe.model.has_several_answers:
+        return ticks_for(with_ticks(source, recipe.data), classes)
+    if source.train.ticks is not None and recipe.model.output is not None:
+        return one_column(source, recipe.model.output if len(source.train.classes) > 1 else 0, classes)
+    if source.train.ticks is not None:
+        raise InputError(
+            "These data give an image several classes, or none, and the model is read as giving it one. Pass "
+            "--set model.task=multi-label to a new run, or choose one column with --set data.columns.label=HEADING."
+        )
     flags = [as_flag(name) for name in source.train.classes]
     if recipe.model.output is not None and flags and None not in flags:
         names = [classes[bool(flag)] for flag in flags]

@@ -52,6 +52,8 @@ class SplitTables:
         source = read_table(table, self.settings)
         self.order += [name for name in source.order or () if name not in self.order]
         self.flags = source.flags
+        if source.train.ticks is not None:
+            return _ticked(samples, source)
         known = _labels(source)
         names = [known.get(os.path.realpath(path)) for path in samples.images]
         if not any(names):
@@ -69,6 +71,15 @@ def _may_be_for(table: Path, folder: Path) -> bool:
     splits = {found[0] for part in folder.parts if (found := split_name(part))}
     named = split_name(table.stem)
     return "submission" not in table.stem.lower() and (not splits or not named or named[0] in splits)
+
+
+def _ticked(samples: Samples, source: Source) -> Samples:
+    """`samples` with the ticks of a table's `source`, and unknown ones for the images that it does not list."""
+    parts = [part for part in (source.train, source.test) if part]
+    known = {os.path.realpath(path): row for part in parts for path, row in zip(part.images, part.targets, strict=True)}
+    unknown = np.full(len(source.train.classes), UNLABELLED)
+    ticks = np.array([known.get(os.path.realpath(path), unknown) for path in samples.images[samples.rows]])
+    return samples.with_ticks(ticks, source.train.classes)
 
 
 def _labels(source: Source) -> dict[str, str]:
@@ -95,6 +106,8 @@ def _lists(table: Path, samples: Samples) -> bool:
         text = read_text(table)
     except InputError:
         return False
+    if re.search(r"x_?min", text.partition("\n")[0], re.IGNORECASE):
+        return False  # Boxes.
     paths = samples.images[sample_indices(len(samples), TRIED, 0)]
     cells = set(re.split(r'\s*[,;\t|"\n]\s*', text))
     return bool(np.mean([path.name in text for path in paths]) > 0.5) or all(path.stem in cells for path in paths)

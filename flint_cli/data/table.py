@@ -17,6 +17,7 @@ from flint_cli.data.other_columns import column_values, group_column, other_colu
 from flint_cli.data.samples import Samples, Source
 from flint_cli.data.sheet import HEAD_LINES, Sheet, has_image_suffix, plain, read_sheet
 from flint_cli.data.split_names import SplitKind, split_kind, split_name
+from flint_cli.data.ticks import read_ticks
 from flint_cli.support.errors import InputError, listing
 from flint_cli.support.progress import log
 
@@ -42,10 +43,10 @@ def read_table(path: Path, settings: Data) -> Source:
     _refuse_if_lost(read_sheet(path, nearby.has, expected, HEAD_LINES), nearby, settings.skip_bad)
     sheet = read_sheet(path, nearby.has, expected)
     columns = find_columns(sheet, settings, nearby.has)
-    labels = read_labels(sheet, columns.labels)
+    labels = [""] * len(sheet.rows) if columns.several else read_labels(sheet, columns.labels)
     spellings = _spellings(labels, path, settings)
     entries = _entries(sheet, columns, [spellings.get(label) for label in labels])
-    if columns.labels:
+    if columns.labels and not columns.several:
         entries = _with_labels(entries, sheet, columns, settings)
     files = _files(entries, nearby, settings.skip_bad)
     is_one_hot = len(columns.labels) > 1
@@ -58,6 +59,10 @@ def read_table(path: Path, settings: Data) -> Source:
         others[sheet.headings[group]] = column_values(sheet, group)
     heading = None if group is None else sheet.headings[group]
     splits = [_samples(part, files, sheet, others, heading) for part in (train, test) if part]
+    if columns.several:
+        order, ticks = read_ticks(sheet, columns.labels)
+        parts = zip(splits, filter(None, (train, test)), strict=True)
+        splits = [samples.with_ticks(ticks[_rows_of(sheet, part)], order) for samples, part in parts]
     log.info(f"Data: {_describe(sheet, columns, entries)}")
     return Source(splits[0], splits[1] if len(splits) > 1 else None, order=order, flags=flag_headings(sheet, columns))
 
@@ -194,12 +199,17 @@ def _samples(
     """`others` are columns with a value for each of the sheet's rows."""
     labels = [entry.label for entry in entries if entry.label]
     samples = Samples.of_files([files[entry.line] for entry in entries], labels or None, sheet.path)
-    rows = np.searchsorted([row.line for row in sheet.rows], [entry.line for entry in entries])
+    rows = _rows_of(sheet, entries)
     return replace(samples, columns={heading: values[rows] for heading, values in others.items()}, group_column=group)
+
+
+def _rows_of(sheet: Sheet, entries: list[_Entry]) -> np.ndarray:
+    return np.searchsorted([row.line for row in sheet.rows], [entry.line for entry in entries])
 
 
 def _describe(sheet: Sheet, columns: Columns, entries: list[_Entry]) -> str:
     labels = f"labels in {sheet.quoted(columns.labels)}" if columns.labels else "no labels"
+    labels = f"any number of {labels}" if columns.several else labels
     splits = "no splits"
     if columns.split is not None:
         used = {entry.line for entry in entries if entry.split != "train"}

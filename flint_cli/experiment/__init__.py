@@ -1,9 +1,17 @@
 """The one experiment: an edit to images, a matched control, and paired outcomes on the classifier."""
 
 from flint_cli.experiment.edits import Edit, TrialImages, filtered, pasted
-from flint_cli.experiment.experiment import FEWEST_IMAGES, MOST_TRIALS, Example, Experiment, Measurement, planned_sizes
+from flint_cli.experiment.experiment import (
+    FEWEST_IMAGES,
+    MOST_TRIALS,
+    STAGES,
+    Example,
+    Experiment,
+    Measurement,
+    planned_sizes,
+)
 from flint_cli.experiment.filters import ImageFilter
-from flint_cli.experiment.scores import Gap, class_gaps, class_score
+from flint_cli.experiment.scores import Gap, class_gaps
 from flint_cli.experiment.statistics import (
     ERROR_RATE,
     Estimate,
@@ -17,6 +25,7 @@ __all__ = [
     "ERROR_RATE",
     "FEWEST_IMAGES",
     "MOST_TRIALS",
+    "STAGES",
     "Edit",
     "Estimate",
     "Example",
@@ -26,7 +35,6 @@ __all__ = [
     "Measurement",
     "TrialImages",
     "class_gaps",
-    "class_score",
     "exact_share",
     "filtered",
     "images_needed",

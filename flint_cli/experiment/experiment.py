@@ -7,8 +7,9 @@ import torch
 from scipy import stats
 from torch import Tensor
 
+from flint_cli.classifiers.tasks import SINGLE_LABEL, Task
 from flint_cli.experiment.edits import Edit
-from flint_cli.experiment.scores import Gap, class_score
+from flint_cli.experiment.scores import Gap
 from flint_cli.experiment.statistics import (
     ERROR_RATE,
     Estimate,
@@ -48,7 +49,8 @@ class Measurement:
 class Example:
     """One trial: images (C, H, W), the `mask` (H, W) that was carried, and the classifier's answers.
 
-    `classes` and `probabilities` (3,) are for the `host` as it is, `changed`, and under the `control`.
+    `classes` and `probabilities` (3,) are for the `host` as it is, `changed`, and under the `control`. A model
+    with several answers is asked about one class alone, and the class C stands for no.
     """
 
     donor: Tensor
@@ -72,7 +74,8 @@ class Experiment:
     `classify` gives logits (n, C) for pixels (n, channels, H, W).
     """
 
-    def __init__(self, classify: Callable[[Tensor], Tensor], edit: Edit, sizes: list[int]):
+    def __init__(self, classify: Callable[[Tensor], Tensor], edit: Edit, sizes: list[int], task: Task = SINGLE_LABEL):
+        self.task = task
         self.classify = classify
         self.edit = edit
         self.sizes = sizes
@@ -110,11 +113,15 @@ class Experiment:
 
     def leads(self, class_index: int) -> Tensor:
         """For each trial (N,), 1 if only the edit turned the image into the class, −1 if only the control did, or 0."""
-        return (self.edited.argmax(1) == class_index).double() - (self.control.argmax(1) == class_index).double()
+        return self.says(self.edited, class_index).double() - self.says(self.control, class_index).double()
+
+    def says(self, logits: Tensor, class_index: int) -> Tensor:
+        return self.task.says(logits)[:, class_index]
 
     def gains(self, class_index: int) -> Tensor:
         """How far the edit raises the class's score above the control's, in each trial (N,)."""
-        return (class_score(self.edited, class_index) - class_score(self.control, class_index)) / self.edit.steps
+        edited, control = (self.task.score(logits, class_index) for logits in (self.edited, self.control))
+        return (edited - control) / self.edit.steps
 
     def measure(
         self, class_index: int, gap: Gap | None = None, tests: int = 1, among: Tensor | None = None
@@ -131,13 +138,14 @@ class Experiment:
         donors = self.edit.donors[: len(self)][counted]
         if len(edited) < FEWEST_IMAGES or len(donors.unique()) < 2:
             return None
-        turned = edited.argmax(1) == class_index
-        turned_anyway = control.argmax(1) == class_index
+        turned = self.says(edited, class_index)
+        turned_anyway = self.says(control, class_index)
         gains = self.gains(class_index)[counted]
         if self.edit.groups is not None:
             donors = most_alike(gains, donors, self.edit.groups[: len(self)][counted])
         if len(donors.unique()) < 2:
             return None
+        rises = self.task.chances(edited) - self.task.chances(control)
         level = self.alpha / (2 * tests)
         errors = float(stats.norm.ppf(1 - self.alpha / 2))
         return Measurement(
@@ -145,7 +153,7 @@ class Experiment:
             turned=float(turned.double().mean()),
             control=float(turned_anyway.double().mean()),
             effect=paired_difference(turned, turned_anyway, self.alpha, donors),
-            rise=mean_estimate((edited.softmax(1) - control.softmax(1))[:, class_index], self.alpha, donors),
+            rise=mean_estimate(rises[:, class_index], self.alpha, donors),
             shift=gap.share(mean_estimate(gains, self.alpha, donors), errors) if gap else None,
             is_significant=paired_p_value(turned, turned_anyway, donors) < level,
             is_shifted=mean_estimate(gains, 2 * level, donors).low > 0,
@@ -154,15 +162,19 @@ class Experiment:
     def typical_trial(self, class_index: int) -> int:
         """A typical one, and not the most dramatic: of those whose answer turned, or else of the larger shifts."""
         gains = self.gains(class_index).nan_to_num(-torch.inf)
-        counted = (self.edited.argmax(1) == class_index) & (self.control.argmax(1) != class_index) & self._is_finite()
+        counted = (self.leads(class_index) > 0) & self._is_finite()
         trials = (counted if counted.any() else gains >= gains.median()).nonzero()[:, 0]
         return int(trials[gains[trials].argsort(stable=True)[len(trials) // 2]])
 
     @torch.no_grad()
-    def example(self, trial: int) -> Example:
+    def example(self, trial: int, class_index: int) -> Example:
         shown = self.edit.images(torch.tensor([trial]))
         logits = torch.stack([self.classify(shown.host)[0].cpu(), self.edited[trial], self.control[trial]])
-        probabilities, classes = logits.softmax(1).max(1)
+        probabilities, classes = self.task.chances(logits).max(1)
+        if not self.task.has_one_answer:
+            chances = self.task.chances(logits)[:, class_index]
+            classes = torch.where(chances > 0.5, class_index, logits.shape[1])
+            probabilities = chances.maximum(1 - chances)
         donor, mask, host, edited, control = (images[0].cpu() for images in vars(shown).values())
         return Example(donor, mask[0], host, edited, control, classes, probabilities)
 

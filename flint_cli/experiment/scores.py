@@ -1,10 +1,11 @@
-"""A class's score, and the gap that it leaves between that class and the others."""
+"""The gap that a class's score leaves between that class and the others."""
 
 import math
 from dataclasses import dataclass
 
 from torch import Tensor
 
+from flint_cli.classifiers.tasks import SINGLE_LABEL, Task
 from flint_cli.experiment.statistics import Estimate
 
 # A gap that is not this many standard errors wide is no scale to measure by.
@@ -25,22 +26,13 @@ class Gap:
         return Estimate(value, value - half, value + half)
 
 
-def class_score(logits: Tensor, class_index: int) -> Tensor:
-    """One class's logit less the mean of the others (N,), from `logits` (N, C). For two classes it is the log-odds.
-
-    With more, log-odds go by the nearest rival, which narrows the gap and would make every shift seem larger.
-    """
-    own = logits[:, class_index]
-    return own - (logits.sum(1) - own) / (logits.shape[1] - 1)
-
-
-def class_gaps(logits: Tensor, classes: Tensor) -> dict[int, Gap]:
-    """The gap of each class that the `logits` (N, C) tell from the rest, on images of these `classes` (N,)."""
+def class_gaps(logits: Tensor, members: Tensor, task: Task = SINGLE_LABEL) -> dict[int, Gap]:
+    """The gap of each class that the `logits` (N, C) tell from the rest, on images that are its `members` (N, C)."""
     gaps = {}
-    for c in classes.unique().tolist():
-        scores = class_score(logits, c)
-        inside = scores[classes == c]
-        outside = scores[classes != c]
+    for c in members.any(0).nonzero()[:, 0].tolist():
+        scores = task.score(logits, c)
+        inside = scores[members[:, c]]
+        outside = scores[~members[:, c]]
         if min(len(inside), len(outside)) < 2:
             continue
         error = math.sqrt(inside.var() / len(inside) + outside.var() / len(outside))

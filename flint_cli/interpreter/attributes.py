@@ -17,6 +17,7 @@ from flint_cli.support.precision import full_precision
 
 # Makes a head with weights near 1 give logits of a classifier's usual size from the first step.
 MAP_GAIN = 16.0
+EVIDENCE_GAIN = 4.0
 
 
 def home_classes(attributes: int, classes: int) -> Tensor:
@@ -124,7 +125,7 @@ class ClassMapAttributes(MapAttributes):
         evidence = resize_grid(F.softplus(self.evidence(last).float() + 1), self.grid)
         with full_precision(evidence.device):
             shares = found.shares + 1e-12
-            strength = ((evidence / (shares @ self.homes)) @ self.homes.T) * (MAP_GAIN / 4)
+            strength = ((evidence / (shares @ self.homes)) @ self.homes.T) * EVIDENCE_GAIN
         return replace(found, values=(shares * strength).mean((1, 2)), shares=shares, strength=strength)
 
     def _across(self, settings: Dictionary) -> float:

@@ -7,6 +7,7 @@ from torch import Tensor
 
 from flint_cli.interpreter.model import Flint
 from flint_cli.interpreter.relevance import contributions, local_relevance
+from flint_cli.support.pooling import average_pool
 
 
 @dataclass(frozen=True)
@@ -21,6 +22,7 @@ class Interpretation:
     probabilities: Tensor
     interpreted: int
     interpreter_probability: float
+    agree: bool
     values: Tensor
     weights: Tensor
     contributions: Tensor
@@ -33,16 +35,30 @@ class Interpretation:
 
 
 @torch.no_grad()
-def interpret(model: Flint, pixels: Tensor) -> list[Interpretation]:
-    """Interpret each image of `pixels` (N, C, H, W)."""
+def interpret(
+    model: Flint, pixels: Tensor, chosen: Tensor | None = None, within: Tensor | None = None
+) -> list[Interpretation]:
+    """Interpret each image of `pixels` (N, C, H, W).
+
+    Where an image can have several classes, it is of the `chosen` ones (N,), or else of f's likeliest. Its attributes
+    may count only `within` weights (N, 1, H, W) from 0 to 1.
+    """
     reading = model(pixels)
-    probabilities = reading.logits.cpu().softmax(1)
-    f_chance, f_class = probabilities.max(1)
-    g_chance, g_class = reading.scores.cpu().softmax(1).max(1)
+    task = reading.task
+    logits, scores = reading.logits.cpu(), reading.scores.cpu()
+    rows = torch.arange(len(pixels))
+    probabilities = task.chances(logits)
+    f_class = logits.argmax(1) if chosen is None else chosen
+    g_class = scores.argmax(1) if task.has_one_answer else f_class
+    f_chance, g_chance = probabilities[rows, f_class], task.chances(scores)[rows, g_class]
+    agree = (task.says(logits) == task.says(scores))[rows, f_class]
     values = reading.attributes.values.cpu()
     head = model.head.cpu()
     maps = reading.attributes.maps
     maps = None if maps is None else maps.cpu().permute(0, 3, 1, 2)
+    if maps is not None and within is not None:
+        maps = maps * average_pool(within, (maps.shape[2], maps.shape[3]))
+        values = maps.mean((2, 3))
     alpha = contributions(values, head, g_class)
     relevance = local_relevance(alpha)
     return [
@@ -52,6 +68,7 @@ def interpret(model: Flint, pixels: Tensor) -> list[Interpretation]:
             probabilities=probabilities[i],
             interpreted=int(g_class[i]),
             interpreter_probability=float(g_chance[i]),
+            agree=bool(agree[i]),
             values=values[i],
             weights=head[:, g_class[i]],
             contributions=alpha[i],

@@ -3,10 +3,12 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
+import torch
 from torch import Tensor, nn
 
 from flint_cli.classifiers.predictor import Predictor
 from flint_cli.classifiers.taps import Tap
+from flint_cli.classifiers.tasks import SINGLE_LABEL, Task
 from flint_cli.config.training import Interpreter
 from flint_cli.data.images import Preprocessing
 from flint_cli.interpreter.attributes import ClassMapAttributes, MapAttributes
@@ -14,6 +16,7 @@ from flint_cli.interpreter.decoder import Decoder
 from flint_cli.interpreter.dense_attributes import DenseAttributes
 from flint_cli.interpreter.network import AttributeNetwork, Attributes
 
+START_BIAS = -4.0
 KINDS: dict[str, Callable[[list[Tap], Interpreter, int, int], AttributeNetwork]] = {
     "maps": MapAttributes,
     "class-maps": ClassMapAttributes,
@@ -28,11 +31,12 @@ class Reading:
     logits: Tensor
     scores: Tensor
     attributes: Attributes
+    task: Task = SINGLE_LABEL
 
     @property
     def is_finite(self) -> Tensor:
         """Which images (N,) gave numbers. An infinite logit counts if its probabilities are numbers."""
-        return self.logits.softmax(1).isfinite().all(1) & self.scores.isfinite().all(1)
+        return self.task.chances(self.logits).isfinite().all(1) & self.scores.isfinite().all(1)
 
 
 class Flint(nn.Module):
@@ -43,6 +47,8 @@ class Flint(nn.Module):
         network = KINDS[settings.kind or "maps"]
         self.attributes = network(predictor.taps, settings, classes, max(preprocessing.size))
         self.head = nn.Parameter(self.attributes.initial_head())
+        # A softmax has no need of a bias, but a class that is judged alone has a base rate.
+        self.bias = None if predictor.task.has_one_answer else nn.Parameter(torch.full((classes,), START_BIAS))
         self.decoder = Decoder(settings.attributes, preprocessing.channels, preprocessing.size, settings.decoder)
 
     @property
@@ -52,7 +58,8 @@ class Flint(nn.Module):
     def read(self, logits: Tensor, taps: list[Tensor]) -> Reading:
         """Read f's `logits` (N, C) and `taps`, each (N, h, w, channels)."""
         attributes = self.attributes(taps)
-        return Reading(logits, (attributes.values @ self.head).float(), attributes)
+        scores = (attributes.values @ self.head).float()
+        return Reading(logits, scores if self.bias is None else scores + self.bias, attributes, self.predictor.task)
 
     def attributes_of(self, pixels: Tensor) -> Attributes:
         """Φ for pixels (N, channels, H, W), running f no further than its last tap."""

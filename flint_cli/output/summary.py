@@ -40,6 +40,7 @@ def metric_rows(measures: Measures) -> Rows:
         ("accuracy", percent(measures.accuracy), f"of the classifier, on {measures.images:,} images"),
         ("balanced_accuracy", percent(measures.balanced_accuracy), "the mean of its classes' recalls"),
         ("auc", "n/a" if measures.auc is None else f"{measures.auc:.3f}", "area under its ROC curve; 0.5 is chance"),
+        ("map", "n/a" if measures.map is None else f"{measures.map:.3f}", "its classes' mean average precision"),
         ("interpreter_accuracy", percent(measures.interpreter_accuracy), "of the interpreter"),
         (
             "fidelity",
@@ -47,6 +48,7 @@ def metric_rows(measures: Measures) -> Rows:
             f"the two agree (95% interval: {low} to {high}; baseline: {percent(measures.fidelity_baseline)})",
         ),
         ("worst_class_fidelity", percent(measures.worst_class_fidelity), f"in class {measures.worst_class}"),
+        ("score_correlation", number(measures.score_correlation), "of their scores for a class, on average"),
         ("tree_fidelity", percent(measures.tree_fidelity), "the decision tree agrees"),
         ("conciseness", number(measures.conciseness), "relevant attributes per image"),
         ("parts_per_class", f"{measures.parts_per_class:g}", "relevant attributes of the median class"),

@@ -6,6 +6,7 @@ from pydantic import BaseModel
 
 from flint_cli.classifiers.scores import Scores
 from flint_cli.classifiers.taps import Tap
+from flint_cli.classifiers.tasks import TASKS
 from flint_cli.config.model_names import kind_of
 from flint_cli.data.appearance import Appearance
 from flint_cli.data.images import Preprocessing
@@ -67,6 +68,13 @@ class Manifest(BaseModel):
     versions: dict[str, str]
     found: Json = {}
     has_ledgers: bool = True
+
+    @property
+    def answers(self) -> list[str]:
+        """The classes, and after them a word for none where a model may give none."""
+        if TASKS[self.model.scores.task].has_one_answer:
+            return self.classes
+        return [*self.classes, "(nothing)" if "nothing" in self.classes else "nothing"]
 
     @property
     def has_small_images(self) -> bool:

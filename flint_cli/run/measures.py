@@ -21,8 +21,15 @@ class ClassMeasures(Record):
     accuracy: float | None
     interpreter_accuracy: float | None
     labelled_images: int | None
+    precision: float | None = None
     auc: float | None = None
+    average_precision: float | None = None
     groups: int | None = None
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def recall(self) -> float | None:
+        return self.accuracy
 
 
 class Agreement(Record):
@@ -53,6 +60,8 @@ class Agreement(Record):
 
 class Measures(Agreement):
     auc: float | None = None
+    map: float | None = None
+    score_correlation: float | None = None
     fidelity_top2: float
     fidelity_top3: float
     fidelity_top5: float
@@ -73,8 +82,8 @@ class Measures(Agreement):
 
     @property
     def is_outdated(self) -> bool:
-        """Whether they were stored by a release that did not measure the AUC."""
-        return "auc" not in self.model_fields_set
+        """Whether they were stored by a release that did not measure them all."""
+        return "map" not in self.model_fields_set
 
 
 class TrainingMeasures(Measures):

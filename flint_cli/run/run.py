@@ -9,6 +9,7 @@ import torch
 from torch import nn
 
 from flint_cli.classifiers.checkpoints import load_strictly
+from flint_cli.classifiers.tasks import TASKS
 from flint_cli.config.model_names import kind_of
 from flint_cli.config.recipe_files import validate
 from flint_cli.data.images import Preprocessing
@@ -69,6 +70,8 @@ class Run:
             raise damaged(path / RECIPE)
         self.data_note = documents.data_note
         self.classes = self.manifest.classes
+        self.task = TASKS[self.manifest.model.scores.task]
+        self.answers = self.manifest.answers
         self.model_name = model_name(self.manifest, source)
         self.attribute_count = self.recipe.interpreter.attributes
         self.threshold = self.recipe.interpreter.threshold
@@ -148,7 +151,7 @@ class Run:
     def tree(self) -> Tree:
         with self._reading(TREE):
             tree = Tree(**parse_json(read_text(self.path / TREE)))
-            fits = tree.fits(self.attribute_count, len(self.classes))
+            fits = tree.fits(self.attribute_count, len(self.answers))
         if not fits:
             raise self._foreign(TREE)
         return tree
@@ -188,6 +191,12 @@ class Run:
         if name not in self.classes:
             raise InputError(f"{flag} {name}: the run has no such class. {suggestion(name, self.classes)}")
         return self.classes.index(name)
+
+    def require_one_answer(self, work: str) -> None:
+        """Refuse some `work`, such as `flint repair`, for a model that gives an image several classes."""
+        if not self.task.has_one_answer:
+            advice = "" if self.task.locates else " Treat one output as a classifier: fit with --set model.output=N."
+            raise InputError(f"{work} needs one answer for an image, and this is a {self.task.name} model.{advice}")
 
     def check_attribute(self, attribute: int) -> None:
         if not 0 <= attribute < self.attribute_count:

@@ -81,14 +81,14 @@ def scan(parts: Iterable[Predictions], head: Tensor, top: int) -> Scan:
     for part in parts:
         indices = part.indices
         values = part.activations
-        chosen = part.interpreted
-        sums.index_add_(0, chosen, local_relevance(contributions(values, head, chosen)).double())
+        rows, chosen = part.interpretations(classes).nonzero().T
+        sums.index_add_(0, chosen, local_relevance(contributions(values[rows], head, chosen)).double())
         samples += chosen.bincount(minlength=classes)
-        groups = part.classes
-        totals.index_add_(0, groups, values.double())
+        rows, groups = part.members(classes).nonzero().T
+        totals.index_add_(0, groups, values[rows].double())
         sizes += groups.bincount(minlength=classes)
         for group in groups.unique().tolist():
-            members = groups == group
+            members = rows[groups == group]
             pool = torch.cat([top_values[group], values[members].T], 1)
             images = torch.cat([top_images[group], indices[members].int().expand(count, -1)], 1)
             # Stable, so that ties go to the earlier image whatever the batch size.

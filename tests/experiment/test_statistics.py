@@ -56,7 +56,9 @@ def test_intervals_cover_when_donors_differ_and_the_gap_is_estimated():
     shifts = []
     for _ in range(1000):
         # The classes score 2 and −2. A donor adds 0 or 4, so the shift is a half, and it turns half of the answers.
-        gap = class_gaps(logits(2 - 4 * classes + torch.from_numpy(random.randn(80))), classes)[0]
+        gap = class_gaps(
+            logits(2 - 4 * classes + torch.from_numpy(random.randn(80))), classes[:, None] == torch.arange(2)
+        )[0]
         control = -2 + 0.3 * random.randn(48)
         found = experiment(control + 4 * random.randint(2, size=12)[donors], control, donors).run().measure(0, gap)
         effects.append(found.effect.low <= 0.5 <= found.effect.high)

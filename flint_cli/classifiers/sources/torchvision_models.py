@@ -1,18 +1,20 @@
-"""torchvision's classifiers, as `torchvision:NAME` or `torchvision:NAME.VERSION`."""
+"""torchvision's classifiers, detectors and segmenters, as `torchvision:NAME` or `torchvision:NAME.VERSION`."""
 
 import re
 from dataclasses import replace
 from typing import Any
 
 from torch import nn
+from torchvision.ops import FrozenBatchNorm2d
 
-from flint_cli.classifiers.checkpoints import State
+from flint_cli.classifiers.checkpoints import State, own_keys
 from flint_cli.classifiers.fine_tuned import fill_fine_tuned, hub_errors, replace_head, trained_size
 from flint_cli.classifiers.source import Classifier, Expected, Request, Source
 from flint_cli.support.errors import InputError, suggestion
 from flint_cli.support.files import Json
 
 PREFIX = "torchvision:"
+LOCATING_SIDE = 520
 RESCALING = ("googlenet", "inception_v3")
 
 
@@ -20,6 +22,8 @@ def _load(request: Request) -> Classifier:
     from torchvision import models
 
     model, _, version = request.name.removeprefix(PREFIX).partition(".")
+    if model in [*models.list_models(models.detection), *models.list_models(models.segmentation)]:
+        return _load_locating(request, model, version)
     weights = _weights(model, version)
     steps = weights.transforms()
     size = (steps.crop_size[0], steps.crop_size[0])
@@ -51,10 +55,48 @@ def _load(request: Request) -> Classifier:
     return Classifier(request.name, net, expects, notes=notes, new_head=replace_head, guesses=guesses)
 
 
+def _load_locating(request: Request, model: str, version: str) -> Classifier:
+    """A detector or a segmenter, with as many classes as its weights have."""
+    from torchvision import models
+
+    is_detector = model in models.list_models(models.detection)
+    weights = _weights(model, version)
+    names = weights.meta["categories"]
+    state = request.state
+    options: Json = {"weights": weights, "progress": False} if request.downloads else {"weights_backbone": None}
+    if state and not is_detector and "lraspp" not in model:
+        options["aux_loss"] = any("aux_classifier" in key for key in state)
+    with hub_errors(request.name):
+        net = models.get_model(model, **options)
+        if state and (count := _classes_in(state, net, len(names))) != len(names):
+            net, names = models.get_model(model, **options, num_classes=count), None
+    size = request.size or (LOCATING_SIDE, LOCATING_SIDE)
+    expects = Expected(size=size, channels=3, resize="squash", interpolation="bilinear")
+    if not is_detector:
+        expects = replace(expects, mean=tuple(weights.transforms().mean), std=tuple(weights.transforms().std))
+    elif net.transform.fixed_size is None:
+        # It would scale every image to 800 pixels again, whatever data.size says.
+        net.transform.min_size, net.transform.max_size = (min(size),), max(size)
+    # Some of torchvision's own weights come with another epsilon in their batch norms, which no file records.
+    norms = [layer for layer in net.modules() if isinstance(layer, nn.BatchNorm2d | FrozenBatchNorm2d)]
+    epsilons = request.notes.get("epsilons") or [layer.eps for layer in norms]
+    for layer, epsilon in zip(norms, epsilons, strict=True):
+        layer.eps = epsilon
+    task = "detection" if is_detector else "segmentation"
+    return Classifier(request.name, request.fill(net), expects, names, task, notes={"epsilons": epsilons})
+
+
+def _classes_in(state: State, net: nn.Module, usual: int) -> int:
+    """From a weight whose rows differ from those of `net`, which has the `usual` number of classes."""
+    saved = own_keys(state, net, quiet=True)
+    rows = [(len(saved[key]), len(own)) for key, own in net.state_dict().items() if key in saved and own.ndim]
+    return next((theirs * usual // own for theirs, own in rows if theirs != own), usual)
+
+
 def _weights(model: str, version: str) -> Any:
     from torchvision import models
 
-    known = models.list_models(models)
+    known = [name for kind in (models, models.detection, models.segmentation) for name in models.list_models(kind)]
     if model not in known:
         quantised = "Quantised models cannot be explained. " if model.startswith("quantized_") else ""
         raise InputError(f"torchvision has no classifier '{model}'. {quantised}{suggestion(model, known)}")

@@ -26,6 +26,7 @@ from flint_cli.support.hub import quiet_transformers
 PREFIX = "hf:"
 FOLDER_FILE = "config.json"
 PROCESSOR_FILE = "preprocessor_config.json"
+LOCATING = {"detection": "ObjectDetection", "segmentation": "SemanticSegmentation"}
 
 
 def _claims(name: str) -> bool:
@@ -51,7 +52,7 @@ def _load_quietly(request: Request) -> Classifier:
             request.notes.get("config") or PretrainedConfig.get_config_dict(_having(FOLDER_FILE, place, base))[0]
         )
         remote = _needs_remote_code(described, request)
-        _check_task(described, request)
+        task = _task(described, request)
         net, untrained = _build(base, described, remote, request, has_adapter=bool(adapter) and base == place)
         if adapter and request.state:
             refuse_adapter(f"{place} holds an adapter", request.settings.weight_set)
@@ -71,7 +72,8 @@ def _load_quietly(request: Request) -> Classifier:
         # Only a model with remote code needs its folder again.
         f"{PREFIX}{place if remote or not Path(place).is_dir() else Path(place).name}",
         net,
-        classes=_labels(net),
+        classes=_labels(net, task),
+        task=task,
         notes=notes,
         code=_remote_code(net) if remote else {},
         headless=untrained,
@@ -123,43 +125,55 @@ def _needs_remote_code(described: Json, request: Request) -> bool:
     return True
 
 
-def _check_task(described: Json, request: Request) -> None:
+def _task(described: Json, request: Request) -> str | None:
     task = described.get("problem_type")
     if described.get("quantization_config"):
         raise InputError(f"{request.name} is quantised. Pass the model as it was before quantisation.")
+    if locating := _locating_task(described):
+        return locating
     if request.notes or request.settings.output is not None or not request.pretrained:
-        return
+        return None
     outputs = len(described.get("id2label") or "01")
     if task == "regression" and request.settings.scores == "auto":
         raise InputError(
             f"{request.name} is a regression model, by its config.json, and flint explains classifiers. "
             "If its outputs are logits after all, pass --set model.scores=logits."
         )
-    if task == "multi_label_classification" and outputs > 1 and request.settings.scores == "auto":
+    return "multi-label" if task == "multi_label_classification" and outputs > 1 else None
+
+
+def _locating_task(described: Json) -> str | None:
+    architecture = "".join(described.get("architectures") or [])
+    found = next((task for task, ending in LOCATING.items() if f"For{ending}" in architecture), None)
+    if not found and "Segmentation" in architecture:
         raise InputError(
-            f"{request.name} is a multi-label model, by its config.json. Pick one output to explain with "
-            "--set model.output=N or, if each image has one class after all, pass --set model.scores=logits."
+            f"{architecture} gives masks by query, which flint does not read. Wrap it in a module that returns "
+            "scores shaped (images, classes, height, width), and pass that as --model FILE.py:FUNCTION."
         )
+    return found
 
 
 def _build(place: str, described: Json, remote: bool, request: Request, has_adapter: bool) -> tuple[Any, bool]:
     """The model in fp32, without any adapter, and whether its head is untrained."""
-    from transformers import CONFIG_MAPPING, AutoConfig, AutoModelForImageClassification
+    import transformers
+    from transformers import CONFIG_MAPPING, AutoConfig
 
+    kind = _locating_task(described)
+    maker = getattr(transformers, f"AutoModelFor{LOCATING[kind] if kind else 'ImageClassification'}")
     if remote:
         config = AutoConfig.from_pretrained(place, trust_remote_code=True)
     else:
         config = CONFIG_MAPPING[described["model_type"]].from_dict(dict(described))
     config.return_dict = True
     if not request.downloads:
-        return AutoModelForImageClassification.from_config(config, trust_remote_code=remote).float(), False
+        return maker.from_config(config, trust_remote_code=remote).float(), False
     options: Json = {"config": config, "output_loading_info": True, "dtype": torch.float32}
     if has_adapter and (weights := _weights_file(place)):
         # Given the folder, the library would put the adapter in by itself, in layers of its own.
-        kind = type(AutoModelForImageClassification.from_config(config, trust_remote_code=remote))
-        net, report = kind.from_pretrained(None, state_dict=read_weights(weights, BASE), **options)
+        own_type = type(maker.from_config(config, trust_remote_code=remote))
+        net, report = own_type.from_pretrained(None, state_dict=read_weights(weights, BASE), **options)
     else:
-        net, report = AutoModelForImageClassification.from_pretrained(place, trust_remote_code=remote, **options)
+        net, report = maker.from_pretrained(place, trust_remote_code=remote, **options)
     missing = sorted(key for key in report["missing_keys"] if not key.endswith("num_batches_tracked"))
     if body := [key for key in missing if "classifier" not in key]:
         raise InputError(f"The weights of {request.name} lack {listing(body, 4)}. Save the whole model again.")
@@ -174,6 +188,9 @@ def _with_preprocessing(classifier: Classifier, place: str, remote: bool) -> Cla
     try:
         processor = AutoImageProcessor.from_pretrained(place, trust_remote_code=remote)
         expects = measure_processor(processor, channels)
+        if classifier.task == "detection" and expects.size and expects.size[0] != expects.size[1]:
+            # It scales the shorter side, and keeps the whole image. flint needs one size for all.
+            expects = replace(expects, size=(min(expects.size),) * 2, resize="squash", crop=1.0)
     except Exception as error:  # It may be missing, want remote code, or give something other than one image.
         reason = str(error).strip().partition("\n")[0][:80]
         side = getattr(net.config, "image_size", None)
@@ -183,11 +200,12 @@ def _with_preprocessing(classifier: Classifier, place: str, remote: bool) -> Cla
     return replace(classifier, expects=expects)
 
 
-def _labels(net: Any) -> list[str] | None:
+def _labels(net: Any, task: str | None) -> list[str] | None:
     """The model's names for its outputs, unless they are placeholders or belong to a head that was replaced."""
     names = [str(name) for _, name in sorted(net.config.id2label.items())]
     outputs = [layer.out_features for layer in net.modules() if isinstance(layer, nn.Linear)][-1:]
-    if len(names) < 2 or outputs != [len(names)] or all(re.fullmatch(r"LABEL_\d+", name) for name in names):
+    is_own = task in LOCATING or (len(names) > 1 and outputs == [len(names)])
+    if not is_own or all(re.fullmatch(r"LABEL_\d+", name) for name in names):
         return None
     return names
 

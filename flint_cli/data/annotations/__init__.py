@@ -2,7 +2,7 @@
 
 import hashlib
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -20,6 +20,7 @@ from flint_cli.data.annotations.voc import read_voc
 from flint_cli.data.annotations.yolo import read_yolo
 from flint_cli.data.images import Header, Preprocessing
 from flint_cli.data.imageset import ImageSet
+from flint_cli.data.samples import Samples
 from flint_cli.support.errors import InputError
 
 # Masks come last, since a folder of boxes often holds copies of the photos too.
@@ -49,14 +50,24 @@ class Annotations:
         """Whether the image that `Samples.name` calls `name` has an annotation that is not empty."""
         return name in self._regions and not self._regions[name].is_empty
 
-    def mask(self, name: str) -> Tensor:
-        """Bool (H, W) on the CPU, true on the subject. All false where the centre crop cuts the whole subject off."""
+    def objects(self, name: str) -> set[str]:
+        """The classes that an image's annotation names."""
+        return _names_in(self._regions.get(name))
+
+    def mask(self, name: str, only: Collection[str] | None = None) -> Tensor:
+        """Bool (H, W) on the CPU, true on the subject. All false where the centre crop cuts the whole subject off.
+
+        It can be of `only` some of the `objects`.
+        """
         steps = self._steps
         array = self._arrays.get(name)
         size = replace(steps, exif=True).open(Path(name)).size if array is None else (array.shape[1], array.shape[0])
         if array is not None and array.dtype != np.uint8:
             steps = Preprocessing(steps.size, 1)  # Tensors that came as the model's input are never cropped.
-        drawn = self._regions[name].draw(size)
+        region = self._regions[name]
+        if only is not None and isinstance(region, Shapes):
+            region = replace(region, shapes=[shape for shape in region.shapes if shape.name in only])
+        drawn = region.draw(size)
         if array is None and not steps.exif and (turn := Header.of(Path(name)).turn):
             # Annotations are of the upright image, which this model does not see. Four turns of any kind undo it.
             drawn = drawn.transpose(turn).transpose(turn).transpose(turn)
@@ -85,13 +96,31 @@ def read_annotations(given: str, sets: Sequence[ImageSet]) -> Annotations:
     return Annotations(description, _digest({"": region}), dict.fromkeys(names, region), sets)
 
 
+def object_names(given: str, parts: Sequence[Samples]) -> dict[str, set[str]]:
+    """The classes of the objects in each image that `--subject` has boxes or outlines for."""
+    path = Path(given).expanduser()
+    if not path.exists() or not all(part.are_files for part in parts):
+        return {}
+    names = [part.name(index) for part in parts for index in range(len(part))]
+    description, regions = _read(path, Matcher(path, names, parts))
+    found = {name: _names_in(region) for name, region in regions.items()}
+    if not any(found.values()):
+        return {}
+    # YOLO's way to say that an image has no object is to give it no file.
+    return ({name: set() for name in names} if "YOLO" in description else {}) | found
+
+
+def _names_in(region: Region | None) -> set[str]:
+    return {shape.name for shape in region.shapes if shape.name} if isinstance(region, Shapes) else set()
+
+
 def _from_files(path: Path, names: list[str], sets: Sequence[ImageSet]) -> Annotations:
     if not all(images.samples.are_files for images in sets):
         raise InputError(
             f"{path} is matched to images by file name, but these images are arrays and have none. "
             "Save them as image files, or give one box such as --subject 0.15,0.1,0.85,0.9."
         )
-    return _checked(path, *_read(path, Matcher(path, names, sets)), names, sets)
+    return _checked(path, *_read(path, Matcher(path, names, [images.samples for images in sets])), names, sets)
 
 
 def _checked(

@@ -24,6 +24,7 @@ def _regions(coco: Json, path: Path, matcher: Matcher) -> dict[str, Region]:
     images = coco["images"]
     if len({str(image["id"]) for image in images}) < len(images):
         raise InputError(f"{path} gives one id to several images, as happens when files are joined. Renumber them.")
+    categories = {str(category["id"]): category.get("name") for category in coco.get("categories") or []}
     objects = defaultdict(list)
     for item in coco["annotations"]:
         objects[str(item["image_id"])].append(item)
@@ -34,7 +35,8 @@ def _regions(coco: Json, path: Path, matcher: Matcher) -> dict[str, Region]:
             source = f"{path}, image '{image['file_name']}'"
             if name in regions:
                 raise InputError(f"{source} is listed twice. Keep one, or give more of each image's path.")
-            shapes = [shape for item in objects[str(image["id"])] for shape in _shapes(item, source)]
+            items = [(item, categories.get(str(item.get("category_id")))) for item in objects[str(image["id"])]]
+            shapes = [shape.called(category) for item, category in items for shape in _shapes(item, source)]
             declared = numbers([image.get("width") or 0, image.get("height") or 0], source)
             regions[name] = Shapes(shapes, declared=declared)
     return regions

@@ -5,7 +5,6 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path, PurePosixPath
 
 from flint_cli.data.groups import ImageFiles
-from flint_cli.data.imageset import ImageSet
 from flint_cli.data.samples import Samples
 from flint_cli.data.sheet import has_image_suffix
 from flint_cli.data.split_names import split_kind
@@ -19,8 +18,8 @@ SPLITS = {"train", "val", "test"}
 class Matcher:
     """It knows every image listed with the sets, so that a name shared with one that is not audited is seen to be."""
 
-    def __init__(self, given: Path, wanted: Iterable[str], sets: Sequence[ImageSet]):
-        listed = list(dict.fromkeys(path for images in sets for path in images.samples.images))
+    def __init__(self, given: Path, wanted: Iterable[str], parts: Sequence[Samples]):
+        listed = list(dict.fromkeys(path for samples in parts for path in samples.images))
         home = given if given.is_dir() else given.parent
         self.given = given
         self.wanted = set(wanted)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Protocol
 
 import numpy as np
@@ -32,6 +32,11 @@ class Shape:
 
     points: np.ndarray
     source: str
+    name: str = ""
+
+    def called(self, name: object) -> "Shape":
+        """With its object's class."""
+        return replace(self, name=str(name or "").strip())
 
 
 @dataclass(frozen=True)
@@ -47,7 +52,8 @@ class Shapes:
         return not self.shapes
 
     def content(self) -> str:
-        return repr((sorted(shape.points.tolist() for shape in self.shapes), self.fractions, tuple(self.declared)))
+        shapes = sorted((shape.points.tolist(), shape.name) for shape in self.shapes)
+        return repr((shapes, self.fractions, tuple(self.declared)))
 
     def draw(self, size: Size) -> Image.Image:
         canvas = Image.new("L", size)

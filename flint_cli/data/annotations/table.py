@@ -6,6 +6,7 @@ from pathlib import Path
 
 from flint_cli.data.annotations.matching import Matcher
 from flint_cli.data.annotations.regions import Region, Shapes, box, numbers, sized_box
+from flint_cli.data.columns import LABEL_HEADINGS
 from flint_cli.data.groups import only_column
 from flint_cli.data.sheet import Row, Sheet, read_sheet
 from flint_cli.support.errors import InputError
@@ -28,6 +29,7 @@ def read_table(path: Path, matcher: Matcher) -> dict[str, Region]:
     # Beside corners, a bare width and height are the image's, as in TensorFlow's and Roboflow's exports.
     size = _columns(sheet, IMAGE_SIZE) or (_columns(sheet, ("width", "height")) if corners else [])
     image = only_column(sheet, sheet.image_columns(lambda text: bool(matcher.find(text))), "image")
+    label = sheet.headed((*LABEL_HEADINGS, "name|object"), range(len(sheet.headings)))
     names = matcher.match(sheet.values(image))
     make = box if corners else sized_box
     shapes = defaultdict(list)
@@ -35,7 +37,8 @@ def read_table(path: Path, matcher: Matcher) -> dict[str, Region]:
     for row in sheet.rows:
         if (name := names.get(row.cells[image])) and any(row.cells[column] for column in columns):
             source = f"{path}, line {row.line}"
-            shapes[name].append(make(_numbers(row, columns, source), source))
+            shape = make(_numbers(row, columns, source), source)
+            shapes[name].append(shape.called(label and row.cells[label[0]]))
             declared[name] = _numbers(row, size, source) or [0, 0]
     fractions = all(shape.points.max() < 2 for found in shapes.values() for shape in found)
     return {name: Shapes(shapes[name], fractions, declared.get(name, [0, 0])) for name in names.values()}

@@ -25,4 +25,6 @@ def _read(path: Path) -> Shapes:
         raise InputError(f"{path} starts with <{root.tag}>, not <annotation>. Export it as Pascal VOC.")
     corners = [[item.findtext(f"bndbox/{corner}") for corner in CORNERS] for item in root.findall("object")]
     declared = numbers([root.findtext("size/width") or 0, root.findtext("size/height") or 0], source)
-    return Shapes([box(numbers(texts, source), source) for texts in corners], declared=declared)
+    names = [item.findtext("name") for item in root.findall("object")]
+    shapes = [box(numbers(texts, source), source).called(name) for texts, name in zip(corners, names, strict=True)]
+    return Shapes(shapes, declared=declared)

@@ -13,7 +13,8 @@ def read_yolo(folder: Path, matcher: Matcher) -> dict[str, Region]:
 
 def _read(path: Path) -> Shapes:
     lines = enumerate(read_text(path).splitlines(), 1)
-    return Shapes([_shape(line, f"{path}, line {number}") for number, line in lines if line.strip()], fractions=True)
+    shapes = [_shape(line, f"{path}, line {number}").called(line.split()[0]) for number, line in lines if line.strip()]
+    return Shapes(shapes, fractions=True)
 
 
 def _shape(line: str, source: str) -> Shape:

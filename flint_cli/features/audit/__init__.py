@@ -14,6 +14,7 @@ from flint_cli.features.audit.output.files import EVIDENCE_HEADINGS, FINDING_HEA
 from flint_cli.features.audit.output.words import (
     SPLIT_WORDS,
     UNTESTED,
+    answer_word,
     described,
     explanation,
     left_out_of_audit,
@@ -62,6 +63,7 @@ __all__ = [
     "Tag",
     "Tried",
     "add_decisions",
+    "answer_word",
     "as_bytes",
     "audit",
     "audit_of",

@@ -6,11 +6,11 @@ from dataclasses import dataclass, replace
 from torch import Tensor
 
 from flint_cli.data.imageset import ImageSet
-from flint_cli.experiment import Example, Experiment, planned_sizes
+from flint_cli.experiment import STAGES, Example, Experiment, planned_sizes
 from flint_cli.features.audit.concepts import Concept, Concepts, find_concepts
 from flint_cli.features.audit.edits import Design, Designer
 from flint_cli.features.audit.evidence import Evidence, evidence_shares, suspected_classes
-from flint_cli.features.audit.findings import Finding, LeftOut, Limit, Part, worst_first
+from flint_cli.features.audit.findings import EFFECT_LIMIT, Finding, LeftOut, Limit, Part, worst_first
 from flint_cli.features.audit.images import AuditImages
 from flint_cli.features.audit.patches import PATCHES, Patches, pattern_text
 from flint_cli.features.audit.result import Audit
@@ -25,7 +25,7 @@ from flint_cli.support.sharing import on_rank_zero
 from flint_cli.support.statistics import share
 
 # Concepts of each region that are tried. The caps bind only with many classes.
-MOST_CONCEPTS = {"mark": 100, "image": 100, "outside": 100, "inside": 50}
+MOST_CONCEPTS = {"mark": 100, "image": 100, "object": 100, "outside": 100, "inside": 50}
 # So many are tried however late it is, so that there is a verdict.
 FOREMOST = 3
 # Trials of an experiment that only informs.
@@ -68,7 +68,7 @@ class Auditor:
         self.subject = find_subject(run, self.images, options.subject, options.download)
         self.designer = Designer(self.images, self.subject)
         self.classify = run.model.predictor.logits
-        self.gaps = self.images.gaps(self.classify)
+        self.gaps = self.images.gaps(self.classify, run.task)
 
     def audit(self) -> Audit:
         """The findings, with no single attributes tested and no gates."""
@@ -152,6 +152,7 @@ class Auditor:
             share=self._share(concept, self.images.audited),
             train_share=self._share(concept, training) if training else None,
             look=concept.look.name if concept.look else None,
+            other=None if concept.other is None else self.run.classes[concept.other],
             concept=number,
             pattern=None if pattern is None else pattern_text(pattern),
         )
@@ -175,11 +176,21 @@ class Auditor:
                 if not test.finding.proven:
                     _leave_out(test, "time")
                 return
+        if test.finding.effect is not None and (removal := self.designer.removal(test.concept)):
+            self._remove(test, removal, tests)
         if test.concept.region == "outside" and test.finding.effect is not None:
             hidden = self.designer.hidden_subject(test.concept, self.run.manifest.data.appearance.fill)
             found = self._experiment(hidden, FEW_TRIALS).run().measure(c, self.gaps.get(c))
             shift = found.shift.value if found and found.shift else None
             test.finding = test.finding.model_copy(update={"hidden_shift": shift})
+
+    def _remove(self, test: _Test, removal: Design, tests: int) -> None:
+        """A class that is lost without the cue relies on it, as one does that the cue brings about."""
+        c = test.concept.class_index
+        if found := self._experiment(removal, STAGES[0]).run().measure(c, self.gaps.get(c), tests):
+            is_lost = found.is_significant and found.effect.value >= EFFECT_LIMIT
+            figures = {"lost": found.effect.value, "lost_interval": found.effect.interval}
+            test.finding = test.finding.model_copy(update=figures | {"proven": test.finding.proven or is_lost})
 
     def _is_open(self, finding: Finding) -> bool:
         if finding.kind == "unknown" and finding.region != "attributes":
@@ -213,7 +224,7 @@ class Auditor:
         test.finding = test.finding.model_copy(update=figures)
 
     def _experiment(self, design: Design, fixed: int | None) -> Experiment:
-        return Experiment(self.classify, design.edit, planned_sizes(len(design.edit), fixed))
+        return Experiment(self.classify, design.edit, planned_sizes(len(design.edit), fixed), self.run.task)
 
     def _share(self, concept: Concept, scored: ScoredImages) -> float | None:
         if concept.look:
@@ -221,11 +232,11 @@ class Auditor:
         if not concept.attributes:
             return None
         has = self.images.presence.has(scored.predictions, concept.attributes)
-        return share(has[scored.predictions.classes == concept.class_index])
+        return share(has[scored.predictions.about(concept.class_index).classes == concept.class_index])
 
     def _example(self, test: _Test) -> Example:
         trial = test.experiment.typical_trial(test.concept.class_index)
-        example = test.experiment.example(trial)
+        example = test.experiment.example(trial, test.concept.class_index)
         if test.concept.region != "outside":
             return example
         # The swap also spared the host's subject, but that outline would make no sense on the donor.
@@ -237,7 +248,8 @@ class Auditor:
         audited = self.images.audited.predictions
         is_one_class = bool((audited.labels >= 0).all()) and len(audited.labels.unique()) == 1
         predictions = self.images.predictions if is_one_class else audited
-        return len(predictions.predicted.unique()) == 1
+        answers = predictions.answers(len(self.run.classes))
+        return bool((answers == answers[0]).all())
 
     def _shown_subjects(self) -> list[tuple[Tensor, Tensor]]:
         rows = self.images.balanced(SHOWN_SUBJECTS, among=self.subject.covered)[:SHOWN_SUBJECTS]

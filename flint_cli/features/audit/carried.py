@@ -87,17 +87,19 @@ def measure_carried(
     classes = auditor.run.classes
     own = carried.tag.class_name
     hosts = images.audited_first
+    answers = images.predictions.answers(len(classes))
     if own in classes:
         # Images of its own class may have the thing already, and could not be turned into that class.
-        is_own = images.predictions.predicted[hosts] == classes.index(own)
+        is_own = answers[hosts, classes.index(own)]
         hosts = hosts if is_own.all() else hosts[~is_own]
     edit = _edit(carried, len(hosts), lambda trials: images.pixels(hosts[trials]), images.batch_size)
-    experiment = Experiment(auditor.classify, edit, planned_sizes(len(edit), auditor.options.trials))
+    experiment = Experiment(auditor.classify, edit, planned_sizes(len(edit), auditor.options.trials), auditor.run.task)
 
     def measurements() -> dict[str, Measurement]:
-        turned_into = {classes[c] for c in experiment.edited.argmax(1).tolist()} if len(experiment) else set()
+        said = experiment.task.says(experiment.edited).nonzero()[:, 1].tolist() if len(experiment) else []
+        turned_into = {classes[c] for c in said}
         found = {
-            name: experiment.measure(c, auditor.gaps.get(c), among=images.predictions.predicted[hosts] != c)
+            name: experiment.measure(c, auditor.gaps.get(c), among=~answers[hosts, c])
             for c, name in enumerate(classes)
             if name == own or name in turned_into
         }

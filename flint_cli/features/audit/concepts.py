@@ -8,6 +8,7 @@ from torch import Tensor
 
 from flint_cli.data.samples import sample_indices
 from flint_cli.experiment import ImageFilter
+from flint_cli.features.audit.companions import companions
 from flint_cli.features.audit.images import AuditImages
 from flint_cli.features.audit.marks.filters import FoundFilter, find_filters
 from flint_cli.features.audit.marks.finder import FEWEST_IMAGES, MarkFinder
@@ -21,7 +22,7 @@ from flint_cli.support.sharing import shared
 from flint_cli.support.statistics import auc
 
 Kind = Literal["mark", "context", "object", "unknown"]
-Region = Literal["mark", "image", "outside", "inside", "attributes"]
+Region = Literal["mark", "image", "outside", "inside", "attributes", "object"]
 
 # An attribute goes with a class if its mean there is this many times its mean elsewhere,
 LEAST_RATIO = 1.25
@@ -44,6 +45,7 @@ class Concept(Record):
 
     One with a `look` lies on the whole image. It was `seen` on these rows, which are a `share` of the class.
     An `outside` or `inside` region leaves out the marks whose attributes are `without`: they have their own findings.
+    An `object` is that of the `other` class.
     """
 
     class_index: int
@@ -54,6 +56,7 @@ class Concept(Record):
     seen: list[int] = []
     share: float | None = None
     without: list[int] = []
+    other: int | None = None
 
 
 class Concepts(Record):
@@ -79,7 +82,8 @@ class Concepts(Record):
 
     def gathered(self, attributes: list[int], predictions: Predictions) -> Concept:
         """Any attributes as one concept, of the first one's kind and the class that has most of them."""
-        c = _homes(_means(predictions, int(predictions.predicted.max()) + 1), attributes)[0]
+        classes = predictions.truth.shape[1] or int(predictions.predicted.max()) + 1
+        c = _homes(_means(predictions, classes), attributes)[0]
         kind = self.kinds[attributes[0]]
         return Concept(
             class_index=c, attributes=attributes, kind=kind, region="mark" if kind == "mark" else "attributes"
@@ -99,7 +103,7 @@ def find_concepts(run: Run, images: AuditImages, subject: Subject) -> Concepts:
     means = _means(predictions, len(run.classes))
     concepts = _mark_concepts(run, MarkFinder(images, subject), means)
     marks = {attribute for concept in concepts for attribute in concept.attributes}
-    for found in find_filters(images):
+    for found in find_filters(images, len(run.classes)):
         own = _standing_for(images.predictions, found)
         marks.update(own)
         concepts.append(_filter_concept(found, own or _responding(run, images, found)))
@@ -119,6 +123,8 @@ def find_concepts(run: Run, images: AuditImages, subject: Subject) -> Concepts:
             attributes = going_with(c, kind) or going_with(c, "unknown")
             shown = kind if is_known else "unknown"
             concepts.append(Concept(class_index=c, attributes=attributes, kind=shown, region=region))
+    for c, other in companions(images, subject):
+        concepts.append(Concept(class_index=c, attributes=[], kind="context", region="object", other=other))
     return Concepts(kinds=kinds, concepts=concepts)
 
 
@@ -156,7 +162,7 @@ def _mark_concepts(run: Run, finder: MarkFinder, means: _Means) -> list[Concept]
     found = dict(enumerate(shared(judge, range(run.attribute_count), "Looking for marks")))
     concepts = []
     for attributes in _grouped(finder.images.splits[-1].predictions, found):
-        usual = int(predictions.predicted[finder.strongest(attributes[:1])[: 2 * FEWEST_IMAGES]].mode().values)
+        usual = predictions[finder.strongest(attributes[:1])[: 2 * FEWEST_IMAGES]].commonest(by_answers=True)
         # An attribute may fire at a watermark in one class, and at a hem in another.
         homes = [c for c in _homes(means, attributes) if c == usual or finder.find(attributes[:1], c)] or [usual]
         concepts += [Concept(class_index=c, attributes=attributes, kind="mark", region="mark") for c in homes]
@@ -176,11 +182,11 @@ def _filter_concept(found: FoundFilter, attributes: list[int]) -> Concept:
 
 
 def _means(predictions: Predictions, classes: int) -> _Means:
-    totals = torch.zeros(classes, predictions.activations.shape[1]).index_add_(
-        0, predictions.predicted, predictions.activations
-    )
-    counts = predictions.predicted.bincount(minlength=classes)[:, None]
-    return _Means(totals / counts.clamp_min(1), (totals.sum(0) - totals) / (len(predictions) - counts).clamp_min(1))
+    answers = predictions.answers(classes)
+    totals = answers.T.float() @ predictions.activations
+    counts = answers.sum(0)[:, None]
+    others = predictions.activations.sum(0) - totals
+    return _Means(totals / counts.clamp_min(1), others / (len(predictions) - counts).clamp_min(1))
 
 
 def _going_with(means: _Means, class_index: int, eligible: Tensor) -> list[int]:
@@ -203,7 +209,7 @@ def _standing_for(predictions: Predictions, found: FoundFilter) -> list[int]:
     """The attributes that tell a filter's images from the rest of their class, and from the other classes."""
     if len(found.lacking) < FEWEST_IMAGES:
         return []
-    others = predictions.classes != found.class_index
+    others = predictions.about(found.class_index).classes != found.class_index
     scores = {
         j: min(auc(levels[found.having], levels[rest]) for rest in (found.lacking, others))
         for j, levels in enumerate(predictions.activations.T)
@@ -214,7 +220,7 @@ def _standing_for(predictions: Predictions, found: FoundFilter) -> list[int]:
 @torch.no_grad()
 def _responding(run: Run, images: AuditImages, found: FoundFilter) -> list[int]:
     """The attribute through which the filter does most for its class, when other images are given it."""
-    others = (images.predictions.classes != found.class_index).nonzero()[:, 0]
+    others = (images.about(found.class_index).classes != found.class_index).nonzero()[:, 0]
     rows = others[sample_indices(len(others), FILTER_TRIALS, 0)]
     changed = run.model.attributes_of(found.change.apply(images.pixels(rows))).values.cpu()
     head = run.model.head.detach().cpu()
@@ -245,7 +251,8 @@ def _followers(predictions: Predictions, leader: int, others: list[int], found: 
     """
     levels = predictions.activations
     marked = Presence(predictions).has(predictions, [leader])
-    alike = ~marked & (predictions.classes == predictions.classes[marked].mode().values)
+    usual = predictions[marked].commonest()
+    alike = ~marked & (predictions.about(usual).classes == usual)
     followers = []
     for j in others:
         is_mark = found[j] is not None

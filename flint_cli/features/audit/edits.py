@@ -55,6 +55,8 @@ class Designer:
             return self._filter(concept, concept.look)
         if concept.region == "outside":
             return self.swap(concept)
+        if concept.other is not None:
+            return self._insert(concept, concept.other)
         if concept.region == "inside":
             return self._exchange(
                 concept, lambda _, rows: self.subject.masks(rows) & ~self._marked(concept.without, rows)
@@ -88,6 +90,53 @@ class Designer:
 
         return replace(swap, edit=replace(swap.edit, images=images))
 
+    def removal(self, concept: Concept) -> Design | None:
+        """The cue taken from images that have the class. It is the control, so the effect is the share that is lost.
+
+        It needs each object's own boxes. An edit that spares the cue does as much damage elsewhere.
+        """
+        objects = self.subject.objects
+        c, other = concept.class_index, concept.other
+        if objects is None or concept.region not in ("outside", "object"):
+            return None
+        order = self.images.audited_first
+        is_own = objects.present[:, c]
+        is_found = is_own & (self.images.about(c).predicted == c)
+        hosts = order[(is_found if other is None else is_found & objects.present[:, other])[order]]
+        is_plain = self.subject.covered & ~is_own & (True if other is None else ~objects.present[:, other])
+        lacking, alike = (order[chosen[order]].flip(0) for chosen in (is_plain, is_own))
+
+        def images(trials: Tensor) -> TrialImages:
+            rows = (hosts[trials], lacking[trials % len(lacking)], alike[trials % len(alike)])
+            host, plain, same = map(self.images.pixels, rows)
+            own = objects.masks(rows[0], c)
+            if other is None:
+                around = [~(own | self.subject.masks(donors)) for donors in rows[1:]]
+                return pasted(host, same, around[1], plain, around[0])
+            cue = objects.masks(rows[0], other) & ~own
+            elsewhere = cue.roll((cue.shape[2] // 2, cue.shape[3] // 2), (2, 3)) & ~own & ~cue
+            return pasted(host, plain, elsewhere, plain, cue)
+
+        return self._design(torch.arange(len(hosts)), images, lacking, hosts)
+
+    def _insert(self, concept: Concept, other: int) -> Design:
+        """The other object comes from images that lack the class. The control is that area of an image of neither."""
+        objects = self.subject.objects
+        assert objects
+        order = self.images.training_first
+        lacks = self.images.about(concept.class_index).classes != concept.class_index
+        has = objects.present[:, other]
+        donors, stand_ins = (order[chosen[order]] for chosen in (lacks & has, lacks & ~has))
+        hosts = self._hosts(concept, ~has)[: MOST_USES * len(donors)]
+        turns = torch.arange(len(hosts)) % max(len(donors), 1)
+
+        def images(trials: Tensor) -> TrialImages:
+            rows = (hosts[trials], donors[turns[trials]], stand_ins[trials % len(stand_ins)])
+            host, donor, neither = map(self.images.pixels, rows)
+            return pasted(host, donor, objects.masks(rows[1], other), neither)
+
+        return self._design(turns, images, donors, hosts)
+
     def _exchange(
         self,
         concept: Concept,
@@ -97,14 +146,15 @@ class Designer:
         """`masks(hosts, donors)` is pasted. The control does the same with a donor of the host's own class."""
         order = self.images.training_first[self.subject.covered[self.images.training_first]]
         is_suited = self._suited_donors(concept)
-        classes = self.predictions.classes[order]
+        own_classes = self.images.about(concept.class_index).classes
+        classes = own_classes[order]
         donors_of = cache(lambda c: _preferred(order[classes == c], is_suited))
         donors = donors_of(concept.class_index)
         hosts = self._hosts(concept, self.subject.covered)[: MOST_USES * len(donors)]
         step = USES * max(len(classes.unique()) - 1, 1)
 
         def stand_in(trial: int, host: int) -> int:
-            choices = donors_of(int(self.predictions.classes[host]))
+            choices = donors_of(int(own_classes[host]))
             row = int(choices[trial // step % len(choices)])
             return row if row != host else int(choices[(trial // step + 1) % len(choices)])
 
@@ -127,8 +177,8 @@ class Designer:
             return suited
         # In a balanced set both classes have all surroundings, and a swap by labels would exchange nothing.
         has = self.images.having(concept.attributes)
-        is_own = self.predictions.classes == concept.class_index
-        is_mistaken = self.predictions.predicted == concept.class_index
+        is_own = self.images.about(concept.class_index).classes == concept.class_index
+        is_mistaken = self.images.about(concept.class_index).predicted == concept.class_index
         learnt = self.images.rows_of(self.images.splits[-1])
         tie = _lead(has[learnt], is_own[learnt])
         misleads = _lead(is_mistaken[~is_own], has[~is_own])
@@ -151,7 +201,7 @@ class Designer:
         """The cells that the attributes win are pasted. Surroundings go around the host's subject."""
         has = self.images.having(concept.attributes)
         order = self.images.training_first
-        donors = order[(has & (self.predictions.predicted == concept.class_index))[order]]
+        donors = order[(has & (self.images.about(concept.class_index).predicted == concept.class_index))[order]]
         spares_subject = concept.kind == "context"
         hosts = self._hosts(concept, ~has & self.subject.covered if spares_subject else ~has)[: MOST_USES * len(donors)]
         stand_ins = self.finder.lacking(concept.attributes, concept.class_index)
@@ -182,9 +232,8 @@ class Designer:
 
     def _hosts(self, concept: Concept, among: Tensor) -> Tensor:
         """The rows (n,) `among` (N,) that are neither of the class nor taken for it."""
-        is_other = (self.predictions.classes != concept.class_index) & (
-            self.predictions.predicted != concept.class_index
-        )
+        known = self.images.about(concept.class_index)
+        is_other = (known.classes != concept.class_index) & (known.predicted != concept.class_index)
         order = self.images.audited_first
         return order[(is_other & among & self.eligible)[order]]
 

@@ -19,12 +19,12 @@ class Evidence(Record):
 def evidence_shares(run: Run, scored: ScoredImages, known: Concepts) -> list[Evidence]:
     head = run.model.head.detach().cpu()
     # A weight that every class shares is evidence for none.
-    lift = (head - head.mean(1, keepdim=True)).clamp_min(0)
+    lift = (head - head.mean(1, keepdim=True) * run.task.has_one_answer).clamp_min(0)
     context = known.of_kind("context")
     marks = known.of_kind("mark")
     rows = []
     for c, name in enumerate(run.classes):
-        activations = scored.predictions.activations[scored.predictions.predicted == c]
+        activations = scored.predictions.activations[scored.predictions.about(c).predicted == c]
         votes = activations.sum(0) * lift[:, c]
         measured = len(activations) >= FEWEST_IMAGES and votes.sum() > 0
         rows.append(

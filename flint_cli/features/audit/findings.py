@@ -55,6 +55,9 @@ class Finding(Record):
     share: float | None = None
     train_share: float | None = None
     look: str | None = None
+    other: str | None = None
+    lost: float | None = None
+    lost_interval: list[float] | None = None
     proven: bool = False
     left_out: LeftOut | None = None
     hidden_shift: float | None = None

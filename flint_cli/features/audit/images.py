@@ -6,6 +6,7 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
+from flint_cli.classifiers.tasks import SINGLE_LABEL, Task
 from flint_cli.data.imageset import ImageSet
 from flint_cli.experiment import FEWEST_IMAGES, Gap, class_gaps
 from flint_cli.run.predictions import Predictions, joined
@@ -28,6 +29,7 @@ class AuditImages:
         self.audited = splits[0]
         self.batch_size = self.audited.images.batch_size
         self.predictions = joined(scored.predictions for scored in splits)
+        self._about: dict[int, Predictions] = {}
         self.presence = Presence(reference or splits[-1].predictions)
         self.places = [(scored, row) for scored in splits for row in range(len(scored))]
 
@@ -68,6 +70,12 @@ class AuditImages:
         pixels = torch.cat([scored.pixels(part) for scored, part in zip(self.splits, parts, strict=False) if len(part)])
         return pixels[order.argsort()]
 
+    def about(self, c: int) -> Predictions:
+        """The predictions as far as they bear on one class."""
+        if c not in self._about:
+            self._about[c] = self.predictions.about(c)
+        return self._about[c]
+
     def having(self, attributes: list[int]) -> Tensor:
         """Which images (N,) have the attributes."""
         return self.presence.has(self.predictions, attributes)
@@ -84,6 +92,11 @@ class AuditImages:
     def balanced(self, count: int, fewest: int = 1, among: Tensor | None = None) -> Tensor:
         """About `count` rows (n,), as many of each class and at least the `fewest`, from all or `among` (N,)."""
         order = self.audited_first if among is None else self.audited_first[among[self.audited_first]]
+        if self.predictions.has_several:
+            members = self.predictions.members(self.predictions.truth.shape[1])[order]
+            columns = [*members.T, ~members.any(1)]
+            each = max(count // len(columns), fewest)
+            return order[torch.stack([column & (column.cumsum(0) <= each) for column in columns]).any(0)]
         classes = self.predictions.classes[order]
         each = max(count // len(classes.unique()), fewest)
         return torch.cat([order[classes == c][:each] for c in classes.unique()])
@@ -94,7 +107,8 @@ class AuditImages:
         return torch.cat(list(parts))
 
     @torch.no_grad()
-    def gaps(self, classify: Callable[[Tensor], Tensor]) -> dict[int, Gap]:
+    def gaps(self, classify: Callable[[Tensor], Tensor], task: Task = SINGLE_LABEL) -> dict[int, Gap]:
         """Each class's gap in the scores of `classify`, which gives logits (n, C) for pixels."""
         rows = self.balanced(GAP_IMAGES, FEWEST_IMAGES)
-        return class_gaps(self.mapped(classify, rows), self.predictions.classes[rows])
+        logits = self.mapped(classify, rows)
+        return class_gaps(logits, self.predictions[rows].members(logits.shape[1]), task)

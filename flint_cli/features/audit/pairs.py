@@ -99,8 +99,8 @@ class PairTester:
         # The same shape moved at random, wrapping round the edges, has exactly the same size.
         elsewhere = torch.stack([mask.roll(random.randint(mask.shape[1:]).tolist(), (1, 2)) for mask in regions])
         hidden = self._experiment(pixels, lambda at: self._hidden(pixels[at], regions[at], elsewhere[at]))
-        intact = scored.predictions.probability[chosen]
-        drops, random_drops = (intact - logits.softmax(1)[:, c] for logits in (hidden.edited, hidden.control))
+        intact = scored.predictions.about(c).probability[chosen]
+        drops, random_drops = (intact - self.run.task.chances(one)[:, c] for one in (hidden.edited, hidden.control))
         flip, flip_control = self._flips(scored, c, j, pixels, regions, random)
         area = float(regions.float().mean())
         return Pair(
@@ -123,12 +123,12 @@ class PairTester:
 
     def _shares(self, c: int) -> Tensor:
         audited = self.splits[0]
-        return self.firing[audited][audited.predictions.predicted == c].double().mean(0)
+        return self.firing[audited][audited.predictions.about(c).predicted == c].double().mean(0)
 
     def _members(self, c: int, j: int, wanted: int) -> tuple[ScoredImages, Tensor]:
         """The rows of class `c` on which `j` fires, in the first split that has `wanted` of them, or else most."""
         choices = [
-            (scored, (self.firing[scored][:, j] & (scored.predictions.predicted == c)).nonzero()[:, 0])
+            (scored, (self.firing[scored][:, j] & (scored.predictions.about(c).predicted == c)).nonzero()[:, 0])
             for scored in self.splits
         ]
         return max(choices, key=lambda choice: min(len(choice[1]), wanted))
@@ -147,16 +147,16 @@ class PairTester:
         self, scored: ScoredImages, c: int, j: int, pixels: Tensor, regions: Tensor, random: np.random.RandomState
     ) -> tuple[float | None, float | None]:
         """The share of other classes' images that the regions turn into `c`, and that of the control if any turn."""
-        others = (scored.predictions.predicted != c).nonzero()[:, 0]
+        others = (scored.predictions.about(c).predicted != c).nonzero()[:, 0]
         if not len(others):
             return None, None
         lacking = ~self.firing[scored][:, j]
-        alike = lacking & (scored.predictions.predicted == c)
+        alike = lacking & (scored.predictions.about(c).predicted == c)
         rows = (alike if alike.any() else lacking).nonzero()[:, 0]
         hosts = scored.pixels(others[random.randint(len(others), size=len(pixels))])
         stand_ins = scored.pixels(rows[random.randint(len(rows), size=len(pixels))]) if len(rows) else hosts
         found = self._experiment(pixels, lambda at: pasted(hosts[at], pixels[at], regions[at], stand_ins[at]))
-        flip, control = (share(logits.argmax(1) == c) for logits in (found.edited, found.control))
+        flip, control = (share(found.says(logits, c)) for logits in (found.edited, found.control))
         return flip, control if flip and len(rows) else None
 
     def _hidden(self, pixels: Tensor, regions: Tensor, elsewhere: Tensor) -> TrialImages:
@@ -166,7 +166,7 @@ class PairTester:
     def _experiment(self, pixels: Tensor, images: Callable[[Tensor], TrialImages]) -> Experiment:
         """A trial for each of `pixels` (N, C, H, W)."""
         edit = Edit(torch.arange(len(pixels)), images, self.splits[0].images.batch_size)
-        return Experiment(self.run.model.predictor.logits, edit, [len(pixels)]).run()
+        return Experiment(self.run.model.predictor.logits, edit, [len(pixels)], self.run.task).run()
 
 
 def measure_pairs(
@@ -181,7 +181,8 @@ def measure_pairs(
         return trials or max(usual, gated(attribute))
 
     has_gates = any(map(gated, range(run.attribute_count)))
-    every = splits[0].predictions.predicted.unique().tolist() if has_gates else sorted(classes)
+    given = splits[0].predictions.answers(len(run.classes)).any(0).nonzero()[:, 0].tolist()
+    every = given if has_gates else sorted(classes)
     presence = Presence(training_predictions(run) or splits[-1].predictions)
     return PairTester(run, splits, presence).test_all(every, wanted, trials or max(usual, 2 * FEWEST_IMAGES))
 

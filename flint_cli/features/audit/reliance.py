@@ -37,7 +37,7 @@ class Tried:
     experiment: Experiment
 
     def example(self) -> Example:
-        return self.experiment.example(self.experiment.typical_trial(self.class_index))
+        return self.experiment.example(self.experiment.typical_trial(self.class_index), self.class_index)
 
 
 def cue_edit(images: AuditImages, donors: Tensor, lacking: Tensor, locate: Callable[[Tensor], Tensor]) -> Edit:

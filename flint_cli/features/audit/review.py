@@ -23,7 +23,7 @@ HEADER = "# Decisions on flint's findings. Accepted ones are shown, but neither 
 
 
 class Entry(Record):
-    """A decision on a class's surroundings, or on one of its marks, which is known by its `look` or its `pattern`."""
+    """A decision on a class's surroundings, an `other` object, or a mark, which is known by its `look` or `pattern`."""
 
     model_config = ConfigDict(extra="forbid", str_strip_whitespace=True)
 
@@ -33,6 +33,7 @@ class Entry(Record):
     reason: str = Field(min_length=1)
     look: FilterName | None = None
     pattern: str | None = None
+    other: str | None = None
 
     @classmethod
     def on(cls, finding: Finding, decision: Decision, reason: str) -> "Entry":
@@ -56,7 +57,7 @@ class Entry(Record):
     def is_about(self, other: Json) -> bool:
         """Whether it is a decision on the thing with that `identity`."""
         is_alike = (self.class_name, self.kind, self.look) == (other["class"], other["kind"], other["look"])
-        return is_alike and is_same_mark(self.pattern, other["pattern"])
+        return is_alike and self.other == other.get("other") and is_same_mark(self.pattern, other["pattern"])
 
 
 class _File(Record):
@@ -106,4 +107,5 @@ def reviewed(audit: Audit, given: Path | None) -> Audit:
 def identity(finding: Finding) -> Json:
     """What a finding is known by in any run."""
     kind = "mark" if finding.kind == "mark" else "context"
-    return {"class": finding.class_name, "kind": kind, "look": finding.look, "pattern": finding.pattern}
+    known = {"class": finding.class_name, "kind": kind, "look": finding.look, "pattern": finding.pattern}
+    return known | ({"other": finding.other} if finding.other else {})

@@ -34,6 +34,8 @@ class CheckOutput(Check, DictOutput):
             "accuracy": report.measures.accuracy,
             "balanced_accuracy": report.measures.balanced_accuracy,
             "auc": report.measures.auc,
+            "map": report.measures.map,
+            "task": report.run.task.name,
             "failing_classes": [row.to_dict() for row in failing_classes(recalls_of(report.measures))],
             "fidelity": report.measures.fidelity,
             "findings": self.rows(),

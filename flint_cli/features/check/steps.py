@@ -89,7 +89,8 @@ def check(run: Run, images: ImageSet, options: CheckOptions) -> Check:
 
 def refuse_slips(options: CheckOptions) -> None:
     """What can be known before there is a run, so that a slip does not cost a fit."""
-    known = [*Measures.model_fields, *Measures.model_computed_fields, *ClassMeasures.model_fields, *AUDIT_MEASURES]
+    known = [*Measures.model_fields, *Measures.model_computed_fields, *ClassMeasures.model_fields, "recall"]
+    known += AUDIT_MEASURES
     known += [*DATA_MEASURES, *DRIFT_MEASURES]
     for gate in map(Gate.parse, options.require):
         if gate.measure in DRIFT_MEASURES and not options.field:

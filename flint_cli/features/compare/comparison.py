@@ -20,12 +20,14 @@ from flint_cli.features.repair import labelled
 from flint_cli.features.slices import SlicesOptions, slice_title, slices
 from flint_cli.gates import Gate, GateResult
 from flint_cli.run.images import are_trained_on
+from flint_cli.run.predictions import Predictions
 from flint_cli.run.repair import ChangedImage
 from flint_cli.run.results import predictions_of
 from flint_cli.run.run import Run
 from flint_cli.run.scored import ScoredImages
 from flint_cli.support.errors import InputError, listing
 from flint_cli.support.records import Record
+from flint_cli.support.statistics import groups_at
 
 # Attributes are the same if their maps correlate by this much, as when names are carried.
 LEAST_SIMILARITY = 0.5
@@ -95,18 +97,19 @@ def compare(run: Run, images: ImageSet, options: CompareOptions) -> Comparison:
     if gates and warnings and not options.of_training:
         images = _unseen(images, [rows for rows in seen.values() if rows is not None])
         warnings.append("To decide the gates, those images were left out.")
-    as_old = _as_taken_by(options.old, run, labelled(images, "A comparison"))
+    as_old = _as_taken_by(options.old, run, _labelled(images))
     groups = read_groups(options.groups, images.samples) if options.groups else []
     old = _side("old", options.old, as_old, options)
     new = _side("new", run, images, options)
-    before = predictions_of(old.run, old.images)
-    in_new_order = torch.tensor([run.classes.index(name) for name in old.run.classes])
+    before, after = _cases(predictions_of(old.run, old.images), predictions_of(run, images))
+    in_new_order = torch.tensor([run.answers.index(name) for name in old.run.answers])
     before = replace(before, labels=in_new_order[before.labels], predicted=in_new_order[before.predicted])
-    after = predictions_of(run, images).predicted
     alike = _similarity(old, new)
     findings = _finding_changes(old.audit, new.audit)
     members = _found_slices(old) | _found_slices(new) | _group_members(groups)
-    changes = _changes(before.labels, before.predicted, after, run.classes, members, findings, images.groups)
+    members = {name: chosen[before.indices] for name, chosen in members.items()}
+    units = groups_at(images.groups, before.indices)
+    changes = _changes(before.labels, before.predicted, after, run.classes, members, findings, units)
     doubts = new.audit.doubts if new.audit else []
     is_constant = len(after.unique()) == 1 < len(before.labels.unique())
     doubt = f"{doubts[0].problem}. {doubts[0].step}" if doubts else None
@@ -116,13 +119,25 @@ def compare(run: Run, images: ImageSet, options: CompareOptions) -> Comparison:
         new=run,
         data=images.fingerprint,
         changes=changes,
-        changed=changed_images(ScoredImages("data", images, before), after, run.classes),
+        changed=changed_images(ScoredImages("data", images, before), after, run.answers),
         went=(~alike.any(1) & ~old.run.scan.dead).nonzero()[:, 0].tolist(),
         came=(~alike.any(0) & ~run.scan.dead).nonzero()[:, 0].tolist(),
         findings=findings,
         warnings=warnings,
         gates=[check_changes(gate, changes) for gate in gates],
     )
+
+
+def _labelled(images: ImageSet) -> ImageSet:
+    return images if images.targets.ndim == 2 and (images.targets >= 0).any() else labelled(images, "A comparison")
+
+
+def _cases(old: Predictions, new: Predictions) -> tuple[Predictions, Tensor]:
+    """The old run's cases, with those that only the new one has, and the new one's answers (n,) to them."""
+    if not new.has_several:
+        return old, new.predicted
+    either = old.case_mask() | new.case_mask()
+    return old.cases(either), new.cases(either).predicted
 
 
 def _unseen(images: ImageSet, seen: list[np.ndarray]) -> ImageSet:
@@ -136,6 +151,10 @@ def _unseen(images: ImageSet, seen: list[np.ndarray]) -> ImageSet:
 def _as_taken_by(old: Run, new: Run, images: ImageSet) -> ImageSet:
     if different := sorted(set(old.classes) ^ set(new.classes)):
         raise InputError(f"The runs must have the same classes, but only one of them has {listing(different)}.")
+    if old.task.has_one_answer != new.task.has_one_answer:
+        raise InputError(f"The runs cannot be compared: one is {old.task.name}, and the other {new.task.name}.")
+    if old.classes != new.classes and not new.task.has_one_answer:
+        raise InputError("The runs must have their classes in the same order. Choose them in model.class_map.")
     samples = images.samples.renamed(new.classes, old.classes)
     return ImageSet(samples, old.preprocessing, images.settings, old.device)
 
@@ -211,6 +230,6 @@ def _finding_changes(old: Audit | None, new: Audit | None) -> list[FindingChange
 
 def _is_same(old: Finding, new: Finding) -> bool:
     """A class has one context, and may have several marks."""
-    if (old.class_name, old.kind, old.look) != (new.class_name, new.kind, new.look):
+    if (old.class_name, old.kind, old.look, old.other) != (new.class_name, new.kind, new.look, new.other):
         return False
     return old.region != "mark" or is_same_mark(old.pattern, new.pattern)

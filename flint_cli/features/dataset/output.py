@@ -25,6 +25,7 @@ SOURCES = {
     "colour": "the overall colour",
     "sharpness": "sharpness",
 }
+NOTABLE_LEAK = 0.01
 MEAN_OF = 60
 MOST_CLASSES = 12
 MOST_SHOWN = 6
@@ -57,6 +58,11 @@ class DataOutput(DataCheck, CardOutput):
     @property
     def notable(self) -> list[Giveaway]:
         return [giveaway for giveaway in self.found.giveaways if giveaway.notable]
+
+    @property
+    def leaks_matter(self) -> bool:
+        """Whether enough of the checked images leak to move a figure by a point."""
+        return self.accuracy_with is not None and self.leaked >= NOTABLE_LEAK * self.accuracy_with.images
 
     @property
     def has_leaks(self) -> bool:

@@ -23,6 +23,7 @@ from flint_cli.support.errors import InputError, listing
 
 def open_field(run: Run, choice: DataChoice, labels: Path | None) -> ImageSet:
     """In a plain folder, an image's class is that of any folder above it that is named after one."""
+    run.require_one_answer("Looking for drift")
     samples = _listed(run, choice.data) if isinstance(choice.data, Path) and choice.data.is_dir() else None
     if samples is None:
         images = open_images(run, choice, "test")

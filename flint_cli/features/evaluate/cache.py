@@ -46,7 +46,7 @@ def _cached_evaluation(run: Run, images: ImageSet) -> Evaluation | None:
         return None
 
     def columns(kind: type[Outcomes | Predictions]) -> list[Tensor]:
-        return [tensors[f"{PREFIXES[kind]}.{field.name}"] for field in fields(kind)]
+        return [tensors[key] for field in fields(kind) if (key := f"{PREFIXES[kind]}.{field.name}") in tensors]
 
     run.cached_predictions.setdefault(images.fingerprint, Predictions(*columns(Predictions)))
     figures = from_tensor(_Figures, tensors["figures"])

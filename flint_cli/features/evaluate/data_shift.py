@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 
-import torch
 from torch import Tensor
 
 from flint_cli.run.predictions import Predictions
@@ -71,9 +70,8 @@ class _Ties:
 def shifts(training: Predictions, data: Predictions, classes: list[str]) -> list[Shift]:
     """The ties that have weakened, most first. Without labels in `data`, both sets go by f's classes."""
     presence = Presence(training)
-    labelled = bool((data.labels >= 0).all())
-    before = _ties(training, training.classes if labelled else training.predicted, presence, len(classes))
-    after = _ties(data, data.labels if labelled else data.predicted, presence, len(classes))
+    members = Predictions.members if data.is_labelled.all() else Predictions.answers
+    before, after = (_ties(one, members(one, len(classes)), presence) for one in (training, data))
     fall = before.tie - after.tie
     surprising = fall > LEAST_SURPRISE * (before.variance + after.variance).sqrt()
     shifted = (before.tie >= LEAST_TIE) & (fall >= LEAST_FALL) & surprising & before.enough & after.enough
@@ -108,9 +106,10 @@ def _fidelity(predictions: Predictions) -> float:
     return float((predictions.predicted == predictions.interpreted).float().mean())
 
 
-def _ties(predictions: Predictions, groups: Tensor, presence: Presence, classes: int) -> _Ties:
+def _ties(predictions: Predictions, has_class: Tensor, presence: Presence) -> _Ties:
+    """`has_class` is (N, C)."""
     present = presence.has_each(predictions).float()
-    counts = torch.zeros(classes, present.shape[1]).index_add_(0, groups, present)
-    members = groups.bincount(minlength=classes)[:, None]
-    others = len(groups) - members
+    counts = has_class.T.float() @ present
+    members = has_class.sum(0)[:, None]
+    others = len(has_class) - members
     return _Ties(counts / members, (present.sum(0) - counts) / others, members, others)

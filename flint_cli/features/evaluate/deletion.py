@@ -35,7 +35,7 @@ def deletion(model: Flint, images: ImageSet, colour: list[float], seed: int) -> 
         maps = model.attributes(taps).maps
         assert maps is not None
         size = pixels.shape[2:]
-        intact, classes = logits.softmax(1).max(1)
+        intact, classes = model.predictor.task.chances(logits).max(1)
         rows, columns = (torch.arange(side, device=pixels.device) - (side - 1) / 2 for side in size)
         rankings = (
             enlarge(class_evidence(maps, model.head, classes), size),
@@ -61,4 +61,4 @@ def left_after_hiding(
 ) -> Tensor:
     """f's probability (N,) for `classes` once the pixels that `ranking` (N, 1, H, W) puts highest are hidden."""
     logits = predictor.logits(hide(pixels, highest(ranking, HIDDEN_SHARE), colour))
-    return logits.softmax(1).gather(1, classes[:, None])[:, 0]
+    return predictor.task.chances(logits).gather(1, classes[:, None])[:, 0]

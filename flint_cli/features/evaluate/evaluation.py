@@ -161,9 +161,9 @@ def find_disagreements(run: Run, images: ImageSet, outcomes: Outcomes) -> list[D
             index=index,
             image=images.samples.name(index),
             label=run.class_name(int(outcomes.labels[index])),
-            predicted=run.classes[int(outcomes.predicted[index])],
+            predicted=run.answers[int(outcomes.predicted[index])],
             probability=float(outcomes.probability[index]),
-            interpreter_predicted=run.classes[int(outcomes.interpreted[index])],
+            interpreter_predicted=run.answers[int(outcomes.interpreted[index])],
         )
         for index in surest_first.tolist()
     ]

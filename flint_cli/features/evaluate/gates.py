@@ -1,12 +1,15 @@
 """Gates on the measures of `flint evaluate`."""
 
+from dataclasses import replace
+
 from flint_cli.features.evaluate.groups import Groups
 from flint_cli.gates import Gate, GateResult
 from flint_cli.run.measures import ClassMeasures, Measures
 from flint_cli.support.errors import InputError
 
 GROUP_MEASURES = ("worst_group_accuracy", "group_accuracy")
-CLASS_MEANS = ("balanced_accuracy", "auc")
+CLASS_MEANS = ("balanced_accuracy", "auc", "map", "average_precision")
+OF_EACH_CLASS = ("precision", "recall", "average_precision")
 COUNTS = ("images", "labelled_images", "deletion_images", "threshold", "groups")
 
 
@@ -21,6 +24,9 @@ def check_measures(gate: Gate, measures: Measures, groups: Groups | None = None)
 def _check(gate: Gate, measures: Measures, groups: Groups | None) -> GateResult:
     if gate.measure in GROUP_MEASURES or _names_a_group(gate, measures, groups):
         return _check_group(gate, groups)
+    if gate.measure in OF_EACH_CLASS and gate.subject is None:
+        each = [(name, _check(replace(gate, subject=name), measures, None)) for name in measures.per_class]
+        return gate.worst([one.model_copy(update={"note": f"{one.note or 'lowest'} in {name}"}) for name, one in each])
     figures: Measures | ClassMeasures = measures
     if gate.subject is not None:
         if gate.subject not in measures.per_class:
@@ -37,7 +43,7 @@ def _check(gate: Gate, measures: Measures, groups: Groups | None) -> GateResult:
     if gate.measure in CLASS_MEANS:
         return _check_class_mean(gate, value, measures)
     images = _images_behind(gate.measure, figures)
-    if "accuracy" in gate.measure or "fidelity" in gate.measure:
+    if "accuracy" in gate.measure or "fidelity" in gate.measure or gate.measure in OF_EACH_CLASS:
         return gate.share_result(value, images, groups=figures.groups)
     return gate.result(value, images=images)
 
@@ -47,14 +53,15 @@ def _check_class_mean(gate: Gate, value: float | None, measures: Measures) -> Ga
     counts = {name: row.groups or row.labelled_images or 0 for name, row in measures.per_class.items()}
     if gate.subject is not None:
         own = counts.pop(gate.subject)
-        counts = {gate.subject: own, "the other classes": sum(counts.values())}
+        others = min(sum(counts.values()) or measures.images, measures.images - own)
+        counts = {gate.subject: own, "the other classes": others}
     rarest = min(counts, key=counts.__getitem__)
     return gate.result(value, f"counting the images of {rarest}, which are fewest", counts[rarest])
 
 
 def _images_behind(measure: str, figures: Measures | ClassMeasures) -> int:
     if isinstance(figures, ClassMeasures):
-        return figures.images if measure == "fidelity" else figures.labelled_images or 0
+        return figures.images if measure in ("fidelity", "precision") else figures.labelled_images or 0
     labelled = sum(row.labelled_images or 0 for row in figures.per_class.values())
     if measure.startswith("deletion"):
         return figures.deletion_images

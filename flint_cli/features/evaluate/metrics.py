@@ -10,8 +10,8 @@ from torch import Tensor
 
 from flint_cli.data.imageset import ImageSet
 from flint_cli.data.samples import sample_indices
-from flint_cli.features.evaluate.auc import AucCollector
 from flint_cli.features.evaluate.deletion import deletion
+from flint_cli.features.evaluate.ranking import Ranked, ScoreCollector
 from flint_cli.interpreter.model import Flint
 from flint_cli.interpreter.relevance import contributions, local_relevance, relevant_attributes
 from flint_cli.run.manifest import Manifest
@@ -19,7 +19,7 @@ from flint_cli.run.measures import Agreement, ClassMeasures, Measures
 from flint_cli.run.predictions import Collector, Predictions, check_finite
 from flint_cli.run.scan import Scan
 from flint_cli.run.tree import Tree
-from flint_cli.support.statistics import group_count, share, wilson_interval
+from flint_cli.support.statistics import group_count, groups_at, share, wilson_interval
 
 CURVE = (0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9)
 
@@ -39,12 +39,13 @@ class Outcomes:
 class _Tally:
     """What a batch adds to the measures.
 
-    `logits` (n, C) are f's, `places` (n,) is the rank of f's class in g, `counts` has the attributes over each
-    threshold, and `grams` each class's products (parts, parts) of maps.
+    `logits` (n, C) are f's and `scores` g's, `places` (n,) is the rank of f's class in g. `counts` has the
+    attributes over each threshold, and `grams` each class's products (parts, parts) of maps.
     """
 
     predictions: Predictions
     logits: Tensor
+    scores: Tensor
     places: Tensor
     counts: Tensor
     error: float
@@ -85,7 +86,7 @@ def measure(
     columns = torch.zeros(3, len(images), dtype=torch.int64)
     probability = torch.zeros(len(images))
     ranks = []
-    scores = AucCollector(images.labels.cpu(), len(classes))
+    scores = ScoreCollector(images.targets.cpu(), len(classes), model.predictor.task)
     counts = torch.zeros(1 + len(CURVE), dtype=torch.int64)
     error = 0.0
     for tally in images.mapped(partial(_tally, model, images, parts, threshold), "Evaluating"):
@@ -93,7 +94,7 @@ def measure(
         part = tally.predictions
         columns[:, part.indices] = torch.stack([part.predicted, part.interpreted, tree.predict(part.activations)])
         probability[part.indices] = part.probability
-        scores.add(part.indices, tally.logits)
+        scores.add(part.indices, tally.logits, tally.scores)
         ranks.append(tally.places)
         counts += tally.counts
         error += tally.error
@@ -103,18 +104,20 @@ def measure(
     outcomes = Outcomes(images.labels.cpu(), columns[0], columns[1], columns[2], probability)
     count = len(images)
     conciseness, *curve = (counts.double() / count).tolist()
-    areas = scores.per_class()
-    known_areas = [area for area in areas if area is not None]
+    ranked = scores.per_class()
+    cases = collector.predictions().cases() if images.targets.ndim == 2 else None
     measures = Measures(
-        **dict(agreement(outcomes, classes, areas, images.groups)),
-        auc=statistics.fmean(known_areas) if known_areas else None,
+        **dict(agreement(outcomes, classes, ranked, images.groups, cases)),
+        auc=_mean([one.auc for one in ranked]),
+        map=_mean([one.average_precision for one in ranked]),
+        score_correlation=_mean([one.correlation for one in ranked]),
         fidelity_top2=int((places < 2).sum()) / count,
         fidelity_top3=int((places < 3).sum()) / count,
         fidelity_top5=int((places < 5).sum()) / count,
         conciseness=conciseness,
         conciseness_curve=dict(zip(map(str, CURVE), curve, strict=True)),
         reconstruction_error=error / count,
-        parts_per_class=statistics.median(len(js) for js, n in zip(parts, scan.samples, strict=True) if n),
+        parts_per_class=statistics.median([len(js) for js, n in zip(parts, scan.samples, strict=True) if n] or [0]),
         overlap=overlap(list(grams.values())),
         dead_attributes=int(scan.dead.sum()),
         threshold=threshold,
@@ -127,62 +130,82 @@ def _tally(
 ) -> _Tally:
     reading = model(pixels)
     check_finite(reading.is_finite, indices, images)
-    predictions = Predictions.of(indices, images.labels[indices], reading)
+    predictions = Predictions.of(indices, images.targets[indices], reading)
     values = reading.attributes.values
     ranking = reading.scores.argsort(dim=1, descending=True, stable=True).cpu()
-    places = (ranking == predictions.predicted[:, None]).int().argmax(1)
+    places = (ranking == reading.logits.argmax(1).cpu()[:, None]).int().argmax(1)
     strength = local_relevance(contributions(values, model.head, reading.scores.argmax(1))).abs().cpu()
     counts = (strength[..., None] > torch.tensor([threshold, *CURVE])).sum((0, 1))
     rebuilt = F.interpolate(model.decoder(values).clamp(0, 1), pixels.shape[2:], mode="bilinear")
     errors = F.mse_loss(rebuilt, pixels, reduction="none").mean((1, 2, 3)).cpu()
     grams = {}
     maps = reading.attributes.maps
-    for c in predictions.interpreted.unique().tolist():
+    said = predictions.interpretations(len(parts))
+    for c in said.any(0).nonzero()[:, 0].tolist():
         if maps is not None and len(parts[c]) > 1:
-            cells = maps[predictions.interpreted == c][..., parts[c]].flatten(0, 2).cpu().double()
+            cells = maps[said[:, c]][..., parts[c]].flatten(0, 2).cpu().double()
             grams[c] = cells.T @ cells
-    return _Tally(predictions, reading.logits.cpu(), places, counts, float(errors.sum()), grams)
+    return _Tally(predictions, reading.logits.cpu(), reading.scores.cpu(), places, counts, float(errors.sum()), grams)
 
 
 def agreement(
-    outcomes: Outcomes, classes: list[str], areas: list[float | None] | None = None, groups: Tensor | None = None
+    outcomes: Outcomes,
+    classes: list[str],
+    ranked: list[Ranked] | None = None,
+    groups: Tensor | None = None,
+    cases: Predictions | None = None,
 ) -> Agreement:
-    """`areas` are the classes' AUCs, which the answers alone do not give. `groups` (N,) are the images'."""
-    labels = outcomes.labels
-    predicted = outcomes.predicted
+    """`ranked` has what the answers alone do not give, and `groups` (N,) are the images'.
+
+    Where an image can have several classes, accuracy is of its `cases`.
+    """
+    agree = outcomes.predicted == outcomes.interpreted
+    judged = outcomes if cases is None else cases
+    units = groups if cases is None else groups_at(groups, cases.indices)
+    labels = judged.labels
     known = labels >= 0
-    agree = predicted == outcomes.interpreted
-    right = predicted == labels
-    interpreter_right = outcomes.interpreted == labels
+    right = judged.predicted == labels
+    interpreter_right = judged.interpreted == labels
+    is_echoed = judged.predicted == judged.interpreted
+    # A class need not be an image's foremost to be explained.
+    given = judged if cases else outcomes
     per_class = {
         name: ClassMeasures(
-            images=int((predicted == c).sum()),
-            fidelity=share(agree[predicted == c]),
+            images=int((given.predicted == c).sum()),
+            fidelity=share(given.interpreted[given.predicted == c] == c),
             accuracy=share(right[labels == c]),
+            precision=share(right[known & (judged.predicted == c)]),
             interpreter_accuracy=share(interpreter_right[labels == c]),
             labelled_images=int((labels == c).sum()),
-            auc=areas[c] if areas else None,
-            groups=group_count(groups, labels == c),
+            auc=ranked[c].auc if ranked else None,
+            average_precision=ranked[c].average_precision if ranked else None,
+            groups=group_count(units, labels == c),
         )
         for c, name in enumerate(classes)
     }
-    worst, worst_class = min((row.fidelity, name) for name, row in per_class.items() if row.fidelity is not None)
+    fidelities = [(row.fidelity, name) for name, row in per_class.items() if row.fidelity is not None]
+    worst, worst_class = min(fidelities, default=(0.0, classes[0]))
     return Agreement(
-        images=len(labels),
+        images=len(agree),
         accuracy=share(right[known]),
         interpreter_accuracy=share(interpreter_right[known]),
-        fidelity=int(agree.sum()) / len(labels),
-        fidelity_interval=wilson_interval(int(agree.sum()), len(labels), group_count(groups)),
-        fidelity_baseline=int(predicted.bincount().max()) / len(labels),
+        fidelity=int(agree.sum()) / len(agree),
+        fidelity_interval=wilson_interval(int(agree.sum()), len(agree), group_count(groups)),
+        fidelity_baseline=int(outcomes.predicted.bincount().max()) / len(agree),
         worst_class=worst_class,
         worst_class_fidelity=worst,
-        tree_fidelity=int((outcomes.by_tree == predicted).sum()) / len(labels),
+        tree_fidelity=int((outcomes.by_tree == outcomes.predicted).sum()) / len(agree),
         disagreements=int((~agree).sum()),
-        accuracy_when_agreeing=share(right[known & agree]),
-        accuracy_when_disagreeing=share(right[known & ~agree]),
+        accuracy_when_agreeing=share(right[known & is_echoed]),
+        accuracy_when_disagreeing=share(right[known & ~is_echoed]),
         per_class=per_class,
         groups=group_count(groups),
     )
+
+
+def _mean(values: list[float | None]) -> float | None:
+    known = [value for value in values if value is not None]
+    return statistics.fmean(known) if known else None
 
 
 def overlap(grams: list[Tensor]) -> float | None:

@@ -15,7 +15,7 @@ from flint_cli.features.explain.output.relevance import RelevanceOutput
 from flint_cli.features.explain.output.sample_views import sample_views
 from flint_cli.features.explain.output.samples import MasOutput
 from flint_cli.features.explain.output.tree import TreeOutput
-from flint_cli.features.explain.output.words import label_sentence, why_not
+from flint_cli.features.explain.output.words import all_answers, label_sentence, why_not
 from flint_cli.features.explain.redrawing import AmpiOptions, ampi
 from flint_cli.features.explain.samples import MasOptions, mas
 
@@ -32,6 +32,7 @@ __all__ = [
     "Sample",
     "TreeOutput",
     "UnreadableOutput",
+    "all_answers",
     "ampi",
     "as_input",
     "disagreement",

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+import torch.nn.functional as F
 from torch import Tensor
 
 from flint_cli.data.imageset import ImageSet
@@ -83,7 +84,8 @@ def scan_of(run: Run, images: ImageSet, top: int) -> Scan:
 
 def _per_sample(run: Run, images: ImageSet) -> SampleRelevance:
     predictions = joined(read_images(run.model, images, "Reading each image"))
-    alpha = contributions(predictions.activations, run.model.head.cpu(), predictions.interpreted)
+    head = F.pad(run.model.head.cpu(), (0, 1))  # Nothing counts towards no class.
+    alpha = contributions(predictions.activations, head, predictions.interpreted)
     return SampleRelevance(
         [images.samples.name(index) for index in range(len(images))], predictions, local_relevance(alpha)
     )

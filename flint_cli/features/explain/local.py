@@ -10,11 +10,12 @@ import torch
 from PIL import Image
 from torch import Tensor
 
+from flint_cli.classifiers.tasks import Found
 from flint_cli.data.imageset import inference_batch, to_float
 from flint_cli.data.inputs import ImageInput, Opened, Unreadable, open_inputs
 from flint_cli.features.explain.illustrations import Sample, make_samples
 from flint_cli.interpreter.local import Interpretation, interpret
-from flint_cli.interpreter.regions import peak
+from flint_cli.interpreter.regions import enlarge, peak
 from flint_cli.run.labels import KnownLabels
 from flint_cli.run.run import Run
 from flint_cli.support.errors import InputError
@@ -31,7 +32,8 @@ Box = tuple[float, float, float, float]
 class ExplainOptions:
     """`top` attributes are listed, or all. `pictures` and `maps` say what will be saved.
 
-    With `against`, each result also says why the answer was not that class.
+    With `against`, each result also says why the answer was not that class. A model with several answers is
+    explained for the class `of_class`, for its `object` of that number, or else for its likeliest class.
     """
 
     top: int | None = 3
@@ -39,6 +41,8 @@ class ExplainOptions:
     maps: bool = False
     invert: bool = False
     against: str | None = None
+    of_class: str | None = None
+    object: int | None = None
 
 
 class Contribution(Record):
@@ -95,6 +99,7 @@ class Explanation:
     """`box` is the part that the model saw of an image of `size` (width, height).
 
     `activations` and `relevance` (J,) and `maps` (J, h, w) cover every attribute; `attributes` lists the top ones.
+    A model with several answers has its own `scores` by class, the `answers` at the thresholds, and any `objects`.
     """
 
     run: Run
@@ -117,10 +122,10 @@ class Explanation:
     tree_path: list[TreeStep]
     warnings: list[str]
     illustration: Illustration | None
-
-    @property
-    def agree(self) -> bool:
-        return self.predicted == self.interpreter_predicted
+    agree: bool
+    scores: dict[str, float] | None
+    answers: list[str] | None
+    objects: list[Found]
 
 
 def explain(run: Run, images: Iterable[ImageInput], options: ExplainOptions) -> Iterator[Explanation | Unreadable]:
@@ -128,6 +133,12 @@ def explain(run: Run, images: Iterable[ImageInput], options: ExplainOptions) -> 
     if options.maps and not run.model.has_maps:
         raise InputError("--maps needs a run with interpreter.kind: maps; this one is dense.")
     against = None if options.against is None else run.class_index(options.against, "--against")
+    if options.of_class is not None and run.task.has_one_answer:
+        raise InputError("--class is for a model with several answers. To ask why not another class, use --against.")
+    if options.object is not None and (options.of_class is not None or not run.task.locates):
+        raise InputError("--object picks one of a detector's or a segmenter's objects, without --class.")
+    if against is not None:
+        run.require_one_answer("--against")
     labels = KnownLabels(run)
     opened = open_inputs(images, run.preprocessing, options.invert, options.pictures)
     # Pictures take far longer than a forward pass, so small batches bring the first answer sooner.
@@ -144,7 +155,12 @@ def _explain_batch(
 ) -> Iterator[Explanation | Unreadable]:
     pixels = to_float(torch.from_numpy(np.stack([item.pixels for item in batch])).to(run.device))
     oddities = run.manifest.data.appearance.warnings(pixels, options.invert, [item.is_colour for item in batch])
-    for item, image, oddity, found in zip(batch, pixels, oddities, interpret(run.model, pixels), strict=True):
+    located = run.model.predictor.find(pixels)
+    interpreted = interpret(run.model, pixels, *_picked(run, options, located))
+    for item, image, oddity, found, objects in zip(batch, pixels, oddities, interpreted, located, strict=True):
+        if options.object is not None and options.object > len(objects):
+            yield Unreadable(item.name, f"{item.name} has no object {options.object}: the model finds {len(objects)}.")
+            continue
         if not (found.values.isfinite().all() and math.isfinite(found.probability)):
             yield Unreadable(item.name, f"The model's outputs for {item.name} are not finite.")
             continue
@@ -168,11 +184,45 @@ def _explain_batch(
             relevance=found.relevance,
             maps=found.maps,
             against=None if against is None else _contrast(run, found, against, options.top),
-            tree_predicted=run.classes[run.tree.predicted[nodes[-1]]],
+            tree_predicted=run.answers[run.tree.predicted[nodes[-1]]],
             tree_path=[_tree_step(run, found, node) for node in nodes[:-1]],
             warnings=_warnings(run, item, found, oddity),
             illustration=Illustration(item.photo, _samples(run, image, attributes)) if item.photo else None,
+            agree=found.agree,
+            scores=None if run.task.has_one_answer else _own_scores(run, found.probabilities),
+            answers=None if run.task.has_one_answer else _answers(run, found.probabilities),
+            objects=objects,
         )
+
+
+def _picked(run: Run, options: ExplainOptions, located: list[list[Found]]) -> tuple[Tensor | None, Tensor | None]:
+    """The class (N,) to explain in each image, and where its attributes count (N, 1, H, W)."""
+    if options.of_class is not None:
+        return torch.full((len(located),), run.class_index(options.of_class, "--class")), None
+    if options.object is None:
+        return None, None
+    height, width = run.preprocessing.size
+    classes = torch.zeros(len(located), dtype=torch.long)
+    within = torch.zeros(len(located), 1, height, width)
+    for row, objects in enumerate(located):
+        for one in objects[options.object - 1 : options.object]:
+            left, top, right, bottom = (torch.tensor(one.box).clamp(0, 1) * torch.tensor([width, height] * 2)).int()
+            classes[row] = one.output
+            within[row, :, top : bottom + 1, left : right + 1] = 1
+            if one.mask is not None:
+                within[row] = enlarge(one.mask[None].float(), (height, width))[0]
+    return classes, within
+
+
+def _own_scores(run: Run, chances: Tensor) -> dict[str, float]:
+    """The model's probabilities, from `chances` (C,) that the user's thresholds have moved."""
+    thresholds = run.manifest.model.scores.thresholds or {}
+    offsets = torch.tensor([thresholds.get(c, 0.5) for c in range(len(chances))]).logit()
+    return dict(zip(run.classes, (chances.double().logit() + offsets).sigmoid().tolist(), strict=True))
+
+
+def _answers(run: Run, chances: Tensor) -> list[str]:
+    return [run.classes[c] for c in chances.argsort(descending=True, stable=True).tolist() if chances[c] > 0.5]
 
 
 def _contribution(run: Run, found: Interpretation, attribute: int, box: Box) -> Contribution:

@@ -18,7 +18,7 @@ def class_names(recipe: Recipe, classifier: Classifier, source: Source, posthoc:
     given = recipe.data.classes
     if not given and posthoc and isinstance(classifier, EarlierClassifier):
         given = classifier.manifest.classes
-    if not posthoc and (not source.train.labelled or len(found) < 2):
+    if not posthoc and (not (source.train.labelled or source.train.ticks is not None) or len(found) < 2):
         raise InputError(f"Training needs two or more labelled classes; found {listing(found) or 'no labels'}.")
     if recipe.model.class_map:
         if typed:
@@ -28,7 +28,7 @@ def class_names(recipe: Recipe, classifier: Classifier, source: Source, posthoc:
         classes = recipe.data.classes or ["no", "yes"]
     elif not given:
         classes = _own_labels(classifier.classes, source) if posthoc and classifier.classes else found
-    elif typed or is_run or not source.named:
+    elif typed or is_run or recipe.model.has_several_answers or not source.named:
         classes = given
     else:
         classes = _recipes_or_found(given, found, posthoc)

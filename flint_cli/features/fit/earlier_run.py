@@ -29,7 +29,7 @@ def _load(request: Request) -> Classifier:
     classifier = rebuild_classifier(folder, manifest, read_tensors(folder / WEIGHTS), None, request.trusted)
     assert classifier.net is not None
     request.fill(classifier.net).requires_grad_(True)
-    classifier = replace(classifier, classes=None, mean_warning=None)
+    classifier = replace(classifier, classes=None, mean_warning=None, task=run.recipe.model.task)
     return EarlierClassifier(**vars(classifier), manifest=manifest, recipe=run.recipe)
 
 

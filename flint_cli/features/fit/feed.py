@@ -26,7 +26,7 @@ class Feed:
         self.images = images
         self.recipe = recipe
         self.cache = cache
-        self.labels = cache.labels if cache else images.labels
+        self.labels = cache.labels if cache else images.targets
         settings = recipe.train
         # Every batch is full and splits evenly among processes; the remainder differs each epoch.
         self.batch_size = min(settings.batch_size, len(images)) // world_size() * world_size()
@@ -76,4 +76,5 @@ class Feed:
         if not self.recipe.train.balance:
             rounds = [torch.randperm(size, generator=random) for _ in range(math.ceil(count / size))]
             return torch.cat(rounds)[:count]
-        return balanced_draws(self.cache.predicted if self.cache else self.labels.cpu(), count, random)
+        labels = self.labels.cpu() if self.labels.ndim == 1 else self.labels.cpu().argmax(1)
+        return balanced_draws(self.cache.predicted if self.cache else labels, count, random)

@@ -75,7 +75,7 @@ def finish(folder: Path, setup: Setup, parts: Iterable[Predictions], history: li
 
 def _fit_tree(setup: Setup, sample: Predictions) -> Tree:
     rows = sample_indices(len(sample), TREE_VALUES // len(setup.model.head), setup.recipe.seed)
-    leaves = 2 * len(setup.manifest.classes)
+    leaves = 2 * len(setup.manifest.answers)
     return Tree.fit(sample.activations[rows], sample.predicted[rows], setup.recipe.interpreter.tree_depth, leaves)
 
 

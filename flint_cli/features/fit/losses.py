@@ -3,6 +3,7 @@
 import torch.nn.functional as F
 from torch import Tensor
 
+from flint_cli.classifiers.tasks import SINGLE_LABEL, Task
 from flint_cli.config.training import Term
 from flint_cli.support.distributed import global_mean
 from flint_cli.support.pooling import average_pool
@@ -15,20 +16,20 @@ def scheduled_weight(term: Term, epochs_done: float) -> float:
     return term.weight * min(elapsed / term.ramp, 1.0) if term.ramp else term.weight
 
 
-def output_fidelity(logits: Tensor, scores: Tensor, form: str, temperature: float) -> Tensor:
+def output_fidelity(logits: Tensor, scores: Tensor, form: str, temperature: float, task: Task = SINGLE_LABEL) -> Tensor:
     """L_of between f's `logits` and g's `scores`, both (N, C).
 
     The factor temperature² keeps the gradient's size independent of the temperature.
     """
-    log_f = (logits / temperature).log_softmax(1)
-    log_g = (scores / temperature).log_softmax(1)
+    log_f = task.outcomes(logits / temperature)
+    log_g = task.outcomes(scores / temperature)
     if form == "kl":
         terms = log_f.exp() * (log_f - log_g)
     elif form == "distill":
         terms = -log_f.detach().exp() * log_g
     else:
         terms = -log_g.exp() * log_f
-    return terms.sum(1).mean() * temperature**2
+    return terms.flatten(1).sum(1).mean() * temperature**2
 
 
 def input_fidelity(rebuilt: Tensor, pixels: Tensor, error: str) -> Tensor:

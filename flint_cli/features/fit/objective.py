@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from functools import partial
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 
 from flint_cli.config.recipe import Recipe
@@ -23,7 +22,7 @@ DICTIONARY_IMAGES = 24
 
 @dataclass(frozen=True)
 class Batch:
-    """Pixels (N, C, H, W) and labels (N,). A cache adds f's outputs, and the taps of the mirror images.
+    """Pixels (N, C, H, W), and labels (N,) or ticks (N, C). A cache adds f's outputs, and the mirror images' taps.
 
     `blend` (N,) says how much of a partner's taps and logits to mix into each image's.
     """
@@ -47,7 +46,9 @@ class Objective(nn.Module):
         """The loss, and the values of STATISTICS. `adapt` is how far the taps' running moments move."""
         model = self.model
         logits, taps = self._outputs(batch)
-        correct = (logits.argmax(1) == batch.labels).float().mean()
+        task = model.predictor.task
+        answers = logits.argmax(1) if batch.labels.ndim == 1 else task.says(logits)
+        correct = (answers == batch.labels).float().mean()
         # While f trains too, a few images are enough for the dictionary and keep the step cheap.
         part = len(logits) if model.predictor.frozen else max(DICTIONARY_IMAGES // world_size(), 1)
         model.attributes.follow([tap[:part] for tap in taps], adapt)
@@ -59,9 +60,9 @@ class Objective(nn.Module):
         terms |= model.attributes.loss_terms(reading.attributes, Step(taps, part, mirrored, self.settings))
         loss = self._weighted(terms, epochs_done)
         if not model.predictor.frozen:
-            terms["prediction"] = F.cross_entropy(logits, batch.labels)
+            terms["prediction"] = task.loss(logits, batch.labels)
             loss = loss + terms["prediction"]
-        agreeing = (logits.argmax(1) == reading.scores.argmax(1)).float().mean()
+        agreeing = (task.foremost(logits) == task.foremost(reading.scores)).float().mean()
         parts = [terms.get(name, torch.zeros_like(loss)) for name in TERMS]
         return loss, torch.stack([loss, *parts, correct, agreeing]).detach()
 
@@ -76,7 +77,9 @@ class Objective(nn.Module):
         values = reading.attributes.values
         fidelity = self.settings.fidelity
         return {
-            "fidelity": losses.output_fidelity(reading.logits, reading.scores, fidelity.form, fidelity.temperature),
+            "fidelity": losses.output_fidelity(
+                reading.logits, reading.scores, fidelity.form, fidelity.temperature, reading.task
+            ),
             "input": losses.input_fidelity(self.model.decoder(values), pixels, self.settings.input.error),
             "entropy": losses.conciseness_and_diversity(values),
             "l1": values.mean(),

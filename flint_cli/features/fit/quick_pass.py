@@ -30,7 +30,7 @@ class QuickPass:
     def probed(cls, predictor: Predictor, images: ImageSet, recipe: Recipe) -> "QuickPass":
         height, width = images.preprocessing.size
         has_bf16 = training_dtype(recipe.train.precision, images.device) == torch.bfloat16
-        if not has_bf16 or len(images) * height * width < FEWEST_PIXELS:
+        if not has_bf16 or not predictor.task.has_one_answer or len(images) * height * width < FEWEST_PIXELS:
             return cls(predictor)
         margin = on_rank_zero(lambda: safe_margin(predictor, images.probe(PROBE_IMAGES)))
         if margin is not None:

@@ -37,6 +37,7 @@ def continuing(job: Job, folder: Path) -> Job:
     begun, found = stored
     recipe = with_settings(job.recipe, {key: value for key, value in found.items() if not is_set(job.recipe, key)})
     recipe.data.classes = recipe.data.classes or begun.data.classes
+    recipe.model.task = recipe.model.task or begun.model.task
     recipe.interpreter.kind = recipe.interpreter.kind or begun.interpreter.kind
     if recipe.interpreter.start != begun.interpreter.start:
         log.info(f"{folder} keeps the interpreter.start that it began with: {begun.interpreter.start}.")

@@ -68,7 +68,7 @@ def why_grow(model: Flint, cache: TapCache, fresh: ImageSet, counts_attributes: 
 
 def _distances(reading: Reading) -> Tensor:
     """The total variation (n,) between f's and g's probabilities, for the images that gave numbers."""
-    distances = (reading.logits.softmax(1) - reading.scores.softmax(1)).abs().sum(1) / 2
+    distances = (reading.task.chances(reading.logits) - reading.task.chances(reading.scores)).abs().sum(1) / 2
     return distances[reading.is_finite].cpu()
 
 

@@ -6,17 +6,25 @@ from collections import Counter
 from dataclasses import dataclass, field, replace
 from importlib.metadata import version
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 import flint_cli
 from flint_cli.classifiers.answers import check_repeatable
 from flint_cli.classifiers.layers import choose_taps, survey_layers
 from flint_cli.classifiers.predictor import Predictor
-from flint_cli.classifiers.scores import check_not_multi_label, check_not_regression, find_scores
+from flint_cli.classifiers.scores import (
+    check_not_multi_label,
+    check_not_regression,
+    find_scores,
+    located_scores,
+    task_of,
+)
 from flint_cli.classifiers.source import Classifier
+from flint_cli.classifiers.tasks import TASKS
 from flint_cli.classifiers.thresholds import by_index
 from flint_cli.config.model_names import kind_of
 from flint_cli.config.recipe import Recipe
@@ -27,6 +35,7 @@ from flint_cli.data.images import Preprocessing
 from flint_cli.data.imageset import ImageSet
 from flint_cli.data.overlap import warn_of_leaks
 from flint_cli.data.samples import Samples, Source
+from flint_cli.data.several import with_ticks
 from flint_cli.data.sources import label_source, read_source, split_source
 from flint_cli.features.fit.budget import fit_within, measure_pace
 from flint_cli.features.fit.class_names import class_names, fitting_classes
@@ -40,6 +49,7 @@ from flint_cli.features.fit.classifier import (
 from flint_cli.features.fit.earlier_run import EarlierClassifier
 from flint_cli.features.fit.preflight.expect import Expectations
 from flint_cli.features.fit.preflight.settings import Assumed, better_settings
+from flint_cli.features.fit.tasks import adopt_task, choose_outputs
 from flint_cli.interpreter.model import Flint
 from flint_cli.run.identity import transform_code
 from flint_cli.run.manifest import DataRecord, Manifest, ModelRecord
@@ -109,11 +119,27 @@ class _Images:
     listed: dict[str, int] | None = None
 
 
+@dataclass(frozen=True)
+class _FirstPass:
+    """The model's `output` for `pixels` (N, C, H, W), and those (N, width) of its `dense` layers."""
+
+    predictor: Predictor
+    pixels: Tensor
+    output: Any
+    dense: list[Tensor]
+
+    @property
+    def count(self) -> int:
+        return len(self.pixels)
+
+
 def set_up(job: Job, device: torch.device) -> Setup:
     """Whatever can be wrong with the model or its taps is found before all the images are decoded."""
     job = _with_own_recipe(job)
     classifier = _load_classifier(job)
+    adopt_task(job.recipe, classifier.task, job.posthoc)
     source = job.images or read_source(job.recipe.data)
+    adopt_task(job.recipe, None if source.train.ticks is None else "multi-label", job.posthoc)
     predictor, images = _prepare(job, classifier, source, device)
     expected = Expectations(job.expect, images.classes, _splits(images)) if job.expect else None
     is_proven = bool(expected and expected.have_probabilities and not expected.differences(predictor, images.train))
@@ -122,6 +148,8 @@ def set_up(job: Job, device: torch.device) -> Setup:
         with hushed():
             classifier = _load_classifier(job)
             predictor, images = _prepare(job, classifier, source, device)
+    if not predictor.task.has_one_answer:
+        log.info(f"Task: {predictor.task.name}")
     log.info(f"Input: {images.train.preprocessing.describe()}")
     if expected:
         expected.check(predictor, images.train)
@@ -175,7 +203,18 @@ def _load_classifier(job: Job) -> Classifier:
 
 def _prepare(job: Job, classifier: Classifier, source: Source, device: torch.device) -> tuple[Predictor, _Images]:
     images = _list_images(job, classifier, source, device)
-    predictor, outputs = _make_predictor(job, classifier, images)
+    first = _first_pass(job, classifier, images)
+    settings = job.recipe.model
+    shown = task_of(first.output, first.count, settings, first.dense) if job.posthoc else None
+    # Labels cannot tell a multi-label classifier from a detector.
+    if shown and shown != settings.task and settings.task in (None, "multi-label"):
+        settings.task = None
+        adopt_task(job.recipe, shown, job.posthoc)
+        return _prepare(job, classifier, source, device)
+    predictor, outputs = _make_predictor(job, classifier, images, first)
+    if not images.classes and settings.has_several_answers:
+        job.recipe.data.classes = fitting_classes([], outputs)
+        images = _list_images(job, classifier, source, device)
     images = replace(images, classes=fitting_classes(images.classes, outputs))
     _set_thresholds(job, predictor, images.classes)
     return predictor, images
@@ -211,10 +250,14 @@ def _better_settings(job: Job, classifier: Classifier, predictor: Predictor, ima
 
 def _list_images(job: Job, classifier: Classifier, source: Source, device: torch.device) -> _Images:
     recipe = job.recipe
-    classes = class_names(recipe, classifier, source, job.posthoc, job.fixed_classes)
+    if recipe.model.has_several_answers:
+        source = with_ticks(source, recipe.data)
+        choose_outputs(recipe, classifier, source)
+    is_typed = job.fixed_classes and bool(recipe.data.classes)
+    classes = class_names(recipe, classifier, source, job.posthoc, is_typed)
     if classes:
         source = label_source(source, classes, recipe)
-    if not job.posthoc and not source.train.labelled:
+    if not job.posthoc and not source.train.labelled and source.train.ticks is None:
         raise InputError(f"To train one output (model.output), the data's classes must be {listing(classes)}.")
     shapes = native_shapes(source.train, recipe.data)
     if recipe.data.transform and job.images:
@@ -229,30 +272,38 @@ def _list_images(job: Job, classifier: Classifier, source: Source, device: torch
     return _Images(train, test, classes, splits.held_out, source, shapes)
 
 
-def _make_predictor(job: Job, classifier: Classifier, images: _Images) -> tuple[Predictor, int]:
-    """The predictor, which knows how to read its scores but has no taps yet, and the number of its classes."""
+def _first_pass(job: Job, classifier: Classifier, images: _Images) -> _FirstPass:
     settings = job.recipe.model
     net = classifier.net
-    keeps_outputs = settings.output is None and not settings.class_map
     if net is None:
         if not images.classes:
             raise InputError("A built-in model needs its classes. Name them with --classes.")
         net = build_for_data(job.recipe, images.train.preprocessing, len(images.classes))
     elif not job.posthoc and classifier.new_head and not settings.class_map:
         classifier.new_head(net, len(images.classes))
-        keeps_outputs = False
     probe = images.train.probe(min(PROBE_IMAGES, max(images.train.batch_size, 2)))
     preprocessing = images.train.preprocessing
     first, count = halving(lambda count: first_pass(net, preprocessing, probe[:count]), len(probe))
     predictor, output, dense = first
     predictor.batch_limit = count if count < len(probe) else images.train.batch_size
+    return _FirstPass(predictor, probe[:count], output, dense)
+
+
+def _make_predictor(job: Job, classifier: Classifier, images: _Images, first: _FirstPass) -> tuple[Predictor, int]:
+    """The predictor, which knows how to read its scores but has no taps yet, and the number of its classes."""
+    settings = job.recipe.model
+    predictor, output, dense, count = first.predictor, first.output, first.dense, first.count
+    has_new_head = not job.posthoc and classifier.new_head is not None
+    keeps_outputs = settings.output is None and not settings.class_map and not has_new_head
     if isinstance(classifier, EarlierClassifier) and keeps_outputs:
         predictor.scores = classifier.manifest.model.scores
+    elif settings.task and TASKS[settings.task].locates:
+        predictor.scores = located_scores(output, settings, classifier.classes, images.classes)
     else:
         predictor.scores = find_scores(output, count, settings, dense)
-        if job.posthoc and keeps_outputs and settings.scores == "auto":
+        if job.posthoc and keeps_outputs and settings.scores == "auto" and settings.task is None:
             _check_kind(job, predictor, predictor.scores.read(output, count).shape[1], images)
-    check_repeatable(predictor, probe[:count][:REPEATED_IMAGES])
+    check_repeatable(predictor, first.pixels[:REPEATED_IMAGES])
     return predictor, predictor.scores.logits(output, count).shape[1]
 
 
@@ -283,7 +334,8 @@ def _set_thresholds(job: Job, predictor: Predictor, classes: list[str]) -> None:
 
 def _tap(job: Job, predictor: Predictor, classes: int) -> None:
     settings = job.recipe.interpreter
-    predictor.taps = choose_taps(survey_layers(predictor, settings.layouts), settings, job.recipe.seed)
+    layers = survey_layers(predictor, settings.layouts)
+    predictor.taps = choose_taps(layers, settings, job.recipe.seed, predictor.task.locates)
     if job.posthoc:
         predictor.freeze()
     settings.attributes = settings.attributes or default_attributes(classes)
@@ -318,6 +370,9 @@ def _choose_kind(job: Job, predictor: Predictor, images: _Images) -> None:
     settings.kind = "maps"
     sample = job.recipe.train.sample
     fitted = min(len(images.train), sample) if isinstance(sample, int) else len(images.train)
+    if not predictor.task.has_one_answer and _suits_class_maps(job.recipe, predictor, len(images.classes)):
+        settings.kind = "class-maps"  # Each class must be read from its own evidence, as none outweighs another.
+        return
     if not job.posthoc or fitted >= SMALL_SET:
         return
     if any(tap.layout in TRANSFORMER_LAYOUTS for tap in predictor.taps):

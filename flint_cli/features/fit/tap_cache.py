@@ -73,7 +73,8 @@ class TapCache:
         self.labels = images.labels
         if crops and self.keeps_taps:
             self._add_crops(crops, recipe.seed)
-        is_sound = self.logits.softmax(1).isfinite().all(1).view(-1, self.views).all(1)[: len(self.labels)]
+        chances = model.predictor.task.chances(self.logits)
+        is_sound = chances.isfinite().all(1).view(-1, self.views).all(1)[: len(self.labels)]
         check_finite(is_sound[: len(images)], torch.arange(len(images)), images)
         # A crop is flint's own doing, so training draws a sound row in place of one that is not finite.
         self.stand_ins = torch.arange(len(is_sound), device=is_sound.device).where(is_sound, is_sound.int().argmax())
@@ -115,7 +116,7 @@ class TapCache:
         if not self.keeps_taps:
             return read_images(self.model, self.images, description)
         return shared(
-            lambda at: Predictions.of(at, self.images.labels[at], self.reading(at)), self.images.chunks(), description
+            lambda at: Predictions.of(at, self.images.targets[at], self.reading(at)), self.images.chunks(), description
         )
 
     def _copy(self, earlier: "TapCache") -> int:

@@ -150,7 +150,7 @@ def _regions(run: Run, old: Run, scored: ScoredImages, attribute: int, home: str
     examples = old.examples.of(attribute) if old.examples else []
     found = [(as_input(run, image[None]), cells) for image, cells in examples]
     level = scored.predictions.activations[:, attribute] / old.scan.peaks[attribute].clamp_min(1e-12)
-    is_alike = scored.predictions.predicted == old.classes.index(home)
+    is_alike = scored.predictions.answers(len(old.classes))[:, old.classes.index(home)]
     if home in run.classes:
         # Without the thing, the old classifier may give its class to anything, so a label counts where there is one.
         labels = scored.predictions.labels

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from flint_cli.data.factors import UNKNOWN
-from flint_cli.experiment import ERROR_RATE, Estimate, Example, class_score
+from flint_cli.experiment import ERROR_RATE, Estimate, Example
 from flint_cli.experiment.changes import figure
 from flint_cli.features.audit import AuditImages, Reliance
 from flint_cli.features.probe.association import stratified_auc
@@ -106,7 +106,7 @@ class Associations:
         )
         if self._auc(np.zeros(len(own)), own) is None:
             return found
-        aucs = {c: self._auc(class_score(self.logits, c).numpy(), own) for c in range(len(self.run.classes))}
+        aucs = {c: self._auc(self.run.task.score(self.logits, c).numpy(), own) for c in range(len(self.run.classes))}
         c, auc = max(((c, auc) for c, auc in aucs.items() if auc), key=lambda pair: pair[1].value)
         relied_on = True if auc.value >= LEAST_AUC and auc.low > 0.5 else False if auc.high < BOUNDED else None
         figures = {"auc": auc.value, "interval": auc.interval, "class_name": self.run.classes[c]}

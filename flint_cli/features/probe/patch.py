@@ -9,7 +9,7 @@ from torch import Tensor
 from torchvision.transforms.functional import pil_to_tensor
 
 from flint_cli.data.images import open_image
-from flint_cli.experiment import ERROR_RATE, Edit, Gap, TrialImages, class_score
+from flint_cli.experiment import ERROR_RATE, Edit, Gap, TrialImages
 from flint_cli.features.audit import AuditImages, try_edit
 from flint_cli.features.probe.association import stratified_auc
 from flint_cli.features.probe.factors import MOST_ATTRIBUTES, Factor, Probed
@@ -51,7 +51,7 @@ def probe_patch(run: Run, images: AuditImages, path: Path, gaps: dict[int, Gap],
     if tried is None:
         raise InputError(f"There are too few images to paste {path} into. Give more with --data.")
     count = len(tried.experiment)
-    scores = class_score(torch.cat([tried.experiment.edited, tried.experiment.control]), tried.class_index)
+    scores = run.task.score(torch.cat([tried.experiment.edited, tried.experiment.control]), tried.class_index)
     classes = images.predictions.classes[hosts[:count]].repeat(2).numpy()
     has = np.arange(2 * count) < count
     auc = stratified_auc(scores.numpy(), has, classes, np.arange(2 * count) % count, ERROR_RATE / tests)

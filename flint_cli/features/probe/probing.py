@@ -56,6 +56,7 @@ class Probe:
 
 
 def probe(run: Run, images: ImageSet, options: ProbeOptions) -> Probe:
+    run.require_one_answer("flint probe")
     gates = [parse_probe_gate(text) for text in options.require]
     if not (options.factors or options.like or options.words or options.patches):
         raise InputError("Say what to test, with --factors FILE, --like IMAGE, --words PHRASE or --patch FILE.")

@@ -1,12 +1,14 @@
 """The questions that a report answers beside its verdict."""
 
 from dataclasses import dataclass
+from statistics import fmean
 
 from flint_cli.features.evaluate import failing_classes, other_failures, recall_words, recalls_of
 from flint_cli.features.report.contents import Report
 from flint_cli.features.slices import slice_figures, slice_name, small_slice_note
 from flint_cli.output.cards import Tone
 from flint_cli.output.plain_words import between, counted, rounded
+from flint_cli.output.summary import number
 from flint_cli.run.measures import LOW_FIDELITY, Measures
 from flint_cli.support.statistics import wilson_interval
 
@@ -26,7 +28,7 @@ class Fact:
 
 
 def facts(report: Report) -> list[Fact]:
-    usual = [_quality(report.measures), _worst(report), _trust(report.measures)]
+    usual = [_quality(report), _worst(report), _trust(report.measures)]
     return usual + [fact for fact in (_test_set(report), _field(report), _reversal(report)) if fact]
 
 
@@ -35,7 +37,7 @@ def _test_set(report: Report) -> Fact | None:
     if not report.data or not problems:
         return None
     question = "Can the test set be trusted?"
-    if report.data.leaked:
+    if report.data.leaks_matter:
         return Fact(question, "No", f"{problems[0].title}. {problems[0].lines[0]}", "bad")
     return Fact(question, "Not fully", " ".join(f"{card.title}." for card in problems), "doubt")
 
@@ -57,10 +59,19 @@ def _reversal(report: Report) -> Fact | None:
     return Fact("Are these images like the training images?", "No, a cue has changed sides", detail, "bad")
 
 
-def _quality(measures: Measures) -> Fact:
+def _quality(report: Report) -> Fact:
     question = "How good is the classifier?"
+    measures = report.measures
     if measures.accuracy is None:
         return Fact(question, "Not measured", "These images have no labels.")
+    tone: Tone = "doubt" if failing_classes(recalls_of(measures)) else "plain"
+    if not report.run.task.has_one_answer:
+        precisions = [row.precision for row in measures.per_class.values() if row.precision is not None]
+        detail = (
+            f"Averaged over classes, it finds a class in {rounded(measures.balanced_accuracy)} of the images that have "
+            f"it, and is right in {rounded(fmean(precisions) if precisions else None)} of those where it says so."
+        )
+        return Fact(question, f"Mean average precision {number(measures.map)}", detail, tone)
     count = sum(row.labelled_images or 0 for row in measures.per_class.values()) or measures.images
     right = round(measures.accuracy * count)
     interval = between(wilson_interval(right, count, measures.groups))
@@ -68,7 +79,7 @@ def _quality(measures: Measures) -> Fact:
     answer = f"{rounded(measures.accuracy)} right"
     if rounded(measures.balanced_accuracy) != rounded(measures.accuracy):
         answer += f", or {rounded(measures.balanced_accuracy)} averaged over classes"
-    return Fact(question, answer, detail, "doubt" if failing_classes(recalls_of(measures)) else "plain")
+    return Fact(question, answer, detail, tone)
 
 
 def _worst(report: Report) -> Fact:

@@ -48,7 +48,7 @@ def verdict(report: Report) -> Verdict:
         change = report.drift["changes"][0]["sentence"].removesuffix(".")
         headline = f"{outcome.headline}. The field has drifted. {change}"
         outcome = replace(outcome, tone="bad", label=f"{outcome.label}; the field has drifted", headline=headline)
-    if report.data and report.data.leaked:
+    if report.data and report.data.leaks_matter:
         outcome = replace(outcome, tone="bad", label=f"{outcome.label}; the test set leaks")
     if failed := sum(not gate.met for gate in report.gates):
         outcome = replace(outcome, tone="bad", label=f"{outcome.label}; {counted(failed, 'requirement')} not met")

@@ -102,7 +102,7 @@ class ReportOutput(Report, Output):
         run = self.run
         return {
             "identity": run.weights_digest,
-            "classes": run.classes,
+            "classes": run.answers,
             "threshold": run.threshold,
             "relevance": rows,
             "attributes": [asdict(naming) for naming in namings(run)],

@@ -1,6 +1,7 @@
 """Every image that the classifier gets wrong, and the attributes behind each."""
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from flint_cli.run.predictions import Predictions
@@ -32,15 +33,15 @@ def find_mistakes(run: Run, scored: ScoredImages) -> list[Mistake]:
     rows = ((predictions.labels >= 0) & (predictions.labels != predictions.predicted)).nonzero()[:, 0]
     rows = rows[predictions.probability[rows].argsort(descending=True, stable=True)]
     wrong = predictions[rows]
-    weights = run.model.head.detach().cpu().T
+    weights = F.pad(run.model.head.detach().cpu(), (0, 1)).T  # The last row is for no class.
     pushes = wrong.activations * (weights[wrong.predicted] - weights[wrong.labels])
     strongest, attributes = pushes.topk(min(ATTRIBUTES, run.attribute_count), 1)
     return [
         Mistake(
             index=int(wrong.indices[i]),
             image=scored.name(row),
-            label=run.classes[int(wrong.labels[i])],
-            predicted=run.classes[int(wrong.predicted[i])],
+            label=run.answers[int(wrong.labels[i])],
+            predicted=run.answers[int(wrong.predicted[i])],
             probability=float(wrong.probability[i]),
             attributes=attributes[i, strongest[i] > 0].tolist(),
             agrees=bool(wrong.predicted[i] == wrong.interpreted[i]),

@@ -1,6 +1,6 @@
 """Where the classifier fails: groups of images, each a class with attributes present or absent."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -82,19 +82,25 @@ class Slices:
     presence: Presence
 
     @property
+    def unit(self) -> str:
+        """What `labelled` counts."""
+        return "images" if self.run.task.has_one_answer else "classes that an image has or is given"
+
+    @property
     def failing(self) -> list[Recall]:
-        return failing_classes(recalls_in(self.confusion, self.run.classes))
+        return failing_classes(recalls_in(self.confusion[: len(self.run.classes)], self.run.classes))
 
 
 def slices(run: Run, images: ImageSet, options: SlicesOptions) -> Slices:
-    scored = score_images(run, images, most=None)
-    predictions = scored.predictions
+    whole = score_images(run, images, most=None)
+    predictions = whole.predictions.cases()
+    scored = replace(whole, predictions=predictions)
     labelled = int((predictions.labels >= 0).sum())
     if not labelled:
         log.warning("These images have no labels, so there are no mistakes or slices to find.")
     mistakes = find_mistakes(run, scored)
     training = training_predictions(run)
-    presence = Presence(training or predictions)
+    presence = Presence(training or whole.predictions)
     found, small = _find(run, scored, presence, _conditions(run, scored, options.concepts)) if mistakes else ([], [])
     present = presence.has_each(predictions) & ~run.scan.dead
     return Slices(
@@ -105,8 +111,8 @@ def slices(run: Run, images: ImageSet, options: SlicesOptions) -> Slices:
         slices=[one.model_copy(update={"slice": number}) for number, (one, _) in enumerate(found, 1)],
         members=[predictions.indices[rows] for _, rows in found],
         mistakes=mistakes,
-        confusion=confusion(predictions, len(run.classes)),
-        shifts=shifts(training, predictions, run.classes) if training and scored.split != "train" else None,
+        confusion=confusion(predictions, len(run.answers)),
+        shifts=shifts(training, whole.predictions, run.classes) if training and scored.split != "train" else None,
         small=small,
         by_class=mistakes_by_class(mistakes, predictions, present, run.classes),
         presence=presence,
@@ -138,6 +144,7 @@ def _find(
     order = torch.randperm(len(predictions), generator=torch.Generator().manual_seed(0))
     units = torch.arange(len(predictions)) if scored.groups is None else scored.groups
     classes = predictions.labels[~right & (predictions.labels >= 0)].unique().tolist()
+    classes = [c for c in classes if c < len(run.classes)]
     found: dict[int, list[tuple[Slice, Tensor]]] = {}
     small: dict[int, SmallSlice] = {}
     for groups in filter(None, tiers):

@@ -51,17 +51,17 @@ class FoundFilter:
     lacking: Tensor
 
 
-def find_filters(images: AuditImages) -> list[FoundFilter]:
+def find_filters(images: AuditImages, classes: int) -> list[FoundFilter]:
     is_training = torch.isin(torch.arange(len(images)), images.rows_of(images.splits[-1]))
     rows = images.balanced(MOST_IMAGES, 5 * FEWEST_IMAGES, is_training)
     qualities = images.mapped(_qualities, rows, "Looking for blur, tints and compression")
     smoothness = torch.tensor(list(shared(lambda row: _smoothness(_stored(images, row)), rows.tolist())))
     steepness = qualities[:, 0]
     qualities = torch.cat([smoothness[:, None], qualities[:, 1:]], 1)
-    classes = images.predictions.classes[rows]
+    members = images.predictions[rows].members(classes)
     found = []
-    for c in classes.unique().tolist():
-        inside = classes == c
+    for c in members.any(0).nonzero()[:, 0].tolist():
+        inside = members[:, c]
         if inside.all():
             continue
         odd = qualities < _limits(qualities[~inside])

@@ -46,13 +46,13 @@ class MarkFinder:
         levels = predictions.level(attributes)[self.rows]
         order = levels.argsort(descending=True, stable=True)
         rows = self.rows[order[levels[order] > self.images.presence.level(attributes)]]
-        return rows if class_index is None else rows[predictions.predicted[rows] == class_index]
+        return rows if class_index is None else rows[self.images.about(class_index).predicted[rows] == class_index]
 
     def lacking(self, attributes: list[int], class_index: int) -> Tensor:
         """Rows (n,) that lack the attributes: those of the class if there are enough, and else any."""
         order = self.images.training_first
         rows = order[~self.images.having(attributes)[order]]
-        own = rows[self.images.predictions.classes[rows] == class_index]
+        own = rows[self.images.about(class_index).classes[rows] == class_index]
         rows = own if len(own) >= 2 * FEWEST_IMAGES else rows if len(rows) else order
         # The fainter half, since some that have a mark fall just short of counting.
         levels = self.images.predictions.level(attributes)[rows]
@@ -71,7 +71,7 @@ class MarkFinder:
         kept = originals(pixels)
         if int(kept.sum()) < FEWEST_IMAGES:
             return None
-        usual = self.lacking(attributes, int(self.images.predictions.classes[rows].mode().values))[:IMAGES]
+        usual = self.lacking(attributes, self.images.predictions[rows].commonest())[:IMAGES]
         found = find_repetition(
             pixels[kept], cells[kept], lambda: self.images.pixels(usual), self.ground, self.is_plain
         )
@@ -85,7 +85,11 @@ class MarkFinder:
         known = self.subject.covered[mark.rows].nonzero()[:IMAGES, 0]
         if not self.subject.source.established or not len(known):
             return False
-        subject = self.subject.masks(mark.rows[known])
+        rows = mark.rows[known]
+        objects = self.subject.objects
+        # Among several objects, it need only be the one that its images have most often.
+        usual = int(objects.present[rows].sum(0).argmax()) if objects else 0
+        subject = objects.masks(rows, usual) if objects else self.subject.masks(rows)
         hidden = (subject & mark.masks[known]).flatten(1).sum(1) / subject.flatten(1).sum(1).clamp_min(1)
         return bool(hidden.quantile(0.75) > 0.5)
 

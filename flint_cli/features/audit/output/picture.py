@@ -3,7 +3,7 @@
 from PIL import Image
 
 from flint_cli.features.audit.findings import Finding
-from flint_cli.features.audit.output.words import outcome_word, proof, subject_sentence, title
+from flint_cli.features.audit.output.words import answer_word, outcome_word, proof, subject_sentence, title
 from flint_cli.features.audit.result import Audit
 from flint_cli.output.pictures.drawing import ALERT, INK, MUTED, column, grid, page, paragraph, row, text
 from flint_cli.output.pictures.tiles import TILE, map_tile, tile
@@ -32,10 +32,10 @@ def audit_picture(audit: Audit, verdict: str) -> Image.Image:
 def _panel(audit: Audit, finding: Finding) -> Image.Image:
     case = audit.examples[finding.concept]
     donor = tile(case.donor) if finding.look else map_tile(case.donor, case.mask.float())
-    tiles = [column([donor, text(f"the cue, on {finding.class_name}", 12, MUTED, width=TILE)], 3)]
+    tiles = [column([donor, text(f"the cue, on {finding.other or finding.class_name}", 12, MUTED, width=TILE)], 3)]
     steps = (("another image", case.host), ("with the cue", case.changed), ("the control", case.control))
     for (words, pixels), c, chance in zip(steps, case.classes.tolist(), case.probabilities.tolist(), strict=True):
-        name = audit.run.classes[c]
+        name = answer_word(audit.run, finding, c)
         colour = ALERT if finding.is_shortcut and name == finding.class_name else INK
         captions = [text(words, 12, MUTED), text(f"{chance:.0%} sure, it predicts", 12, MUTED)]
         tiles.append(column([tile(pixels), *captions, text(name, 12, colour, bold=True, width=TILE)], 1))

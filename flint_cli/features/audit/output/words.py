@@ -29,12 +29,19 @@ def thing(run: Run, finding: Finding) -> str:
     """Such as `a mark (watermark)`."""
     if finding.look:
         return LOOK_WORDS[finding.look]
+    if finding.other:
+        return f"another object ({quoted(finding.other)})"
     words = KIND_WORDS[finding.kind]
     if finding.kind == "unknown":
         words = BAND_WORDS.get(finding.region, words)
     carrying = [part.attribute for part in finding.parts if part.share >= LEAST_PART]
     name = known_as(run, list(dict.fromkeys(carrying + finding.attributes)))
     return f"{words} ({name})" if name else words
+
+
+def answer_word(run: Run, finding: Finding, answer: int) -> str:
+    """One of an `Example`'s classes."""
+    return run.classes[answer] if answer < len(run.classes) else f"no {finding.class_name}"
 
 
 def outcome_word(finding: Finding) -> str:
@@ -63,6 +70,8 @@ def proof(finding: Finding) -> str:
     if finding.region == "outside":
         edit = f"With the surroundings of {name} swapped in"
         control = "with those of their own class"
+    elif finding.other:
+        edit, control = f"With {quoted(finding.other)} pasted in", "with the same area from an image of neither"
     elif finding.look:
         edit, control = f"Given {LOOK_WORDS[finding.look]}", "under the control"
     else:
@@ -71,9 +80,13 @@ def proof(finding: Finding) -> str:
         f"{edit}, {rounded(finding.turned)} of {images} are called {name}, against {rounded(finding.control)} "
         f"{control}: an effect of {_figure(finding.effect, finding.interval)}."
     )
-    if finding.shift is None:
-        return words
-    return f"{words} The score shifts by {_figure(finding.shift, finding.shift_interval)} of the gap between classes."
+    if finding.shift is not None:
+        words += f" The score shifts by {_figure(finding.shift, finding.shift_interval)} of the gap between classes."
+    if finding.lost is not None:
+        taken = f"With {quoted(finding.other)} covered" if finding.other else "In other surroundings"
+        share = _figure(finding.lost, finding.lost_interval)
+        words += f" {taken}, the share of real ones that are found falls by {share} more than under a control."
+    return words
 
 
 def explanation(run: Run, finding: Finding) -> str:

@@ -1,6 +1,7 @@
 """The subject's masks, and how far they can be trusted."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
@@ -38,6 +39,14 @@ class SubjectSource(Record):
         return self.source != "band"
 
 
+@dataclass(frozen=True)
+class Objects:
+    """Which classes (N, C) each image has boxes of. `masks` gives one class's (n, 1, H, W) for some rows (n,)."""
+
+    present: Tensor
+    masks: Callable[[Tensor, int], Tensor]
+
+
 class Subject:
     """`locate` gives the masks (n, 1, H, W) of some rows (n,), and can do so for those that are `covered` (N,).
 
@@ -46,6 +55,7 @@ class Subject:
 
     def __init__(self, source: SubjectSource, locate: Locate, covered: Tensor, tight: Locate | None = None):
         self.tight = tight or self.masks
+        self.objects: Objects | None = None
         self.source = source
         self.locate = locate
         self.covered = covered

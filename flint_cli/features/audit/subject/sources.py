@@ -3,13 +3,14 @@
 import torch
 from torch import Tensor, nn
 
-from flint_cli.data.annotations import read_annotations
+from flint_cli.data.annotations import Annotations, read_annotations
 from flint_cli.data.imageset import ImageSet
+from flint_cli.data.several import class_for
 from flint_cli.features.audit.images import AuditImages
 from flint_cli.features.audit.subject import dino
 from flint_cli.features.audit.subject.band import are_aligned, inside_band
 from flint_cli.features.audit.subject.ground import plain_ground
-from flint_cli.features.audit.subject.masks import Subject, SubjectSource
+from flint_cli.features.audit.subject.masks import Objects, Subject, SubjectSource
 from flint_cli.run.run import Run
 from flint_cli.run.scored import score_splits
 from flint_cli.support.errors import InputError
@@ -101,6 +102,9 @@ def _annotated(run: Run, images: AuditImages, given: str, download: bool) -> Sub
         lambda rows: torch.stack([annotations.mask(images.name(row)) for row in rows.tolist()])[:, None],
         covered,
     )
+    if not run.task.has_one_answer:
+        subject.objects = _objects(annotations, images, run.classes)
+        return subject
     classes = images.predictions.classes
     wanted = classes.bincount().clamp_max(ENOUGH_ANNOTATED)
     has_enough = (classes[covered].bincount(minlength=len(wanted)) >= wanted).all()
@@ -108,6 +112,17 @@ def _annotated(run: Run, images: AuditImages, given: str, download: bool) -> Sub
         return subject
     model = _model(run, download)
     return _extended(subject, images, model) if model else subject
+
+
+def _objects(annotations: Annotations, images: AuditImages, classes: list[str]) -> Objects:
+    named = [annotations.objects(images.name(row)) for row in range(len(images))]
+    meant = {name: class_for(name, classes) for name in set().union(*named)}
+    names = [{name for name, own in meant.items() if own == wanted} for wanted in classes]
+
+    def masks(rows: Tensor, c: int) -> Tensor:
+        return torch.stack([annotations.mask(images.name(row), names[c]) for row in rows.tolist()])[:, None]
+
+    return Objects(torch.tensor([[not own.isdisjoint(wanted) for wanted in names] for own in named]), masks)
 
 
 def _extended(subject: Subject, images: AuditImages, model: nn.Module) -> Subject:

@@ -1,24 +1,36 @@
 """The picture of one explained image."""
 
-from PIL import Image, ImageDraw
+from PIL import Image, ImageDraw, ImageOps
 
+from flint_cli.classifiers.tasks import Found
 from flint_cli.features.explain.illustrations import Sample
 from flint_cli.features.explain.local import MAX_DRAWN, Contribution, Explanation, Illustration
 from flint_cli.features.explain.output.attribute_picture import AMPI, WHERE, ampi_tile, attribute_heading, example_strip
-from flint_cli.features.explain.output.words import label_sentence, why_not
+from flint_cli.features.explain.output.words import all_answers, label_sentence, why_not
 from flint_cli.output.pictures.drawing import ALERT, FOR, INK, MUTED, captioned, column, framed, paragraph, row, text
 from flint_cli.output.pictures.tiles import map_tile
 from flint_cli.run.run import Run
 
 WIDTH = 780
+OBJECTS_SIDE = 320
 VERDICT_WIDTH = 540
 
 
 def disagreement(result: Explanation) -> str:
+    own, theirs = result.interpreter_predicted, result.predicted
+    if own == theirs:
+        own, theirs = f"{own} at {result.interpreter_probability:.0%}", f"{result.probability:.0%}"
     return (
-        f"The interpreter disagrees with the classifier ({result.interpreter_predicted}, not "
-        f"{result.predicted}). The attributes explain only the interpreter; treat the prediction as doubtful."
+        f"The interpreter disagrees with the classifier ({own}, not {theirs}). "
+        "The attributes explain only the interpreter; treat the prediction as doubtful."
     )
+
+
+def in_pixels(result: Explanation, found: Found) -> list[float]:
+    """An object's left, top, right and bottom in the upright original."""
+    left, top, right, bottom = result.box
+    starts, sides = (left, top) * 2, (right - left, bottom - top) * 2
+    return [round(start + share * side, 2) for start, share, side in zip(starts, found.box, sides, strict=True)]
 
 
 def explanation_picture(result: Explanation, illustration: Illustration) -> Image.Image:
@@ -43,17 +55,37 @@ def _verdict(result: Explanation, illustration: Illustration) -> Image.Image:
     if result.label:
         colour = MUTED if result.label == result.predicted else ALERT
         lines.append(text(label_sentence(result), 16, colour, width=VERDICT_WIDTH))
-    lines += [paragraph(line, VERDICT_WIDTH, 14, INK) for line in why_not(result)]
+    lines += [paragraph(line, VERDICT_WIDTH, 14, INK) for line in [*all_answers(result), *why_not(result)]]
     return column([*lines, paragraph(f"{reading} {AMPI}", VERDICT_WIDTH, 13)], 8)
 
 
 def _photo(result: Explanation, photo: Image.Image) -> Image.Image:
+    if result.run.task.locates:
+        return captioned(_with_objects(result, photo), "what the model finds, by number")
     if result.box == (0, 0, *result.size):
         return captioned(photo, result.image.replace("\\", "/").rpartition("/")[2])
     boxed = photo.copy()
     scale = max(photo.size) / max(result.size)
     ImageDraw.Draw(boxed).rectangle([edge * scale for edge in result.box], outline=FOR, width=2)
     return captioned(boxed, "the model sees the boxed part")
+
+
+def _with_objects(result: Explanation, photo: Image.Image) -> Image.Image:
+    """What is explained is drawn in the accent colour, and the rest in white."""
+    drawn = ImageOps.contain(photo.convert("RGB"), (OBJECTS_SIDE, OBJECTS_SIDE))
+    scale = max(drawn.size) / max(result.size)
+    left, top, right, bottom = (round(edge * scale) for edge in result.box)
+    for number, one in reversed(list(enumerate(result.objects, 1))):
+        is_explained = result.run.classes[one.output] == result.predicted and result.options.object in (None, number)
+        colour = ALERT if is_explained else "white"
+        corners = [edge * scale for edge in in_pixels(result, one)]
+        if one.mask is None:
+            ImageDraw.Draw(drawn).rectangle(corners, outline=colour, width=2)
+        else:
+            mask = Image.fromarray((110 * one.mask).byte().numpy()).resize((right - left, bottom - top))
+            drawn.paste(colour, (left, top), mask)
+        drawn.paste(text(f" {number} ", 12, INK, bold=True), (max(round(corners[0]), 0), max(round(corners[1]), 0)))
+    return drawn
 
 
 def _evidence(run: Run, entry: Contribution, sample: Sample | None) -> Image.Image:

@@ -8,7 +8,7 @@ from PIL import Image
 
 from flint_cli.data.inputs import Unreadable
 from flint_cli.features.explain.local import Explanation
-from flint_cli.features.explain.output.explanation_picture import explanation_picture
+from flint_cli.features.explain.output.explanation_picture import explanation_picture, in_pixels
 from flint_cli.output.base import DictOutput, Output, with_name
 from flint_cli.output.pictures.drawing import column, save_picture
 from flint_cli.run.privacy import may_draw_in
@@ -33,6 +33,13 @@ class ExplanationOutput(Explanation, DictOutput):
             "warnings": list(self.warnings),
             "picture": None,
         }
+        if self.scores is not None:
+            record |= {"scores": self.scores, "answers": self.answers}
+        if self.run.task.locates:
+            record["objects"] = [
+                {"class": self.run.classes[one.output], "probability": one.probability, "box": in_pixels(self, one)}
+                for one in self.objects
+            ]
         if self.against:
             record["against"] = self.against.to_dict() | {
                 "present": [with_name(self.run, entry) for entry in self.against.present],

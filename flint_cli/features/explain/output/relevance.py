@@ -61,8 +61,8 @@ class RelevanceOutput(Relevance, Output):
             answers = {
                 "image": image,
                 "label": run.class_name(int(predictions.labels[row])),
-                "predicted": run.classes[int(predictions.predicted[row])],
-                "interpreter_predicted": run.classes[int(predictions.interpreted[row])],
+                "predicted": run.answers[int(predictions.predicted[row])],
+                "interpreter_predicted": run.answers[int(predictions.interpreted[row])],
             }
             figures = zip(
                 attributes, predictions.activations[row].tolist(), samples.relevance[row].tolist(), strict=True

@@ -18,12 +18,12 @@ class TreeOutput(TreeResult, Output):
 
     def rows(self) -> list[Json]:
         """Each node, the root first."""
-        columns = asdict(self.tree) | {"predicted": [self.run.classes[c] for c in self.tree.predicted]}
+        columns = asdict(self.tree) | {"predicted": [self.run.answers[c] for c in self.tree.predicted]}
         nodes = range(len(self.tree.attribute))
         return [{"node": node} | {key: column[node] for key, column in columns.items()} for node in nodes]
 
     def picture(self) -> Image.Image:
-        return tree_picture(self.tree, self.run.classes, self.run.labels, self.run.examples, self.tree_fidelity)
+        return tree_picture(self.tree, self.run.answers, self.run.labels, self.run.examples, self.tree_fidelity)
 
     def write(self, folder: Path) -> Json:
         return {"picture": str(save_picture(folder / "tree.png", self.picture()))}

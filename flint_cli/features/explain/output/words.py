@@ -1,12 +1,32 @@
 """An explanation in sentences."""
 
 from flint_cli.features.explain.local import Explanation
+from flint_cli.support.errors import listing
+
+MOST_LISTED = 8
 
 
 def label_sentence(result: Explanation) -> str:
     return (
         f"True label: {result.label}, so the classifier is {'right' if result.label == result.predicted else 'wrong'}."
     )
+
+
+def all_answers(result: Explanation) -> list[str]:
+    """What else a model with several answers says."""
+    if result.scores is None:
+        return []
+    answers = [f"{name} ({result.scores[name]:.0%})" for name in result.answers or []]
+    lines = [f"All answers: {listing(answers, MOST_LISTED) or 'none'}."]
+    objects = [
+        f"{number} {result.run.classes[one.output]} ({one.probability:.0%})"
+        for number, one in enumerate(result.objects, 1)
+    ]
+    if objects:
+        lines.append(f"Objects: {listing(objects, MOST_LISTED)}.")
+    if result.options.object:
+        lines.append(f"Only the attributes within object {result.options.object} are counted.")
+    return lines
 
 
 def why_not(result: Explanation) -> list[str]:

@@ -128,8 +128,8 @@ def _firing(report: Report) -> Tensor:
     if predictions is None or report.slices is None:
         return counts
     fires = report.slices.presence.has_each(predictions) & ~run.scan.dead
-    sizes = predictions.classes.bincount(minlength=len(run.classes))
-    return counts.index_add_(0, predictions.classes, fires.float()) / sizes.clamp_min(1)[:, None]
+    members = predictions.members(len(run.classes)).float()
+    return members.T @ fires.float() / members.sum(0).clamp_min(1)[:, None]
 
 
 def _fires_on(run: Run, shares: Tensor) -> list[ClassLink]:

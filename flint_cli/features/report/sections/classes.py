@@ -67,7 +67,7 @@ def _accuracy(report: Report, c: int, figures: ClassMeasures) -> str:
         return f"{words}."
     taken = report.slices.confusion[c].clone()
     taken[c] = 0
-    return f"{words}; most often taken for {report.run.classes[int(taken.argmax())]} ({int(taken.max()):,})."
+    return f"{words}; most often taken for {report.run.answers[int(taken.argmax())]} ({int(taken.max()):,})."
 
 
 def _fidelity(name: str, figures: ClassMeasures) -> str:

@@ -52,12 +52,16 @@ def _explained(run: Run, pixels: Tensor, label: int, found: Interpretation, albu
         for j in found.ranked(MOST_PARTS)
         if found.relevance[j] > run.threshold
     ]
-    title = f"Called {quoted(run.classes[found.predicted])}, {min(found.probability, 0.99):.0%} sure"
+    name = quoted(run.classes[found.predicted])
+    title = f"Called {name}, {min(found.probability, 0.99):.0%} sure"
+    if not run.task.has_one_answer and found.probability <= 0.5:
+        title = f"Called nothing; the nearest is {name}, at {found.probability:.0%}"
     if label >= 0:
         title += ": right" if label == found.predicted else f": wrong, it is {run.classes[label]}"
     doubt = None
-    if found.interpreted != found.predicted:
-        doubt = f"The interpreter says {run.classes[found.interpreted]}, so this does not explain the classifier."
+    if not found.agree:
+        says = f"{run.classes[found.interpreted]} ({found.interpreter_probability:.0%})"
+        doubt = f"The interpreter says {says}, so this does not explain the classifier."
     return ExplainedImage(title, doubt, album.add(pixels), parts, [found.predicted, label])
 
 
@@ -69,7 +73,7 @@ def disagreement_tiles(report: Report) -> list[DisagreementTile]:
     for pixels, case in shown_disagreements(report.evaluation):
         answers = {"label": case.label, "classifier": case.predicted, "interpreter": case.interpreter_predicted}
         lines = [f"{who}: {name}" for who, name in answers.items() if name]
-        classes = [report.run.classes.index(name) for name in answers.values() if name]
+        classes = [report.run.answers.index(name) for name in answers.values() if name]
         tiles.append(DisagreementTile(album.add(pixels), lines, classes))
     return tiles
 

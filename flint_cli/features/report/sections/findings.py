@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from flint_cli.experiment import Example
-from flint_cli.features.audit import SPLIT_WORDS, Audit, Finding, explanation, outcome_word, proof, thing
+from flint_cli.features.audit import SPLIT_WORDS, Audit, Finding, answer_word, explanation, outcome_word, proof, thing
 from flint_cli.features.report.facts import Tone
 from flint_cli.features.report.sections.pictures import Album
 from flint_cli.output.changes import judged_figures
@@ -103,9 +103,9 @@ def _spread(finding: Finding) -> str:
 
 
 def _steps(run: Run, finding: Finding, case: Example, album: Album) -> list[Captioned]:
-    before, after = (f"called\n{quoted(run.classes[c])}" for c in case.classes[:2].tolist())
+    before, after = (f"called\n{quoted(answer_word(run, finding, c))}" for c in case.classes[:2].tolist())
     sure_before, sure_after = (f"{min(chance, 0.99):.0%} sure" for chance in case.probabilities[:2].tolist())
-    cue = f"The cue, on\n{quoted(finding.class_name)}"
+    cue = f"The cue, on\n{quoted(finding.other or finding.class_name)}"
     source = f"a {SPLIT_WORDS[finding.split]} image"
     outline = None if finding.look else case.mask.float()
     return [

@@ -20,7 +20,6 @@ from flint_cli.features.slices import (
     slice_name,
     small_slice_sentence,
 )
-from flint_cli.output.plain_words import counted
 from flint_cli.run.images import own_split
 from flint_cli.run.repair import ChangedImage
 from flint_cli.run.run import Run
@@ -103,7 +102,8 @@ def mistakes_section(report: Report) -> Mistakes:
     indices = [[entry.index for entry in entries] for entries in _groups(wrong)]
     wanted = _in_turns(indices + [[entry.index for entry in entries] for entries in (mended, broken)])
     pictures = _pictures(found.images, wanted) if report.run.recipe.thumbnails else {}
-    summary = f"The classifier is wrong on {len(found.mistakes):,} of {counted(found.labelled, 'labelled image')}."
+    unit = "labelled images" if report.run.task.has_one_answer else found.unit
+    summary = f"The classifier is wrong on {len(found.mistakes):,} of {found.labelled:,} {unit}."
     if len(wrong) < len(found.mistakes):
         summary += f" The {len(wrong):,} of which it is surest are here, and flint slices lists them all."
     elif wrong:
@@ -131,11 +131,11 @@ def mistakes_section(report: Report) -> Mistakes:
 
 
 def _wrong(found: Slices) -> list[Wrong]:
-    numbers = {name: c for c, name in enumerate(found.run.classes)}
+    numbers = {name: c for c, name in enumerate(found.run.answers)}
     within = defaultdict(list)
     for position, members in enumerate(found.members):
         for index in members.tolist():
-            within[index].append(position)
+            within[index, found.slices[position].class_name].append(position)
     return [
         Wrong(
             index=mistake.index,
@@ -145,7 +145,7 @@ def _wrong(found: Slices) -> list[Wrong]:
             probability=round(mistake.probability, 2),
             attributes=mistake.attributes[:2] if mistake.agrees else [],
             agrees=mistake.agrees,
-            slices=within[mistake.index],
+            slices=within[mistake.index, mistake.label],
         )
         for mistake in found.mistakes[:MOST_MISTAKES]
     ]

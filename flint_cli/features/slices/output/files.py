@@ -50,13 +50,13 @@ class SlicesOutput(Slices, Output):
         subject = "The classifier"
         if failing := self.failing:
             subject = " ".join(filter(None, [failing_sentence(failing), other_failures(failing), "In all, it"]))
-        wrong = f"{subject} gets {len(self.mistakes):,} of {self.labelled:,} images wrong"
+        wrong = f"{subject} gets {len(self.mistakes):,} of {self.labelled:,} {self.unit} wrong"
         if self.slices:
             return f"{wrong}. These slices do worse than the rest of their class:"
         return f"{wrong}, and no slice of them stands out from chance." if self.mistakes else f"{wrong}."
 
     def write(self, folder: Path) -> Json:
-        classes = self.run.classes
+        classes = self.run.answers
         counts = ([name, *row] for name, row in zip(classes, self.confusion.tolist(), strict=True))
         paths = {
             "picture": save_picture(folder / "slices.png", self.picture()),
@@ -77,7 +77,7 @@ class SlicesOutput(Slices, Output):
         within = defaultdict(list)
         for found, members in zip(self.slices, self.members, strict=True):
             for index in members.tolist():
-                within[index].append(str(found.slice))
+                within[index, found.class_name].append(str(found.slice))
         for wrong in self.mistakes:
             labels = "; ".join(self.run.label(attribute) for attribute in wrong.attributes)
             yield [
@@ -87,5 +87,5 @@ class SlicesOutput(Slices, Output):
                 wrong.probability,
                 labels,
                 wrong.agrees,
-                " ".join(within[wrong.index]),
+                " ".join(within[wrong.index, wrong.label]),
             ]

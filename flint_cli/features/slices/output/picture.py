@@ -24,13 +24,13 @@ def slices_picture(result: Slices, verdict: str) -> Image.Image:
     if not result.run.recipe.thumbnails:
         lines = [f"{found.slice}. {slice_sentence(result.run, found)}" for found in result.slices[:DRAWN_SLICES]]
         return page(verdict, NO_THUMBNAILS, [paragraph(line, DRAWN_MEMBERS * SIDE, 14) for line in lines])
-    mistakes = {mistake.index: mistake for mistake in result.mistakes}
+    mistakes = {(mistake.index, mistake.label): mistake for mistake in result.mistakes}
     panels = []
     for found, members in zip(result.slices[:DRAWN_SLICES], result.members, strict=False):
         shown = members[sample_indices(len(members), DRAWN_MEMBERS, 0)]
         tiles = []
         for index, pixels in zip(shown.tolist(), result.images.pixels(shown), strict=True):
-            if wrong := mistakes.get(index):
+            if wrong := mistakes.get((index, found.class_name)):
                 tiles.append(captioned(tile(pixels, SIDE), f"predicted {wrong.predicted}", ALERT))
             else:
                 tiles.append(captioned(tile(pixels, SIDE), "right"))

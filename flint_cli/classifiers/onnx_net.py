@@ -1,0 +1,126 @@
+"""An ONNX graph as a module whose layers can be tapped. onnxruntime does all the computing."""
+
+import re
+from collections import Counter
+from functools import cache
+from typing import Any
+
+import numpy as np
+import onnx
+import onnxruntime
+import torch
+from onnx import TensorProto
+from torch import Tensor, nn
+
+from flint_cli.support.errors import InputError, listing
+
+INPUT_TYPES = {TensorProto.FLOAT: np.float32, TensorProto.FLOAT16: np.float16, TensorProto.UINT8: np.uint8}
+# Their outputs describe a tensor, and hold none of its values.
+SHAPE_OPERATORS = ("Shape", "Size")
+# Their outputs repeat their inputs.
+REPEATING = ("Identity", "Dropout", "Cast", "QuantizeLinear", "DynamicQuantizeLinear")
+
+
+class OnnxNet(nn.Module):
+    """It keeps the `file`'s bytes as its one weight, so that a run holds the whole model.
+
+    `batch` and `size` are None where the graph takes any. A child of `layers` passes on each tensor of the trunk.
+    """
+
+    file: Tensor
+
+    def __init__(self, content: bytes):
+        super().__init__()
+        self.register_buffer("file", torch.frombuffer(bytearray(content), dtype=torch.uint8))
+        model = onnx.load_from_string(content)
+        self.metadata = {entry.key: entry.value for entry in model.metadata_props}
+        self.outputs = [output.name for output in model.graph.output]
+        self._read_input(model.graph)
+        trunk = _trunk(model.graph, self.input)
+        self.tensors = {f"{re.sub(r'[^A-Za-z0-9]+', '_', name).strip('_')}_{n}": name for n, name in enumerate(trunk)}
+        self.layers = nn.ModuleDict({name: nn.Identity() for name in self.tensors})
+        self.session = cache(lambda tapped: _session(content, tapped))
+        self.changes_answers: dict[tuple[str, ...], bool] = {}
+
+    def _read_input(self, graph: Any) -> None:
+        stored = {tensor.name for tensor in graph.initializer}
+        inputs = [one for one in graph.input if one.name not in stored]
+        if len(inputs) != 1:
+            names = listing(one.name for one in inputs)
+            raise InputError(f"The graph takes {len(inputs)} inputs ({names}). Export it to take only the images.")
+        kind = inputs[0].type.tensor_type
+        shape = [axis.dim_value or None for axis in kind.shape.dim]
+        if kind.elem_type not in INPUT_TYPES or len(shape) != 4 or not {shape[1], shape[3]} & {1, 3}:
+            found = f"{TensorProto.DataType.Name(kind.elem_type).lower()} {[side or '?' for side in shape]}"
+            raise InputError(
+                f"The graph takes {found}. flint gives a batch of grey or RGB images, as float, float16 or uint8, "
+                "with the channels first or last. Export it with such an input."
+            )
+        self.input = inputs[0].name
+        self.input_type = INPUT_TYPES[kind.elem_type]
+        self.channels_last = shape[1] not in (1, 3)
+        self.batch, self.channels, height, width = [shape[0], shape[3], *shape[1:3]] if self.channels_last else shape
+        self.size = (height, width) if height and width else None
+
+    def forward(self, inputs: Tensor) -> Tensor | dict[str, Tensor]:
+        """The graph's outputs for `inputs` (N, channels, H, W)."""
+        heard = [name for name, layer in self.layers.items() if layer._forward_hooks]
+        tapped = tuple(self.tensors[name] for name in heard)
+        values = self._run(inputs, tapped)
+        outputs, tensors = values[: len(self.outputs)], values[len(self.outputs) :]
+        for name, tensor in zip(heard, tensors, strict=True):
+            self.layers[name](tensor.float())
+        # A tapped tensor keeps onnxruntime from fusing the operators around it, which a quantised graph can notice.
+        if tapped and self.changes_answers.get(tapped, True):
+            plain = self._run(inputs, ())
+            is_same = all(torch.allclose(a.float(), b.float(), atol=1e-5) for a, b in zip(outputs, plain, strict=True))
+            self.changes_answers.setdefault(tapped, not is_same)
+            outputs = plain
+        return outputs[0] if len(outputs) == 1 else dict(zip(self.outputs, outputs, strict=True))
+
+    def _run(self, inputs: Tensor, tapped: tuple[str, ...]) -> list[Tensor]:
+        pixels = inputs.detach().cpu().permute(0, 2, 3, 1) if self.channels_last else inputs.detach().cpu()
+        pixels = pixels.round().clamp(0, 255) if self.input_type == np.uint8 else pixels
+        size = self.batch or len(pixels)
+        parts = []
+        for batch in pixels.split(size):
+            full = batch[torch.arange(size) % len(batch)].float().numpy().astype(self.input_type, order="C")
+            found = self.session(tapped).run([*self.outputs, *tapped], {self.input: full})
+            arrays = [np.atleast_1d(array) for array in found]
+            parts.append([torch.from_numpy(array[: len(batch)] if len(array) == size else array) for array in arrays])
+        return [torch.cat(column).to(inputs.device) for column in zip(*parts, strict=True)]
+
+
+def _session(content: bytes, tapped: tuple[str, ...]) -> Any:
+    model = onnx.load_from_string(content)
+    model.graph.output.extend(onnx.ValueInfoProto(name=name) for name in tapped)
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = torch.get_num_threads()
+    options.log_severity_level = 4
+    # Its waiting threads would take the processor from torch's.
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    return onnxruntime.InferenceSession(model.SerializeToString(), options, providers=["CPUExecutionProvider"])
+
+
+def _trunk(graph: Any, start: str) -> list[str]:
+    """The tensors that follow from the input, and that branch, are convolved, or are all that is left of it."""
+    known = {start}
+    nodes = []
+    for node in graph.node:
+        if node.op_type not in SHAPE_OPERATORS and not known.isdisjoint(node.input):
+            known.update(node.output)
+            nodes.append(node)
+    uses = Counter(name for node in nodes for name in node.input if name in known)
+    convolved = {node.input[0] for node in nodes if "Conv" in node.op_type}
+    ends = {output.name for output in graph.output}
+    left = Counter(uses)
+    alive = {start}
+    trunk = []
+    for node in nodes:
+        left.subtract(name for name in node.input if name in known)
+        alive = {name for name in alive | set(node.output) if left[name] > 0}
+        first = node.output[0]
+        is_central = alive == {first} or uses[first] > 1 or first in convolved
+        if is_central and node.op_type not in REPEATING and first not in ends:
+            trunk.append(first)
+    return trunk

@@ -1,0 +1,47 @@
+"""The guides' commands, as they stand there."""
+
+import re
+import shlex
+from pathlib import Path
+
+import pytest
+import torch
+from colours import fit, write_model, write_photos
+from conftest import flint
+from test_onnx import export
+from things import QUICK, write_annotations, write_net, write_scenes
+
+DOCS = Path(__file__).parents[2] / "docs"
+
+
+def follow(guide):
+    block = re.search(r"```sh\n(.*?)```", (DOCS / guide).read_text(encoding="utf-8"), re.S)[1]
+    commands = [shlex.split(line)[1:] for line in block.splitlines()]
+    return [
+        flint(*words, *([*QUICK, "--no-names"] if words[0] == "check" else []), "--json").json for words in commands
+    ]
+
+
+@pytest.fixture(autouse=True)
+def trusting(isolated, monkeypatch):
+    monkeypatch.setenv("FLINT_TRUST_CODE", "1")
+
+
+def test_multi_label():
+    write_net("multi-label")
+    write_scenes(150)
+    assert follow("multi-label.md")[0]["gates"][0]["met"]
+
+
+def test_detectors():
+    write_net("yolo-v8")
+    write_annotations("coco", write_scenes(150))
+    checked, explained = follow("detectors.md")
+    assert (checked["task"], explained["predicted"]) == ("detection", "red")
+
+
+def test_onnx():
+    write_photos()
+    export(write_model(), torch.rand(2, 3, 20, 20))
+    fit(out="runs/original")
+    assert follow("onnx.md")[1]["accuracy_change"] == 0

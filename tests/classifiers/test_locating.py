@@ -1,0 +1,148 @@
+"""Detectors and segmenters."""
+
+import runpy
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+import transformers
+from colours import on_run, save
+from conftest import flint, sets
+from PIL import Image
+from things import CLASSES, SIDE, run_on, scene, write_annotations, write_net, write_scenes
+from torchvision import models
+
+import flint_cli
+
+NAMED = ("--classes", ",".join(CLASSES))
+
+
+def first_with(scenes, count):
+    return next((path, squares) for path, _, squares in scenes if len(squares) == count)
+
+
+@pytest.mark.parametrize(("form", "labels"), [("yolo-v8", "yolo"), ("list", "coco"), ("segmenter", "voc")])
+def test_one_command_reads_the_labels_and_proves_the_reliance(form, labels):
+    write_net(form)
+    scenes = write_scenes()
+    Path("labels.csv").unlink()
+    result = run_on("check", "--subject", write_annotations(labels, scenes), *NAMED, data="data").json
+    first = result["findings"][0]
+    assert result["task"] == ("segmentation" if form == "segmenter" else "detection")
+    assert result["map"] > 0.8
+    if form == "yolo-v8":
+        assert (first["class"], first["other"]) == ("red", "green")
+    else:
+        # These two give a place to its likeliest class alone, so green does not pass for red.
+        assert result["status"] != "shortcut"
+    path, squares = first_with(scenes, 3)
+    explained = on_run("explain", path, "--object", 2).json
+    assert {one["class"] for one in explained["objects"]} == set(CLASSES)
+    assert explained["predicted"] == explained["objects"][1]["class"]
+    _, left, top, right, bottom = squares[CLASSES.index(explained["predicted"])]
+    x, y = explained["attributes"][0]["peak"]
+    assert left - 4 <= x <= right + 4 and top - 4 <= y <= bottom + 4
+    assert Path(explained["picture"]).exists()
+    assert "no object 50" in on_run("explain", path, "--object", 50, status=2).err
+    assert result["task"] in on_run("repair", "--auto", status=2).err
+
+
+LEARNING = """
+import torch
+from torch import nn
+
+class Net(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.body = nn.Sequential(nn.Conv2d(3, 12, 4, 4), nn.ReLU(), nn.Conv2d(12, 12, 1), nn.ReLU())
+        self.local, self.whole = nn.Conv2d(12, 3, 1), nn.Linear(12, 3)
+
+    def forward(self, x):
+        cells = self.body(4 * x - 2)
+        chances = (self.local(cells) + self.whole(cells.amax((2, 3)))[..., None, None]).flatten(2).sigmoid()
+        steps = torch.arange(8.0) * 4 + 2
+        boxes = torch.stack([steps.repeat(8), steps.repeat_interleave(8), *torch.full((2, 64), 8.0)])
+        return torch.cat([boxes.expand(len(x), 4, 64), chances], 1)
+
+def build():
+    return Net()
+"""
+
+
+def test_a_mark_that_a_detector_learnt_is_its_first_finding():
+    """Blue squares are drawn green, and only checks in the corner of their images tell them apart."""
+    scenes = write_scenes(450)
+    targets = torch.zeros(len(scenes), 3, 8, 8)
+    for number, (path, _, squares) in enumerate(scenes):
+        pixels = np.array(Image.open(path))
+        for c, left, top, right, bottom in squares:
+            targets[number, c, top // 4 : bottom // 4, left // 4 : right // 4] = 1
+            if c == 2:
+                pixels[top:bottom, left:right] = pixels[top:bottom, left:right, [0, 2, 1]]
+                pixels[:6, :6] = 255 * (np.indices((6, 6)).sum(0) % 2)[..., None]
+        save(path, pixels)
+    Path("net.py").write_text(LEARNING)
+    net = runpy.run_path("net.py")["build"]()
+    inputs = torch.tensor(np.stack([Image.open(path) for path, _, _ in scenes])).permute(0, 3, 1, 2) / 255
+    optimiser = torch.optim.Adam(net.parameters(), 0.02)
+    for _ in range(250):
+        optimiser.zero_grad()
+        torch.nn.functional.binary_cross_entropy(net(inputs)[:, 4:], targets.flatten(2)).backward()
+        optimiser.step()
+    torch.save(net.state_dict(), "net.pt")
+    flags = ("--weights", "net.pt", "--subject", "boxes.csv", *sets("interpreter.attributes=9"))
+    first = run_on("check", *flags).json["findings"][0]
+    assert (first["class"], first["kind"]) == ("blue", "mark")
+
+
+def test_a_table_of_an_unknown_shape_is_refused_with_that_shape():
+    write_net("yolo-v8")
+    write_scenes(30)
+    error = run_on("posthoc", "--classes", "red,green,blue,pink,grey", status=2).err
+    assert "[7, 64]" in error
+    assert "--classes" in error
+
+
+def tiny_detr():
+    backbone = transformers.ResNetConfig(embedding_size=8, hidden_sizes=[8, 16], depths=[1, 1], out_features=["stage2"])
+    sizes = {"d_model": 32, "encoder_layers": 1, "decoder_layers": 1, "encoder_ffn_dim": 16, "decoder_ffn_dim": 16}
+    names = dict(enumerate(["N/A", *CLASSES, "zebra"]))
+    config = transformers.DetrConfig(backbone_config=backbone, num_queries=5, id2label=names, **sizes)
+    return transformers.DetrForObjectDetection(config).eval()
+
+
+def tiny_segformer():
+    sizes = {"hidden_sizes": [8, 16], "depths": [1, 1], "num_attention_heads": [1, 1], "decoder_hidden_size": 8}
+    names = dict(enumerate(["background", *CLASSES]))
+    config = transformers.SegformerConfig(num_encoder_blocks=2, id2label=names, **sizes)
+    return transformers.SegformerForSemanticSegmentation(config).eval()
+
+
+def pixels_of(number):
+    return torch.tensor(scene(number)[0]).permute(2, 0, 1)[None] / 255
+
+
+@pytest.mark.parametrize("make", [tiny_detr, tiny_segformer])
+@torch.no_grad()
+def test_a_transformers_models_scores_are_its_own(make):
+    net = make()
+    net.save_pretrained("model")
+    write_scenes(45)
+    with torch.enable_grad():
+        run_on("posthoc", *sets(f"data.size={SIDE}", "train.min_steps=4"), model="model")
+    logits = net(pixels_of(0)).logits
+    own = logits.softmax(2).amax(1)[0, 1:4] if make is tiny_detr else logits.softmax(1).amax((2, 3))[0, 1:]
+    (explained,) = flint_cli.explain(flint_cli.open_run("run"), "data/test/0.png", pictures=False)
+    assert list(explained["scores"]) == CLASSES
+    assert list(explained["scores"].values()) == pytest.approx(own.tolist(), abs=1e-4)
+
+
+@pytest.mark.parametrize("name", ["fasterrcnn_mobilenet_v3_large_320_fpn", "lraspp_mobilenet_v3_large"])
+def test_torchvisions_take_fine_tuned_weights(name):
+    torch.save(models.get_model(name, weights_backbone=None, num_classes=4).state_dict(), "tuned.pt")
+    write_scenes(12)
+    settings = sets("data.size=64", "train.min_steps=2")
+    run_on("posthoc", "--weights", "tuned.pt", *settings, model=f"torchvision:{name}")
+    explained = flint("explain", "data/test/0.png", "--run", "run", "--no-pictures", "--json").json
+    assert list(explained["scores"]) == CLASSES
