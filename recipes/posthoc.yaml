@@ -3,6 +3,7 @@ posthoc_only: true
 interpreter:
   start: clusters
   fine_gain: 0.7
+  bias: true
 loss:
   fidelity: {form: distill, weight: 1, temperature: 4}
   entropy: {weight: 0.02}

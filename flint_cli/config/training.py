@@ -14,6 +14,8 @@ class Interpreter(Section):
     """J. Default: what `start: clusters` finds; else 3 per class (2 beyond 50 classes), and at least 12."""
     start: Literal["dealt", "clusters"] = "dealt"
     """Divide the attributes evenly among the classes, or cluster the taps (`posthoc`, up to 50 classes)."""
+    bias: bool = False
+    """Fit a post-hoc head again at the end, with a bias. A model with several answers always has one."""
     least_gain: Positive = 0.003
     """Clusters stay apart if that explains this share of the variance, over √classes. Lower gives more attributes."""
     layers: NameList | None = None

@@ -47,8 +47,10 @@ class Flint(nn.Module):
         network = KINDS[settings.kind or "maps"]
         self.attributes = network(predictor.taps, settings, classes, max(preprocessing.size))
         self.head = nn.Parameter(self.attributes.initial_head())
-        # A softmax has no need of a bias, but a class that is judged alone has a base rate.
-        self.bias = None if predictor.task.has_one_answer else nn.Parameter(torch.full((classes,), START_BIAS))
+        # A class that is judged alone has a base rate, so its bias is trained from the start.
+        is_alone = not predictor.task.has_one_answer
+        bias = nn.Parameter(torch.full((classes,), START_BIAS * is_alone), requires_grad=is_alone)
+        self.bias = bias if is_alone or settings.bias else None
         self.decoder = Decoder(settings.attributes, preprocessing.channels, preprocessing.size, settings.decoder)
 
     @property

@@ -17,9 +17,8 @@ DOCS = Path(__file__).parents[2] / "docs"
 def follow(guide):
     block = re.search(r"```sh\n(.*?)```", (DOCS / guide).read_text(encoding="utf-8"), re.S)[1]
     commands = [shlex.split(line)[1:] for line in block.splitlines()]
-    return [
-        flint(*words, *([*QUICK, "--no-names"] if words[0] == "check" else []), "--json").json for words in commands
-    ]
+    more = {"check": [*QUICK, "--no-names"]}
+    return [flint(*words, *more.get(words[0], []), "--json").json for words in commands]
 
 
 @pytest.fixture(autouse=True)

@@ -245,6 +245,7 @@ def _contribution(run: Run, found: Interpretation, attribute: int, box: Box) -> 
 def _contrast(run: Run, found: Interpretation, other: int, top: int | None) -> Contrast:
     weights = found.weights - run.model.head[:, other].detach().cpu()
     pushes = found.values * weights
+    bias = None if run.model.bias is None else run.model.bias.cpu()
     usual = None if run.scan.means is None else run.scan.means[other].nan_to_num(0)
     # Format 1 kept no means, but each class's strongest images show which attributes it has.
     typical = run.scan.top_values[other, :, -1].clamp_min(0) if usual is None else usual
@@ -265,7 +266,7 @@ def _contrast(run: Run, found: Interpretation, other: int, top: int | None) -> C
     return Contrast(
         class_name=run.classes[other],
         probability=float(found.probabilities[other]),
-        lead=float(pushes.sum()),
+        lead=float(pushes.sum() + (0 if bias is None else bias[found.interpreted] - bias[other])),
         present=largest(pushes),
         missing=largest(lacking),
     )

@@ -18,7 +18,7 @@ PENALTIES = (1, 10, 100, 1000, 10_000)
 def start_evidence(model: Flint, cache: TapCache) -> None:
     """Such scores span a far wider range than a short training could reach from nothing."""
     network = model.attributes
-    if model.bias is None:
+    if model.bias is None or model.predictor.task.has_one_answer:
         return
     rows = torch.from_numpy(sample_indices(len(cache.labels), MOST_IMAGES, 0))
     logits = cache.logits[cache.stand_ins[rows] * cache.views]

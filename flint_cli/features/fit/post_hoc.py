@@ -14,6 +14,7 @@ from flint_cli.features.fit.accuracy import accuracy_warnings
 from flint_cli.features.fit.evidence import start_evidence
 from flint_cli.features.fit.feed import Feed
 from flint_cli.features.fit.fitting import Prepared, TrainOptions, fit, fit_setup
+from flint_cli.features.fit.head import refit_head
 from flint_cli.features.fit.sample import FRESH_IMAGES, sample_sizes, stratified_order, why_grow
 from flint_cli.features.fit.setup import Job, Setup, build_model
 from flint_cli.features.fit.start import start_from_clusters, starts_from_clusters
@@ -53,6 +54,7 @@ def _prepare(attributes: int | None, setup: Setup, scratch: Path | None) -> Iter
         setup.manifest.data.fitted = size
         started = _started(setup, cache, attributes, is_first=size == sizes[0])
         yield Prepared(started, Feed(sample, started.recipe, cache), partial(_readings, cache, order), warnings)
+        refit_head(started.model, cache)
         if size == sizes[-1]:
             return
         fresh = setup.train.subset(order[size : size + FRESH_IMAGES])

@@ -42,6 +42,7 @@ def continuing(job: Job, folder: Path) -> Job:
     if recipe.interpreter.start != begun.interpreter.start:
         log.info(f"{folder} keeps the interpreter.start that it began with: {begun.interpreter.start}.")
         recipe.interpreter.start = begun.interpreter.start
+    recipe.interpreter.bias &= begun.interpreter.bias
     if recipe.train.sample == "auto":
         recipe.train.sample = begun.train.sample
     if job.deadline.is_set:

@@ -32,6 +32,7 @@ def new_recipe(run: Run, folder: Path, choice: DataChoice, settings: Mapping[str
         recipe = recipe.model_copy(update={"loss": posthoc.loss, "train": posthoc.train, "posthoc_only": True})
         recipe.interpreter.start = posthoc.interpreter.start
         recipe.interpreter.fine_gain = posthoc.interpreter.fine_gain
+    recipe.interpreter.bias = True
     recipe.description = "An interpreter for a repaired classifier"
     recipe.model.weights = str(folder.resolve() / REPAIRED_WEIGHTS)
     recipe.data.skip_bad |= choice.skip_bad

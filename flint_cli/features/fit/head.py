@@ -1,0 +1,69 @@
+"""Fitting the head again, with a bias, once a post-hoc fit's attributes are fixed.
+
+Trained without a bias, a head makes one out of any attribute that is always there, such as an empty ground. That
+attribute would then be given as the reason for every answer.
+"""
+
+import torch
+from torch import Tensor
+
+from flint_cli.classifiers.tasks import Task
+from flint_cli.data.samples import sample_indices
+from flint_cli.features.fit.losses import output_fidelity
+from flint_cli.features.fit.tap_cache import TapCache
+from flint_cli.interpreter.model import Flint
+from flint_cli.support.distributed import from_rank_zero
+
+MOST_IMAGES = 8000
+# Images times attributes times classes in a step. Beyond it, each step takes a sample.
+MOST_PRODUCTS = 10**8
+STEPS = 600
+RATE = 0.1
+TEMPERATURE = 2.0
+# The cost of an attribute's typical contribution, as a share of the spread of the logits.
+SPARSITY = 0.003
+
+
+@torch.no_grad()
+def refit_head(model: Flint, cache: TapCache) -> None:
+    if model.bias is None:
+        return
+    rows = torch.from_numpy(sample_indices(len(cache.labels), MOST_IMAGES, 0))
+    values = torch.cat([model.attributes(cache.taps(batch)).values for batch in rows.split(cache.images.batch_size)])
+    logits = cache.logits[cache.stand_ins[rows] * cache.views]
+    head, bias = from_rank_zero([part.cpu() for part in fit_head(values.float(), logits, model.predictor.task)])
+    model.head.copy_(head)
+    model.bias.copy_(bias)
+
+
+@torch.enable_grad()
+def fit_head(values: Tensor, logits: Tensor, task: Task) -> tuple[Tensor, Tensor]:
+    """The weights (J, C) and bias (C,) that give `logits` (N, C) from `values` (N, J), with small contributions.
+
+    A weight costs by its attribute's size and not by its variation, so what hardly varies is not worth its price.
+    """
+    logits = logits.nan_to_num(neginf=-1e3, posinf=1e3)
+    sizes = values.square().mean(0).sqrt().clamp_min(1e-9)
+    means = (values / sizes).mean(0)
+    inputs = values / sizes - means
+    centred = logits - logits.mean(1, keepdim=True) if task.has_one_answer else logits
+    base = centred.mean(0)
+    spread = (centred - base).square().mean().sqrt().clamp_min(1e-6)
+    weights = values.new_zeros(values.shape[1], logits.shape[1], requires_grad=True)
+    offsets = torch.zeros_like(base, requires_grad=True)
+    optimiser = torch.optim.Adam([weights, offsets])
+    random = torch.Generator().manual_seed(0)
+    # With one answer, the loss is that of about two classes. With several, it adds up over them all.
+    price = SPARSITY * (0.5 if task.has_one_answer else 0.1)
+    for step in range(STEPS):
+        rows = torch.randperm(len(inputs), generator=random)[: max(MOST_PRODUCTS // weights.numel(), 64)]
+        scores = base + spread * (inputs[rows] @ weights + offsets)
+        loss = output_fidelity(logits[rows], scores, "distill", TEMPERATURE, task) / spread**2
+        optimiser.param_groups[0]["lr"] = RATE * (1 - step / STEPS)
+        optimiser.zero_grad()
+        (loss + price * weights.abs().sum()).backward()
+        optimiser.step()
+        # Under a softmax, a vote against one class is a vote for the others.
+        if task.has_one_answer:
+            weights.data.clamp_(min=0)
+    return (spread * weights / sizes[:, None]).detach(), (base + spread * (offsets - means @ weights)).detach()
