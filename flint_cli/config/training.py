@@ -6,10 +6,12 @@ from pydantic import Field, model_validator
 
 from flint_cli.config.fields import MAX_ATTRIBUTES, Count, Index, Layout, NameList, Positive, Section, Weight
 
+Kind = Literal["maps", "class-maps", "evidence-maps", "dense"]
+
 
 class Interpreter(Section):
-    kind: Literal["maps", "class-maps", "dense"] | None = None
-    """The attribute network; `dense` is the paper's. Default: `maps`, or `class-maps` post-hoc on a small set."""
+    kind: Kind | None = None
+    """The attribute network; `dense` is the paper's. Default: chosen [to suit the classifier](method.md)."""
     attributes: Annotated[int, Field(ge=2, le=MAX_ATTRIBUTES)] | None = None
     """J. Default: what `start: clusters` finds; else 3 per class (2 beyond 50 classes), and at least 12."""
     start: Literal["dealt", "clusters"] = "dealt"

@@ -52,22 +52,31 @@ class MapAttributes(AttributeNetwork):
 
     def forward(self, taps: list[Tensor]) -> Attributes:
         """Φ for `taps`, each (N, h, w, channels)."""
+        salience, scores = self.scores(taps).split([1, len(self.homes)], 3)
+        # The floor spares the CPU denormal numbers, which are many times slower.
+        salience = F.softplus(salience.clamp_min(-20) + 1)
+        shares = scores.softmax(3)
+        if self.per_location:
+            shares = shares.where(self.are_kept(shares), 0)
+        strength = MAP_GAIN * salience
+        with full_precision(shares.device):
+            totals = strength.flatten(1)[:, None] @ shares.flatten(1, 2)
+        return Attributes(totals[:, 0] / (self.grid[0] * self.grid[1]), salience, shares, strength)
+
+    def scores(self, taps: list[Tensor]) -> Tensor:
+        """The readers' sum (N, h, w, 1 + J) on the finest grid: one score for salience, then each attribute's."""
         by_grid: dict[torch.Size, Tensor] = {}
         for reader, tap in zip(self.readers, taps, strict=True):
             scores = reader(tap).float()
             size = tap.shape[1:3]
             by_grid[size] = by_grid[size] + scores if size in by_grid else scores
         first, *rest = (resize_grid(scores, self.grid) for scores in by_grid.values())
-        salience, scores = sum(rest, first).split([1, first.shape[3] - 1], 3)
-        # The floor spares the CPU denormal numbers, which are many times slower.
-        salience = F.softplus(salience.clamp_min(-20) + 1)
-        shares = scores.softmax(3)
-        if self.per_location:
-            shares = shares.where(shares >= shares.topk(self.per_location, 3).values[..., -1:], 0)
-        strength = MAP_GAIN * salience
-        with full_precision(shares.device):
-            totals = strength.flatten(1)[:, None] @ shares.flatten(1, 2)
-        return Attributes(totals[:, 0] / (self.grid[0] * self.grid[1]), salience, shares, strength)
+        return sum(rest, first)
+
+    def are_kept(self, maps: Tensor) -> Tensor:
+        """Which of `maps` (N, h, w, J) are among the `per_location` largest at their location."""
+        assert self.per_location
+        return maps >= maps.topk(self.per_location, 3).values[..., -1:]
 
     def follow(self, taps: list[Tensor], rate: float) -> None:
         for reader, tap in zip(self.readers, taps, strict=True):

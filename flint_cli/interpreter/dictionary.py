@@ -1,11 +1,10 @@
 """The loss terms of map attributes: the dictionary, which makes them look different, and the anchor."""
 
-import torch.nn.functional as F
 from torch import Tensor
 
 from flint_cli.classifiers.taps import Tap
 from flint_cli.config.training import Dictionary
-from flint_cli.interpreter.regions import resize_grid
+from flint_cli.interpreter.regions import box_blur, resize_grid
 
 # Cells this many pixels apart lie behind three or more halvings, deep enough to hold parts and not just edges.
 DEEP_CELL_PIXELS = 8
@@ -65,9 +64,13 @@ def anchor(salience: Tensor, energy: Tensor) -> Tensor:
     """The divergence, over locations, of `salience` from a tap's `energy`, both (N, h, w, 1).
 
     A deep layer sees far, so fidelity is as well served by a map beside a part as by one on it. This moves
-    the maps onto what the finest tap finds unusual. The power favours the most unusual, such as a small mark.
+    the maps onto what the finest tap finds unusual.
     """
-    energy = energy.permute(0, 3, 1, 2) ** 1.5
-    energy = energy + F.avg_pool2d(energy, 3, 1, 1, count_include_pad=False)
-    target = location_weights(energy.permute(0, 2, 3, 1))
+    target = location_weights(unusualness(energy))
     return (target * ((target + 1e-3) / (location_weights(salience) + 1e-3)).log()).mean()
+
+
+def unusualness(energy: Tensor) -> Tensor:
+    """A tap's `energy` (N, h, w, 1), smoothed. The power favours the most unusual, such as a small mark."""
+    energy = energy**1.5
+    return energy + box_blur(energy)

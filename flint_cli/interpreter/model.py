@@ -14,12 +14,14 @@ from flint_cli.data.images import Preprocessing
 from flint_cli.interpreter.attributes import ClassMapAttributes, MapAttributes
 from flint_cli.interpreter.decoder import Decoder
 from flint_cli.interpreter.dense_attributes import DenseAttributes
+from flint_cli.interpreter.evidence_attributes import EvidenceAttributes
 from flint_cli.interpreter.network import AttributeNetwork, Attributes
 
 START_BIAS = -4.0
 KINDS: dict[str, Callable[[list[Tap], Interpreter, int, int], AttributeNetwork]] = {
     "maps": MapAttributes,
     "class-maps": ClassMapAttributes,
+    "evidence-maps": EvidenceAttributes,
     "dense": DenseAttributes,
 }
 

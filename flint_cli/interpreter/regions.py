@@ -22,6 +22,11 @@ def resize_grid(grid: Tensor, size: tuple[int, int]) -> Tensor:
     return planes.permute(0, 2, 3, 1)
 
 
+def box_blur(grid: Tensor) -> Tensor:
+    """The mean of each cell of `grid` (N, h, w, C) and its neighbours."""
+    return F.avg_pool2d(grid.permute(0, 3, 1, 2), 3, 1, 1, count_include_pad=False).permute(0, 2, 3, 1)
+
+
 def enlarge(maps: Tensor, size: torch.Size | tuple[int, int]) -> Tensor:
     """Maps (N, h, w) at the image's `size`, as (N, 1, H, W)."""
     return F.interpolate(maps[:, None], tuple(size), mode="bilinear")

@@ -30,7 +30,7 @@ def refit_head(model: Flint, cache: TapCache) -> None:
         return
     rows = torch.from_numpy(sample_indices(len(cache.labels), MOST_IMAGES, 0))
     values = torch.cat([model.attributes(cache.taps(batch)).values for batch in rows.split(cache.images.batch_size)])
-    logits = cache.logits[cache.stand_ins[rows] * cache.views]
+    logits = cache.centred_logits(rows)
     head, bias = from_rank_zero([part.cpu() for part in fit_head(values.float(), logits, model.predictor.task)])
     model.head.copy_(head)
     model.bias.copy_(bias)
@@ -38,17 +38,15 @@ def refit_head(model: Flint, cache: TapCache) -> None:
 
 @torch.enable_grad()
 def fit_head(values: Tensor, logits: Tensor, task: Task) -> tuple[Tensor, Tensor]:
-    """The weights (J, C) and bias (C,) that give `logits` (N, C) from `values` (N, J), with small contributions.
+    """The weights (J, C) and bias (C,) that give centred `logits` (N, C) from `values` (N, J), sparingly.
 
     A weight costs by its attribute's size and not by its variation, so what hardly varies is not worth its price.
     """
-    logits = logits.nan_to_num(neginf=-1e3, posinf=1e3)
     sizes = values.square().mean(0).sqrt().clamp_min(1e-9)
     means = (values / sizes).mean(0)
     inputs = values / sizes - means
-    centred = logits - logits.mean(1, keepdim=True) if task.has_one_answer else logits
-    base = centred.mean(0)
-    spread = (centred - base).square().mean().sqrt().clamp_min(1e-6)
+    base = logits.mean(0)
+    spread = (logits - base).square().mean().sqrt().clamp_min(1e-6)
     weights = values.new_zeros(values.shape[1], logits.shape[1], requires_grad=True)
     offsets = torch.zeros_like(base, requires_grad=True)
     optimiser = torch.optim.Adam([weights, offsets])

@@ -12,6 +12,7 @@ from torch import Tensor
 from flint_cli.data.imageset import ImageSet
 from flint_cli.features.fit.accuracy import accuracy_warnings
 from flint_cli.features.fit.evidence import start_evidence
+from flint_cli.features.fit.evidence_start import start_from_evidence
 from flint_cli.features.fit.feed import Feed
 from flint_cli.features.fit.fitting import Prepared, TrainOptions, fit, fit_setup
 from flint_cli.features.fit.head import refit_head
@@ -70,6 +71,8 @@ def _started(setup: Setup, cache: TapCache, attributes: int | None, is_first: bo
         torch.manual_seed(setup.recipe.seed)
         cache.model = build_model(setup.recipe, setup.model.predictor, setup.train, len(setup.manifest.classes))
         setup = replace(setup, model=cache.model)
+    if setup.recipe.interpreter.kind == "evidence-maps":
+        return start_from_evidence(setup, cache, attributes)
     setup = start_from_clusters(setup, cache, attributes) if starts_from_clusters(setup) else setup
     start_evidence(setup.model, cache)
     return setup

@@ -47,6 +47,7 @@ from flint_cli.features.fit.classifier import (
     transformed,
 )
 from flint_cli.features.fit.earlier_run import EarlierClassifier
+from flint_cli.features.fit.kinds import check_kind, choose_kind
 from flint_cli.features.fit.preflight.expect import Expectations
 from flint_cli.features.fit.preflight.settings import Assumed, better_settings
 from flint_cli.features.fit.tasks import adopt_task, choose_outputs
@@ -65,8 +66,6 @@ PROBE_IMAGES = 13
 REPEATED_IMAGES = 6
 REGRESSION_IMAGES = 100
 MULTI_LABEL_IMAGES = 32
-SMALL_SET = 800
-TRANSFORMER_LAYOUTS = ("tokens", "channels-last")
 
 
 @dataclass(frozen=True)
@@ -159,7 +158,7 @@ def set_up(job: Job, device: torch.device) -> Setup:
         images = _within_budget(job, predictor, images)
     images = _read_images(images)
     leaked = warn_of_leaks(images.train, images.test)
-    _choose_kind(job, predictor, images)
+    choose_kind(job.recipe, predictor, len(images.classes), len(images.train), max(images.train.preprocessing.size))
     model = build_model(job.recipe, predictor, images.train, len(images.classes))
     _announce(job, predictor, images, is_count_given)
     manifest = _manifest(job, classifier, predictor, images)
@@ -302,13 +301,13 @@ def _make_predictor(job: Job, classifier: Classifier, images: _Images, first: _F
     else:
         predictor.scores = find_scores(output, count, settings, dense)
         if job.posthoc and keeps_outputs and settings.scores == "auto" and settings.task is None:
-            _check_kind(job, predictor, predictor.scores.read(output, count).shape[1], images)
+            _check_task(job, predictor, predictor.scores.read(output, count).shape[1], images)
     check_repeatable(predictor, first.pixels[:REPEATED_IMAGES])
     return predictor, predictor.scores.logits(output, count).shape[1]
 
 
 @torch.no_grad()
-def _check_kind(job: Job, predictor: Predictor, outputs: int, images: _Images) -> None:
+def _check_task(job: Job, predictor: Predictor, outputs: int, images: _Images) -> None:
     """Stop for a regressor, or a multi-label model. A lone output gets more images, so that a rare class shows."""
     settings = job.recipe.model
     # A hub's own weights are of the kind that it says.
@@ -339,8 +338,7 @@ def _tap(job: Job, predictor: Predictor, classes: int) -> None:
     if job.posthoc:
         predictor.freeze()
     settings.attributes = settings.attributes or default_attributes(classes)
-    if settings.kind == "class-maps" and not _suits_class_maps(job.recipe, predictor, classes):
-        raise InputError("interpreter.kind class-maps needs an attribute per class, and a last tap with a grid.")
+    check_kind(job.recipe, predictor, classes)
 
 
 def _within_budget(job: Job, predictor: Predictor, images: _Images) -> _Images:
@@ -361,35 +359,6 @@ def _read_images(images: _Images) -> _Images:
     train = images.train.checked("Reading training images")
     test = images.test.checked("Reading test images")
     return replace(images, train=train, test=test)
-
-
-def _choose_kind(job: Job, predictor: Predictor, images: _Images) -> None:
-    settings = job.recipe.interpreter
-    if settings.kind is not None:
-        return
-    settings.kind = "maps"
-    sample = job.recipe.train.sample
-    fitted = min(len(images.train), sample) if isinstance(sample, int) else len(images.train)
-    if not predictor.task.has_one_answer and _suits_class_maps(job.recipe, predictor, len(images.classes)):
-        settings.kind = "class-maps"  # Each class must be read from its own evidence, as none outweighs another.
-        return
-    if not job.posthoc or fitted >= SMALL_SET:
-        return
-    if any(tap.layout in TRANSFORMER_LAYOUTS for tap in predictor.taps):
-        # Attention writes the class into every token. A class's evidence map then covers the image, clusters of
-        # empty background stand for classes, and either puts the peaks beside the object.
-        if settings.start == "clusters":
-            log.info(
-                "Clustering a transformer's features needs more images, so the attributes are divided evenly "
-                "among the classes instead. To cluster anyway, set interpreter.kind."
-            )
-        settings.start = "dealt"
-    elif _suits_class_maps(job.recipe, predictor, len(images.classes)):
-        settings.kind = "class-maps"
-
-
-def _suits_class_maps(recipe: Recipe, predictor: Predictor, classes: int) -> bool:
-    return predictor.taps[-1].cells > 1 and (recipe.interpreter.attributes or 0) >= classes
 
 
 def _announce(job: Job, predictor: Predictor, images: _Images, is_count_given: bool) -> None:

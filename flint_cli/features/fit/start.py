@@ -9,6 +9,7 @@ from torch import Tensor
 from flint_cli.config.recipe import Recipe
 from flint_cli.data.augment import balanced_draws
 from flint_cli.features.fit.clusters import find_centres
+from flint_cli.features.fit.kinds import MOST_CLUSTERED_CLASSES
 from flint_cli.features.fit.setup import Setup, build_model
 from flint_cli.features.fit.tap_cache import TapCache
 from flint_cli.interpreter.attributes import MapAttributes
@@ -20,8 +21,6 @@ from flint_cli.support.progress import log, track
 IMAGES = 1024
 BATCH = 32
 CELLS_PER_IMAGE = 28
-# Beyond this, a sample this size has too few images of each class, and the attributes are divided evenly.
-MAX_CLASSES = 50
 # Scores differ by about this much between a cell's own attribute and one unlike it.
 SHARPNESS = 12.0
 
@@ -40,7 +39,7 @@ class Start:
 
 def starts_from_clusters(setup: Setup) -> bool:
     network = setup.model.attributes
-    suited = network.has_maps and network.grid != (1, 1) and len(setup.manifest.classes) <= MAX_CLASSES
+    suited = network.has_maps and network.grid != (1, 1) and len(setup.manifest.classes) <= MOST_CLUSTERED_CLASSES
     return suited and setup.recipe.interpreter.start == "clusters"
 
 
@@ -49,19 +48,23 @@ def start_from_clusters(setup: Setup, cache: TapCache, count: int | None) -> Set
     """A new interpreter for the same predictor, with `count` attributes or as many as the images call for."""
     old = setup.model.attributes
     assert isinstance(old, MapAttributes)
+    start = from_rank_zero(_survey(old, cache, setup.recipe, len(setup.manifest.classes), count))
+    setup = with_attributes(setup, cache, len(start.centres), is_found=count is None)
+    assert isinstance(setup.model.attributes, MapAttributes)
+    _fill(setup.model.attributes, old, start, setup.recipe)
+    setup.model.head.copy_(start.class_shares)
+    return setup
+
+
+def with_attributes(setup: Setup, cache: TapCache, count: int, is_found: bool) -> Setup:
+    """`setup` with a fresh interpreter of `count` attributes, which `cache` reads with from now on."""
     recipe = setup.recipe.model_copy(deep=True)
-    classes = len(setup.manifest.classes)
-    start = from_rank_zero(_survey(old, cache, recipe, classes, count))
-    recipe.interpreter.attributes = len(start.centres)
-    if count is None:
-        log.info(f"Clustering found {len(start.centres)} kinds of feature. Each becomes an attribute.")
+    recipe.interpreter.attributes = count
+    if is_found:
+        log.info(f"Clustering found {count} kinds of feature. Each becomes an attribute.")
     torch.manual_seed(recipe.seed)
-    model = build_model(recipe, setup.model.predictor, setup.train, classes)
-    assert isinstance(model.attributes, MapAttributes)
-    _fill(model.attributes, old, start, recipe)
-    model.head.copy_(start.class_shares)
-    cache.model = model
-    return replace(setup, recipe=recipe, model=model)
+    cache.model = build_model(recipe, setup.model.predictor, setup.train, len(setup.manifest.classes))
+    return replace(setup, recipe=recipe, model=cache.model)
 
 
 def _survey(network: MapAttributes, cache: TapCache, recipe: Recipe, classes: int, count: int | None) -> Start:
@@ -70,7 +73,8 @@ def _survey(network: MapAttributes, cache: TapCache, recipe: Recipe, classes: in
     batches = balanced_draws(predicted, min(IMAGES, 2 * len(predicted)), random).split(BATCH)
     for done, indices in enumerate(batches[:8]):
         network.follow(cache.taps(indices), 1 / (done + 1))
-    padding = _padding([_joined(network, cache.taps(indices), recipe).mean(0).cpu() for indices in batches[:8]])
+    means = [_joined(network, cache.taps(indices), recipe).mean(0).cpu() for indices in batches[:8]]
+    padding = edge_effect(torch.stack(means).mean(0))
     cells = []
     owners = []
     for indices in track(batches, "Finding kinds of feature", len(batches)):
@@ -91,13 +95,12 @@ def _survey(network: MapAttributes, cache: TapCache, recipe: Recipe, classes: in
     return Start(centres, F.normalize(counts + 1e-3, p=1), float(reach.mean()))
 
 
-def _padding(means: list[Tensor]) -> Tensor:
-    """What lying at the edge adds to a cell (h, w, D), from batches' mean features. It is no kind of feature."""
-    mean = torch.stack(means).mean(0)
+def edge_effect(usual: Tensor) -> Tensor:
+    """What lying at the edge adds to a cell (h, w, D), from its `usual` features. It is no kind of feature."""
     rows, columns = (
-        torch.arange(side).clamp(1, side - 2) if side > 2 else torch.arange(side) for side in mean.shape[:2]
+        torch.arange(side).clamp(1, side - 2) if side > 2 else torch.arange(side) for side in usual.shape[:2]
     )
-    return mean - mean[rows][:, columns]
+    return usual - usual[rows][:, columns]
 
 
 def _scales(network: MapAttributes, recipe: Recipe) -> list[float]:

@@ -84,6 +84,11 @@ class TapCache:
         """f's class for each image, then each crop."""
         return self.logits[:: self.views][: len(self.labels)].argmax(1).cpu()
 
+    def centred_logits(self, indices: Tensor) -> Tensor:
+        """f's logits (N, C) for the images or crops at `indices`, less their mean where a softmax ignores it."""
+        logits = self.logits[self.stand_ins[indices] * self.views].nan_to_num(neginf=-1e3, posinf=1e3)
+        return logits - logits.mean(1, keepdim=True) if self.model.predictor.task.has_one_answer else logits
+
     def batch(self, indices: Tensor, flips: Tensor, labels: Tensor, blend: Tensor | None) -> Batch:
         """The rows of images `indices` (N,), mirrored where `flips` (N,) is set; `labels` and `blend` are (N,).
 
