@@ -113,19 +113,35 @@ def _draw_cells(
     They are drawn by the root of the class's evidence, so that a faint thing is not lost beside a strong one.
     """
     classes = network.homes.shape[1]
-    drawn = max(CELLS // classes, FEWEST_CELLS_PER_CLASS) // len(batches)
+    area = network.grid[0] * network.grid[1]
+    count = max(CELLS, FEWEST_CELLS_PER_CLASS * classes) // len(batches)
+    predicted = cache.predicted
     found = []
+    owners = []
     for indices in track(batches, "Finding kinds of feature", len(batches)):
         taps = network.without_edges(cache.taps(indices))
-        chances = network.evidence_maps(taps).flatten(0, 2).T.sqrt().cpu() + 1e-12
-        places = torch.multinomial(chances, drawn, replacement=True, generator=random).flatten().to(taps[0].device)
+        evidence = network.evidence_maps(taps).flatten(1, 2).cpu()
+        # The more classes there are, the more of the images belong to others, and hold nothing of this one.
+        is_own = F.one_hot(predicted[indices], classes).bool()
+        chances = (evidence.sqrt() + 1e-12) * torch.where(is_own, 1, (classes - 1) ** -2.0)[:, None]
+        places, drawn_for = _draw(chances.flatten(0, 1), count, random)
+        places = places.to(taps[0].device)
         parts = []
         for reader, tap, scale in zip(network.readers, taps, _scales(network), strict=True):
             cells = _cells_at(tap, places, network.grid)
-            means = tap.mean((1, 2))[places // (network.grid[0] * network.grid[1])]
+            means = tap.mean((1, 2))[places // area]
             parts.append(scale * (reader.standardise(cells) - centre * reader.standardise(means)))
-        found.append(torch.cat(parts, 1).view(classes, drawn, -1).cpu())
-    return list(torch.cat(found, 1))
+        found.append(torch.cat(parts, 1).cpu())
+        owners.append(drawn_for)
+    every = torch.cat(found)
+    return [every[torch.cat(owners) == c] for c in range(classes)]
+
+
+def _draw(chances: Tensor, count: int, random: torch.Generator) -> tuple[Tensor, Tensor]:
+    """The rows (n,) and columns (n,) of `count` draws by `chances` (P, C), and of each column's likeliest."""
+    classes = chances.shape[1]
+    drawn = torch.multinomial(chances.flatten(), count, replacement=True, generator=random)
+    return torch.cat([drawn // classes, chances.argmax(0)]), torch.cat([drawn % classes, torch.arange(classes)])
 
 
 def _cells_at(tap: Tensor, places: Tensor, grid: tuple[int, int]) -> Tensor:
