@@ -44,12 +44,12 @@ def allowing_downloads(is_allowed: bool) -> Iterator[None]:
         _consent.reset(token)
 
 
-def _ask(name: str, purpose: str) -> None:
+def ask_to_download(name: str, purpose: str, megabytes: int | None) -> None:
     """Raise Unavailable unless the user agrees to the download. Nothing is contacted before that."""
     answers = _consent.get({})
     if answers.get(ANY) or os.environ.get("FLINT_DOWNLOAD") == "1":
         return
-    size = f"{MEGABYTES[name]} MB" if name in MEGABYTES else "of a size that only the hub can tell"
+    size = f"{megabytes} MB" if megabytes else "of a size that only the hub can tell"
     if name not in answers and sys.stdin and sys.stdin.isatty() and sys.stderr.isatty():
         question = f"To {purpose}, flint needs {name} ({size}) from Hugging Face. Download it, once? [y/N] "
         print(printable(question), end="", file=sys.stderr, flush=True)
@@ -61,7 +61,7 @@ def _ask(name: str, purpose: str) -> None:
 def download_model(name: str, purpose: str) -> Path:
     from huggingface_hub import HfApi, constants, get_hf_file_metadata, hf_hub_url, snapshot_download
 
-    _ask(name, purpose)
+    ask_to_download(name, purpose, MEGABYTES.get(name))
     try:
         listed = HfApi().model_info(name, timeout=20).siblings or []
         files = [file.rfilename for file in listed if "/" not in file.rfilename]

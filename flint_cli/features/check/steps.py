@@ -15,12 +15,12 @@ from flint_cli.features.naming import (
     SMALL_GREY,
     NamerOptions,
     NamerUnavailable,
-    has_cached_phrases,
+    has_default_namer,
     read_vocabulary,
     store,
     suggest,
 )
-from flint_cli.features.report import Report, ReportOptions, decide, report
+from flint_cli.features.report import Report, bare_report, completed, decide, verdict
 from flint_cli.gates import Gate
 from flint_cli.run.images import DataChoice, training_images
 from flint_cli.run.measures import ClassMeasures, Measures
@@ -82,9 +82,11 @@ def check(run: Run, images: ImageSet, options: CheckOptions) -> Check:
     paths = {key: path and stored_path(run, path) for key, path in given.items()}
     fingerprint = images.fingerprint
     try_to_cache(lambda: update_page_state(run, require=list(options.require), data=fingerprint, **paths))
+    bare = bare_report(run, images, decided, options.review)
+    outcome = verdict(bare).outcome
+    log.info(f"Verdict: {outcome.label}. {outcome.headline}. The report follows.")
     unnamed = on_rank_zero(lambda: _suggest_names(run, images, options))
-    shown = ReportOptions(decided, options.review, options.deadline.sooner(DRAWING_SHARE))
-    return Check(report(run, images, shown), unnamed)
+    return Check(completed(bare, options.deadline.sooner(DRAWING_SHARE)), unnamed)
 
 
 def refuse_slips(options: CheckOptions) -> None:
@@ -121,7 +123,7 @@ def _suggest_names(run: Run, images: ImageSet, options: CheckOptions) -> str | N
     earlier = stored_suggestions(run.path)
     if earlier and not naming.vocabulary and naming.namer in (DEFAULT_NAMER, earlier.namer):
         return None
-    if options.deadline.is_set and (options.deadline.left() < NAMING_SECONDS or not has_cached_phrases()):
+    if options.deadline.is_set and (options.deadline.left() < NAMING_SECONDS or not has_default_namer()):
         return NO_TIME
     try:
         found = suggest(run, training_images(run, DataChoice()) or images, naming)

@@ -89,7 +89,12 @@ def _choose_pairs(found: Scan, threshold: float, classes: list[int], attributes:
         return dict.fromkeys(classes, attributes)
     chosen: dict[int, list[int]] = {}
     for j in attributes:
-        # An attribute that is relevant nowhere is shown in the class where it is strongest.
-        for c in [c for c, js in enumerate(relevant) if j in js] or [int(found.top_values[:, j, 0].argmax())]:
+        for c in [c for c, js in enumerate(relevant) if j in js] or [_nearest_class(found, j)]:
             chosen.setdefault(c, []).append(j)
     return chosen
+
+
+def _nearest_class(found: Scan, attribute: int) -> int:
+    """For an attribute that is relevant nowhere: the class that it helps most, or else the one it is strongest in."""
+    relevance = found.relevance[:, attribute].nan_to_num(0)
+    return int((relevance if relevance.max() > 0 else found.top_values[:, attribute, 0]).argmax())

@@ -14,8 +14,8 @@ from flint_cli.features.naming.suggestions import (
     store,
     suggest,
 )
-from flint_cli.features.naming.words.loading import NamerUnavailable
-from flint_cli.features.naming.words.vocabulary import has_cached_phrases, read_vocabulary
+from flint_cli.features.naming.words.loading import NamerUnavailable, has_default_namer
+from flint_cli.features.naming.words.vocabulary import read_vocabulary
 
 __all__ = [
     "LEAST_SCORE",
@@ -33,7 +33,7 @@ __all__ = [
     "carry",
     "edit_names",
     "edits_file",
-    "has_cached_phrases",
+    "has_default_namer",
     "parse_edits",
     "phrase_maps",
     "read_vocabulary",

@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import torch
@@ -12,13 +13,15 @@ from torch import Tensor
 
 from flint_cli.config.naming import DEFAULT_NAMER
 from flint_cli.data.imageset import ImageSet
+from flint_cli.data.samples import sample_indices
 from flint_cli.features.explain import scan_of
 from flint_cli.features.naming.words.blur import BLUR, LEAST_BLUR_SCORE
 from flint_cli.features.naming.words.cells import Cells, choose_images, for_namer, read_cells
 from flint_cli.features.naming.words.contrast import Evidence, check_blur, gather_evidence
+from flint_cli.features.naming.words.fields import TEXTS, fields_of
 from flint_cli.features.naming.words.loading import load_namer
 from flint_cli.features.naming.words.namer import Namer
-from flint_cli.features.naming.words.vocabulary import embed_cached, prompt, read_vocabulary
+from flint_cli.features.naming.words.vocabulary import are_shipped, embed_phrases, prompt, read_vocabulary
 from flint_cli.run.run import Run
 from flint_cli.run.suggestions import Suggestion, Suggestions, store_suggestions
 from flint_cli.support.errors import InputError
@@ -30,6 +33,7 @@ SAME_THING = 0.6
 ALTERNATIVES = 4
 # Attributes that share one sample of images, which bounds the memory for a large dictionary.
 BLOCK = 64
+FIELD_IMAGES = 12
 DEAD = "it never fires"
 TOO_FEW = "it fires in too few images"
 MIXED = "no phrase predicts where it fires"
@@ -62,15 +66,25 @@ class Search:
 
 def suggest(run: Run, images: ImageSet, options: NamerOptions) -> Suggested:
     """Raises NamerUnavailable if the `names` extra or the model cannot be had. `store` keeps the result in the run."""
-    vocabulary = without_classes(read_vocabulary(options.vocabulary), run.classes)
+    texts = [*TEXTS, *read_vocabulary(options.vocabulary).values()]
     attributes = range(run.attribute_count)
     if _is_beyond(run, options):
         return Suggested(run, options.namer, [Suggestion(j, None, None, [], SMALL_GREY) for j in attributes])
-    namer = load_namer(options.namer, run.device)
-    vectors = embed_cached(namer, list(vocabulary.values()))
-    chooser = Chooser(list(vocabulary), vectors)
+    is_shipped = options.namer == DEFAULT_NAMER and are_shipped(texts)
+    namer = load_namer(options.namer, run.device, reads_text=not is_shipped)
+    chooser = chooser_for(run, images, namer, options)
     found = {entry.attribute: entry for cells in read_blocks(run, images, namer) for entry in chooser.name(cells)}
     return Suggested(run, options.namer, [found.get(j) or Suggestion(j, None, None, [], DEAD) for j in attributes])
+
+
+def chooser_for(run: Run, images: ImageSet, namer: Namer, options: NamerOptions) -> "Chooser":
+    """With the phrases that suit the field of `images`."""
+    embed = partial(embed_phrases, namer, is_default=options.namer == DEFAULT_NAMER)
+    sample = images.subset(sample_indices(len(images), FIELD_IMAGES, 0))
+    pixels = (for_namer(sample, namer.side) or sample).pixels(torch.arange(len(sample)))
+    fields = fields_of(namer.embed_whole(namer.read_patches(pixels)), embed(TEXTS))
+    vocabulary = without_classes(read_vocabulary(options.vocabulary, fields), run.classes)
+    return Chooser(list(vocabulary), embed(list(vocabulary.values())))
 
 
 def store(result: Suggested) -> None:

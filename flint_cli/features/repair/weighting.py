@@ -4,7 +4,7 @@ import torch
 from sklearn.linear_model import LogisticRegression
 from torch import Tensor
 
-# A stray image or two, which may well be mislabelled, counts at most this many times as much as another of its class.
+# A stray image or two, which may well be mislabelled, counts at most this many times as much as its class's median.
 MOST_RAISED = 20
 
 
@@ -39,6 +39,8 @@ def weighted_sample(weights: Tensor, most: int, seed: int) -> tuple[Tensor, Tens
 
 def _bounded(weights: Tensor, wholes: Tensor) -> Tensor:
     sizes = wholes.bincount().double()
-    least = torch.zeros_like(sizes).scatter_reduce(0, wholes, weights, "amin", include_self=False)
-    weights = weights.minimum(MOST_RAISED * least[wholes])
+    medians = torch.zeros_like(sizes)
+    for whole in wholes.unique():
+        medians[whole] = weights[wholes == whole].median()
+    weights = weights.minimum(MOST_RAISED * medians[wholes])
     return weights * (sizes / wholes.bincount(weights))[wholes]

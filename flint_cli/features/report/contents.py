@@ -1,6 +1,6 @@
 """Everything that a run's report shows."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import torch
@@ -34,15 +34,6 @@ REDRAWN_SMALL = 32
 REDRAWN_PHOTOS = 6
 
 
-@dataclass(frozen=True)
-class ReportOptions:
-    """The findings and gates to show, and the `review` file that was applied to them."""
-
-    decided: Decided
-    review: Path | None = None
-    deadline: Deadline = NEVER
-
-
 @dataclass(frozen=True, eq=False, repr=False)
 class Report:
     """Without images there is no `evaluation`, `predictions` or `slices`, and an `audit` only if one was stored.
@@ -71,28 +62,39 @@ class Report:
         return self.evaluation.measures if self.evaluation else self.run.measures
 
 
-def report(run: Run, images: ImageSet | None, options: ReportOptions) -> Report:
-    evaluation = current_evaluation(run, images) if images else None
-    decided = options.decided
-    audited = decided.audit
-    sliced = slices(run, images, SlicesOptions(audited.concepts if audited else None)) if images else None
-    foremost = _foremost(run, audited) if run.recipe.thumbnails else []
-    redrawn = current_redrawn(run, foremost, options.deadline)
+def bare_report(run: Run, images: ImageSet | None, decided: Decided, review: Path | None) -> Report:
+    """All that the verdict rests on, without the slices and pictures. `review` is the file that was applied."""
     return Report(
         run=run,
-        evaluation=evaluation,
+        evaluation=current_evaluation(run, images) if images else None,
         predictions=predictions_of(run, images) if images else None,
-        audit=audited,
+        audit=decided.audit,
         data=DataOutput.of(decided.data) if decided.data else None,
         drift=DriftOutput.of(decided.drift) if decided.drift else None,
-        slices=sliced,
+        slices=None,
         repair=read_repair(run.path),
+        explanations=[],
+        redrawn={},
+        undrawn=0,
+        gates=decided.gates,
+        review=review,
+        unwanted=read_page_state(run).unwanted,
+    )
+
+
+def completed(bare: Report, deadline: Deadline = NEVER) -> Report:
+    run = bare.run
+    evaluation = bare.evaluation
+    concepts = bare.audit.concepts if bare.audit else None
+    sliced = slices(run, evaluation.images, SlicesOptions(concepts)) if evaluation else None
+    foremost = _foremost(run, bare.audit) if run.recipe.thumbnails else []
+    redrawn = current_redrawn(run, foremost, deadline)
+    return replace(
+        bare,
+        slices=sliced,
         explanations=_explanations(evaluation) if evaluation and run.recipe.thumbnails else [],
         redrawn={attribute: pixels for attribute, pixels in redrawn.items() if pixels.numel()},
         undrawn=len(foremost) - len(redrawn),
-        gates=decided.gates,
-        review=options.review,
-        unwanted=read_page_state(run).unwanted,
     )
 
 
@@ -104,7 +106,7 @@ def rebuilt_report(run: Run, images: ImageSet | None, subject: str | None = None
     is_first = images is None or stored_audit(run, images) is None
     request = AuditRequest(state.require, subject=subject, review=review, download=is_first)
     decided = decide_again(run, images, request, state.data, _remembered_field(run, state))
-    return report(run, images, ReportOptions(decided, review))
+    return completed(bare_report(run, images, decided, review))
 
 
 def _remembered_field(run: Run, state: PageState) -> ImageSet | None:

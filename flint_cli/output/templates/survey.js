@@ -10,11 +10,12 @@ function blankSheet() {
 
 const fileName = () => `answers-${sheet.reader}.json`;
 const answered = () => sheet.answers.filter(Boolean).length;
+const isSaved = () => String(sheet.saved) === String(sheet.answers);
 
 function progress() {
   const count = `${answered()} of ${questions.length} answered.`;
   if (!sheet.saved) return count;
-  if (String(sheet.saved) === String(sheet.answers)) return `${count} Saved as ${fileName()}.`;
+  if (isSaved()) return `${count} Saved as ${fileName()}.`;
   return `${count} Your changes are not in the file yet: save again, and return only the newer one.`;
 }
 
@@ -33,7 +34,7 @@ function show(next) {
 function goToUnanswered() {
   const question = questions[sheet.answers.indexOf(null)];
   question.querySelector("input").focus({ preventScroll: true });
-  question.scrollIntoView({ block: "center" });
+  question.scrollIntoView({ block: "end" });
 }
 
 function save() {
@@ -51,7 +52,12 @@ survey.addEventListener("change", () => {
 });
 document.getElementById("save").addEventListener("click", save);
 document.getElementById("next").addEventListener("click", goToUnanswered);
+// A browser would centre the focused button, and so show the next question's description in place of this one's.
+survey.addEventListener("focusin", ({ target }) => {
+  if (target.matches(":focus-visible")) target.closest("fieldset").scrollIntoView({ block: "end" });
+});
 document.getElementById("restart").addEventListener("click", () => {
+  if (!isSaved() && !confirm("Your latest answers are not saved. Erase them and start again?")) return;
   show(blankSheet());
   goToUnanswered();
 });

@@ -175,14 +175,14 @@ def test_auto_stores_suggestions_and_leaves_names_alone(run, namer, monkeypatch)
 
 def test_phrases_are_embedded_once_for_each_model(siglip, monkeypatch):
     model = load_namer(str(siglip), CPU)
-    first = vocabulary.embed_cached(model, ["a dot", "a bar"])
+    first = vocabulary.embed_phrases(model, ["a dot", "a bar"])
     asked = []
     embed = model.embed_texts
     monkeypatch.setattr(model, "embed_texts", lambda texts: asked.extend(texts) or embed(texts))
-    assert torch.equal(vocabulary.embed_cached(model, ["a bar", "a ring"])[0], first[1])
+    assert torch.equal(vocabulary.embed_phrases(model, ["a bar", "a ring"])[0], first[1])
     assert asked == ["a ring"]
     next(model.model.text_model.parameters()).add_(1)
-    vocabulary.embed_cached(model, ["a bar"])
+    vocabulary.embed_phrases(model, ["a bar"])
     assert asked == ["a ring", "a bar"]
 
 

@@ -415,6 +415,30 @@ def test_a_reader_keeps_their_answers_and_stays_one_reader_after_a_reload(survey
     assert (result["readers"], result["unanswered"], result["right"]["not_sure"]) == (2, 2, 1)
 
 
+@pytest.mark.parametrize("height", [420, 700])
+def test_tabbing_to_a_question_shows_its_description_and_not_the_next(survey, height):
+    survey.set_viewport_size({"width": 900, "height": height})
+    headings = survey.locator("fieldset h2").all()
+    for number, heading in enumerate(headings):
+        survey.keyboard.press("Tab")
+        expect(survey.locator(f"input[name=q{number + 1}]:focus")).to_be_in_viewport(ratio=1)
+        expect(heading).to_be_in_viewport(ratio=1)
+        for later in headings[number + 1 :]:
+            assert later.bounding_box()["y"] >= survey.locator(".tray").bounding_box()["y"]
+
+
+def test_starting_again_asks_before_it_erases_unsaved_answers(survey):
+    survey.get_by_label("Not sure").first.check()
+    save_answers(survey, "first.json")
+    survey.get_by_label("Disagree").last.check()
+    survey.once("dialog", lambda dialog: dialog.dismiss())
+    survey.click("#restart")
+    expect(survey.locator("input:checked")).to_have_count(2)
+    survey.once("dialog", lambda dialog: dialog.accept())
+    survey.click("#restart")
+    expect(survey.locator("input:checked")).to_have_count(0)
+
+
 def test_enter_saves_nothing_and_an_empty_survey_is_no_reader(survey):
     downloads = []
     survey.on("download", lambda download: downloads.append(download))

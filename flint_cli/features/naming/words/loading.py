@@ -6,10 +6,12 @@ from pathlib import Path
 import torch
 
 from flint_cli.config.naming import DEFAULT_NAMER
-from flint_cli.features.naming.words.namer import FAMILIES, Namer
+from flint_cli.features.naming.words.image_tower import PREFIX, download_tower, tower_path
+from flint_cli.features.naming.words.namer import FAMILIES, Namer, Siglip
 from flint_cli.support.devices import training_dtype
 from flint_cli.support.errors import InputError
 from flint_cli.support.hub import Unavailable, cached_model, download_model, first_line, quiet_transformers
+from flint_cli.support.tensor_files import read_tensors
 
 INSTALL = "Install them with: pip install 'flint-interpret[names]'"
 
@@ -18,10 +20,17 @@ class NamerUnavailable(InputError):
     """The `names` extra is not installed, or the model cannot be fetched."""
 
 
-def load_namer(name: str, device: torch.device) -> Namer:
+def has_default_namer() -> bool:
+    """Whether there is no download to wait for."""
+    return tower_path().exists() or cached_model(DEFAULT_NAMER) is not None
+
+
+def load_namer(name: str, device: torch.device, reads_text: bool = True) -> Namer:
     """`name` is a folder or a hub id. The hub is asked only for a model that its cache lacks."""
     try:
         with quiet_transformers():
+            if name == DEFAULT_NAMER and not reads_text and (tower_path().exists() or not cached_model(name)):
+                return _load_tower(device)
             folder = Path(name).expanduser()
             if folder.is_dir():
                 return _load(folder, name, device)
@@ -45,9 +54,32 @@ def _download(name: str) -> Path:
     try:
         return download_model(name, "suggest names")
     except Unavailable as error:
-        raise NamerUnavailable(
-            f"Cannot download the naming model {name} ({error}). You can also pass a local copy with --namer FOLDER."
-        ) from None
+        raise _not_downloaded(name, error) from None
+
+
+def _not_downloaded(name: str, error: Unavailable) -> NamerUnavailable:
+    return NamerUnavailable(
+        f"Cannot download the naming model {name} ({error}). You can also pass a local copy with --namer FOLDER."
+    )
+
+
+def _load_tower(device: torch.device) -> Namer:
+    from transformers import SiglipConfig, SiglipModel
+
+    try:
+        if not tower_path().exists():
+            download_tower()
+    except Unavailable as error:
+        raise _not_downloaded(DEFAULT_NAMER, error) from None
+    # The class's own defaults are the default model's sizes.
+    with torch.device("meta"):
+        model = SiglipModel(SiglipConfig())
+    weights = {key.removeprefix(PREFIX): value for key, value in read_tensors(tower_path()).items()}
+    model.vision_model.load_state_dict(weights, assign=True)
+    embeddings = model.vision_model.embeddings
+    embeddings.position_ids = torch.arange(embeddings.num_positions)[None]
+    del model.text_model, model.logit_scale, model.logit_bias
+    return Siglip(model.to(device, training_dtype("auto", device)), None, [0.5] * 3, [0.5] * 3)
 
 
 def _load(folder: Path, name: str, device: torch.device) -> Namer:
@@ -68,4 +100,5 @@ def _load(folder: Path, name: str, device: torch.device) -> Namer:
             f"The naming model {name} cannot be loaded ({first_line(error)}). "
             "It needs the weights, tokenizer and image processor, as `save_pretrained` writes them."
         ) from None
-    return FAMILIES[family](model.to(device, training_dtype("auto", device)), tokenizer, processor)
+    model = model.to(device, training_dtype("auto", device))
+    return FAMILIES[family](model, tokenizer, processor.image_mean, processor.image_std)

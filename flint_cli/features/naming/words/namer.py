@@ -14,15 +14,15 @@ FINE_FROM = 12
 
 
 class Namer:
-    """A model, tokenizer and image processor of `transformers`."""
+    """A model and tokenizer of `transformers`. Without a tokenizer, it has the image half alone."""
 
     padding = "longest"
 
-    def __init__(self, model: Any, tokenizer: Any, processor: Any):
+    def __init__(self, model: Any, tokenizer: Any, mean: Sequence[float], std: Sequence[float]):
         self.model = model.requires_grad_(False).eval()
         self.tokenizer = tokenizer
-        self.mean = torch.tensor(processor.image_mean, device=model.device).view(-1, 1, 1)
-        self.std = torch.tensor(processor.image_std, device=model.device).view(-1, 1, 1)
+        self.mean = torch.tensor(mean, device=model.device).view(-1, 1, 1)
+        self.std = torch.tensor(std, device=model.device).view(-1, 1, 1)
         vision = model.config.vision_config
         usual = vision.image_size // vision.patch_size
         self.grid = round(SHRINK * usual) if usual >= FINE_FROM else usual
@@ -54,6 +54,10 @@ class Namer:
         blended = planes.lerp(F.avg_pool2d(planes, 3, 1, 1, count_include_pad=False), 0.5)
         return _unit(self._project(blended.flatten(2).mT.to(patches.dtype)))
 
+    def embed_whole(self, patches: Tensor) -> Tensor:
+        """(N, D) for what `read_patches` gave."""
+        return _unit(self.embed_cells(patches).mean(1))
+
     def _text_features(self, tokens: Tensor) -> Tensor:
         raise NotImplementedError
 
@@ -70,6 +74,9 @@ class Siglip(Namer):
 
     # It reads a text at the last position, as it was trained to.
     padding = "max_length"
+
+    def embed_whole(self, patches: Tensor) -> Tensor:
+        return _unit(self.model.vision_model.head(patches))
 
     def _text_features(self, tokens: Tensor) -> Tensor:
         return self.model.text_model(input_ids=tokens).pooler_output

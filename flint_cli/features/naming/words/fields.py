@@ -1,0 +1,44 @@
+"""Which of the vocabulary's sections suit a set of images, so that a mole is not named after a dish."""
+
+import torch
+from torch import Tensor
+
+EVERYDAY = "everyday"
+# What the images of each field look like, as the model is told.
+DESCRIPTIONS = {
+    "scans": ["an X-ray", "a chest X-ray", "a CT scan", "an MRI scan", "an ultrasound scan", "a photo of a retina"],
+    "skin": ["a dermoscopy image of a skin lesion", "a close-up of skin", "a microscope image of cells or tissue"],
+    "aerial": ["a satellite image", "an aerial view from straight above"],
+    EVERYDAY: [
+        f"a photo of {thing}"
+        for thing in (
+            *("an animal", "a bird", "a dog", "a fish", "a person", "a plant", "food", "clothes", "a vehicle"),
+            *("a building", "a room", "a street", "a landscape", "the sky", "an object", "a machine", "a surface"),
+        )
+    ],
+}
+SHARED_SECTIONS = {"Marks and flaws that spoil data sets", "Colours", "Shapes and patterns"}
+SECTIONS = {
+    "scans": {"Scans"},
+    "skin": {"Skin and microscopy"},
+    "aerial": {"Seen from above", "Water and coast", "Land", "Sky and weather"},
+}
+# An everyday photo may show any section's things but these.
+SPECIALIST_SECTIONS = {"Scans", "Skin and microscopy"}
+# A field counts if this share of the images looks most like it.
+LEAST_SHARE = 0.25
+TEXTS = [text for texts in DESCRIPTIONS.values() for text in texts]
+
+
+def fields_of(images: Tensor, descriptions: Tensor) -> set[str]:
+    """The fields of embedded `images` (N, D), given the embedded TEXTS (K, D)."""
+    fits = (images @ descriptions.T).split([len(texts) for texts in DESCRIPTIONS.values()], 1)
+    chosen = torch.stack([fit.amax(1) for fit in fits], 1).argmax(1)
+    shares = chosen.bincount(minlength=len(DESCRIPTIONS)) / len(chosen)
+    return {field for field, share in zip(DESCRIPTIONS, shares, strict=True) if share >= LEAST_SHARE}
+
+
+def suits(section: str, fields: set[str]) -> bool:
+    if section in SHARED_SECTIONS or any(section in SECTIONS.get(field, ()) for field in fields):
+        return True
+    return EVERYDAY in fields and section not in SPECIALIST_SECTIONS
