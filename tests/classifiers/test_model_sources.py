@@ -287,7 +287,7 @@ def test_a_transformers_model_that_is_no_plain_classifier_is_named(shapes):
     save_vit("backbone").vit.save_pretrained("backbone")
     assert "gives features" in posthoc("backbone", shapes, status=2).err
     save_vit("tags", problem_type="multi_label_classification")
-    assert "model.output" in posthoc("tags", shapes, status=2).err
+    assert "Task: multi-label" in posthoc("tags", shapes).err
 
 
 def test_a_timm_hub_model_reopens_from_its_notes(monkeypatch):

@@ -195,7 +195,7 @@ def test_one_output_is_no_against_yes(output):
 
 
 def test_independent_sigmoids_are_never_softmaxed():
-    with pytest.raises(InputError, match=r"model\.output"):
+    with pytest.raises(InputError, match=r"model\.task=multi-label"):
         read_as(LOGITS.sigmoid())
     assert torch.allclose(read_as(LOGITS.sigmoid(), output=2), torch.tensor([[0, 0.5], [0, 4.0]]), atol=1e-4)
 

@@ -52,7 +52,8 @@ def test_a_reliance_on_another_object_is_proven_by_inserting_and_removing_it():
     assert all(",nothing,red," in line for line in errors)
     on_run("review", "--accept", 1, "--reason", "Fair")
     assert on_run("check").json["status"] != "shortcut"
-    for command in ("tree", "relevance", "mas", "audit"):
+    flint("tree", "--run", "run")
+    for command in ("relevance", "mas", "audit"):
         on_run(command)
 
 

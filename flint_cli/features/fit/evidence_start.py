@@ -75,7 +75,7 @@ def _survey(network: EvidenceAttributes, cache: TapCache, recipe: Recipe, count:
     least_gain = torch.inf if count else GAIN_FACTOR * recipe.interpreter.least_gain / classes**0.5
     most = max(96 // classes, 12, 2 * (count or 0) // classes)
     directions = [F.normalize(cells @ axes) for cells in groups]
-    found = find_group_centres(directions, most, count or max(6, 2 * classes), least_gain, random)
+    found = find_group_centres(directions, most, count or classes, least_gain, random)
     centres = torch.cat(found) @ axes.T
     homes = torch.tensor([c for c, own in enumerate(found) for _ in own])
     reach = torch.cat([(cells @ centres[homes == c].T).amax(1) for c, cells in enumerate(groups)]).mean()

@@ -12,11 +12,10 @@ from pathlib import Path
 import torch
 
 from flint_cli.config.paths import relative_to
-from flint_cli.config.recipe_files import validate
 from flint_cli.features.fit.feed import Feed
 from flint_cli.features.fit.finishing import finish, write_history
 from flint_cli.features.fit.loop import Trainer
-from flint_cli.features.fit.resuming import check_unchanged, continuing, is_begun
+from flint_cli.features.fit.resuming import begun_attributes, check_unchanged, continuing, is_begun
 from flint_cli.features.fit.setup import Job, Setup, set_up
 from flint_cli.features.fit.start import starts_from_clusters
 from flint_cli.run.folders import claimed, clear_run
@@ -125,8 +124,7 @@ def _as_begun(job: Job, setup: Setup, folder: Path) -> Setup:
     if job.recipe.interpreter.attributes or not starts_from_clusters(setup):
         return setup
     recipe = setup.recipe.model_copy(deep=True)
-    stored = validate(read_documents(folder).recipe, str(folder / RECIPE))
-    recipe.interpreter.attributes = stored.interpreter.attributes
+    recipe.interpreter.attributes = begun_attributes(folder)
     return replace(setup, recipe=recipe)
 
 

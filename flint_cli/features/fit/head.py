@@ -22,6 +22,7 @@ RATE = 0.1
 TEMPERATURE = 2.0
 # The cost of an attribute's typical contribution, as a share of the spread of the logits.
 SPARSITY = 0.003
+NEGLIGIBLE = 0.002
 
 
 @torch.no_grad()
@@ -64,4 +65,6 @@ def fit_head(values: Tensor, logits: Tensor, task: Task) -> tuple[Tensor, Tensor
         # Under a softmax, a vote against one class is a vote for the others.
         if task.has_one_answer:
             weights.data.clamp_(min=0)
+    # Relevance is relative, so a leftover weight would become the reason for a class that needs none.
+    weights = weights.where(weights.abs() > NEGLIGIBLE, 0)
     return (spread * weights / sizes[:, None]).detach(), (base + spread * (offsets - means @ weights)).detach()

@@ -16,6 +16,7 @@ from flint_cli.features.fit.evidence_start import start_from_evidence
 from flint_cli.features.fit.feed import Feed
 from flint_cli.features.fit.fitting import Prepared, TrainOptions, fit, fit_setup
 from flint_cli.features.fit.head import refit_head
+from flint_cli.features.fit.resuming import begun_attributes
 from flint_cli.features.fit.sample import FRESH_IMAGES, sample_sizes, stratified_order, why_grow
 from flint_cli.features.fit.setup import Job, Setup, build_model
 from flint_cli.features.fit.start import start_from_clusters, starts_from_clusters
@@ -24,6 +25,7 @@ from flint_cli.run.predictions import Predictions, renumbered
 from flint_cli.run.run import Run
 from flint_cli.support.distributed import from_rank_zero
 from flint_cli.support.progress import log
+from flint_cli.support.sharing import on_rank_zero
 
 
 def posthoc(job: Job, options: TrainOptions) -> Run | None:
@@ -53,7 +55,9 @@ def _prepare(attributes: int | None, setup: Setup, scratch: Path | None) -> Iter
         if size < begun:
             continue
         setup.manifest.data.fitted = size
-        started = _started(setup, cache, attributes, is_first=size == sizes[0])
+        # Rounding could find one cluster more than the checkpoint has.
+        wanted = on_rank_zero(lambda: begun_attributes(scratch)) if size == begun else attributes
+        started = _started(setup, cache, wanted, is_first=size == sizes[0])
         yield Prepared(started, Feed(sample, started.recipe, cache), partial(_readings, cache, order), warnings)
         refit_head(started.model, cache)
         if size == sizes[-1]:

@@ -89,5 +89,11 @@ def _begun_with(folder: Path) -> tuple[Recipe, Json] | None:
     return validate(documents.recipe, str(folder / RECIPE)), Manifest.model_validate(documents.manifest).found
 
 
+def begun_attributes(folder: Path | None) -> int | None:
+    """How many attributes the folder's training has."""
+    begun = _begun_with(folder) if folder else None
+    return begun[0].interpreter.attributes if begun else None
+
+
 def is_begun(folder: Path) -> bool:
     return is_run(folder) and any((folder / name).exists() for name in (CHECKPOINT, METRICS))

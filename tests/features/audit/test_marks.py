@@ -149,7 +149,8 @@ def filters_in(pixels):
     predictions = Predictions(numbers, numbers // 40, *[numbers] * 6)
     files = SimpleNamespace(batch_size=32, preprocessing=None, samples=SimpleNamespace(are_files=False))
     return find_filters(
-        AuditImages([Images(predictions=predictions, pixels=pixels.__getitem__, images=files, name=str)])
+        AuditImages([Images(predictions=predictions, pixels=pixels.__getitem__, images=files, name=str)]),
+        len(pixels) // 40,
     )
 
 

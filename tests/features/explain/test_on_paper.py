@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 import torch
 
+from flint_cli.classifiers.tasks import SINGLE_LABEL
 from flint_cli.config.data import Data
 from flint_cli.data.images import Preprocessing
 from flint_cli.data.imageset import ImageSet
@@ -30,6 +31,8 @@ CLASSES = ["plain", "marked"]
 
 class Predictor:
     """Its only tap is the image."""
+
+    task = SINGLE_LABEL
 
     def logits(self, pixels):
         score = 4 * pixels[:, 0, :4, :4].mean((1, 2)) - 2
@@ -80,7 +83,7 @@ def make_tester(labels):
     data = images(labels)
     found = scan(read_images(model, data, ""), model.head, 3)
     manifest = SimpleNamespace(data=SimpleNamespace(appearance=SimpleNamespace(fill=[0.0])))
-    run = SimpleNamespace(model=model, scan=found, classes=CLASSES, manifest=manifest)
+    run = SimpleNamespace(model=model, scan=found, classes=CLASSES, manifest=manifest, task=SINGLE_LABEL)
     predictions = joined(read_images(model, data, ""))
     return PairTester(run, [ScoredImages("test", data, predictions)], Presence(predictions))
 

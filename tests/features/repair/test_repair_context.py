@@ -195,7 +195,7 @@ def test_a_moved_threshold_moves_no_auc():
 
 
 def test_a_repair_that_0_2_0_stored_has_an_outcome(root):
-    repair(root, "--steps", 20)
+    repair(root)
     record = json.loads(Path("new/repair.json").read_text())
     for key in ("outcome", "candidate", "judged", "factors", "remains", "collect"):
         del record[key]
