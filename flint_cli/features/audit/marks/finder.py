@@ -91,7 +91,8 @@ class MarkFinder:
         usual = int(objects.present[rows].sum(0).argmax()) if objects else 0
         subject = objects.masks(rows, usual) if objects else self.subject.masks(rows)
         hidden = (subject & mark.masks[known]).flatten(1).sum(1) / subject.flatten(1).sum(1).clamp_min(1)
-        return bool(hidden.quantile(0.75) > 0.5)
+        # An attribute is strongest where its mark happens to lie on the subject, so a few such images say nothing.
+        return bool(hidden.quantile(0.5) > 0.5)
 
 
 def _is_at_edge(cells: Tensor, pixels: Tensor) -> bool:
