@@ -24,4 +24,4 @@ lint: $(BIN)/.installed
 	$(BIN)/mypy flint_cli
 
 benchmark-gpu: $(BIN)/.installed
-	$(BIN)/python benchmarks/gpu.py $(if $(DATA),--data $(DATA))
+	$(BIN)/python benchmarks/gpu.py $(if $(DATA),--cifar10 $(DATA)) $(if $(PHOTOS),--photos $(PHOTOS))

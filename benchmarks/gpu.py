@@ -1,24 +1,58 @@
-"""Check a GPU in a few minutes: train `cifar10-resnet18`, then time a joint step and AM+PI."""
+"""Try a GPU in a few minutes, with no network: the GPU tests, a training step, a check of photos, and CIFAR-10."""
 
 import argparse
+import subprocess
 import sys
+import tempfile
 import time
+from pathlib import Path
 
 import torch
-from common import OUTPUT, flint
+from common import flint
 from speed import run_parts
 
-if __name__ == "__main__":
+ROOT = Path(__file__).parents[1]
+
+
+def timed(*arguments):
+    started = time.perf_counter()
+    return flint(*arguments), time.perf_counter() - started
+
+
+def check_photos(photos, scratch):
+    """No pretrained weights can be fetched, so the classifier is trained here."""
+    model = ("--model", "torchvision:resnet18", "--set", "data.size=224", "--set", "train.epochs=4")
+    flint("train", "--recipe", "folder", *model, "--data", photos, "--out", scratch / "trained")
+    given = ("--model", scratch / "trained", "--data", photos, "--no-names", "--out", scratch / "checked")
+    found, seconds = timed("check", *given)
+    print(f"The check took {seconds:.0f} s: status {found['status']}, fidelity {found['fidelity']:.1%}.")
+
+
+def train_cifar10(data, scratch):
+    found, seconds = timed("train", "--recipe", "cifar10-resnet18", "--data", data, "--out", scratch / "cifar10")
+    print(
+        f"CIFAR-10: accuracy {found['accuracy']:.2%}, fidelity {found['fidelity']:.2%}, "
+        f"{found['training_seconds']:.0f} s of training, {seconds:.0f} s in all."
+    )
+
+
+def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data", help="CIFAR-10; default: download it")
+    parser.add_argument("--photos", type=Path, help="a folder with a subfolder of photos for each class")
+    parser.add_argument("--cifar10", type=Path, help="CIFAR-10, as downloaded")
     options = parser.parse_args()
     if not torch.cuda.is_available():
         sys.exit("torch finds no CUDA device.")
-    data, started = ("--data", options.data) if options.data else (), time.perf_counter()
-    found = flint("train", "--recipe", "cifar10-resnet18", *data, "--out", OUTPUT / f"gpu-{time.time_ns()}")
-    print(
-        f"{torch.cuda.get_device_name()}, torch {torch.__version__}: accuracy {found['accuracy']:.2%}, fidelity "
-        f"{found['fidelity']:.2%}, {found['training_seconds']:.0f} s of training, "
-        f"{time.perf_counter() - started:.0f} s in all"
-    )
-    run_parts(["step", "ampi"], argparse.Namespace(plain_every=16))
+    print(f"{torch.cuda.get_device_name()}, torch {torch.__version__}")
+    tests = subprocess.run([sys.executable, "-m", "pytest", "-q", "-m", "gpu"], cwd=ROOT, check=False)
+    run_parts(["step"], options)
+    with tempfile.TemporaryDirectory() as scratch:
+        if options.photos:
+            check_photos(options.photos, Path(scratch))
+        if options.cifar10:
+            train_cifar10(options.cifar10, Path(scratch))
+    sys.exit(tests.returncode)
+
+
+if __name__ == "__main__":
+    main()

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+import torch
 from torch import Tensor
 
 from flint_cli.data.ground import is_plain, one_ground
@@ -60,7 +61,19 @@ class MarkFinder:
 
     def find(self, attributes: list[int], class_index: int | None = None, most: int = IMAGES) -> Mark | None:
         """The mark that the attributes fire at, in up to the `most` of their strongest images."""
-        rows = self.strongest(attributes, class_index)[:most]
+        rows = self.strongest(attributes, class_index)
+        mark = self._repeated(attributes, rows[:most])
+        if mark is None or mark.pattern is None or not self._is_the_subject(mark):
+            return mark
+        # An attribute is strongest where its mark happens to lie on the subject, so its other images decide.
+        others = rows[IMAGES :: max(len(rows) // IMAGES, 1)]
+        wider = self._repeated(attributes, torch.cat([rows[:IMAGES], others]))
+        if wider is None or int((is_other := torch.isin(wider.rows, others)).sum()) < FEWEST_IMAGES:
+            return None
+        return None if self._is_the_subject(Mark(wider.rows[is_other], wider.masks[is_other], None)) else mark
+
+    def _repeated(self, attributes: list[int], rows: Tensor) -> Mark | None:
+        """What the images at `rows` (n,) repeat where the attributes fire."""
         if len(rows) < FEWEST_IMAGES:
             return None
         pixels = self.images.pixels(rows).cpu()
@@ -77,8 +90,7 @@ class MarkFinder:
         )
         if found is None or int(found.have.sum()) < FEWEST_IMAGES:
             return None
-        mark = Mark(rows[kept][found.have], found.masks[found.have], found.pattern)
-        return None if self._is_the_subject(mark) else mark
+        return Mark(rows[kept][found.have], found.masks[found.have], found.pattern)
 
     def _is_the_subject(self, mark: Mark) -> bool:
         """A mark leaves the subject to be seen. A thing that is the whole subject is none, however it repeats."""
@@ -91,8 +103,7 @@ class MarkFinder:
         usual = int(objects.present[rows].sum(0).argmax()) if objects else 0
         subject = objects.masks(rows, usual) if objects else self.subject.masks(rows)
         hidden = (subject & mark.masks[known]).flatten(1).sum(1) / subject.flatten(1).sum(1).clamp_min(1)
-        # An attribute is strongest where its mark happens to lie on the subject, so a few such images say nothing.
-        return bool(hidden.quantile(0.5) > 0.5)
+        return bool(hidden.quantile(0.75) > 0.5)
 
 
 def _is_at_edge(cells: Tensor, pixels: Tensor) -> bool:
