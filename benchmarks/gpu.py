@@ -10,6 +10,10 @@ from pathlib import Path
 import torch
 from common import flint
 from speed import run_parts
+from torchvision.models import resnet18
+
+from flint_cli.config.data import Data
+from flint_cli.data.sources import read_source
 
 ROOT = Path(__file__).parents[1]
 
@@ -21,7 +25,10 @@ def timed(*arguments):
 
 def check_photos(photos, scratch):
     """No pretrained weights can be fetched, so the classifier is trained here."""
-    model = ("--model", "torchvision:resnet18", "--set", "data.size=224", "--set", "train.epochs=4")
+    classes = len(read_source(Data(path=str(photos))).train.classes)
+    torch.save(resnet18(num_classes=classes).state_dict(), scratch / "start.pt")
+    settings = (f"model.weights={scratch / 'start.pt'}", "data.size=224", "train.predictor_lr=1")
+    model = ("--model", "torchvision:resnet18", *(word for setting in settings for word in ("--set", setting)))
     flint("train", "--recipe", "folder", *model, "--data", photos, "--out", scratch / "trained")
     given = ("--model", scratch / "trained", "--data", photos, "--no-names", "--out", scratch / "checked")
     found, seconds = timed("check", *given)

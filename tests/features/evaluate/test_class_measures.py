@@ -9,15 +9,16 @@ from conftest import flint, write_shapes
 from sklearn.metrics import balanced_accuracy_score, roc_auc_score
 
 import flint_cli
-from flint_cli.features.evaluate import auc
-from flint_cli.features.evaluate.auc import AucCollector
+from flint_cli.classifiers.tasks import SINGLE_LABEL
+from flint_cli.features.evaluate import ranking
+from flint_cli.features.evaluate.ranking import ScoreCollector
 from flint_cli.run.images import DataChoice, open_images
 
 
 def areas(labels, logits):
-    collector = AucCollector(torch.tensor(labels), len(logits[0]))
-    collector.add(torch.arange(len(labels)), torch.tensor(logits))
-    return collector.per_class()
+    collector = ScoreCollector(torch.tensor(labels), len(logits[0]), SINGLE_LABEL)
+    collector.add(torch.arange(len(labels)), torch.tensor(logits), torch.tensor(logits))
+    return [row.auc for row in collector.per_class()]
 
 
 def test_auc_on_paper():
@@ -28,11 +29,11 @@ def test_auc_on_paper():
 
 
 def test_the_scores_that_are_kept_are_bounded(monkeypatch):
-    monkeypatch.setattr(auc, "MOST_SCORES", 40)
+    monkeypatch.setattr(ranking, "MOST_SCORES", 40)
     labels = torch.arange(2).repeat(50)
-    collector = AucCollector(labels, 2)
-    collector.add(torch.arange(100), torch.eye(2)[labels])
-    assert (torch.cat(collector.scores).numel(), collector.per_class()) == (40, [1, 1])
+    collector = ScoreCollector(labels, 2, SINGLE_LABEL)
+    collector.add(torch.arange(100), torch.eye(2)[labels], torch.eye(2)[labels])
+    assert (torch.cat(collector.scores).numel(), [row.auc for row in collector.per_class()]) == (40, [1, 1])
 
 
 @pytest.fixture
