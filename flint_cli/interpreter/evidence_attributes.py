@@ -60,11 +60,15 @@ class EvidenceAttributes(MapAttributes):
         The last tap sees far, so its evidence spills beside a thing. Within a few of its cells, the evidence is
         moved to where the finest tap finds something.
         """
-        coarse = self.spread * F.softplus((self.linear_evidence(taps[-1]) / SOFTNESS).clamp_min(-20)) * SOFTNESS
+        linear = self.linear_evidence(taps[-1])
+        coarse = linear.relu()
         pull = unusualness(self.energy(taps)) + 1e-6
         nearby = box_blur(resize_grid(pull, (coarse.shape[1], coarse.shape[2])))
         moved = resize_grid(coarse, self.grid) * pull / resize_grid(nearby, self.grid)
-        return moved * (coarse.mean((1, 2), keepdim=True) / moved.mean((1, 2), keepdim=True))
+        moved = moved * (coarse.mean((1, 2), keepdim=True) / moved.mean((1, 2), keepdim=True).clamp_min(1e-12))
+        # This gives a faint attribute to a thing that is no evidence. If it were moved, any odd thing would gather it.
+        floor = SOFTNESS * F.softplus((-linear.abs() / SOFTNESS).clamp_min(-20))
+        return self.spread * (moved + resize_grid(floor, self.grid))
 
     def follow(self, taps: list[Tensor], rate: float) -> None:
         """The centres were found for the moments that the start measured, so those stay."""

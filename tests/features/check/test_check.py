@@ -51,6 +51,15 @@ def test_gates_of_both_kinds_set_the_status_the_summary_and_the_page(stamped):
     assert "1 requirement not met" in Path(result["report"]).read_text()
 
 
+def test_the_verdict_is_printed_before_anything_is_drawn(run, monkeypatch):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    verdict = flint("check", "--run", run, "--no-names", "--json").json["verdict"]
+    monkeypatch.setattr(check_engine, "completed", interrupt)
+    assert verdict in flint("check", "--run", run, "--no-names", status=130).err
+
+
 def test_the_same_command_resumes_and_new_weights_start_afresh(own_model, shapes, monkeypatch):
     model, trained, net = own_model
     weights = shutil.copy(trained, "weights.pt")
@@ -60,7 +69,7 @@ def test_the_same_command_resumes_and_new_weights_start_afresh(own_model, shapes
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patch:
-        patch.setattr(check_engine, "report", interrupt)
+        patch.setattr(check_engine, "completed", interrupt)
         assert "same command" in flint(*command, status=130).err
     with monkeypatch.context() as patch:
         forbid(patch, "audit", "evaluate")

@@ -167,7 +167,7 @@ def test_independent_logits_are_not_read_through_a_softmax():
         rows.append(f"flat/{number}.png," + ",".join(str(number % 2 * (number % 3 == c)) for c in range(3)))
     Path("table.csv").write_text("\n".join(rows))
     assert "multi-label" in fit(data="flat", status=2).err
-    assert fit(data="table.csv", out="tagged").json["task"] == "multi-label"
+    assert "Task: multi-label" in fit(data="table.csv", out="tagged").err
     assert "a column of 0 and 1 for each" in fit(*sets("data.columns.label=none"), data="table.csv", status=2).err
     one = fit(*sets("model.output=1", "data.columns.label=green"), data="table.csv").json
     assert (one["accuracy"], list(one["per_class"])) == (1, ["no", "yes"])

@@ -431,10 +431,10 @@ def test_starting_again_asks_before_it_erases_unsaved_answers(survey):
     survey.get_by_label("Not sure").first.check()
     save_answers(survey, "first.json")
     survey.get_by_label("Disagree").last.check()
-    survey.once("dialog", lambda dialog: dialog.dismiss())
+    survey.evaluate("() => { window.confirm = () => false; }")
     survey.click("#restart")
     expect(survey.locator("input:checked")).to_have_count(2)
-    survey.once("dialog", lambda dialog: dialog.accept())
+    survey.evaluate("() => { window.confirm = () => true; }")
     survey.click("#restart")
     expect(survey.locator("input:checked")).to_have_count(0)
 
