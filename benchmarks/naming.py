@@ -25,11 +25,12 @@ from flint_cli.config.naming import DEFAULT_NAMER
 from flint_cli.data.samples import sample_indices
 from flint_cli.features.audit.stored import stored_audit
 from flint_cli.features.explain.maximisation import maximise
-from flint_cli.features.naming.suggestions import LEAST_SCORE, Chooser, read_blocks, without_classes
+from flint_cli.features.naming.suggestions import LEAST_SCORE, NamerOptions, read_blocks
+from flint_cli.features.naming.suggestions import chooser_for as suited_chooser
 from flint_cli.features.naming.words.cells import choose_images, for_namer, read_cells
 from flint_cli.features.naming.words.contrast import gather_evidence
 from flint_cli.features.naming.words.loading import load_namer
-from flint_cli.features.naming.words.vocabulary import BUILT_IN, embed_cached, read_vocabulary
+from flint_cli.features.naming.words.vocabulary import BUILT_IN
 from flint_cli.output.pictures.tiles import crop_tile
 from flint_cli.run.images import DataChoice, open_images
 from flint_cli.run.predictions import joined, read_images
@@ -55,8 +56,7 @@ def opened(folder):
 
 
 def chooser_for(run, namer):
-    vocabulary = without_classes(read_vocabulary(), run.classes)
-    return Chooser(list(vocabulary), embed_cached(namer, list(vocabulary.values())))
+    return suited_chooser(run, open_images(run, DataChoice(), "train"), namer, NamerOptions())
 
 
 def suggestions(run, namer, blocks):
@@ -83,9 +83,7 @@ def as_pixels(images, side):
 
 def embed_whole(namer, pixels):
     """SigLIP's own vector (N, D) for each image."""
-    return F.normalize(
-        torch.cat([namer.model.vision_model.head(namer.read_patches(part)) for part in pixels.split(8)]).float()
-    )
+    return torch.cat([namer.embed_whole(namer.read_patches(part)) for part in pixels.split(8)])
 
 
 def phrases_under(headings):
@@ -302,7 +300,6 @@ if __name__ == "__main__":
     parser.add_argument("parts", nargs="*", help=f"of {', '.join(PARTS)}; all if none is given")
     arguments = parser.parse_args()
     torch.set_grad_enabled(False)
-    model = load_namer(DEFAULT_NAMER, torch.device("cpu"))
-    embed_cached(model, list(read_vocabulary().values()))
+    model = load_namer(DEFAULT_NAMER, torch.device("cpu"), reads_text=False)
     for part in arguments.parts or PARTS:
         PARTS[part](arguments.data, model)

@@ -121,6 +121,7 @@ def predict(net, pixels):
     return torch.cat([logits_of(net, normalised(batch)).argmax(1) for batch in pixels.split(16)])
 
 
+@torch.enable_grad()
 def fine_tune(classifier, folder, seed, epochs, frozen, rate=1e-3, flip_share=0.5):
     """AdamW on one cycle, in batches of up to 32. Modules whose names start with `frozen` are left alone."""
     if classifier.weights.exists():

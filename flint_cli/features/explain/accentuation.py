@@ -19,14 +19,16 @@ FALL_OFF = 1.15
 # Brightness, red against blue, and green against purple, each as far as photos vary in it.
 COLOURS = torch.tensor([[0.56, 0.2, 0.04], [0.58, 0.0, -0.11], [0.58, -0.2, 0.07]])
 PHOTO_RATE = 0.05
-BLANK_RATE = 0.12
+BLANK_RATE = 0.18
 PHOTO_CONTRAST = 0.05
 # How far the objective keeps to where the attribute fires. The rest counts a little, so that it can spread.
 FOCUS = 0.8
 SMALLEST_CROP = 0.7
 NOISE = 0.02
+# The weight of total variation, which keeps speckle out.
+SMOOTHING = 3.0
 # Maximised alone, φ draws whatever makes a location salient: eyes and snouts, for any attribute.
-BLANK_VALUE_WEIGHT = 0.06
+BLANK_VALUE_WEIGHT = 0.02
 PHOTO_VALUE_WEIGHT = 0.25
 # The dictionary's atoms start below this root mean square, and stay there if the recipe did not train them.
 TRAINED_ATOM = 0.08
@@ -84,6 +86,8 @@ def _likeness(model: Flint, pixels: Tensor, attributes: Tensor, structure: Tenso
     rows = torch.arange(len(pixels))
     value_weight = BLANK_VALUE_WEIGHT + (PHOTO_VALUE_WEIGHT - BLANK_VALUE_WEIGHT) * structure.flatten()
     total = value_weight * (found.values[rows, attributes].float().clamp_min(0) + 1e-9).log()
+    variation = pixels.diff(dim=2).abs().mean((1, 2, 3)) + pixels.diff(dim=3).abs().mean((1, 2, 3))
+    total = total - SMOOTHING * variation
     if not isinstance(model.attributes, MapAttributes):
         return total
     own = _unit_mean(found.maps[rows, :, :, attributes].detach())

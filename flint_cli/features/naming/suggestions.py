@@ -27,7 +27,7 @@ from flint_cli.run.suggestions import Suggestion, Suggestions, store_suggestions
 from flint_cli.support.errors import InputError
 from flint_cli.support.progress import log
 
-LEAST_SCORE = 0.74
+LEAST_SCORE = 0.78
 # Two attributes are the same thing if their cells differ from the rest in directions this much alike.
 SAME_THING = 0.6
 ALTERNATIVES = 4
@@ -158,7 +158,8 @@ class Chooser:
         score = evidence.check_choice(vectors)
         if blur_score >= max(score, LEAST_BLUR_SCORE) and BLUR in self.phrases:
             return Suggestion(attribute, BLUR, blur_score, [name for name in listed[:ALTERNATIVES] if name != BLUR])
-        if score < LEAST_SCORE:
+        # The least bad of phrases that all miss can still set the cells apart.
+        if score < LEAST_SCORE or self.vectors[best[0]] @ evidence.inside <= 0:
             return Suggestion(attribute, None, score, listed[:ALTERNATIVES], MIXED)
         self.taken.setdefault(best[0], lead)
         return Suggestion(attribute, listed[0], score, listed[1:])

@@ -7,7 +7,8 @@ EVERYDAY = "everyday"
 # What the images of each field look like, as the model is told.
 DESCRIPTIONS = {
     "scans": ["an X-ray", "a chest X-ray", "a CT scan", "an MRI scan", "an ultrasound scan", "a photo of a retina"],
-    "skin": ["a dermoscopy image of a skin lesion", "a close-up of skin", "a microscope image of cells or tissue"],
+    "skin": ["a dermoscopy image of a skin lesion", "a close-up of skin"],
+    "microscopy": ["a microscope image of cells", "a histology slide of stained tissue"],
     "aerial": ["a satellite image", "an aerial view from straight above"],
     EVERYDAY: [
         f"a photo of {thing}"
@@ -20,11 +21,12 @@ DESCRIPTIONS = {
 SHARED_SECTIONS = {"Marks and flaws that spoil data sets", "Colours", "Shapes and patterns"}
 SECTIONS = {
     "scans": {"Scans"},
-    "skin": {"Skin and microscopy"},
+    "skin": {"Skin"},
+    "microscopy": {"Microscopy"},
     "aerial": {"Seen from above", "Water and coast", "Land", "Sky and weather"},
 }
 # An everyday photo may show any section's things but these.
-SPECIALIST_SECTIONS = {"Scans", "Skin and microscopy"}
+SPECIALIST_SECTIONS = {"Scans", "Skin", "Microscopy"}
 # A field counts if this share of the images looks most like it.
 LEAST_SHARE = 0.25
 TEXTS = [text for texts in DESCRIPTIONS.values() for text in texts]
