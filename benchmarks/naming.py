@@ -8,6 +8,7 @@ import shutil
 import tempfile
 import time
 from dataclasses import replace
+from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
@@ -249,15 +250,18 @@ def imagenette_run(data):
 
 
 def ampi(data, namer):
-    """The ten most relevant attributes, drawn from grey. `detail` was the first release's default."""
+    """The ten most relevant attributes, drawn from grey."""
     run, images = opened(imagenette_run(data))
     attributes = run.scan.relevance.nan_to_num().amax(0).topk(10).indices.tolist()
     crops = F.normalize(torch.stack([embed_whole(namer, crops_of(run, images, j)).mean(0) for j in attributes]))
     grey = torch.full((len(attributes), 3, *run.preprocessing.size), 0.5)
     print_heading("Objective", "Matched, of ten", "With each side's mean taken off", "CPU seconds a picture")
-    for objective in ("readable", "detail"):
+    for objective in ("readable", "detail", *(["horama"] if find_spec("horama") else [])):
         started = time.process_time()
-        drawn = maximise(run.model, grey, torch.tensor(attributes), Ampi(objective=objective)).pixels
+        if objective == "horama":
+            drawn = torch.stack([by_horama(run, attribute) for attribute in attributes])
+        else:
+            drawn = maximise(run.model, grey, torch.tensor(attributes), Ampi(objective=objective)).pixels
         seconds = (time.process_time() - started) / len(drawn)
         Image.fromarray((255 * torch.cat(list(drawn), 2)).byte().permute(1, 2, 0).numpy()).save(
             OUTPUT / f"{objective}.png"
@@ -267,6 +271,21 @@ def ampi(data, namer):
         centred = F.normalize(pictures - pictures.mean(0)) @ F.normalize(crops - crops.mean(0)).T
         matched = [int((alike.argmax(1) == torch.arange(len(alike))).sum()) for alike in (plain, centred)]
         print_row(objective, *matched, f"{seconds:.1f}")
+
+
+@torch.enable_grad()
+def by_horama(run, attribute):
+    """Its Fourier method, since MACO downloads a spectrum. Its defaults, 1,000 steps at 1,280 px, need a GPU."""
+    from horama import fourier
+
+    predictor = run.model.predictor
+    side = run.preprocessing.size[0]
+
+    def objective(inputs):
+        return run.model.attributes_of(inputs * predictor.std + predictor.mean).values[:, attribute].mean()
+
+    image, _ = fourier(objective, total_steps=100, image_size=4 * side, model_input_size=side, device="cpu")
+    return (image.detach() * predictor.std + predictor.mean).view(3, 4 * side, 4 * side).clamp(0, 1)
 
 
 def crops_of(run, images, attribute):

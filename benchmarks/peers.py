@@ -21,8 +21,10 @@ import flint_cli
 from flint_cli.config.naming import DEFAULT_NAMER
 from flint_cli.data.samples import sample_indices
 from flint_cli.features.evaluate.deletion import HIDDEN_SHARE, class_evidence
+from flint_cli.features.evaluate.metrics import overlap
 from flint_cli.features.fit.sample import stratified_order
 from flint_cli.interpreter.regions import enlarge, hide, highest
+from flint_cli.interpreter.relevance import local_relevance
 from flint_cli.run.images import DataChoice, open_images
 from flint_cli.run.results import stored_predictions
 from flint_cli.support.devices import tune_process
@@ -97,6 +99,16 @@ class Judge:
             cells.append(f"{left.mean():.2f} ± {left.std() / len(left) ** 0.5:.2f}")
         return cells
 
+    def brevity(self, maps, head):
+        """Conciseness and overlap as flint defines them, with each concept's weight counted from its lowest."""
+        pushes = maps.mean((1, 2)) * (head - head.amin(1, keepdim=True)).T[self.predicted]
+        relevance = local_relevance(pushes)
+        grams = []
+        for c in self.predicted.unique():
+            own = maps[self.predicted == c][..., relevance[self.predicted == c].mean(0) > 0.2].flatten(0, 2)
+            grams.append(own.T @ own)
+        return f"{(relevance.abs() > 0.2).sum(1).float().mean():.1f}", f"{overlap(grams) or 0:.2f}"
+
     def evidence(self, maps, head):
         """A concept counts by how far it favours the class over the other."""
         return class_evidence(maps, head - head.mean(1, keepdim=True), self.predicted)
@@ -109,8 +121,9 @@ def names(images):
 def flint_row(judge, run, cost):
     found = run.model.attributes(judge.taps)
     saliency = class_evidence(found.maps, run.model.head, judge.predicted)
-    figures = (f"{judge.fidelity(found.values, run.model.head):.1%}", f"{judge.background(found.values):.2f}")
-    return *cost_cells(cost), run.attribute_count, *figures, *judge.hiding(saliency)
+    fidelity = judge.fidelity(found.values, run.model.head, run.model.bias)
+    figures = (f"{fidelity:.1%}", f"{judge.background(found.values):.2f}", *judge.hiding(saliency))
+    return *cost_cells(cost), run.attribute_count, *figures, *judge.brevity(found.maps, run.model.head)
 
 
 def peer_row(judge, found):
@@ -137,7 +150,7 @@ def peer_row(judge, found):
     background = judge.background(values[:, found["searched"]] if "searched" in found else values)
     saliency = found["saliency"] if "saliency" in found else judge.evidence(found["maps"], head)
     figures = (f"{judge.fidelity(values, head, bias):.1%}", f"{background:.2f}")
-    return *cost_cells(found), values.shape[1], *figures, *judge.hiding(saliency)
+    return *cost_cells(found), values.shape[1], *figures, *judge.hiding(saliency), *judge.brevity(found["maps"], head)
 
 
 def cost_cells(cost):
@@ -175,9 +188,10 @@ def main():
     job = {"model": classifier.model, "weights": str(classifier.weights), "namer": DEFAULT_NAMER}
     job |= {"train": names(judge.train), "test": names(judge.test), "salient": SALIENT_PHOTOS}
     (FOLDER / "job.json").write_text(json.dumps(job | {"concepts": run.attribute_count}))
-    print_heading("Method", "Time", "Memory", "Concepts", "Fidelity", "Background", "Deletion", "Insertion")
+    measures = ("Fidelity", "Background", "Deletion", "Insertion", "Conciseness", "Overlap")
+    print_heading("Method", "Time", "Memory", "Concepts", *measures)
     print_row("flint", *flint_row(judge, run, cost))
-    print_row("flint without the anchor", *flint_row(judge, *fit(classifier, "no-anchor", "loss.anchor.weight=0")))
+    print_row("flint with `maps`", *flint_row(judge, *fit(classifier, "maps", "interpreter.kind=maps")))
     for name in options.peers:
         path = FOLDER / f"{name}.pt"
         command = [options.python, Path(__file__).with_name("peer_methods.py"), name, FOLDER / "job.json", path]

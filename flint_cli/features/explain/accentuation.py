@@ -36,13 +36,12 @@ DIM = 0.3
 
 
 def accentuate(model: Flint, pixels: Tensor, attributes: Tensor, steps: int) -> tuple[Tensor, Tensor]:
-    """The images (N, C, H, W) before and after redrawing, both dimmed where their attribute (N,) finds nothing."""
+    """The redrawn images (N, C, H, W), and the same for showing: dimmed where their attribute (N,) finds nothing."""
     # A photo needs accents, in the right place. A blank start has no right place, and is drawn from nothing.
     structure = (pixels.std((2, 3), keepdim=True).mean(1, keepdim=True) / PHOTO_CONTRAST).clamp_max(1)
     redrawn, pull = _redraw(model, pixels, attributes, steps, structure)
     opacity = 1 - structure * (1 - _opacity(model, redrawn, attributes, pull))
-    dimmed = DIM * pixels
-    return dimmed.lerp(pixels, opacity), dimmed.lerp(redrawn, opacity)
+    return redrawn, (DIM * pixels).lerp(redrawn, opacity)
 
 
 @torch.enable_grad()

@@ -15,6 +15,8 @@ from flint_cli.interpreter.regions import enlarge
 DIMS = (0.3, 0.45, 0.6)
 # Below this share of its value on the source image, an attribute counts as lost.
 LOST = 0.15
+# The cosine of its maps before and after.
+LEAST_STAYING = 0.6
 DETAIL_STEPS = 24
 PHOTO_STEPS = 40
 PAPER_STEPS = 600
@@ -28,17 +30,21 @@ DETAIL_SIDE = 56
 
 @dataclass(frozen=True)
 class Maximised:
-    """`pixels` (N, C, H, W) in [0, 1], and φ_j (N,) on the source image, and before and after the optimisation."""
+    """`pixels` (N, C, H, W) in [0, 1], and φ_j (N,) on the source image, and before and after the optimisation.
+
+    `stayed` (N,) says whether the attribute still lies where the source image has it.
+    """
 
     pixels: Tensor
     source: Tensor
     before: Tensor
     after: Tensor
+    stayed: Tensor
 
     @property
     def failed(self) -> Tensor:
-        """Where the result does not excite the attribute more than the start did, or has lost it."""
-        return ~((self.after > 1.01 * self.before + 1e-6) & (self.after >= LOST * self.source))
+        """Where the result does not excite the attribute more than the start did, has lost it, or has moved it."""
+        return ~((self.after > 1.01 * self.before + 1e-6) & (self.after >= LOST * self.source) & self.stayed)
 
 
 def maximise(model: Flint, pixels: Tensor, attributes: Tensor, settings: Ampi) -> Maximised:
@@ -49,15 +55,31 @@ def maximise(model: Flint, pixels: Tensor, attributes: Tensor, settings: Ampi) -
     def steps(usual: int) -> int:
         return (settings.steps or usual) if has_gradients else 0
 
+    shown = None
     if settings.objective == "paper":
         start, result = _paper(model, pixels, attributes, settings, steps(PAPER_STEPS))
     elif settings.objective == "readable" and min(pixels.shape[2:]) > PHOTO_SIDE:
-        start, result = accentuate(model, pixels, attributes, steps(PHOTO_STEPS))
+        # It is dimmed only to be shown. Measured so, the dark would hide what the redrawing did.
+        start = pixels
+        result, shown = accentuate(model, pixels, attributes, steps(PHOTO_STEPS))
     else:
         start, result = _detailed(model, pixels, attributes, steps(DETAIL_STEPS))
     with torch.no_grad():
         source, before, after = (activation(model, x, attributes).cpu() for x in (pixels, start, result))
-    return Maximised(result.clamp(0, 1).cpu(), source, before, after)
+        stayed = (
+            torch.ones_like(source, dtype=torch.bool) if shown is None else _stayed(model, pixels, result, attributes)
+        )
+    return Maximised((result if shown is None else shown).clamp(0, 1).cpu(), source, before, after, stayed)
+
+
+def _stayed(model: Flint, pixels: Tensor, redrawn: Tensor, attributes: Tensor) -> Tensor:
+    """(N,). A thing that cannot be accentuated, such as a dark corner, is drawn anew beside itself as a smear."""
+    before, after = (model.attributes_of(x).maps for x in (pixels, redrawn))
+    if before is None or after is None:
+        return torch.ones(len(pixels), dtype=torch.bool)
+    rows = torch.arange(len(pixels))
+    likeness = F.cosine_similarity(before[rows, :, :, attributes].flatten(1), after[rows, :, :, attributes].flatten(1))
+    return likeness.cpu() >= LEAST_STAYING
 
 
 def activation(model: Flint, pixels: Tensor, attributes: Tensor) -> Tensor:

@@ -6,6 +6,7 @@ import torch
 import torch.nn.functional as F
 
 from flint_cli.config.ampi import Ampi
+from flint_cli.features.explain import maximisation
 from flint_cli.features.explain.illustrations import Amplified, Sample
 from flint_cli.features.explain.maximisation import maximise, paper_objective
 from flint_cli.features.explain.output.attribute_picture import ampi_tile
@@ -95,3 +96,15 @@ def test_a_failed_picture_gives_way_to_a_crop():
     where = torch.tensor([[0.0, 1.0], [0.0, 0.0]])
     sample = Sample(pixels, where, 1.0, Amplified(torch.ones(3, 32, 32), 1.0, 0.5, failed=True))
     assert ampi_tile(sample).getpixel((60, 60))[:3] == (255, 0, 0)
+
+
+def test_a_redrawing_that_moved_the_attribute_has_failed():
+    maps = torch.zeros(3, 4, 4, 1)
+    maps[:2, 0, 0] = maps[2, 3, 3] = 1
+    model = SimpleNamespace(attributes_of=lambda rows: SimpleNamespace(maps=maps[rows]))
+    stayed = maximisation._stayed(model, torch.tensor([0, 0]), torch.tensor([1, 2]), torch.tensor([0, 0]))
+    ones = torch.ones(2)
+    assert maximisation.Maximised(torch.zeros(2, 1, 4, 4), ones, ones, 2 * ones, stayed).failed.tolist() == [
+        False,
+        True,
+    ]
