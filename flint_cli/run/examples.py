@@ -34,8 +34,7 @@ class Examples:
 @torch.no_grad()
 def collect_examples(model: Flint, images: ImageSet, scan: Scan) -> Examples:
     count = len(scan.peaks)
-    values, places = scan.top_values.transpose(0, 1).flatten(1).topk(PER_ATTRIBUTE, 1)
-    chosen = scan.top_images.transpose(0, 1).flatten(1).gather(1, places)
+    values, chosen = _strongest(scan)
     firing = values > DEAD_BELOW * scan.peaks.max()
     # Gates paste these into other images, where a small mark must still be sharp.
     longest = 256 if count <= 64 else 128 if count <= 150 else 64
@@ -58,3 +57,12 @@ def collect_examples(model: Flint, images: ImageSet, scan: Scan) -> Examples:
         pixels[attributes, ranks] = thumbnails
         maps[attributes, ranks] = cells
     return Examples(pixels, maps, firing.sum(1))
+
+
+def _strongest(scan: Scan) -> tuple[Tensor, Tensor]:
+    """Each attribute's highest values and their images, both (J, 3). An image with several classes counts once."""
+    images, order = scan.top_images.transpose(0, 1).flatten(1).sort(dim=1, stable=True)
+    values = scan.top_values.transpose(0, 1).flatten(1).gather(1, order)
+    values[:, 1:].masked_fill_(images.diff(dim=1) == 0, -torch.inf)
+    values, places = values.topk(PER_ATTRIBUTE, 1)
+    return values, images.gather(1, places)

@@ -192,6 +192,10 @@ class Run:
             raise InputError(f"{flag} {name}: the run has no such class. {suggestion(name, self.classes)}")
         return self.classes.index(name)
 
+    @property
+    def is_repairable(self) -> bool:
+        return self.task.has_one_answer and not self.model_name.lower().endswith(".onnx")
+
     def require_one_answer(self, work: str) -> None:
         """Refuse some `work`, such as `flint repair`, for a model that gives an image several classes."""
         if not self.task.has_one_answer:

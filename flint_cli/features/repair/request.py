@@ -56,7 +56,7 @@ class Request:
         if options.labels and not options.field_images:
             raise InputError("--labels gives the classes of the images in --field. Add that, or drop it.")
         run.require_one_answer("A repair")
-        if run.model_name.lower().endswith(".onnx"):
+        if not run.is_repairable:
             raise InputError("A repair needs gradients, which ONNX lacks. Repair the original model, and export that.")
         attributes = find_attributes(run, options.attributes)
         if not run.model.has_maps or run.model.attributes.grid == (1, 1):

@@ -16,6 +16,7 @@ from flint_cli.run.repair import RepairRecord
 
 Status = Literal["shortcut", "clear", "weak", "inconclusive", "not_checked", "repaired", "not_repaired"]
 SHORTCUT = "a cue that works on these images but is not the subject"
+RETRAIN = "flint cannot repair this kind of model. Train it on images in which the cue does not go with the class."
 
 
 @dataclass(frozen=True)
@@ -85,10 +86,11 @@ def _shortcut(report: Report, shortcuts: list[Finding]) -> Outcome:
     label = "Shortcut found" if len(shortcuts) == 1 else f"{len(shortcuts)} shortcuts found"
     headline = f"The classifier relies on {thing(report.run, first)} to answer {quoted(first.class_name)}"
     advice = "A shortcut like this works on these images, and fails where the cue is missing or misplaced. "
-    if first.kind == "mark":
-        advice += "Repair it with the command below."
-    else:
-        advice += "If the surroundings are fair evidence for you, accept them with flint review. If not, repair it."
+    if first.kind != "mark":
+        advice += "If it is fair evidence for you, accept it with flint review. "
+    if not report.run.is_repairable:
+        return Outcome("shortcut", "bad", label, headline, f"{advice}{RETRAIN}")
+    advice += "Repair it with the command below." if first.kind == "mark" else "If not, repair it."
     return Outcome("shortcut", "bad", label, headline, advice, repair_command(report.run, review=report.review))
 
 

@@ -118,5 +118,5 @@ class ReportOutput(Report, Output):
                 for finding in (self.audit.reviewable if self.audit else [])
             ],
             "apply_command": shell_parts(self._apply_command()),
-            "repair_command": shell_parts(repair_command(run, [], self.review)),
+            "repair_command": shell_parts(repair_command(run, [], self.review)) if run.is_repairable else [],
         }

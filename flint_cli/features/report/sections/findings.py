@@ -72,6 +72,7 @@ def _card(audit: Audit, finding: Finding, number: int, album: Album, review: Pat
     alone = finding.kind == "mark" and len(audit.shortcuts) > 1
     what = "it" if alone or len(audit.shortcuts) == 1 else "all the shortcuts listed here"
     carrying = [part.attribute for part in finding.parts]
+    is_repaired = finding.is_shortcut and run.is_repairable
     verb = "can" if finding.proven else "may"
     return FindingCard(
         finding=finding,
@@ -84,7 +85,7 @@ def _card(audit: Audit, finding: Finding, number: int, album: Album, review: Pat
         attributes=list(dict.fromkeys(carrying + finding.attributes))[:MOST_CHIPS],
         steps=_steps(run, finding, example, album) if example else [],
         advice=f"Unless the cue is a fair one, train a copy of the classifier to do without {what}:",
-        command=repair_command(run, finding.attributes if alone else None, review) if finding.is_shortcut else None,
+        command=repair_command(run, finding.attributes if alone else None, review) if is_repaired else None,
     )
 
 

@@ -79,7 +79,7 @@ function showEdits(renamed) {
     : "This browser does not let the page keep them. Apply or download them before you leave.";
   showCommand("apply-step", [...data.apply_command, `--edits ${editsToken()}`]);
   showCommand("repair-step", [...data.repair_command, ...unwanted.map((attribute) => `--attribute ${attribute}`)]);
-  byId("repair-step").hidden = !unwanted.length;
+  byId("repair-step").hidden = !unwanted.length || !data.repair_command.length;
 }
 
 function fillDecision(card) {
