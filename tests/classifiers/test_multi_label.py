@@ -49,9 +49,8 @@ def test_a_reliance_on_another_object_is_proven_by_inserting_and_removing_it():
     assert result["next"] is None
     assert "flint repair" not in Path(result["report"]).read_text(encoding="utf-8")
     examples = flint_cli.open_run("run").examples
-    assert all(
-        len(own[:count].unique(dim=0)) == count for own, count in zip(examples.pixels, examples.counts, strict=True)
-    )
+    for own, count in zip(examples.pixels, examples.counts, strict=True):
+        assert len(own[:count].unique(dim=0)) == count
     assert "another object" in Path(result["report"]).read_text(encoding="utf-8")
     errors = Path("run/slices/errors.csv").read_text(encoding="utf-8-sig").splitlines()[1:]
     assert len(errors) == result["mistakes"] > 10
