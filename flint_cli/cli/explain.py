@@ -104,7 +104,7 @@ def _paths(lines: list[bytes]) -> list[str]:
 
 
 def _show(console: Console, result: "ExplanationOutput") -> None:
-    from flint_cli.features.explain import all_answers, disagreement, label_sentence, why_not
+    from flint_cli.features.explain import all_answers, by_default, disagreement, label_sentence, why_not
 
     for warning in result.warnings:
         log.warning(f"{result.image}: {warning}")
@@ -119,7 +119,7 @@ def _show(console: Console, result: "ExplanationOutput") -> None:
         console.line(f"  {label_sentence(result)}")
     for entry in result.attributes:
         console.line(f"  relevance {entry.relevance:z5.2f}  attribute {label(entry.attribute)}{_where(entry)}")
-    for line in [*all_answers(result), *why_not(result)]:
+    for line in [*all_answers(result), *by_default(result), *why_not(result)]:
         console.line(f"  {line}")
     steps = [f"{label(step.attribute)} {'>' if step.above else '<='} {step.threshold:.2f}" for step in result.tree_path]
     console.line(f"  tree: {', '.join(steps) or 'always'} -> {result.tree_predicted}")

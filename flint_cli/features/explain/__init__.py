@@ -15,7 +15,7 @@ from flint_cli.features.explain.output.relevance import RelevanceOutput
 from flint_cli.features.explain.output.sample_views import sample_views
 from flint_cli.features.explain.output.samples import MasOutput
 from flint_cli.features.explain.output.tree import TreeOutput
-from flint_cli.features.explain.output.words import all_answers, label_sentence, why_not
+from flint_cli.features.explain.output.words import all_answers, by_default, label_sentence, why_not
 from flint_cli.features.explain.redrawing import AmpiOptions, ampi
 from flint_cli.features.explain.samples import MasOptions, mas
 
@@ -35,6 +35,7 @@ __all__ = [
     "all_answers",
     "ampi",
     "as_input",
+    "by_default",
     "disagreement",
     "example_samples",
     "explain",

@@ -8,6 +8,7 @@ from PIL import Image
 from torch import nn
 
 import flint_cli
+from flint_cli.features.explain import by_default
 
 SIDE = 48
 COLOURS = {"red": (220, 40, 40), "green": (40, 220, 40), "blue": (40, 40, 220)}
@@ -88,6 +89,10 @@ def test_a_class_that_is_only_an_absence_is_given_no_reason(tmp_path):
     assert run.measures.fidelity == 1
     assert min(share_on_square(run, path, mask) for path, mask in list(masks.items())[271::2]) > 0.9
     assert run.scan.relevance[0].nan_to_num().max() < 0.2
+    plain, red = (flint_cli.explain(run, path)[0] for path in list(masks)[270:272])
+    assert by_default(plain) == ["No attribute speaks for plain, which is the answer by default."]
+    assert by_default(red) == []
+    assert plain.picture().height < red.picture().height
 
 
 def test_a_thing_on_one_in_twenty_of_a_class_gets_its_own_attribute(tmp_path):

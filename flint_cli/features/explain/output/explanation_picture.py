@@ -6,7 +6,7 @@ from flint_cli.classifiers.tasks import Found
 from flint_cli.features.explain.illustrations import Sample
 from flint_cli.features.explain.local import MAX_DRAWN, Contribution, Explanation, Illustration
 from flint_cli.features.explain.output.attribute_picture import AMPI, WHERE, ampi_tile, attribute_heading, example_strip
-from flint_cli.features.explain.output.words import all_answers, label_sentence, why_not
+from flint_cli.features.explain.output.words import all_answers, by_default, label_sentence, why_not
 from flint_cli.output.pictures.drawing import ALERT, FOR, INK, MUTED, captioned, column, framed, paragraph, row, text
 from flint_cli.output.pictures.tiles import map_tile
 from flint_cli.run.run import Run
@@ -37,7 +37,7 @@ def explanation_picture(result: Explanation, illustration: Illustration) -> Imag
     alerts = result.warnings if result.agree else [disagreement(result), *result.warnings]
     parts = [paragraph(alert, WIDTH, 16, ALERT, bold=True) for alert in alerts]
     parts.append(row([_photo(result, illustration.photo), _verdict(result, illustration)], 20))
-    for entry in result.attributes[:MAX_DRAWN]:
+    for entry in [entry for entry in result.attributes[:MAX_DRAWN] if entry.weight]:
         parts.append(_evidence(result.run, entry, illustration.samples.get(entry.attribute)))
     return framed(column(parts, 16))
 
@@ -55,8 +55,13 @@ def _verdict(result: Explanation, illustration: Illustration) -> Image.Image:
     if result.label:
         colour = MUTED if result.label == result.predicted else ALERT
         lines.append(text(label_sentence(result), 16, colour, width=VERDICT_WIDTH))
-    lines += [paragraph(line, VERDICT_WIDTH, 14, INK) for line in [*all_answers(result), *why_not(result)]]
-    return column([*lines, paragraph(f"{reading} {AMPI}", VERDICT_WIDTH, 13)], 8)
+    lines += [
+        paragraph(line, VERDICT_WIDTH, 14, INK)
+        for line in [*all_answers(result), *by_default(result), *why_not(result)]
+    ]
+    if any(entry.weight for entry in result.attributes[:MAX_DRAWN]):
+        lines.append(paragraph(f"{reading} {AMPI}", VERDICT_WIDTH, 13))
+    return column(lines, 8)
 
 
 def _photo(result: Explanation, photo: Image.Image) -> Image.Image:

@@ -29,6 +29,13 @@ def all_answers(result: Explanation) -> list[str]:
     return lines
 
 
+def by_default(result: Explanation) -> list[str]:
+    """Where the answer comes from the head's bias alone."""
+    if (result.relevance > 0).any():
+        return []
+    return [f"No attribute speaks for {result.interpreter_predicted}, which is the answer by default."]
+
+
 def why_not(result: Explanation) -> list[str]:
     """The answer to `--against`, if it was asked."""
     against = result.against
