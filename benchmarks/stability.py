@@ -84,7 +84,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="a folder that holds waterbirds/")
     data = parser.parse_args().data
-    runs = [flint_cli.open_run(waterbirds(data, 0).run(seed, ["data.test_limit=1200"]), device="cpu") for seed in SEEDS]
+    runs = [flint_cli.open_run(waterbirds(data, 0).run(seed, ["data.test_limit=300"]), device="cpu") for seed in SEEDS]
     _, fitted = taps_of(runs[0], "train", FITTED_PHOTOS)
     names, scored = taps_of(runs[0], "test", SCORED_PHOTOS)
     truth = waterbirds_truth(data)
