@@ -20,14 +20,22 @@ FILTERS = {0: "nearest", 1: "lanczos", 2: "bilinear", 3: "bicubic"}
 Prepare = Callable[[Image.Image], np.ndarray]
 
 
-def measure_processor(processor: Any, channels: int) -> Expected:
-    """The same preprocessing as flint's settings."""
+def measure_processor(processor: Any, channels: int, may_squash: bool = False) -> Expected:
+    """The same preprocessing as flint's settings, which have one size for all images.
+
+    For a processor that keeps each image's shape, that is a square if flint `may_squash` them, and else a ValueError.
+    """
 
     def prepare(image: Image.Image) -> np.ndarray:
         return processor(images=image, return_tensors="pt")["pixel_values"][0].double().numpy()
 
     found = replace(measure(prepare, channels), interpolation=_filter(getattr(processor, "resample", 2)))
-    return replace(found, rounds_down=_rounds_down(prepare, found))
+    if prepare(Image.new("L" if channels == 1 else "RGB", PROBE_SIZE)).shape[1:] == found.size:
+        return replace(found, rounds_down=_rounds_down(prepare, found))
+    if not may_squash:
+        raise ValueError("it keeps each image's shape")
+    assert found.size
+    return replace(found, size=(min(found.size),) * 2, resize="squash", crop=1.0)
 
 
 def measure(prepare: Prepare, channels: int) -> Expected:

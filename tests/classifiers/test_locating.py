@@ -138,6 +138,19 @@ def test_a_transformers_models_scores_are_its_own(make):
     assert list(explained["scores"].values()) == pytest.approx(own.tolist(), abs=1e-4)
 
 
+def test_a_detectors_processor_gives_its_normalisation_and_shorter_side():
+    tiny_detr().save_pretrained("model")
+    scaling = {"image_mean": [0.1, 0.2, 0.3], "image_std": [0.4, 0.5, 0.6]}
+    size = {"shortest_edge": 48, "longest_edge": 80}
+    transformers.DetrImageProcessor(size=size, **scaling).save_pretrained("model")
+    write_scenes(45)
+    assert "image processor" not in run_on("posthoc", *sets("train.min_steps=4"), model="model").err
+    steps = flint_cli.open_run("run").preprocessing
+    assert (steps.size, steps.resize) == ((48, 48), "squash")
+    assert steps.mean == pytest.approx(scaling["image_mean"], abs=1e-4)
+    assert steps.std == pytest.approx(scaling["image_std"], abs=1e-4)
+
+
 @pytest.mark.parametrize("name", ["fasterrcnn_mobilenet_v3_large_320_fpn", "lraspp_mobilenet_v3_large"])
 def test_torchvisions_take_fine_tuned_weights(name):
     torch.save(models.get_model(name, weights_backbone=None, num_classes=4).state_dict(), "tuned.pt")

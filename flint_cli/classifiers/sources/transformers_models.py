@@ -187,10 +187,7 @@ def _with_preprocessing(classifier: Classifier, place: str, remote: bool) -> Cla
     channels = Expected.of_stem(net).channels or 3
     try:
         processor = AutoImageProcessor.from_pretrained(place, trust_remote_code=remote)
-        expects = measure_processor(processor, channels)
-        if classifier.task == "detection" and expects.size and expects.size[0] != expects.size[1]:
-            # It scales the shorter side, and keeps the whole image. flint needs one size for all.
-            expects = replace(expects, size=(min(expects.size),) * 2, resize="squash", crop=1.0)
+        expects = measure_processor(processor, channels, may_squash=classifier.task in LOCATING)
     except Exception as error:  # It may be missing, want remote code, or give something other than one image.
         reason = str(error).strip().partition("\n")[0][:80]
         side = getattr(net.config, "image_size", None)

@@ -69,6 +69,14 @@ def test_a_phrase_that_fits_everywhere_loses_to_one_that_sets_the_attribute_apar
     assert names_of(cells_of(vectors, shown == 3))[0].name == "logo"
 
 
+def test_the_least_bad_of_phrases_that_fit_nowhere_is_no_name():
+    shown, vectors = scene()
+    vectors[..., :6] -= 2
+    (found,) = names_of(cells_of(vectors, shown == 3))
+    assert found.score > 0.9
+    assert found.name is None
+
+
 def test_images_that_chose_a_phrase_do_not_vouch_for_it():
     fires = torch.zeros(40, 4)
     fires[:8, 0] = 1
@@ -139,7 +147,12 @@ def save_tiny(folder, family):
     vision = sizes | {"image_size": 28, "patch_size": 2}
     torch.manual_seed(0)
     config = getattr(transformers, f"{family}Config")(text_config=text, vision_config=vision)
-    getattr(transformers, f"{family}Model")(config).save_pretrained(folder)
+    model = getattr(transformers, f"{family}Model")(config)
+    if family == "Siglip":
+        # Untrained, its words point away from every image, and flint offers no word that fits nowhere.
+        model.text_model.head.bias.data += 1
+        model.vision_model.head.mlp.fc2.bias.data += 1
+    model.save_pretrained(folder)
     getattr(transformers, f"{family}ImageProcessor")().save_pretrained(folder)
     return folder
 
