@@ -93,7 +93,8 @@ class DataOutput(DataCheck, CardOutput):
 
     def _flattery(self) -> Card:
         assert self.accuracy_with
-        title = f"{self.leaked:,} of the {self.accuracy_with.images:,} checked images leak from the training images"
+        verb = "leaks" if self.leaked == 1 else "leak"
+        title = f"{self.leaked:,} of the {self.accuracy_with.images:,} checked images {verb} from the training images"
         if not self.accuracy_without:
             return Card(title, ["No other image is left to judge the classifier by."], "bad")
         meters = [("With them", self.accuracy_with.value), ("Without them", self.accuracy_without.value)]

@@ -19,6 +19,8 @@ from flint_cli.run.images import DataChoice, open_images
 MIDDLE = "self.scores(x[:, :, 7:13])"
 # It sees nothing in values up to 1.
 NEEDS_BYTES = "self.scores((x - 60).clamp(0, 255) / 255) + torch.tensor([-1, 0, 1])"
+# It answers by the greenest band of rows, and what is appended says how surely.
+BY_BANDS = "self.scores(x[:, 1, :18].unflatten(1, (3, 6))) * "
 TRANSFORM = """
 from torchvision import transforms as T
 steps = T.Compose([T.Resize(18), T.CenterCrop(14), T.ToTensor(), T.Normalize([0.4, 0.5, 0.6], [0.2, 0.3, 0.4])])
@@ -56,6 +58,13 @@ def striped(label, number):
     return pixels
 
 
+def banded(label, number):
+    """Red all over, and greener in the class's band of rows."""
+    pixels = photo(0, number)
+    pixels[6 * label : 6 * label + 6, :, 1] += 70
+    return pixels
+
+
 def turned():
     exif = Image.Exif()
     exif[274] = 6
@@ -83,6 +92,20 @@ def test_what_the_user_left_open_is_found_and_kept(forward, draw, options, flags
     assert "--classes" not in outcome.err
     assert on_run("evaluate").json["accuracy"] == 1
     assert "Trying other" not in fit(*sets(*flags), "--resume").err
+
+
+@pytest.mark.parametrize(
+    ("forward", "flags", "found"),
+    [
+        (BY_BANDS + "x[:, 2].mean((1, 2))[:, None]", [], {"data.channel_order": "bgr"}),
+        (BY_BANDS + "x[:, 0].mean((1, 2))[:, None]", [], {}),
+        (BY_BANDS + "x[:, 2].mean((1, 2))[:, None]", ["data.channel_order=rgb"], {}),
+    ],
+)
+def test_of_two_channel_orders_that_are_as_accurate_the_surer_is_taken(forward, flags, found):
+    write_model(forward)
+    write_photos(banded)
+    assert (fit(*sets(*flags)).json["accuracy"], manifest()["found"]) == (1, found)
 
 
 def test_a_letterbox_is_found():

@@ -67,13 +67,19 @@ def _moments(pixels: Tensor) -> tuple[Tensor, Tensor]:
     return pixels.mean((0, 2, 3)), pixels.std((0, 2, 3)).clamp_min(0.01)
 
 
+def other_order(assumed: Preprocessing, pixels: Tensor, found: Json) -> Json:
+    """The settings that swap the channels, with those of any normalisation that was `found` for `pixels`."""
+    swapped = {"data.channel_order": "rgb" if assumed.bgr else "bgr"}
+    ways = zip(normalisations(pixels), normalisations(pixels, bgr=not assumed.bgr), strict=True)
+    return swapped | next((turned for way, turned in ways if way.items() <= found.items()), {})
+
+
 def _colours(assumed: Preprocessing, pixels: Tensor) -> Iterator[Json]:
-    other_order = {"data.channel_order": "rgb" if assumed.bgr else "bgr"}
     if assumed.channels == 3:
-        yield other_order
+        yield other_order(assumed, pixels, {})
     yield from normalisations(pixels)
     if assumed.channels == 3:
-        yield from (other_order | settings for settings in normalisations(pixels, bgr=not assumed.bgr))
+        yield from (other_order(assumed, pixels, way) for way in normalisations(pixels))
 
 
 def _readings(assumed: Preprocessing, headers: list[Header]) -> Iterator[Candidate]:

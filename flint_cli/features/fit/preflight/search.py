@@ -13,6 +13,7 @@ MOST_STEPS = 3
 # A candidate is first tried on so many wrong and right images, and dropped once it no longer promises enough.
 HEATS = ((8, 0), (8, 12), (24, 32))
 FINALISTS = 4
+FIRST_HEAT = 16
 # A step must promise to mend this share of the mistakes, or of all images.
 STEP_MISTAKES = 0.25
 STEP_IMAGES = 0.06
@@ -75,6 +76,33 @@ def _best_step(trials: Trials, start: Json, steps: dict[str, Json], options: lis
     return next((option for option, right in finals if _p_value(best, right) > TIE_P), None)
 
 
+def is_surer(trials: Trials, settings: Json, start: Json) -> bool:
+    """Whether `settings` keep a classifier as accurate as it is with `start`, and make it surer of the labels."""
+    rows = torch.arange(len(trials.labels))
+
+    def gains(some: Tensor) -> Tensor:
+        new, old = (_margins(trials.logits(way, some), trials.labels[some]) for way in (settings, start))
+        return (new - old).nan_to_num()
+
+    def recall(way: Json) -> float:
+        return _mean_recall(trials.are_right(way, rows), trials.labels)
+
+    # A model that is often wrong would only be less sure of its mistakes.
+    if recall(start) <= _halfway(trials.labels) or gains(rows[:FIRST_HEAT]).median() <= 0:
+        return False
+    # A change that only hid a misleading cue would narrow the scores.
+    spread, spread_before = (_spread(trials.logits(way, rows)) for way in (settings, start))
+    p_value = stats.wilcoxon(gains(rows), alternative="greater").pvalue
+    return bool(recall(settings) >= recall(start) and spread >= spread_before and p_value < CLEAR_P)
+
+
+def _margins(logits: Tensor, labels: Tensor) -> Tensor:
+    """The log-odds (N,) of the `labels` (N,). Each class's mean logit is taken off, so that leaning gains nothing."""
+    centred = logits - logits.mean(0)
+    own = centred.gather(1, labels[:, None])[:, 0]
+    return own - centred.scatter(1, labels[:, None], -torch.inf).logsumexp(1)
+
+
 def could_be_beaten(right: Tensor) -> bool:
     """Whether a classifier that is `right` (N,) on these makes mistakes enough for another to be clearly better."""
     return _p_value(torch.ones_like(right), right) < CLEAR_P
@@ -86,8 +114,7 @@ def _is_clear(new: Tensor, old: Tensor, labels: Tensor) -> bool:
     gain = float(right.float().mean() - right_before.float().mean())
     is_large = gain >= min(CLEAR_IMAGES, (1 - float(right_before.float().mean())) / 2)
     recall, recall_before = (_mean_recall(one, labels) for one in (right, right_before))
-    halfway = (1 + 1 / len(labels.unique())) / 2
-    is_sound = recall > max(recall_before, halfway) and _auc(new, labels) > _auc(old, labels) - 0.01
+    is_sound = recall > max(recall_before, _halfway(labels)) and _auc(new, labels) > _auc(old, labels) - 0.01
     return is_large and is_sound and _p_value(right, right_before) < CLEAR_P
 
 
@@ -106,14 +133,22 @@ def could_hide_cue(new: Tensor, old: Tensor) -> bool:
 
     Input that blurs a misleading cue away is more accurate too, and an audit of it would miss the shortcut.
     """
-    new_spread, old_spread = ((logits - logits.mean(1, keepdim=True)).std(0).mean() for logits in (new, old))
-    return bool(new_spread < LESS_SPREAD * old_spread)
+    return _spread(new) < LESS_SPREAD * _spread(old)
+
+
+def _spread(logits: Tensor) -> float:
+    return float((logits - logits.mean(1, keepdim=True)).std(0).mean())
 
 
 def _p_value(new: Tensor, old: Tensor) -> float:
     """Of McNemar's exact test, that `new` (N,) is right no more often than `old` (N,)."""
     mended = int((new & ~old).sum())
     return float(stats.binom.sf(mended - 1, int((new != old).sum()), 0.5))
+
+
+def _halfway(labels: Tensor) -> float:
+    """The balanced accuracy that lies halfway between chance and perfect."""
+    return (1 + 1 / len(labels.unique())) / 2
 
 
 def _mean_recall(right: Tensor, labels: Tensor) -> float:

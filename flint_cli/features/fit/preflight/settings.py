@@ -19,8 +19,14 @@ from flint_cli.data.imageset import ImageSet, to_float
 from flint_cli.features.fit.accuracy import best_order
 from flint_cli.features.fit.classifier import resolve_preprocessing
 from flint_cli.features.fit.preflight.batch_norm import remembered_normalisation
-from flint_cli.features.fit.preflight.candidates import Candidate, candidates, normalisations
-from flint_cli.features.fit.preflight.search import clearly_better, could_be_beaten, could_be_bias, could_hide_cue
+from flint_cli.features.fit.preflight.candidates import Candidate, candidates, normalisations, other_order
+from flint_cli.features.fit.preflight.search import (
+    clearly_better,
+    could_be_beaten,
+    could_be_bias,
+    could_hide_cue,
+    is_surer,
+)
 from flint_cli.features.fit.preflight.trials import Trials
 from flint_cli.support.errors import InputError, listing
 from flint_cli.support.files import Json
@@ -33,6 +39,7 @@ STATISTICS_IMAGES = 24
 # Two explanations whose accuracies are this near are as good as each other.
 AS_GOOD = 0.02
 GEOMETRY = ("data.size", "data.resize", "data.crop", "data.padding")
+USED = "Those settings are used. To be sure, give --transform or --expect."
 SURE = "If yours is right, prove it with --expect FILE, or pass --set data.search=false."
 
 
@@ -64,6 +71,8 @@ def better_settings(assumed: Assumed) -> Json:
     found = _from_batch_norm(assumed, trials, is_labelled)
     if is_labelled and int((~trials.are_right(found, _rows(trials))).sum()) > 1:
         found |= _from_accuracy(assumed, _trials(assumed, SAMPLE, trials), found)
+    if is_labelled and "data.channel_order" not in found:
+        found |= _from_confidence(assumed, trials, found)
     if guesses and not any(key.startswith("model.") for key in found):
         guessed = typed_settings({f"model.{key}": values[0] for key, values in guesses.items()})
         log.info(f"The weights do not record this, and no other value does clearly better on the images: {guessed}")
@@ -133,6 +142,22 @@ def _from_batch_norm(assumed: Assumed, trials: Trials, is_labelled: bool) -> Jso
     return found or {}
 
 
+def _from_confidence(assumed: Assumed, trials: Trials, start: Json) -> Json:
+    """With its channels swapped a model is often as accurate, and only less sure."""
+    data = assumed.recipe.data
+    steps = trials.images.preprocessing
+    if steps.channels != 3 or data.channel_order or data.transform:
+        return {}
+    other = other_order(steps, _sample_pixels(trials), start)
+    if not is_surer(trials, start | other, start):
+        return {}
+    log.warning(
+        f"On {len(trials.labels):,} training images, the model is clearly surer of the right class with: "
+        f"{typed_settings(other)}\n{USED}"
+    )
+    return other
+
+
 def _from_accuracy(assumed: Assumed, trials: Trials, start: Json) -> Json:
     if not could_be_beaten(trials.are_right(start, _rows(trials))):
         return {}
@@ -179,7 +204,7 @@ def _settle(assumed: Assumed, trials: Trials, start: Json, best: Json, overruled
             f"{gain} {typed_settings(best)}\nBut it tells the classes apart as well without, so it may only lean "
             "against some. Give those settings if it was trained with them, and else --set data.search=false."
         )
-    log.warning(f"{gain} {typed_settings(best)}\nThose settings are used. To be sure, give --transform or --expect.")
+    log.warning(f"{gain} {typed_settings(best)}\n{USED}")
     return best
 
 
