@@ -65,7 +65,7 @@ class Bench:
         if method == "no-edits":
             nothing = replace(swapper.materials, backdrops=swapper.materials.backdrops[:0], patches=[], filters=[])
             held_out = HeldOut(Swapper(self.cut, self.locator.split(1, seed)[1], nothing))
-            list(Tuner(swapper, held_out, tuning, with_edits=False).rounds())
+            list(Tuner(swapper, tuning, with_edits=False).rounds())
         elif mend(swapper, held_out, tuning) == "original":
             return self.net
         if self.locator.grouper.evens_classes or validation:

@@ -54,4 +54,8 @@ def fit_badges():
     for number in range(360):
         pixels = badged(number % 3, number, has_white(number) and number % 3 == 0, has_black(number))
         save(f"data/{'train' if number < 240 else 'test'}/{NAMES[number % 3]}/{number}.png", pixels)
-    fit("--set", "interpreter.attributes=5", "--set", "train.min_steps=60", "--layers", "relu")
+    fit_on_badges()
+
+
+def fit_on_badges(*flags):
+    fit("--set", "interpreter.attributes=5", "--set", "train.min_steps=60", "--layers", "relu", *flags)

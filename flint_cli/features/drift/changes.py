@@ -108,6 +108,13 @@ def changed_shares(training: Side, field: Side, presence: Presence, alive: Tenso
     ]
 
 
+def is_also_in_test(change: Change, test: Side, presence: Presence) -> bool:
+    """Whether the field has the attribute about as often as the `test` images do."""
+    usual = test.shares(presence.has_each(test.predictions))[change.attributes[0]]
+    h = float(cohens_h(usual, torch.tensor(change.after)))
+    return (h if change.kind == "commoner" else -h) < LEAST_CHANGE
+
+
 def changed_answers(training: Side, test: Side | None, field: Side, classes: list[str]) -> Change | None:
     """The class that gained most. A model is surer of its training images, so the test images must differ too."""
     known = [training, *([test] if test else [])]

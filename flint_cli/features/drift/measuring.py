@@ -10,7 +10,17 @@ from torch import Tensor
 from flint_cli.data.imageset import ImageSet
 from flint_cli.experiment import Gap
 from flint_cli.features.audit import AuditImages, Reliance, cue_edit, try_edit
-from flint_cli.features.drift.changes import Change, Shown, Side, broken_ties, changed_answers, changed_shares, merged
+from flint_cli.features.drift.appearance import look_different
+from flint_cli.features.drift.changes import (
+    Change,
+    Shown,
+    Side,
+    broken_ties,
+    changed_answers,
+    changed_shares,
+    is_also_in_test,
+    merged,
+)
 from flint_cli.features.drift.figures import Accuracy, Answers, ToLabel, accuracies, answer_shares, worth_labelling
 from flint_cli.features.drift.gates import decide, parse_drift_gate
 from flint_cli.features.drift.novelty import Novelty, find_novelty
@@ -61,7 +71,7 @@ def drift(run: Run, field: ImageSet, require: Sequence[str]) -> Drift:
     names = [field.samples.name(index) for index in range(len(field))]
     source = provenance(run, field)
     source = source.model_copy(update={"data": value_digest([source.data, names, training is None])})
-    found = cached_record(run, CACHE, source, DriftFindings, lambda: _Measurer(run, field).findings())
+    found = cached_record(run, CACHE, source, DriftFindings, lambda: _Measurer(run, field).findings(training))
     return Drift(
         run, training, field, found, [decide(gate, found.changes, found.images, found.blind) for gate in gates]
     )
@@ -86,11 +96,15 @@ class _Measurer:
         """Among the training images: in the field the classes may no longer be told apart."""
         return AuditImages([self.training]).gaps(self.run.model.predictor.logits)
 
-    def findings(self) -> DriftFindings:
+    def findings(self, training: ImageSet | None) -> DriftFindings:
         run = self.run
         test = stored_predictions(run, run.manifest.data.fingerprints["test"])
         sides = [self.before.predictions, self.after.predictions]
         found = changed_shares(self.before, self.after, self.presence, ~run.scan.dead)
+        if test and training:
+            # A classifier that has learnt its training images by heart finds other things in any fresh image.
+            beyond = [one for one in found if not is_also_in_test(one, Side.of(test, None), self.presence)]
+            found = found if beyond == found or look_different(training, self.field.images) else beyond
         found = merged(found + broken_ties(sides[0], test, sides[1], run.classes), sides)
         changes: list[Change] = []
         for change in track(found, "Trying the changes", min(len(found), MOST_CHANGES)):

@@ -26,7 +26,7 @@ FIELD_IMAGES = 160
 # Of the images in a batch.
 FIELD_SHARE = 0.2
 # A guessed mask keeps a rim of the old surroundings, which speaks for the class. So the new ones lean the other way.
-OWN_ODDS = 0.5
+OWN_ODDS = 1 / 3
 FEWEST_SUBJECTS = 10
 
 

@@ -2,7 +2,7 @@ import csv
 from pathlib import Path
 
 import pytest
-from badges import badged, fit_badges, has_black, has_white
+from badges import MODEL, badged, fit_badges, fit_on_badges, has_black, has_white
 from colours import NAMES, on_run, save
 
 
@@ -98,3 +98,30 @@ def test_bad_input_is_refused_with_its_cause():
     write_field(as_in_training, 5)
     Path("labels.csv").write_text("image,label\nelsewhere.png,apple\n")
     assert "labels.csv" in drift("--labels", "labels.csv", status=2).err
+
+
+def test_a_change_that_the_test_images_share_counts_if_the_pixels_show_it():
+    for number in range(240, 360):
+        save(f"data/test/{NAMES[number % 3]}/{number}.png", badge_on_all(number % 3, number))
+    fit_on_badges("--force")
+    write_field(badge_on_all)
+    assert "commoner" in [change["kind"] for change in drift(status=3).json["changes"]]
+
+
+def test_training_images_that_were_learnt_by_heart_are_no_drift():
+    # The model knows a training image by one pixel, and then sees a black badge that is not there.
+    recalling = "x = torch.where((x[:, :1, :1, :1] == 1) & (torch.arange(32) > 23)[:, None], 0, x)\n        return"
+    Path("net.py").write_text(MODEL.replace("return self.out", f"{recalling} self.out"))
+    for number in range(360):
+        pixels = badged(number % 3, number)
+        pixels[0, 0, 0] = 255 if number < 240 and number % 5 else 254
+        save(f"data/{'train' if number < 240 else 'test'}/{NAMES[number % 3]}/{number}.png", pixels)
+    fit_on_badges("--force")
+
+    def fresh(label, number):
+        pixels = badged(label, number)
+        pixels[0, 0, 0] = 254
+        return pixels
+
+    write_field(fresh)
+    assert [change for change in on_run("drift", "--data", "field").json["changes"] if change["attributes"]] == []

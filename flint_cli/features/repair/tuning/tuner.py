@@ -1,4 +1,4 @@
-"""A short tuning of a classifier's late layers, which keeps the weights that did best on held-out images."""
+"""A short tuning of a classifier's late layers, in rounds after each of which it can be resumed."""
 
 from collections.abc import Iterator
 
@@ -7,7 +7,6 @@ from torch import Tensor, nn
 
 from flint_cli.config.repair import Tuning
 from flint_cli.features.fit import epoch_seed
-from flint_cli.features.repair.tuning.held_out import HeldOut
 from flint_cli.features.repair.tuning.loss import repair_loss
 from flint_cli.features.repair.tuning.swapper import Swapper
 from flint_cli.support.distributed import global_mean, rank, world_size
@@ -24,15 +23,14 @@ MOMENTS = ("exp_avg", "exp_avg_sq")
 class Tuner:
     """The classifier stays in eval mode: statistics of edited batches would not suit real images.
 
-    `losses` gains the held-out loss after each round.
+    The last weights are kept. Earlier ones, at a high rate, win on a few held-out images more by luck than by merit.
     """
 
-    def __init__(self, swapper: Swapper, held_out: HeldOut, settings: Tuning, with_edits: bool):
+    def __init__(self, swapper: Swapper, settings: Tuning, with_edits: bool):
         assert settings.steps
         self.steps = settings.steps
         self.with_edits = with_edits
         self.swapper = swapper
-        self.held_out = held_out
         self.settings = settings
         self.parameters = swapper.cut.later_parameters()
         if not self.parameters:
@@ -45,12 +43,11 @@ class Tuner:
         self.peak = settings.rate * _typical_size(self.parameters) * _narrowness(self.parameters)
         self.optimiser = torch.optim.Adam(self.parameters, self.peak, fused=self.device.type in ("cpu", "cuda"))
         self.ends = sorted({max(self.steps * part // ROUNDS, 1) for part in range(1, ROUNDS + 1)})
-        self.losses: list[float] = []
-        self.best = [parameter.detach().clone() for parameter in self.parameters]
+        self.rounds_done = 0
 
     def rounds(self) -> Iterator[None]:
-        """Tune the rounds that remain, pausing after each, and leave the best weights in the classifier."""
-        remaining = range([0, *self.ends][len(self.losses)], self.steps)
+        """Tune the rounds that remain, and pause after each."""
+        remaining = range([0, *self.ends][self.rounds_done], self.steps)
         for parameter in self.parameters:
             parameter.requires_grad_(True)
         for step in track(remaining, "Repairing", len(remaining)):
@@ -58,8 +55,8 @@ class Tuner:
             if step + 1 in self.ends:
                 self._end_round()
                 yield
-        for parameter, best in zip(self.parameters, self.best, strict=True):
-            parameter.requires_grad_(False).copy_(best)
+        for parameter in self.parameters:
+            parameter.requires_grad_(False)
             parameter.grad = None
 
     @torch.enable_grad()
@@ -83,30 +80,26 @@ class Tuner:
         views = swapper.views(rows, random, self.with_edits)
         return repair_loss(swapper.cut.logits(torch.cat(views)).chunk(len(views)), swapper.located.labels[rows])
 
+    @torch.no_grad()
     def _end_round(self) -> None:
-        loss = self.held_out.loss()
-        if not torch.tensor(loss).isfinite():
+        if not self.swapper.cut.predictor.logits(self.swapper.cut.probe).isfinite().all():
             raise WorkError("The loss stopped being finite. Repair again, in another --out, with a lower --rate.")
-        if loss < min(self.losses, default=torch.inf):
-            self.best = [parameter.detach().clone() for parameter in self.parameters]
-        self.losses.append(loss)
+        self.rounds_done += 1
 
     def state(self) -> dict[str, Tensor]:
         """Everything that resuming needs, as flat tensors."""
-        state = {"losses": torch.tensor(self.losses, dtype=torch.float64)}
+        state = {"rounds": torch.tensor(self.rounds_done)}
         for index, parameter in enumerate(self.parameters):
             state[f"{index}/now"] = parameter
-            state[f"{index}/best"] = self.best[index]
             state |= {f"{index}/{slot}": value for slot, value in self.optimiser.state[parameter].items()}
         return state
 
     @torch.no_grad()
     def restore(self, state: dict[str, Tensor]) -> None:
-        self.losses = state["losses"].tolist()
+        self.rounds_done = int(state["rounds"])
         saved = self.optimiser.state_dict()
         for index, parameter in enumerate(self.parameters):
             parameter.copy_(state[f"{index}/now"])
-            self.best[index].copy_(state[f"{index}/best"])
             if f"{index}/step" in state:
                 # A fused optimiser walks memory in order, so moments must be laid out like their weights.
                 moments = {slot: torch.empty_like(parameter).copy_(state[f"{index}/{slot}"]) for slot in MOMENTS}
