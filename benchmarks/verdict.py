@@ -6,9 +6,12 @@ Run it on an idle machine. OMP_NUM_THREADS sets the threads of both sides. Resul
 import argparse
 import os
 import statistics
+import subprocess
 import sys
+import time
 from pathlib import Path
 
+import real_sets
 from common import FLINT, OUTPUT, kept, measured, measured_process, print_heading, print_row
 from photos import waterbirds
 
@@ -40,7 +43,7 @@ def report(work, ours, beside, theirs):
 
 def plain(classifier):
     command = (sys.executable, "-c", LOAD + LOOP, classifier.model, classifier.weights, classifier.data)
-    return kept(FOLDER / "plain.json", lambda: measured_process(*command))["seconds"]
+    return kept(FOLDER / f"plain-{classifier.name}.json", lambda: measured_process(*command))["seconds"]
 
 
 def checked(classifier, name, *flags, launcher=FLINT):
@@ -50,6 +53,25 @@ def checked(classifier, name, *flags, launcher=FLINT):
 
 def check(classifier):
     report("`check`", checked(classifier, "one"), "A plain loop", plain(classifier))
+
+
+def staged(*arguments):
+    """The seconds until a check prints its first proof and its verdict, and until it ends."""
+    started = time.perf_counter()
+    with subprocess.Popen([*FLINT, *map(str, arguments)], stdout=subprocess.DEVNULL, stderr=subprocess.PIPE) as process:
+        lines = [(line, time.perf_counter() - started) for line in process.stderr]
+    proof, verdict = (min(at for line, at in lines if line.startswith(word)) for word in (b"Proven:", b"Verdict:"))
+    return {"first proof": proof, "verdict": verdict, "page": time.perf_counter() - started}
+
+
+def defaults(classifier):
+    """With names, whose model must have been downloaded. The second check finds everything stored."""
+    folder = FOLDER / classifier.name
+    first = kept(folder.with_suffix(".json"), lambda: staged("check", *classifier.flags, "--out", folder))
+    for stage, seconds in first.items():
+        print_row(f"`check`, until the {stage}", timed(seconds), "", "A plain loop", timed(plain(classifier)), "")
+    importing = measured_process(sys.executable, "-c", "import torch")["seconds"]
+    report("`check` again", measured("check", "--run", folder), "`import torch`", importing)
 
 
 def tenfold(classifier):
@@ -97,11 +119,13 @@ def mas(classifier):
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (check, tenfold, processes, budget, explain, mas)}
+    parts = {part.__name__: part for part in (defaults, check, tenfold, processes, budget, explain, mas)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="a folder that holds waterbirds/")
     parser.add_argument("parts", nargs="*", default=list(parts), help=", ".join(parts))
+    parser.add_argument("--wolves", action="store_true", help="use wolves/, which has 100 photos")
     options = parser.parse_args()
+    classifier = real_sets.classifier(options.data, "wolves") if options.wolves else waterbirds(options.data, 0)
     print_heading("Work", "Time", "Memory", "Beside", "Time", "Ratio")
     for name in options.parts:
-        parts[name](waterbirds(options.data, 0))
+        parts[name](classifier)

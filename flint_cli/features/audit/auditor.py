@@ -12,6 +12,7 @@ from flint_cli.features.audit.edits import Design, Designer
 from flint_cli.features.audit.evidence import Evidence, evidence_shares, suspected_classes
 from flint_cli.features.audit.findings import EFFECT_LIMIT, Finding, LeftOut, Limit, Part, worst_first
 from flint_cli.features.audit.images import AuditImages
+from flint_cli.features.audit.output.words import title
 from flint_cli.features.audit.patches import PATCHES, Patches, pattern_text
 from flint_cli.features.audit.result import Audit
 from flint_cli.features.audit.stored import stored_audit
@@ -20,7 +21,7 @@ from flint_cli.run.results import provenance
 from flint_cli.run.run import Run
 from flint_cli.run.scored import ScoredImages
 from flint_cli.support.deadline import NEVER, Deadline
-from flint_cli.support.progress import track
+from flint_cli.support.progress import log, track
 from flint_cli.support.sharing import on_rank_zero
 from flint_cli.support.statistics import share
 
@@ -134,6 +135,8 @@ class Auditor:
                     _leave_out(test, "time")
                 else:
                     self._run(test, suspects, NEVER if is_required else self.options.deadline)
+                if test.finding.is_shortcut:
+                    log.info(f"Proven: {title(self.run, test.finding)}.")
                 tests.append(test)
         return tests
 

@@ -60,6 +60,10 @@ def test_the_verdict_is_printed_before_anything_is_drawn(run, monkeypatch):
     assert verdict in flint("check", "--run", run, "--no-names", status=130).err
 
 
+def test_a_shortcut_is_printed_as_soon_as_it_is_proven(stamped):
+    assert "Proven: stamped relies on a mark." in flint("audit", "--run", stamped, "--no-pairs", "--trials", 40).err
+
+
 def test_the_same_command_resumes_and_new_weights_start_afresh(own_model, shapes, monkeypatch):
     model, trained, net = own_model
     weights = shutil.copy(trained, "weights.pt")
