@@ -8,7 +8,6 @@ import argparse
 import random
 import shutil
 import time
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -28,8 +27,6 @@ from flint_cli.features.repair.locating import Locator
 from flint_cli.features.repair.mending import cut_at, mend, prepared, settled
 from flint_cli.features.repair.plan import Plan
 from flint_cli.features.repair.request import RepairOptions, Request
-from flint_cli.features.repair.tuning.held_out import HeldOut
-from flint_cli.features.repair.tuning.swapper import Swapper
 from flint_cli.features.repair.tuning.tuner import Tuner
 from flint_cli.features.repair.weights import copy_predictor
 from flint_cli.run.images import DataChoice
@@ -63,8 +60,6 @@ class Bench:
         others = [folder and open_field(self.run, DataChoice(folder), None) for folder in (field, validation)]
         swapper, held_out = prepared(self.cut, self.locator, tuning, *others)
         if method == "no-edits":
-            nothing = replace(swapper.materials, backdrops=swapper.materials.backdrops[:0], patches=[], filters=[])
-            held_out = HeldOut(Swapper(self.cut, self.locator.split(1, seed)[1], nothing))
             list(Tuner(swapper, tuning, with_edits=False).rounds())
         elif mend(swapper, held_out, tuning) == "original":
             return self.net

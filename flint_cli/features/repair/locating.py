@@ -1,7 +1,7 @@
 """Gathering what a repair tunes on: a sample of images with their subjects, and the surroundings and marks to paste."""
 
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import torch
 from torch import Tensor
@@ -20,6 +20,9 @@ from flint_cli.support.progress import log, track
 
 HELD_OUT_SHARE = 0.15
 HELD_OUT_IMAGES = 160
+# Images that the tuning can spare place the line between classes. They are not edited, so they cost little.
+SPARE_SHARE = 1 / 3
+SPARE_IMAGES = 640
 BACKDROPS = 512
 PATCHES = 64
 FIELD_IMAGES = 160
@@ -45,20 +48,29 @@ class Locator:
     def subject(self) -> Subject:
         return find_subject(self.run, self.images, self.plan.subject, download=False)
 
-    def split(self, most: int, seed: int) -> tuple[Located, Located]:
-        """At most so many training images to tune on, and others to choose by."""
+    def split(self, most: int, seed: int) -> tuple[Located, Located, Located]:
+        """At most so many training images to tune on, others to choose by, and those with any spare ones, unedited."""
         weights = self.grouper.weights(self.training)
         if self.plan.swaps:
             weights = weights * self.subject.covered[self.training_rows]
         labels = self.training.predictions.labels
-        is_held = _held_out(labels, self.training.groups, weights > 0, seed)
+        usable = weights > 0
+        held_out = partial(_held_out, labels, self.training.groups, usable, seed)
+        is_held = held_out(HELD_OUT_SHARE, HELD_OUT_IMAGES)
         if not is_held.any():
             raise InputError("There are too few training images to hold any out. Add more.")
-        rest = (~is_held & (weights > 0)).nonzero()[:, 0]
+        spare = min(int(usable.sum()) - most, SPARE_IMAGES) if self.grouper.evens_classes else 0
+        is_spared = is_held | held_out(SPARE_SHARE, spare) if spare > HELD_OUT_IMAGES else is_held
+        rest = (usable & ~is_spared).nonzero()[:, 0]
         chosen, own = weighted_sample(weights[rest], most, seed)
-        # As many of each class are held out, whatever its size, so each is weighted back to its share.
-        held = weights[is_held] * (labels.bincount(weights) / labels.bincount(weights * is_held))[labels[is_held]]
-        return self.located(self.training_rows[rest[chosen]], own), self.located(self.training_rows[is_held], held)
+
+        def standing_for_all(some: Tensor, is_edited: bool) -> Located:
+            # As many of each class are held out, whatever its size, so each is weighted back to its share.
+            back = labels.bincount(weights) / labels.bincount(weights * some)
+            return self.located(self.training_rows[some], weights[some] * back[labels[some]], is_edited)
+
+        tuned = self.located(self.training_rows[rest[chosen]], own)
+        return tuned, standing_for_all(is_held, True), standing_for_all(is_spared, False)
 
     def unlabelled(self, total: float) -> Located:
         """Some of the other images whose subject is known, to go beside images whose weights have this `total`."""
@@ -125,8 +137,8 @@ class Locator:
         return Patches.of(images.pixels(rows), masks, images.pixels(stand_ins))
 
 
-def _held_out(labels: Tensor, groups: Tensor | None, usable: Tensor, seed: int) -> Tensor:
-    """Some (N,) of each class's `usable` (N,) images. Any `groups` (N,) go whole, unless they are too few for that."""
+def _held_out(labels: Tensor, groups: Tensor | None, usable: Tensor, seed: int, share: float, most: int) -> Tensor:
+    """A `share` (N,) of each class's `usable` (N,) images. Any `groups` (N,) go whole, unless they are too few."""
     order = torch.randperm(len(labels), generator=torch.Generator().manual_seed(seed))
     if groups is not None:
         order = order.argsort()[groups].argsort(stable=True)
@@ -134,7 +146,7 @@ def _held_out(labels: Tensor, groups: Tensor | None, usable: Tensor, seed: int) 
     held = torch.zeros_like(usable)
     for c in classes:
         own = order[((labels == c) & usable)[order]]
-        held[own[: min(round(HELD_OUT_SHARE * len(own)), max(HELD_OUT_IMAGES // len(classes), 1))]] = True
+        held[own[: min(round(share * len(own)), max(most // len(classes), 1))]] = True
     whole = held if groups is None else torch.isin(groups, groups[held]) & usable
     return whole if whole.sum() <= 2 * held.sum() else held
 

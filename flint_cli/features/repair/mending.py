@@ -59,7 +59,7 @@ def prepared(
     """The images to tune on, with some of the `field`'s but not their labels, and those to choose by."""
     assert settings.steps
     most = min(settings.steps * settings.batch_size // DRAWS_PER_IMAGE, MOST_BYTES // cut.probe[0].numel())
-    located, held = locator.split(most, settings.seed)
+    located, held, spare = locator.split(most, settings.seed)
 
     def beside(images: ImageSet, count: int) -> Locator:
         scored = score_images(locator.run, images, count)
@@ -74,7 +74,8 @@ def prepared(
     given = None
     if validation:
         given = Swapper(cut, beside(validation, MOST_VALIDATION).labelled(MOST_VALIDATION), materials)
-    return Swapper(cut, located, materials), HeldOut(Swapper(cut, held, materials), given)
+    held_out = HeldOut(Swapper(cut, held, materials), Swapper(cut, spare, materials), given)
+    return Swapper(cut, located, materials), held_out
 
 
 def mend(swapper: Swapper, held_out: HeldOut, settings: Tuning, checkpoint: Path | None = None) -> Candidate:

@@ -131,7 +131,8 @@ def held_out(run):
     pixels = (255 * images.pixels(torch.arange(len(images)))).round().byte()
     located = Located(pixels, images.labels, torch.ones(len(pixels)), pixels > -1, pixels[:, :0] > 0)
     cut = cut_at("stage1", run, copy_predictor(run), images)
-    return HeldOut(Swapper(cut, located, Materials(pixels[:0], images.labels[:0], [], []))), pixels / 255
+    swapper = Swapper(cut, located, Materials(pixels[:0], images.labels[:0], [], []))
+    return HeldOut(swapper, swapper), pixels / 255
 
 
 @pytest.mark.parametrize("by_threshold", [False, True])
