@@ -139,15 +139,15 @@ def held_out(run):
 def test_a_favoured_class_is_centred_again(run, by_threshold):
     held, pixels = held_out(run)
     predictor = held.cut.predictor
-    logits = predictor.logits(pixels)[held.labels == 1]
+    logits = predictor.logits(pixels)[held.weighted.labels == 1]
     if by_threshold:
         median = logits.double().softmax(1)[:, 1].median()
         predictor.scores = replace(predictor.scores, thresholds={1: float(median)})
     else:
         list(predictor.net.parameters())[-1][0] += logits.diff().median()
-    assert (predictor.logits(pixels).argmax(1) == held.labels).float().mean() < 0.9
+    assert (predictor.logits(pixels).argmax(1) == held.weighted.labels).float().mean() < 0.9
     held.centre_classes()
-    assert (predictor.logits(pixels).argmax(1) == held.labels).float().mean() > 0.97
+    assert (predictor.logits(pixels).argmax(1) == held.weighted.labels).float().mean() > 0.97
 
 
 def test_a_model_is_entered_at_the_tap_only_if_nothing_goes_round_it(run):
