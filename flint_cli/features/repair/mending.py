@@ -69,8 +69,8 @@ def prepared(
     if field and any(target.kind != "factor" for target in locator.plan.targets):
         everything = located + beside(field, FIELD_IMAGES).unlabelled(float(located.weights.sum()))
     materials = locator.materials(everything, settings.seed)
-    # Where surroundings are swapped, the field only lends its own.
-    located = located if locator.plan.swaps else everything
+    # An image with no label can only be tuned on as one of a pair. Otherwise the field just lends its surroundings.
+    located = everything if materials.makes_pairs else located
     given = None
     if validation:
         given = Swapper(cut, beside(validation, MOST_VALIDATION).labelled(MOST_VALIDATION), materials)

@@ -54,5 +54,10 @@ class Materials:
     filters: list[WholeImageFilter]
     own_odds: float = 1
 
+    @property
+    def makes_pairs(self) -> bool:
+        """Whether an edited image is like enough to its original that the two must get the same scores."""
+        return not len(self.backdrops) and not self.filters
+
     def __bool__(self) -> bool:
         return bool(len(self.backdrops) or self.patches or self.filters)

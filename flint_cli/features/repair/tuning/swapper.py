@@ -40,16 +40,13 @@ class Swapper:
     def views(self, rows: Tensor, random: torch.Generator, with_edits: bool) -> list[Tensor]:
         """The features (n, ...) to tune on, and beside them any that must get the same answer.
 
-        An image in its own surroundings is no such partner: the two are so unlike that matching them costs accuracy.
+        Only pasted marks make such partners. After a swap or a filter the two are so unlike that matching them costs
+        accuracy.
         """
         if not with_edits:
             return [self.plain[rows]]
         edited = self.edited(rows, random)
-        return [edited, self.plain[rows]] if self.has_pairs else [edited]
-
-    @property
-    def has_pairs(self) -> bool:
-        return not len(self.materials.backdrops)
+        return [edited, self.plain[rows]] if self.materials.makes_pairs else [edited]
 
     def _features(self, pixels: Tensor) -> Tensor:
         return self.cut.features(pixels.to(self.cut.probe.device))

@@ -75,7 +75,8 @@ class Tuner:
 
     def _loss(self, random: torch.Generator) -> Tensor:
         swapper = self.swapper
-        count = self.settings.batch_size // world_size() // (2 if self.with_edits and swapper.has_pairs else 1)
+        has_pairs = self.with_edits and swapper.materials.makes_pairs
+        count = self.settings.batch_size // world_size() // (2 if has_pairs else 1)
         rows = torch.multinomial(swapper.located.weights, max(count, 1), replacement=True, generator=random)
         views = swapper.views(rows, random, self.with_edits)
         return repair_loss(swapper.cut.logits(torch.cat(views)).chunk(len(views)), swapper.located.labels[rows])
