@@ -8,8 +8,6 @@ from torch import Tensor
 
 from flint_cli.data.samples import UNLABELLED
 
-CONSISTENCY = 1.0
-
 
 def repair_loss(views: Sequence[Tensor], labels: Tensor) -> Tensor:
     """From the logits (N, C) of one or two `views` of some images. Each must be right, and two must be the same.
@@ -17,9 +15,15 @@ def repair_loss(views: Sequence[Tensor], labels: Tensor) -> Tensor:
     An image whose label (N,) is −1 only has to get the same answer.
     """
     loss = torch.stack([_cross_entropy(logits, labels) for logits in views]).mean()
-    change = views[0] - views[-1]
-    change = change - change.mean(1, keepdim=True)
-    return loss + CONSISTENCY * change.square().sum(1).mean() / (change.shape[1] - 1) ** 0.5
+    return loss + _divergence(views[0].log_softmax(1), views[-1].log_softmax(1))
+
+
+def _divergence(first: Tensor, second: Tensor) -> Tensor:
+    """The symmetric Kullback-Leibler divergence of log-probabilities (N, C).
+
+    Matching the logits instead would shrink them all, at a cost in accuracy.
+    """
+    return ((first.exp() - second.exp()) * (first - second)).sum(1).mean()
 
 
 def _cross_entropy(logits: Tensor, labels: Tensor) -> Tensor:
