@@ -60,7 +60,7 @@ class Bench:
         others = [folder and open_field(self.run, DataChoice(folder), None) for folder in (field, validation)]
         swapper, held_out = prepared(self.cut, self.locator, tuning, *others)
         if method == "no-edits":
-            list(Tuner(swapper, tuning, with_edits=False).rounds())
+            list(Tuner(swapper, held_out, tuning, with_edits=False).rounds())
         elif mend(swapper, held_out, tuning) == "original":
             return self.net
         if self.locator.grouper.evens_classes or validation:

@@ -4,13 +4,13 @@ import warnings
 
 import numpy as np
 import torch
-import torch.nn.functional as F
 from scipy import stats
 from torch import Tensor
 
 from flint_cli.data.imageset import ImageSet
 from flint_cli.data.samples import sample_indices
 from flint_cli.experiment import ERROR_RATE
+from flint_cli.support.pooling import average_pool
 
 IMAGES = 600
 GRID = 4
@@ -33,4 +33,4 @@ def _described(images: ImageSet) -> np.ndarray:
 def _cells(pixels: Tensor) -> Tensor:
     """Features (N, D) of `pixels` (N, channels, H, W)."""
     edges = pixels.mean(1, keepdim=True).diff(dim=3).abs()
-    return torch.cat([F.adaptive_avg_pool2d(planes.cpu(), GRID) for planes in (pixels, edges)], 1).flatten(1)
+    return torch.cat([average_pool(planes, (GRID, GRID)) for planes in (pixels, edges)], 1).flatten(1)

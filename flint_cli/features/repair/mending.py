@@ -85,7 +85,7 @@ def mend(swapper: Swapper, held_out: HeldOut, settings: Tuning, checkpoint: Path
     best: tuple[float, Candidate, State] = (held_out.loss(), "original", original)
     names: list[Candidate] = ["edited", "reweighted"] if swapper.materials else ["reweighted"]
     for name in names:
-        for _ in _fits(swapper, settings, name == "edited", checkpoint if name == names[0] else None):
+        for _ in _fits(swapper, held_out, settings, name == "edited", checkpoint if name == names[0] else None):
             if (loss := held_out.loss()) < best[0]:
                 best = (loss, name, _weights(net))
         net.load_state_dict(original)
@@ -95,7 +95,9 @@ def mend(swapper: Swapper, held_out: HeldOut, settings: Tuning, checkpoint: Path
     return name
 
 
-def _fits(swapper: Swapper, settings: Tuning, with_edits: bool, checkpoint: Path | None) -> Iterator[None]:
+def _fits(
+    swapper: Swapper, held_out: HeldOut, settings: Tuning, with_edits: bool, checkpoint: Path | None
+) -> Iterator[None]:
     """Pause with each fit in the classifier. Only the first process touches the `checkpoint`."""
     assert settings.steps
     if settings.method == "last-layer":
@@ -106,10 +108,10 @@ def _fits(swapper: Swapper, settings: Tuning, with_edits: bool, checkpoint: Path
     how = "with" if with_edits else "without"
     log.info(f"Tuning what follows {settings.layer} {how} edits, for {settings.steps:,} steps.")
     checkpoint = checkpoint if rank() == 0 else None
-    tuner = Tuner(swapper, settings, with_edits)
+    tuner = Tuner(swapper, held_out, settings, with_edits)
     if state := from_rank_zero(read_tensors(checkpoint) if checkpoint and checkpoint.exists() else None):
         tuner.restore(state)
-        log.info(f"Resuming after round {tuner.rounds_done}.")
+        log.info(f"Resuming after round {len(tuner.losses)}.")
     for _ in tuner.rounds():
         if checkpoint:
             write_tensors(checkpoint, tuner.state())

@@ -154,7 +154,7 @@ def test_a_model_is_entered_at_the_tap_only_if_nothing_goes_round_it(run):
     held, pixels = held_out(run)
     predictor = held.cut.predictor
     assert held.cut.can_enter
-    assert torch.allclose(held.cut.logits(held.features), predictor.logits(pixels), atol=0.1)
+    assert torch.allclose(held.cut.logits(held.weighted.features), predictor.logits(pixels), atol=0.1)
     predictor.net.register_forward_hook(lambda _, inputs, logits: logits + inputs[0].mean((2, 3)))
     cut = cut_at("stage1", run, predictor, open_images(run, DataChoice(), "train"))
     assert not cut.can_enter

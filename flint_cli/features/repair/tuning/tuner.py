@@ -1,4 +1,4 @@
-"""A short tuning of a classifier's late layers, in rounds after each of which it can be resumed."""
+"""A short tuning of a classifier's late layers, which goes back to earlier weights if it overfits."""
 
 from collections.abc import Iterator
 
@@ -7,6 +7,7 @@ from torch import Tensor, nn
 
 from flint_cli.config.repair import Tuning
 from flint_cli.features.fit import epoch_seed
+from flint_cli.features.repair.tuning.held_out import HeldOut
 from flint_cli.features.repair.tuning.loss import repair_loss
 from flint_cli.features.repair.tuning.swapper import Swapper
 from flint_cli.support.distributed import global_mean, rank, world_size
@@ -15,6 +16,8 @@ from flint_cli.support.progress import track
 
 ROUNDS = 4
 WARM_UP = 0.1
+# An earlier round's weights have not settled, so they are kept only if the last round's loss is this many times theirs.
+OVERFITTED = 1.1
 # Inputs to a unit in the last stage of a ResNet-18, on which the default rate was chosen.
 WIDE = 4608
 MOMENTS = ("exp_avg", "exp_avg_sq")
@@ -23,14 +26,15 @@ MOMENTS = ("exp_avg", "exp_avg_sq")
 class Tuner:
     """The classifier stays in eval mode: statistics of edited batches would not suit real images.
 
-    The last weights are kept. Earlier ones, at a high rate, win on a few held-out images more by luck than by merit.
+    `losses` gains the held-out loss after each round.
     """
 
-    def __init__(self, swapper: Swapper, settings: Tuning, with_edits: bool):
+    def __init__(self, swapper: Swapper, held_out: HeldOut, settings: Tuning, with_edits: bool):
         assert settings.steps
         self.steps = settings.steps
         self.with_edits = with_edits
         self.swapper = swapper
+        self.held_out = held_out
         self.settings = settings
         self.parameters = swapper.cut.later_parameters()
         if not self.parameters:
@@ -43,11 +47,12 @@ class Tuner:
         self.peak = settings.rate * _typical_size(self.parameters) * _narrowness(self.parameters)
         self.optimiser = torch.optim.Adam(self.parameters, self.peak, fused=self.device.type in ("cpu", "cuda"))
         self.ends = sorted({max(self.steps * part // ROUNDS, 1) for part in range(1, ROUNDS + 1)})
-        self.rounds_done = 0
+        self.losses: list[float] = []
+        self.best = [parameter.detach().clone() for parameter in self.parameters]
 
     def rounds(self) -> Iterator[None]:
-        """Tune the rounds that remain, and pause after each."""
-        remaining = range([0, *self.ends][self.rounds_done], self.steps)
+        """Tune the rounds that remain, pausing after each, and leave the best weights in the classifier."""
+        remaining = range([0, *self.ends][len(self.losses)], self.steps)
         for parameter in self.parameters:
             parameter.requires_grad_(True)
         for step in track(remaining, "Repairing", len(remaining)):
@@ -55,8 +60,9 @@ class Tuner:
             if step + 1 in self.ends:
                 self._end_round()
                 yield
-        for parameter in self.parameters:
-            parameter.requires_grad_(False)
+        is_overfitted = self.losses[-1] > OVERFITTED * min(self.losses)
+        for parameter, best in zip(self.parameters, self.best, strict=True):
+            parameter.requires_grad_(False).copy_(best if is_overfitted else parameter)
             parameter.grad = None
 
     @torch.enable_grad()
@@ -81,26 +87,30 @@ class Tuner:
         views = swapper.views(rows, random, self.with_edits)
         return repair_loss(swapper.cut.logits(torch.cat(views)).chunk(len(views)), swapper.located.labels[rows])
 
-    @torch.no_grad()
     def _end_round(self) -> None:
-        if not self.swapper.cut.predictor.logits(self.swapper.cut.probe).isfinite().all():
+        loss = self.held_out.loss()
+        if not torch.tensor(loss).isfinite():
             raise WorkError("The loss stopped being finite. Repair again, in another --out, with a lower --rate.")
-        self.rounds_done += 1
+        if loss < min(self.losses, default=torch.inf):
+            self.best = [parameter.detach().clone() for parameter in self.parameters]
+        self.losses.append(loss)
 
     def state(self) -> dict[str, Tensor]:
         """Everything that resuming needs, as flat tensors."""
-        state = {"rounds": torch.tensor(self.rounds_done)}
+        state = {"losses": torch.tensor(self.losses, dtype=torch.float64)}
         for index, parameter in enumerate(self.parameters):
             state[f"{index}/now"] = parameter
+            state[f"{index}/best"] = self.best[index]
             state |= {f"{index}/{slot}": value for slot, value in self.optimiser.state[parameter].items()}
         return state
 
     @torch.no_grad()
     def restore(self, state: dict[str, Tensor]) -> None:
-        self.rounds_done = int(state["rounds"])
+        self.losses = state["losses"].tolist()
         saved = self.optimiser.state_dict()
         for index, parameter in enumerate(self.parameters):
             parameter.copy_(state[f"{index}/now"])
+            self.best[index].copy_(state[f"{index}/best"])
             if f"{index}/step" in state:
                 # A fused optimiser walks memory in order, so moments must be laid out like their weights.
                 moments = {slot: torch.empty_like(parameter).copy_(state[f"{index}/{slot}"]) for slot in MOMENTS}
