@@ -10,6 +10,7 @@ from torch import Tensor, nn
 
 from flint_cli.features.audit.subject.masks import border, main_parts
 from flint_cli.interpreter.regions import enlarge
+from flint_cli.support.devices import training_dtype
 from flint_cli.support.hub import Unavailable, cached_model, download_model, quiet_transformers
 from flint_cli.support.progress import log
 
@@ -53,12 +54,14 @@ def read_patches(model: nn.Module, pixels: Tensor) -> tuple[Tensor, Tensor]:
     """The features (N, GRID, GRID, D) of images (N, C, H, W), and the class token's attention (N, GRID, GRID)."""
     features = []
     attention = []
+    in_bf16 = training_dtype("auto", pixels.device) == torch.bfloat16
     for batch in pixels.split(BATCH):
         inputs = F.interpolate(batch, (SIDE, SIDE), mode="bilinear", antialias=True).expand(-1, 3, -1, -1)
         inputs = (inputs - inputs.new_tensor(MEAN).view(3, 1, 1)) / inputs.new_tensor(STD).view(3, 1, 1)
-        outputs = model(inputs, output_attentions=True)
-        features.append(outputs.last_hidden_state[:, 1:].unflatten(1, (GRID, GRID)).cpu())
-        attention.append(outputs.attentions[-1][:, :, 0, 1:].mean(1).unflatten(1, (GRID, GRID)).cpu())
+        with torch.autocast(pixels.device.type, torch.bfloat16, enabled=in_bf16):
+            outputs = model(inputs, output_attentions=True)
+        features.append(outputs.last_hidden_state[:, 1:].float().unflatten(1, (GRID, GRID)).cpu())
+        attention.append(outputs.attentions[-1][:, :, 0, 1:].float().mean(1).unflatten(1, (GRID, GRID)).cpu())
     return torch.cat(features), torch.cat(attention)
 
 
