@@ -18,6 +18,7 @@ from flint_cli.experiment import (
 )
 from flint_cli.features.audit.auditor import Auditor
 from flint_cli.features.audit.findings import Finding
+from flint_cli.features.audit.marks.frames import control_pixels
 from flint_cli.features.audit.patches import Patches
 from flint_cli.run.format import CARRIED
 from flint_cli.run.names import JOIN
@@ -133,7 +134,9 @@ def _edit(carried: CarriedName, count: int, hosts: Callable[[Tensor], Tensor], b
             return filtered(host, host, carried.tag.look)
         turns = trials % len(patches.masks)
         stand_ins = patches.stand_ins[(trials + trials // len(patches.masks)) % len(patches.stand_ins)]
-        return pasted(host, patches.pixels[turns].to(host) / 255, patches.masks[turns], stand_ins.to(host) / 255)
+        masks = patches.masks[turns]
+        control = control_pixels(host, masks, stand_ins.to(host) / 255)
+        return pasted(host, patches.pixels[turns].to(host) / 255, masks, control)
 
     # The patches are what the name means, and no sample of something else, so each trial counts in full.
     return Edit(torch.arange(count), images, batch_size, carried.tag.look.steps if carried.tag.look else 1)

@@ -11,7 +11,7 @@ from flint_cli.experiment import Edit, ImageFilter, TrialImages, filtered, paste
 from flint_cli.features.audit.concepts import LOCATED_PER_CLASS, Concept
 from flint_cli.features.audit.images import AuditImages
 from flint_cli.features.audit.marks.finder import Mark, MarkFinder
-from flint_cli.features.audit.marks.frames import frame_masks
+from flint_cli.features.audit.marks.frames import control_pixels, frame_masks
 from flint_cli.features.audit.subject import Subject
 from flint_cli.interpreter.regions import enlarge, hide, region
 from flint_cli.support.statistics import groups_at, share
@@ -193,7 +193,8 @@ class Designer:
         def images(trials: Tensor) -> TrialImages:
             rows = (hosts[trials], mark.rows[turns[trials]], stand_ins[trials % len(stand_ins)])
             host, donor, other = map(self.images.pixels, rows)
-            return pasted(host, donor, mark.masks[turns[trials]], other)
+            masks = mark.masks[turns[trials]]
+            return pasted(host, donor, masks, control_pixels(host, masks, other))
 
         return replace(self._design(turns, images, mark.rows, hosts), mark=mark, stand_ins=stand_ins)
 

@@ -12,7 +12,7 @@ from flint_cli.data.ground import is_plain, one_ground
 from flint_cli.experiment.filters import ImageFilter, blurred
 from flint_cli.features.audit.images import AuditImages
 from flint_cli.features.audit.marks.filters import find_filters
-from flint_cli.features.audit.marks.frames import frame_masks, has_frame
+from flint_cli.features.audit.marks.frames import control_pixels, frame_masks, has_frame
 from flint_cli.features.audit.marks.repetition import find_repetition, originals
 from flint_cli.features.audit.patches import is_same_mark, pattern_text
 from flint_cli.run.predictions import Predictions
@@ -136,6 +136,18 @@ def test_a_frame_is_not_a_plain_background():
     studio = F.pad(scenes(2)[:, :, :24, :24], [20] * 4, value=1)
     assert has_frame(torch.cat([framed, studio, scenes(2)])).tolist() == [True, True, False, False, False, False]
     assert int((~frame_masks(framed)[0]).sum()) == 52 * 52
+
+
+def test_the_control_of_a_frame_draws_no_edge_and_that_of_a_logo_is_another_image():
+    hosts = torch.linspace(0.4, 0.6, 32).expand(2, 3, 32, 32)
+    masks = torch.zeros(2, 1, 32, 32, dtype=torch.bool)
+    masks[0] = F.pad(masks[0, :, 3:-3, 4:-4], [4, 4, 3, 3], value=True)
+    masks[1, :, :8, :8] = True
+    frame, logo = torch.where(masks, control_pixels(hosts, masks, torch.zeros_like(hosts)), hosts)
+    assert frame.diff(dim=1).abs().max() == 0
+    assert frame.diff(dim=2).abs().max() < 0.01
+    assert frame[:, :, :4].equal(hosts[0, :, :, 4:8].flip(2))
+    assert logo[:, :8, :8].max() == 0
 
 
 class Images(SimpleNamespace):

@@ -1,6 +1,8 @@
 """A frame, or the bars of a letterbox: an even strip along the edge that ends in a straight line."""
 
+import numpy as np
 import torch
+from scipy import ndimage
 from torch import Tensor
 
 from flint_cli.data.ground import is_ground
@@ -28,6 +30,20 @@ def frame_masks(pixels: Tensor) -> Tensor:
     rows = torch.arange(pixels.shape[2])[:, None]
     columns = torch.arange(pixels.shape[3])
     return (rows < top) | (rows.flip(0) < bottom) | (columns < left) | (columns.flip(0) < right)
+
+
+def control_pixels(hosts: Tensor, masks: Tensor, stand_ins: Tensor) -> Tensor:
+    """What (N, C, H, W) a control pastes into `hosts` within a mark's `masks` (N, 1, H, W): as a rule, `stand_ins`.
+
+    Another image's strips would be a frame themselves, so in a frame's place the host is mirrored outwards.
+    """
+    controls = stand_ins.clone()
+    for control, host, mask in zip(controls, hosts.cpu().numpy(), masks[:, 0].cpu().numpy(), strict=True):
+        for rows, columns in ndimage.find_objects(~mask * 1):
+            if not mask[rows, columns].any():
+                depths = [(rows.start, len(mask) - rows.stop), (columns.start, len(mask.T) - columns.stop)]
+                control.copy_(torch.from_numpy(np.pad(host[:, rows, columns], [(0, 0), *depths], "symmetric")))
+    return controls
 
 
 def _depths(pixels: Tensor) -> list[Tensor]:
