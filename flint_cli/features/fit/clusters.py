@@ -1,7 +1,9 @@
 """The kinds of feature that a set of cells holds: spherical k-means, with the number of clusters left to the data."""
 
+import numpy as np
 import torch
 import torch.nn.functional as F
+from sklearn.cluster import kmeans_plusplus
 from torch import Tensor
 
 ROUNDS = 12
@@ -47,12 +49,10 @@ def _merged(groups: list[Tensor], centres: list[Tensor], least: int, least_gain:
 
 def _spread_centres(cells: Tensor, count: int, random: torch.Generator) -> Tensor:
     """k-means++: each centre is drawn far from those before, which gives a rare, odd feature one of its own."""
-    chosen = []
-    distance = torch.ones(len(cells))
-    for _ in range(count):
-        chosen.append(int(torch.multinomial(distance.square() + 1e-12, 1, generator=random)))
-        distance = torch.minimum(distance, (1 - cells @ cells[chosen[-1]]).clamp_min(0))
-    return cells[chosen]
+    seed = int(torch.randint(2**31, (), generator=random))
+    # With one trial for each centre it stays a draw. Taking the best of several would favour what is common.
+    _, rows = kmeans_plusplus(cells.numpy(), min(count, len(cells)), random_state=seed, n_local_trials=1)
+    return cells[rows[np.arange(count) % len(rows)]]
 
 
 def _settle(cells: Tensor, centres: Tensor) -> Tensor:
