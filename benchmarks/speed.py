@@ -20,8 +20,9 @@ from flint_cli.config.recipe_files import load_recipe
 from flint_cli.data.folders import image_files
 from flint_cli.features.explain.maximisation import maximise, paper_objective
 from flint_cli.features.fit.feed import Feed
+from flint_cli.features.fit.job import Job
 from flint_cli.features.fit.loop import Trainer
-from flint_cli.features.fit.setup import Job, set_up
+from flint_cli.features.fit.setup import set_up
 from flint_cli.interpreter.relevance import relevant_attributes
 from flint_cli.run.images import DataChoice, open_images
 from flint_cli.support.devices import choose_device, tune_process

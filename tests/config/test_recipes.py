@@ -11,8 +11,9 @@ from PIL import Image
 from flint_cli.config.recipe import Recipe
 from flint_cli.config.recipe_files import bundled_recipes, load_recipe, parse_overrides, settings_of, validate
 from flint_cli.features.fit.feed import Feed
+from flint_cli.features.fit.job import Job
 from flint_cli.features.fit.loop import Trainer
-from flint_cli.features.fit.setup import Job, set_up
+from flint_cli.features.fit.setup import set_up
 from flint_cli.support.errors import InputError
 from flint_cli.support.yaml_text import dump_yaml, parse_yaml
 

@@ -10,7 +10,7 @@ from flint_cli.config.recipe import Recipe
 from flint_cli.data.augment import balanced_draws
 from flint_cli.features.fit.clusters import find_group_centres
 from flint_cli.features.fit.evidence import match_bias, regress_logits
-from flint_cli.features.fit.setup import Setup
+from flint_cli.features.fit.job import Setup
 from flint_cli.features.fit.start import BATCH, IMAGES, edge_effect, with_attributes
 from flint_cli.features.fit.tap_cache import TapCache
 from flint_cli.interpreter.evidence_attributes import EVIDENCE_PACE, EvidenceAttributes

@@ -9,8 +9,8 @@ import torch
 from flint_cli.classifiers.answers import signature
 from flint_cli.data.samples import sample_indices
 from flint_cli.features.evaluate import all_measures, metric_warnings, shift_behind, usual_deletion_images
+from flint_cli.features.fit.job import Setup
 from flint_cli.features.fit.objective import STATISTICS
-from flint_cli.features.fit.setup import Setup
 from flint_cli.run.examples import collect_examples
 from flint_cli.run.format import EXAMPLES, HISTORY, NAMES, SCAN, SEEN, SIGNATURE, TREE, WEIGHTS
 from flint_cli.run.identity import setup_digest

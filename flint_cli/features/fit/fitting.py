@@ -14,9 +14,10 @@ import torch
 from flint_cli.config.paths import relative_to
 from flint_cli.features.fit.feed import Feed
 from flint_cli.features.fit.finishing import finish, write_history
+from flint_cli.features.fit.job import Job, Setup
 from flint_cli.features.fit.loop import Trainer
 from flint_cli.features.fit.resuming import begun_attributes, check_unchanged, continuing, is_begun
-from flint_cli.features.fit.setup import Job, Setup, set_up
+from flint_cli.features.fit.setup import set_up
 from flint_cli.features.fit.start import starts_from_clusters
 from flint_cli.run.folders import claimed, clear_run
 from flint_cli.run.format import CHECKPOINT, MANIFEST, METRICS, RECIPE, convert_paths, read_documents

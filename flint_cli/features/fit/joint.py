@@ -6,7 +6,7 @@ from pathlib import Path
 
 from flint_cli.features.fit.feed import Feed
 from flint_cli.features.fit.fitting import Prepared, TrainOptions, fit
-from flint_cli.features.fit.setup import Job, Setup
+from flint_cli.features.fit.job import Job, Setup
 from flint_cli.run.predictions import read_images
 from flint_cli.run.run import Run
 

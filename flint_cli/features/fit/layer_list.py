@@ -10,7 +10,7 @@ from flint_cli.classifiers.taps import Tap
 from flint_cli.data.appearance import native_shapes
 from flint_cli.data.sources import read_source
 from flint_cli.features.fit.classifier import build_for_data, first_pass, load_classifier, resolve_preprocessing
-from flint_cli.features.fit.setup import Job
+from flint_cli.features.fit.job import Job
 from flint_cli.support.progress import log
 
 USUAL_SHAPE = (224, 224, 3)

@@ -16,9 +16,9 @@ from flint_cli.features.fit.evidence_start import start_from_evidence
 from flint_cli.features.fit.feed import Feed
 from flint_cli.features.fit.fitting import Prepared, TrainOptions, fit, fit_setup
 from flint_cli.features.fit.head import refit_head
+from flint_cli.features.fit.job import Job, Setup, build_model
 from flint_cli.features.fit.resuming import begun_attributes
 from flint_cli.features.fit.sample import FRESH_IMAGES, sample_sizes, stratified_order, why_grow
-from flint_cli.features.fit.setup import Job, Setup, build_model
 from flint_cli.features.fit.start import start_from_clusters, starts_from_clusters
 from flint_cli.features.fit.tap_cache import TapCache
 from flint_cli.run.predictions import Predictions, renumbered

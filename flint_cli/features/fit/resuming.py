@@ -7,7 +7,7 @@ from flint_cli.config.model_names import kind_of
 from flint_cli.config.recipe import Recipe
 from flint_cli.config.recipe_files import flat_settings, is_set, validate, with_settings
 from flint_cli.features.fit.budget import BUDGETED
-from flint_cli.features.fit.setup import Job, Setup
+from flint_cli.features.fit.job import Job, Setup
 from flint_cli.run.format import CHECKPOINT, METRICS, RECIPE, read_documents
 from flint_cli.run.manifest import Manifest
 from flint_cli.support.distributed import from_rank_zero, rank

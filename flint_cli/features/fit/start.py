@@ -9,8 +9,8 @@ from torch import Tensor
 from flint_cli.config.recipe import Recipe
 from flint_cli.data.augment import balanced_draws
 from flint_cli.features.fit.clusters import find_centres
+from flint_cli.features.fit.job import Setup, build_model
 from flint_cli.features.fit.kinds import MOST_CLUSTERED_CLASSES
-from flint_cli.features.fit.setup import Setup, build_model
 from flint_cli.features.fit.tap_cache import TapCache
 from flint_cli.interpreter.attributes import MapAttributes
 from flint_cli.interpreter.dictionary import tap_weights

@@ -18,7 +18,7 @@ from flint_cli.data.appearance import Appearance
 from flint_cli.data.images import Preprocessing
 from flint_cli.features.audit import auditor
 from flint_cli.features.audit import request as audit_engine
-from flint_cli.features.fit import budget, fitting, sample, setup
+from flint_cli.features.fit import budget, fitting, sample
 from flint_cli.features.fit import post_hoc as posthoc
 from flint_cli.features.fit.quick_pass import QuickPass, safe_margin
 from flint_cli.run.images import DataChoice, open_images
@@ -186,7 +186,7 @@ def test_a_budget_lowers_only_what_does_not_fit():
 
 
 def test_a_budgeted_check_says_what_it_left_out_and_resumes_with_the_same_images(inputs, monkeypatch):
-    monkeypatch.setattr(setup, "measure_pace", lambda *_: budget.Pace(1e-9, 1e9))
+    monkeypatch.setattr("flint_cli.features.fit.images.measure_pace", lambda *_: budget.Pace(1e-9, 1e9))
     monkeypatch.setattr(budget, "FEWEST_IMAGES", 30)
     first = flint("check", *inputs, "--budget", "1h", "--json").json
     assert first["left_out"] == [
@@ -194,7 +194,7 @@ def test_a_budgeted_check_says_what_it_left_out_and_resumes_with_the_same_images
         "Only 30 of the 36 test images were used.",
     ]
     assert first["left_out"][1] in Path(first["report"]).read_text()
-    monkeypatch.setattr(setup, "measure_pace", lambda *_: budget.Pace(1e-9, 1e-9))
+    monkeypatch.setattr("flint_cli.features.fit.images.measure_pace", lambda *_: budget.Pace(1e-9, 1e-9))
     again = flint("check", *inputs, "--budget", "1h", "--json").json
     assert (again["run"], again["left_out"]) == (first["run"], first["left_out"])
 

@@ -15,9 +15,10 @@ from torch.utils._pytree import tree_leaves
 
 from flint_cli.config.recipe_files import load_recipe
 from flint_cli.features.fit.feed import Feed
+from flint_cli.features.fit.job import Job
 from flint_cli.features.fit.loop import Trainer
 from flint_cli.features.fit.objective import Objective
-from flint_cli.features.fit.setup import Job, set_up
+from flint_cli.features.fit.setup import set_up
 from flint_cli.features.fit.tap_cache import TapCache
 
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
@@ -34,7 +35,8 @@ from flint_cli.features.fit.feed import Feed
 from flint_cli.features.fit.tap_cache import TapCache
 from flint_cli.features.fit.loop import Trainer
 from flint_cli.config.recipe_files import load_recipe
-from flint_cli.features.fit.setup import Job, set_up
+from flint_cli.features.fit.job import Job
+from flint_cli.features.fit.setup import set_up
 
 def gradients(data, posthoc):
     settings = {"data.path": data, "model.name": "plain.py:build", "data.flip": True, "data.shift": 1}

@@ -1,0 +1,55 @@
+"""What a fit is asked to do, and what it has in hand once it is set up."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+from torch import nn
+
+from flint_cli.classifiers.predictor import Predictor
+from flint_cli.config.recipe import Recipe
+from flint_cli.data.imageset import ImageSet
+from flint_cli.data.samples import Source
+from flint_cli.interpreter.model import Flint
+from flint_cli.run.manifest import Manifest
+from flint_cli.support.deadline import NEVER, Deadline
+from flint_cli.support.files import Json
+
+
+@dataclass(frozen=True)
+class Job:
+    """What to train. `module` and `images` come from memory; `fixed_classes` means that the user typed them.
+
+    A post-hoc fit with a `deadline` takes as many images as that allows, unless it `is_begun` and has chosen them.
+    A begun one has also `found` its settings already. `expect` is the file of the user's own predictions.
+    """
+
+    recipe: Recipe
+    posthoc: bool
+    trusted: bool = False
+    module: nn.Module | None = None
+    fixed_classes: bool = False
+    images: Source | None = None
+    deadline: Deadline = NEVER
+    is_begun: bool = False
+    found: Json = field(default_factory=dict)
+    expect: Path | None = None
+    trusts_transform: bool = False
+
+
+@dataclass(frozen=True)
+class Setup:
+    """With `doubts_order`, the fit stops if the classes look out of order. `leaked` (N,) marks test images."""
+
+    recipe: Recipe
+    manifest: Manifest
+    model: Flint
+    train: ImageSet
+    test: ImageSet
+    doubts_order: bool = False
+    leaked: np.ndarray | None = None
+
+
+def build_model(recipe: Recipe, predictor: Predictor, images: ImageSet, classes: int) -> Flint:
+    """A fresh interpreter on `predictor`, on the device of `images`."""
+    return Flint(predictor, recipe.interpreter, images.preprocessing, classes).to(images.device)
