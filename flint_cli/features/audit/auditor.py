@@ -68,7 +68,7 @@ class Auditor:
         self.images = AuditImages.of(run, images)
         self.subject = find_subject(run, self.images, options.subject, options.download)
         self.designer = Designer(self.images, self.subject)
-        self.classify = run.model.predictor.logits
+        self.classify = self.images.classifier(run)
         self.gaps = self.images.gaps(self.classify, run.task)
 
     def audit(self) -> Audit:
@@ -207,6 +207,8 @@ class Auditor:
         concept = test.concept
         c = concept.class_index
         trials = test.experiment.sizes[0]
+        if not self._gates_marks:
+            trials = min(trials, FEW_TRIALS)
         whole = float(test.experiment.gains(c)[:trials].nanmean())
 
         def part(attributes: list[int]) -> Part | None:

@@ -6,6 +6,7 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
+from flint_cli.classifiers.quick_pass import quick_logits
 from flint_cli.classifiers.tasks import SINGLE_LABEL, Task
 from flint_cli.data.imageset import ImageSet
 from flint_cli.experiment import FEWEST_IMAGES, Gap, class_gaps
@@ -105,6 +106,13 @@ class AuditImages:
         """`work(pixels (n, C, H, W))` for the images at `rows` (N,), joined on the CPU."""
         parts = shared(lambda part: work(self.pixels(part)).cpu(), rows.split(self.batch_size), description)
         return torch.cat(list(parts))
+
+    def classifier(self, run: Run) -> Callable[[Tensor], Tensor]:
+        """What gives the `run`'s logits (n, C) for edits (n, channels, H, W) of these images."""
+        predictor = run.model.predictor
+        if run.manifest.has_small_images:
+            return predictor.logits
+        return quick_logits(predictor, self.audited.images, run.recipe)
 
     @torch.no_grad()
     def gaps(self, classify: Callable[[Tensor], Tensor], task: Task = SINGLE_LABEL) -> dict[int, Gap]:

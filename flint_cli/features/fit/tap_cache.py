@@ -11,12 +11,12 @@ from typing import IO
 import torch
 from torch import Tensor
 
+from flint_cli.classifiers.quick_pass import QuickPass
 from flint_cli.config.recipe import Recipe
 from flint_cli.data.augment import balanced_draws, random_crops
 from flint_cli.data.imageset import ImageSet
 from flint_cli.data.samples import UNLABELLED
 from flint_cli.features.fit.objective import Batch
-from flint_cli.features.fit.quick_pass import QuickPass
 from flint_cli.interpreter.model import Flint, Reading
 from flint_cli.run.predictions import Predictions, check_finite, read_images
 from flint_cli.support.distributed import all_agree

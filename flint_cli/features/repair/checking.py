@@ -111,7 +111,7 @@ class _Comparer:
         self.images = locator.images
         is_test = torch.arange(len(self.images)) < len(self.images.audited)
         self.designer = Designer(self.images, locator.subject, is_test)
-        self.classifiers = [run.model.predictor.logits for run in (self.old, new)]
+        self.classifiers = [self.images.classifier(run) for run in (self.old, new)]
         self.gaps = [self.images.gaps(classify) for classify in self.classifiers] if locator.plan.tested else []
         # Each effect and each shift is one more chance to seem to have helped.
         self.alpha = ERROR_RATE / max(2 * len(locator.plan.tested), 1)

@@ -2,6 +2,7 @@
 
 import json
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -11,6 +12,7 @@ from torch import nn
 
 import flint_cli
 from flint_cli.classifiers.predictor import Predictor
+from flint_cli.classifiers.quick_pass import QuickPass, quick_logits, safe_margin
 from flint_cli.classifiers.taps import Tap
 from flint_cli.config.durations import parse_duration
 from flint_cli.config.recipe_files import load_recipe
@@ -20,7 +22,6 @@ from flint_cli.features.audit import auditor
 from flint_cli.features.audit import request as audit_engine
 from flint_cli.features.fit import budget, fitting, sample
 from flint_cli.features.fit import post_hoc as posthoc
-from flint_cli.features.fit.quick_pass import QuickPass, safe_margin
 from flint_cli.run.images import DataChoice, open_images
 from flint_cli.run.predictions import joined, read_images
 from flint_cli.run.results import predictions_of, stored_predictions
@@ -130,6 +131,31 @@ def test_a_model_that_bf16_spoils_stays_in_fp32():
     first = nn.Conv2d(1, 4, 1)
     first.bias.data = -1000 * first.weight.data.flatten()
     assert safe_margin(predictor_of(first), 1000 + torch.rand(16, 1, 4, 4)) is None
+
+
+def edits_classifier(predictor, pixels):
+    images = SimpleNamespace(device=pixels.device, probe=lambda count: pixels[:count])
+    return quick_logits(predictor, images, SimpleNamespace(train=SimpleNamespace(precision="bf16")))
+
+
+def test_edits_in_bf16_get_the_answers_of_fp32_and_nearly_its_scores(monkeypatch):
+    monkeypatch.setattr("flint_cli.support.devices._cpu_has_bf16", lambda: True)
+    predictor = predictor_of(nn.Conv2d(1, 4, 1))
+    pixels = 4 * torch.randn(3000, 1, 4, 4)
+    exact = predictor.logits(pixels)
+    logits = edits_classifier(predictor, pixels)(pixels)
+    assert not torch.equal(logits, exact)
+    assert torch.equal(logits.argmax(1), exact.argmax(1))
+    assert (logits - exact).abs().mean() < 0.01 * exact.std()
+
+
+def test_edits_stay_in_fp32_where_bf16_spoils_the_scores(monkeypatch):
+    monkeypatch.setattr("flint_cli.support.devices._cpu_has_bf16", lambda: True)
+    first = nn.Conv2d(1, 4, 1)
+    first.bias.data = -1000 * first.weight.data.flatten()
+    predictor = predictor_of(first)
+    pixels = 1000 + torch.rand(16, 1, 4, 4)
+    assert torch.equal(edits_classifier(predictor, pixels)(pixels), predictor.logits(pixels))
 
 
 def test_a_thing_on_a_plain_ground_is_hidden_by_that_ground(opened):
