@@ -16,6 +16,7 @@ from shortcuts import audit
 
 import flint_cli
 from flint_cli.features.audit.subject import dino
+from flint_cli.support.devices import tune_process
 
 GATES = ["drop[watermark]<=0.05", "flip[watermark]<=0.1"]
 # The cases that learnt their mark, each with another that has the same.
@@ -52,6 +53,7 @@ def main():
     parser.add_argument("--kinds", nargs="+", choices=kinds, default=list(kinds))
     options = parser.parse_args()
     data = options.data
+    tune_process()
     print_heading("Reference", "Mark", "New model", "Name", "Drop", "Flip", "Gates")
     for kind in options.kinds:
         for reference, number in zip(references, kinds[kind], strict=True):

@@ -7,7 +7,7 @@ from collections import defaultdict
 from pathlib import Path
 
 import numpy as np
-from photos import FROZEN, ROOT, Classifier, fine_tune, waterbirds_truth
+from photos import FROZEN, RESNET, ROOT, Classifier, fine_tune, waterbirds_truth
 from PIL import Image
 
 # Epochs, and the side of the input.
@@ -17,22 +17,24 @@ TRAINING = {
     "lesions": (3, 160),
     "waterbirds": (2, 160),
     "waterbirds-large": (2, 224),
+    "waterbirds-resnet50": (2, 224),
     "waterbirds-common": (2, 160),
     "waterbirds-twin": (2, 160),
     "lesions-twin": (3, 160),
     "xrays-twin": (3, 160),
     "close-ups": (2, 112),
 }
-WATERBIRDS = ("waterbirds", "waterbirds-large", "waterbirds-common")
+WATERBIRDS = ("waterbirds", "waterbirds-large", "waterbirds-resnet50", "waterbirds-common")
 WATERBIRDS_TEST_IMAGES = 1200
 ARTEFACTS = ("dark_corner", "ruler", "ink")
 
 
 def classifier(data, name):
-    """timm's ResNet-18, with its last two stages tuned."""
+    """timm's ResNet-18 or ResNet-50, with its last two stages tuned."""
     epochs, side = TRAINING[name]
-    folder = made_folder(data, name) if name in WRITERS else data / name.removesuffix("-large") / "images"
-    made = Classifier(f"{name}-{side}", ROOT / f"{name}-{side}.pt", folder, side)
+    folder = made_folder(data, name) if name in WRITERS else data / name.partition("-")[0] / "images"
+    model = "resnet50.a1_in1k" if name.endswith("resnet50") else RESNET
+    made = Classifier(f"{name}-{side}", ROOT / f"{name}-{side}.pt", folder, side, model)
     return fine_tune(made, folder / "train", 0, epochs, FROZEN, flip_share=0)
 
 

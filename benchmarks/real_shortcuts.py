@@ -18,6 +18,7 @@ from real_sets import WATERBIRDS_TEST_IMAGES, classifier
 
 import flint_cli
 from flint_cli.features.audit.subject import dino
+from flint_cli.support.devices import tune_process
 
 GATE = "effect<=0.1"
 REAL = ("xrays", "wolves", "waterbirds", "lesions")
@@ -31,15 +32,16 @@ def fitted(data, name, seed):
 
 
 def checked(run, variant="default", subject=None):
-    """`flint check` on a copy of the run, so that no variant starts from another's audit."""
+    """The audit of `flint check`. Only the default one is left in the run, so that none starts from another's."""
 
     def check():
         offline = patch.object(dino, "is_available", return_value=False) if variant == "offline" else nullcontext()
         with tempfile.TemporaryDirectory() as scratch, offline:
             copy = shutil.copytree(run, Path(scratch, "run"), ignore=shutil.ignore_patterns("audit"))
-            result = flint_cli.check(flint_cli.open_run(copy, device="cpu"), require=GATE, subject=subject, namer=None)
-            shutil.copytree(copy, OUTPUT / "checks" / f"{run.name}-{variant}", dirs_exist_ok=True)
-            return dict(result) | {"tested": [finding.to_dict() for finding in result.report.audit.tested]}
+            audit = flint_cli.audit(flint_cli.open_run(copy, device="cpu"), require=GATE, subject=subject, pairs=False)
+            audit.save(run / "audit" if variant == "default" else OUTPUT / "checks" / f"{run.name}-{variant}", True)
+            status = "shortcut" if audit.shortcuts else "inconclusive" if audit.doubts else "clear"
+            return audit.to_dict() | {"status": status, "tested": [finding.to_dict() for finding in audit.tested]}
 
     return kept(OUTPUT / "checks" / f"{run.name}-{variant}.json", check)
 
@@ -139,5 +141,6 @@ if __name__ == "__main__":
     parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
     parser.add_argument("--cases", type=int, nargs="+", default=range(10))
     options = parser.parse_args()
+    tune_process()
     for name in options.part or PARTS:
         PARTS[name](options.data, options)
