@@ -59,10 +59,10 @@ class Bench:
         tuning = settled(Tuning(seed=seed, method="last-layer" if method == "last-layer" else "tune"), self.run)
         others = [folder and open_field(self.run, DataChoice(folder), None) for folder in (field, validation)]
         swapper, held_out = prepared(self.cut, self.locator, tuning, *others)
-        if method == "no-edits":
-            list(Tuner(swapper, held_out, tuning, with_edits=False).rounds())
-        elif mend(swapper, held_out, tuning) == "original":
+        if method != "no-edits":
+            mend(self.locator, swapper, held_out, tuning)
             return self.net
+        list(Tuner(swapper, held_out, tuning, with_edits=False).rounds())
         if self.locator.grouper.evens_classes or validation:
             held_out.centre_classes()
         return self.net

@@ -15,7 +15,7 @@ from flint_cli.support.records import Record
 # A smaller slice is named, but its accuracy is too unsure to be called the worst.
 LEAST_IMAGES = 20
 
-Candidate = Literal["edited", "reweighted", "original"]
+Candidate = Literal["edited", "reweighted", "projected", "original"]
 Outcome = Literal["verified", "unverified", "data_must_change", "failed"]
 
 

@@ -3,17 +3,21 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from torch import nn
+import torch
+from torch import Tensor, nn
 
 from flint_cli.classifiers.checkpoints import State
 from flint_cli.classifiers.layers import choose_taps, survey_layers
 from flint_cli.classifiers.predictor import Predictor
 from flint_cli.config.repair import Tuning, default_steps
 from flint_cli.data.imageset import ImageSet
+from flint_cli.data.samples import sample_indices
+from flint_cli.experiment import ERROR_RATE, mean_estimate
 from flint_cli.features.repair.locating import FIELD_IMAGES, Locator
 from flint_cli.features.repair.tuning.cut import Cut
 from flint_cli.features.repair.tuning.held_out import HeldOut
-from flint_cli.features.repair.tuning.last_layer import last_layers
+from flint_cli.features.repair.tuning.last_layer import find_last_layer, inputs_of, last_layers
+from flint_cli.features.repair.tuning.projection import project_out
 from flint_cli.features.repair.tuning.swapper import Swapper
 from flint_cli.features.repair.tuning.tuner import Tuner
 from flint_cli.run.repair import Candidate
@@ -28,11 +32,13 @@ PROBE_IMAGES = 3
 DRAWS_PER_IMAGE = 3
 MOST_BYTES = 2**29
 MOST_VALIDATION = 1000
+MOST_PROJECTED = 4000
 # Without edits the images are learnt sooner.
 PLAIN_STEPS_DIVISOR = 3
 CANDIDATES = {
     "edited": "the weights tuned on edited images",
     "reweighted": "the weights tuned without edits",
+    "projected": "the original weights, less the factors",
     "original": "the original weights",
 }
 
@@ -78,21 +84,62 @@ def prepared(
     return Swapper(cut, located, materials), held_out
 
 
-def mend(swapper: Swapper, held_out: HeldOut, settings: Tuning, checkpoint: Path | None = None) -> Candidate:
-    """Leave the candidate that does best on the held-out images in the swapper's classifier, and name it."""
+def mend(
+    locator: Locator, swapper: Swapper, held_out: HeldOut, settings: Tuning, checkpoint: Path | None = None
+) -> Candidate:
+    """Leave the repaired weights in the swapper's classifier, and name them."""
+    name = _choose(swapper, held_out, settings, checkpoint)
+    if _project_factors(swapper.cut, locator) and name == "original":
+        name = "projected"
+    if name != "original" and (locator.grouper.evens_classes or held_out.has_validation):
+        held_out.centre_classes()
+    log.info(f"Kept {CANDIDATES[name]}, chosen on {held_out.images:,} held-out images.")
+    return name
+
+
+def _choose(swapper: Swapper, held_out: HeldOut, settings: Tuning, checkpoint: Path | None) -> Candidate:
+    """Leave the candidate that does best on the held-out images in the classifier.
+
+    The original weights were trained on those images, which flatters them, so they must surely be better to stay.
+    """
     net = swapper.cut.predictor.net
     original = _weights(net)
-    best: tuple[float, Candidate, State] = (held_out.loss(), "original", original)
+    before = held_out.losses()
+    best: tuple[Tensor, Candidate, State] | None = None
     names: list[Candidate] = ["edited", "reweighted"] if swapper.materials else ["reweighted"]
     for name in names:
         for _ in _fits(swapper, held_out, settings, name == "edited", checkpoint if name == names[0] else None):
-            if (loss := held_out.loss()) < best[0]:
-                best = (loss, name, _weights(net))
+            losses = held_out.losses()
+            if best is None or losses.sum() < best[0].sum():
+                best = (losses, name, _weights(net))
         net.load_state_dict(original)
-    _, name, weights = best
+    assert best
+    losses, name, weights = best
+    if not losses.isfinite().all() or mean_estimate(losses - before, 2 * ERROR_RATE, torch.arange(len(losses))).low > 0:
+        return "original"
     net.load_state_dict(weights)
-    log.info(f"Kept {CANDIDATES[name]}, the best on {held_out.images:,} held-out images.")
     return name
+
+
+@torch.no_grad()
+def _project_factors(cut: Cut, locator: Locator) -> bool:
+    """Whether there were any, and a last dense layer to take them out of."""
+    known = locator.grouper.known
+    layer = find_last_layer(cut.predictor, cut.probe) if known.factors else None
+    if layer is None:
+        return False
+
+    def layer_inputs(pixels: Tensor) -> Tensor:
+        with inputs_of(layer) as found:
+            cut.logits(cut.features(pixels))
+        return found[-1]
+
+    training = locator.training
+    rows = torch.from_numpy(sample_indices(len(training), MOST_PROJECTED, 0))
+    inputs = locator.images.mapped(layer_inputs, locator.training_rows[rows], "Projecting the factors out")
+    factors = torch.stack([known.values(name, training) for name in known.factors], 1)
+    project_out(layer, inputs, training.predictions.labels[rows], factors[rows])
+    return True
 
 
 def _fits(

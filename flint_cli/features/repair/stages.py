@@ -135,9 +135,7 @@ class _Stages:
 
     def _tune(self, locator: Locator) -> State:
         swapper, held_out = prepared(self.cut, locator, self.tuning, self.field, self.validation)
-        candidate = mend(swapper, held_out, self.tuning, self.folder / REPAIR_TUNING)
-        if candidate != "original" and (locator.grouper.evens_classes or self.validation):
-            held_out.centre_classes()
+        candidate = mend(locator, swapper, held_out, self.tuning, self.folder / REPAIR_TUNING)
         if rank() == 0:
             note_candidate(self.folder, candidate)
         return own_state(self.run, self.cut.predictor)

@@ -47,7 +47,7 @@ def _failure(
     record: RepairRecord, moved: list[Remaining], field: Judged | None, gains: list[str], classes: int
 ) -> str | None:
     if record.candidate == "original":
-        return "no tuning did better on held-out images, so the weights are the original ones"
+        return "every tuning did worse on held-out images, so the weights are the original ones"
     if field and not field.decisive.rose:
         chance = ", which may be chance" if field.decisive.change > 0 else ""
         return f"{_moved(field)}{chance}"

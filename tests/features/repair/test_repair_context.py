@@ -18,6 +18,7 @@ from flint_cli.features.repair.judging import Answers, judge
 from flint_cli.features.repair.mending import cut_at
 from flint_cli.features.repair.tuning.held_out import HeldOut
 from flint_cli.features.repair.tuning.located import Located, Materials
+from flint_cli.features.repair.tuning.projection import project_out
 from flint_cli.features.repair.tuning.swapper import Swapper
 from flint_cli.features.repair.tuning.swaps import backdrops, can_swap
 from flint_cli.features.repair.weighting import balancing_weights, weighted_sample
@@ -183,6 +184,48 @@ def test_weights_untie_every_factor_from_the_class():
     assert shares[0] == pytest.approx(shares[1], abs=0.02)
     rows, own = weighted_sample(weights, 1000, 0)
     assert own @ has[rows].double() / own.sum() == pytest.approx(weights @ has.double() / weights.sum(), abs=0.04)
+
+
+def test_projection_takes_a_factor_out_of_the_scores_and_leaves_the_class():
+    labels = torch.arange(4000) % 2
+    ruler = (torch.rand(4000) < 0.2 + 0.6 * labels).long()
+    inputs = torch.stack([labels, ruler], 1) + 0.1 * torch.randn(4000, 2)
+    layer = torch.nn.Linear(2, 1)
+    layer.weight.data = torch.tensor([[1.0, 1.0]])
+    mean = layer(inputs).mean().item()
+    unknown = -1
+    factors = torch.stack([ruler.masked_fill(torch.arange(4000) < 1000, unknown), labels], 1)
+    project_out(layer, inputs, labels, factors)
+    assert layer.weight[0].tolist() == pytest.approx([1, 0], abs=0.03)
+    assert layer(inputs).mean().item() == pytest.approx(mean, abs=1e-4)
+
+
+def test_a_factor_that_is_the_class_itself_is_not_projected_out():
+    labels = torch.arange(100) % 2
+    layer = torch.nn.Linear(5, 2)
+    weight = layer.weight.clone()
+    project_out(layer, torch.randn(100, 5) + labels[:, None], labels, labels[:, None])
+    assert torch.equal(layer.weight, weight)
+
+
+def test_factors_alone_free_the_classifier_of_a_ground_that_most_images_have(recipe):
+    random = np.random.RandomState(0)
+    rows = ["image,light"]
+    for split in ("train", "test"):
+        write_scenes(f"data/{split}", lambda subject: scene(subject, subject, random))
+        for subject, name in enumerate(NAMES):
+            for number in range(100):
+                ground = subject if number % 10 else 1 - subject
+                Image.fromarray(scene(subject, ground, random)).save(f"data/{split}/{name}/{number}.png")
+                rows.append(f"data/{split}/{name}/{number}.png,{ground}")
+    Path("factors.csv").write_text("\n".join(rows))
+    write_scenes("field", lambda subject: scene(subject, 1 - subject, random), 40)
+    settings = sets("model.stages=[[8],[12],[16]]", "train.min_steps=60", "data.flip=false", "data.shift=0")
+    flint("train", "--recipe", recipe, "--data", "data", *settings, "--out", "run", "--device", "cpu")
+    given = ("--factors", "factors.csv", "--field", "field")
+    result = flint("repair", "--run", "run", *given, "--out", "new", "--json", *QUICKLY).json
+    assert result["judged"][0]["balanced_accuracy"]["before"]["value"] < 0.5
+    assert result["judged"][0]["balanced_accuracy"]["after"]["value"] > 0.9
 
 
 def test_a_moved_threshold_moves_no_auc():

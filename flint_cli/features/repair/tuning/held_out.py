@@ -36,8 +36,9 @@ class Weighted:
     def logits(self, cut: Cut) -> Tensor:
         return torch.cat([cut.logits(batch).cpu() for batch in self.features.split(BATCH)])
 
-    def total_loss(self, logits: Tensor) -> Tensor:
-        return F.cross_entropy(logits, self.labels, reduction="none") @ self.weights
+    def losses(self, logits: Tensor) -> Tensor:
+        """Weighted, as (N,), from `logits` (N, C)."""
+        return F.cross_entropy(logits, self.labels, reduction="none") * self.weights
 
     def calibration(self, outputs: Tensor, as_logits: Callable[[Tensor], Tensor]) -> list[Tensor]:
         """The best shift (width,) of `outputs` (N, width), and the best scale before a softplus."""
@@ -46,7 +47,7 @@ class Weighted:
             # Unit normal priors keep a class with few images near where it was.
             priors = (shift.square().sum() + scale.square()) / 2
             # A tuned model is too sure of itself, and without the scale its few mistakes would decide the shift.
-            return self.total_loss(as_logits(outputs + shift) * F.softplus(scale)) + priors
+            return self.losses(as_logits(outputs + shift) * F.softplus(scale)).sum() + priors
 
         return minimise(loss, [torch.zeros(outputs.shape[1]), torch.zeros(())])
 
@@ -60,6 +61,7 @@ class HeldOut:
     def __init__(self, swapper: Swapper, spare: Swapper, validation: Swapper | None = None):
         self.cut = swapper.cut
         self.images = len(swapper.located) + (len(validation.located) if validation else 0)
+        self.has_validation = validation is not None
         self.unedited = [spare, validation] if validation else [spare]
         views = [(swapper.plain, swapper.located, 1 - EDITED_SHARE if swapper.materials else 1)]
         if swapper.materials:
@@ -69,15 +71,24 @@ class HeldOut:
         if validation:
             views.append((validation.plain, validation.located, 1))
         self.weighted = Weighted.of(views)
+        own = torch.arange(len(swapper.located)).repeat(2 if swapper.materials else 1)
+        self.image_of_view = torch.cat([own, torch.arange(len(swapper.located), self.images)])
+
+    def loss(self) -> float:
+        return float(self.losses().sum())
 
     @torch.no_grad()
-    def loss(self) -> float:
-        """The cross-entropy at the best offsets and temperature, so that a moved threshold gains nothing."""
+    def losses(self) -> Tensor:
+        """Each image's part (N,) of the cross-entropy.
+
+        It is taken at the best offsets and temperature, so that a moved threshold gains nothing.
+        """
         logits = self.weighted.logits(self.cut)
         if not logits.isfinite().all():
-            return torch.inf
+            return torch.full((self.images,), torch.inf)
         shift, scale = self.weighted.calibration(logits, lambda outputs: outputs)
-        return from_rank_zero(float(self.weighted.total_loss((logits + shift) * F.softplus(scale)) / len(logits)))
+        parts = self.weighted.losses((logits + shift) * F.softplus(scale)) / len(logits)
+        return from_rank_zero(torch.zeros(self.images).index_add(0, self.image_of_view, parts))
 
     @torch.no_grad()
     def centre_classes(self) -> None:

@@ -23,7 +23,7 @@ PULLS = (1.0, 0.1, 0.01, 0.001)
 def find_last_layer(predictor: Predictor, pixels: Tensor) -> nn.Linear | None:
     """The dense layer whose output is the model's scores, as found on `pixels` (N, channels, H, W)."""
     for layer in reversed([module for module in predictor.net.modules() if isinstance(module, nn.Linear)]):
-        with _inputs_of(layer) as inputs:
+        with inputs_of(layer) as inputs:
             expected = predictor.logits(pixels).softmax(1)
         if len(inputs) != 1 or inputs[0].shape[:-1] != pixels.shape[:1]:
             continue
@@ -47,7 +47,7 @@ def last_layers(swapper: Swapper, settings: Tuning, with_edits: bool) -> Iterato
     count = settings.steps * settings.batch_size // 2
     drawn = torch.multinomial(swapper.located.weights, count, replacement=True, generator=random)
     batches = drawn.split(BATCH)
-    with _inputs_of(layer) as inputs:
+    with inputs_of(layer) as inputs:
         for rows in track(batches, "Repairing", len(batches)):
             for view in swapper.views(rows, random, with_edits):
                 cut.logits(view)
@@ -79,7 +79,7 @@ def layer_logits(predictor: Predictor, outputs: Tensor) -> Tensor:
 
 
 @contextmanager
-def _inputs_of(layer: nn.Linear) -> Iterator[list[Tensor]]:
+def inputs_of(layer: nn.Linear) -> Iterator[list[Tensor]]:
     found: list[Tensor] = []
     with layer.register_forward_pre_hook(lambda _, inputs: found.append(inputs[0].float())):
         yield found
