@@ -63,15 +63,16 @@ def refined(attribute_map: Tensor, image: Tensor) -> Tensor:
     grid = (2 * attribute_map.shape[0], 2 * attribute_map.shape[1])
     values = F.interpolate(attribute_map[None, None], grid, mode="bilinear")[0, 0]
     colours = F.adaptive_avg_pool2d(image, grid)
-    smooth = F.avg_pool2d(image, 3, 1, 1, count_include_pad=False)
-    rows, down = _nearby_cells(size[0], grid[0])
-    columns, across = _nearby_cells(size[1], grid[1])
+    # The result is smoothed anyway, so every other pixel will do.
+    smooth = F.interpolate(image[None], [(side + 1) // 2 for side in size], mode="bilinear", antialias=True)[0]
+    rows, down = _nearby_cells(smooth.shape[1], grid[0])
+    columns, across = _nearby_cells(smooth.shape[2], grid[1])
     cells = (rows[:, None, :, None], columns[None, :, None, :])
     unlike = (colours[:, *cells] - smooth[:, None, None]).square().sum(0) / COLOUR_REACH**2
     far = (down[:, None, :, None].square() + across[None, :, None, :].square()) / CELL_REACH**2
     weights = (-0.5 * (unlike + far)).flatten(0, 1).softmax(0)
     heat = (weights * values[cells].flatten(0, 1)).sum(0, keepdim=True)
-    return F.avg_pool2d(heat, 5, 1, 2, count_include_pad=False)
+    return F.interpolate(F.avg_pool2d(heat, 3, 1, 1, count_include_pad=False)[None], size, mode="bilinear")[0]
 
 
 def _nearby_cells(pixels: int, halves: int) -> tuple[Tensor, Tensor]:
