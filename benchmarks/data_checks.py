@@ -166,7 +166,22 @@ def score_like(data):
             print_row(name, seed, f"{auc:.2f}", result.to_dict()["factors"][0]["relied_on"])
 
 
-SCORERS = (score_giveaways, score_scaling, score_copies, score_drift, score_halves, score_factors, score_like)
+def score_words(data):
+    truth = lesion_truth(data)
+    columns = {"ruler": "ruler", "dark corner": "dark_corner", "ink marking": "ink", "hair": "hair"}
+    result = flint_cli.probe(opened(data, "lesions"), words=list(columns))
+    with Path(result.save(OUTPUT / "words", force=True)["matches"]).open(encoding="utf-8-sig") as file:
+        matches = list(csv.DictReader(file))
+    print_heading("Words", "Images", "AUC", "Relied on")
+    for one in result.to_dict()["factors"]:
+        rows = [row for row in matches if row["factor"] == one["name"]]
+        has = [truth[row["image"]][columns[one["name"]]] == "1" for row in rows]
+        auc = roc_auc_score(has, [float(row["score"]) for row in rows])
+        print_row(one["name"], len(rows), f"{auc:.2f}", one["relied_on"])
+
+
+SCORERS = (score_giveaways, score_scaling, score_copies, score_drift, score_halves)
+SCORERS += (score_factors, score_like, score_words)
 PARTS = {part.__name__.removeprefix("score_"): part for part in SCORERS}
 
 if __name__ == "__main__":
