@@ -206,12 +206,10 @@ class Auditor:
         """The same swap on the same images, of only what each attribute covers, and then of what they all cover."""
         concept = test.concept
         c = concept.class_index
-        trials = test.experiment.sizes[0]
-        if not self._gates_marks:
-            trials = min(trials, FEW_TRIALS)
-        whole = float(test.experiment.gains(c)[:trials].nanmean())
+        first = test.experiment.sizes[0]
 
-        def part(attributes: list[int]) -> Part | None:
+        def part(attributes: list[int], trials: int) -> Part | None:
+            whole = float(test.experiment.gains(c)[:trials].nanmean())
             experiment = self._experiment(self.designer.swap(concept, attributes), trials).run()
             found = experiment.measure(c, self.gaps.get(c))
             if found is None or whole <= 0:
@@ -220,10 +218,14 @@ class Auditor:
             shift = found.shift.value if found.shift else None
             return Part(attribute=attributes[0], effect=found.effect.value, shift=shift, share=carried)
 
-        parts = [one for attribute in concept.attributes[:EXPLAINED_ATTRIBUTES] if (one := part([attribute]))]
-        together = part(concept.attributes) if len(concept.attributes) > 1 else next(iter(parts), None)
+        # A gate on marks goes by what they leave together. The parts only inform.
+        together = part(concept.attributes, first) if concept.attributes else None
+        leading = concept.attributes[:EXPLAINED_ATTRIBUTES]
+        parts = (
+            [together] if len(leading) == 1 else [part([attribute], min(first, FEW_TRIALS)) for attribute in leading]
+        )
         figures = {
-            "parts": sorted(parts, key=lambda one: -one.share),
+            "parts": sorted(filter(None, parts), key=lambda one: -one.share),
             "unexplained": 1 - together.share if together else 1.0,
         }
         test.finding = test.finding.model_copy(update=figures)

@@ -10,6 +10,7 @@ from flint_cli.classifiers.checkpoints import State
 from flint_cli.classifiers.layers import choose_taps, survey_layers
 from flint_cli.classifiers.predictor import Predictor
 from flint_cli.config.repair import Tuning, default_steps
+from flint_cli.data.factors import UNKNOWN
 from flint_cli.data.imageset import ImageSet
 from flint_cli.data.samples import sample_indices
 from flint_cli.experiment import ERROR_RATE, mean_estimate
@@ -123,7 +124,7 @@ def _choose(swapper: Swapper, held_out: HeldOut, settings: Tuning, checkpoint: P
 
 @torch.no_grad()
 def _project_factors(cut: Cut, locator: Locator) -> bool:
-    """Whether there were any, and a last dense layer to take them out of."""
+    """Whether any went. That takes a last dense layer."""
     known = locator.grouper.known
     layer = find_last_layer(cut.predictor, cut.probe) if known.factors else None
     if layer is None:
@@ -135,11 +136,13 @@ def _project_factors(cut: Cut, locator: Locator) -> bool:
         return found[-1]
 
     training = locator.training
-    rows = torch.from_numpy(sample_indices(len(training), MOST_PROJECTED, 0))
-    inputs = locator.images.mapped(layer_inputs, locator.training_rows[rows], "Projecting the factors out")
     factors = torch.stack([known.values(name, training) for name in known.factors], 1)
-    project_out(layer, inputs, training.predictions.labels[rows], factors[rows])
-    return True
+    listed = (factors != UNKNOWN).any(1).nonzero()[:, 0]
+    if not len(listed):
+        return False
+    rows = listed[sample_indices(len(listed), MOST_PROJECTED, 0)]
+    inputs = locator.images.mapped(layer_inputs, locator.training_rows[rows], "Projecting the factors out")
+    return project_out(layer, inputs, training.predictions.labels[rows], factors[rows])
 
 
 def _fits(

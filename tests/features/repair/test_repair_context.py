@@ -204,8 +204,17 @@ def test_a_factor_that_is_the_class_itself_is_not_projected_out():
     labels = torch.arange(100) % 2
     layer = torch.nn.Linear(5, 2)
     weight = layer.weight.clone()
-    project_out(layer, torch.randn(100, 5) + labels[:, None], labels, labels[:, None])
+    assert not project_out(layer, torch.randn(100, 5) + labels[:, None], labels, labels[:, None])
     assert torch.equal(layer.weight, weight)
+
+
+def test_factors_that_the_scores_ignore_cost_a_narrow_layer_nothing():
+    labels = torch.arange(4000) % 2
+    inputs = torch.randn(4000, 16) + labels[:, None] - 0.5
+    layer = torch.nn.Linear(16, 1, bias=False)
+    layer.weight.data.fill_(1)
+    project_out(layer, inputs, labels, torch.randint(2, (4000, 16)))
+    assert ((layer(inputs)[:, 0] > 0) == labels).float().mean() > 0.96
 
 
 def test_factors_alone_free_the_classifier_of_a_ground_that_most_images_have(recipe):

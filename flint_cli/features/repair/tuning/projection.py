@@ -4,28 +4,46 @@ Reweighting alone leaves much of such a tie: the few images that break it are so
 """
 
 import torch
+import torch.nn.functional as F
+from scipy import stats
 from torch import Tensor, nn
 
 from flint_cli.data.factors import UNKNOWN
+from flint_cli.experiment import ERROR_RATE
 
 
 @torch.no_grad()
-def project_out(layer: nn.Linear, inputs: Tensor, labels: Tensor, factors: Tensor) -> None:
+def project_out(layer: nn.Linear, inputs: Tensor, labels: Tensor, factors: Tensor) -> bool:
     """Change the `layer`'s scores for its `inputs` (N, D) as little as will untie them from `factors` (N, K).
 
-    A factor is 1, 0 or UNKNOWN. One that never varies within a class (N,) cannot be told from it, and stays.
+    A factor is 1, 0 or UNKNOWN. Each costs the layer a direction, so one goes only if the scores surely go with it
+    within a class (N,). Returns whether any went.
     """
     inputs = inputs.cpu().double()
+    weight = layer.weight.cpu().double()
     features = _within_classes(inputs, labels, torch.ones_like(inputs, dtype=torch.bool))
-    ties = features.T @ _within_classes(factors.double(), labels, factors != UNKNOWN)
+    values = _within_classes(factors.double(), labels, factors != UNKNOWN)
     covariance = features.T @ features
     # Without this shrinkage, the change would lie along directions that only these images vary in.
     shrunk = covariance + covariance.diagonal().mean().clamp_min(1e-12) * torch.eye(len(covariance))
-    directions = torch.linalg.solve(shrunk, ties)
-    change = -layer.weight.cpu().double() @ ties @ torch.linalg.pinv(ties.T @ directions, rtol=1e-9) @ directions.T
+    goes = torch.zeros(factors.shape[1], dtype=torch.bool)
+    change = torch.zeros_like(weight)
+    # Taking some factors out can tie the scores to another.
+    while (is_new := _are_tied(features @ (weight + change).T, values) & ~goes).any():
+        goes |= is_new
+        ties = features.T @ values[:, goes]
+        directions = torch.linalg.solve(shrunk, ties)
+        change = -weight @ ties @ torch.linalg.pinv(ties.T @ directions, rtol=1e-9) @ directions.T
     layer.weight.add_(change.to(layer.weight))
     if layer.bias is not None:
         layer.bias.sub_((change @ inputs.mean(0)).to(layer.bias))
+    return bool(goes.any())
+
+
+def _are_tied(scores: Tensor, values: Tensor) -> Tensor:
+    """Which of centred `values` (N, K) correlate with any of centred `scores` (N, C) beyond chance, as (K,)."""
+    errors = len(scores) ** 0.5 * F.normalize(values, dim=0).T @ F.normalize(scores, dim=0)
+    return (errors.abs() > float(stats.norm.isf(ERROR_RATE / 2 / errors.numel()))).any(1)
 
 
 def _within_classes(values: Tensor, labels: Tensor, is_known: Tensor) -> Tensor:
