@@ -172,7 +172,7 @@ def test_given_groups_and_validation_images_are_used(tainted):
     Path("groups.csv").write_text("\n".join(["image,group", *rows]))
     flags = ("--auto", "--groups", "groups.csv", "--validation", "validation", "--steps", 40, "--out", "given")
     outcome = flint("repair", "--run", tainted, *flags, *QUICKLY, "--json")
-    assert "the best on 75 held-out images" in outcome.err
+    assert "chosen on 75 held-out images" in outcome.err
     expected = {f"{name} in group {group}" for name in CLASSES for group in ("odd", "even")}
     assert {change["slice"] for change in outcome.json["slices"]} == expected
 
