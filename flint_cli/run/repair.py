@@ -14,6 +14,8 @@ from flint_cli.support.records import Record
 
 # A smaller slice is named, but its accuracy is too unsure to be called the worst.
 LEAST_IMAGES = 20
+# A paired test tells even a rounding error from chance, so a gain must also be this share of what there was to gain.
+LEAST_GAIN = 0.1
 
 Candidate = Literal["edited", "reweighted", "projected", "original"]
 Outcome = Literal["verified", "unverified", "data_must_change", "failed"]
@@ -42,6 +44,12 @@ class Change(Record):
     @property
     def fell(self) -> bool:
         return self.interval[1] < 0
+
+    def neared(self, ideal: float) -> bool:
+        """Whether it moved towards the `ideal` by more than chance, and by enough to matter."""
+        gap = ideal - self.before.value
+        is_proven = self.rose if gap > 0 else self.fell
+        return is_proven and abs(self.change) >= LEAST_GAIN * abs(gap)
 
 
 class SliceChange(Change):
@@ -82,7 +90,14 @@ class EffectChange(Shortcut):
 
     @property
     def fell(self) -> bool:
-        return self.interval is not None and self.interval[1] < 0
+        if not (self.before and self.after and self.interval):
+            return False
+        change = self.after.value - self.before.value
+        return Change(before=self.before, after=self.after, change=change, interval=self.interval).neared(0)
+
+    @property
+    def shift_fell(self) -> bool:
+        return self.shift is not None and self.shift.neared(0)
 
 
 class Remaining(Shortcut):
@@ -127,6 +142,10 @@ class Judged(Record):
     def decisive(self) -> Change:
         """The figure that a moved threshold changes least."""
         return self.auc or self.balanced_accuracy
+
+    @property
+    def improved(self) -> bool:
+        return self.decisive.rose and self.decisive.neared(1)
 
 
 class FactorChange(Record):

@@ -190,4 +190,4 @@ def _has_moved(found: Remaining, effects: list[EffectChange], plan: Plan) -> boo
     strongest = _largest([effect.before for effect in alike])
     # An effect that was never above 0 is matched by any, so there the shift decides.
     is_as_strong = strongest is not None and found.effect.value >= strongest.interval[0]
-    return is_as_strong and not any(effect.shift and effect.shift.fell for effect in alike)
+    return is_as_strong and not any(effect.shift_fell for effect in alike)

@@ -38,9 +38,9 @@ def _is_telling(judged: Judged, record: RepairRecord) -> bool:
     test = next((one for one in record.judged if one.on == "test"), None)
     is_broken = test is not None and judged.decisive.before.interval[1] < test.decisive.before.value
     if judged.on == "field":
-        return is_broken or judged.decisive.rose or judged.decisive.fell
+        return is_broken or judged.improved or judged.decisive.fell
     # Validation images may be drawn as the training images were, and then a true repair loses on them.
-    return judged.on == "validation" and (is_broken or judged.decisive.rose)
+    return judged.on == "validation" and (is_broken or judged.improved)
 
 
 def _failure(
@@ -48,7 +48,9 @@ def _failure(
 ) -> str | None:
     if record.candidate == "original":
         return "every tuning did worse on held-out images, so the weights are the original ones"
-    if field and not field.decisive.rose:
+    if field and not field.improved:
+        if field.decisive.rose:
+            return f"{_moved(field)}, which is too little"
         chance = ", which may be chance" if field.decisive.change > 0 else ""
         return f"{_moved(field)}{chance}"
     # Labelled images from the field outrank the test images, which share the shortcut.
@@ -58,7 +60,7 @@ def _failure(
         found = moved[0]
         figure = f"the effect of {found.name} on {found.class_name} is {found.effect.value:z.2f}"
         return f"the shortcut has only moved. In the new run, {figure}"
-    return None if gains else "no effect fell, and no accuracy that tells rose, by more than chance"
+    return None if gains else "no effect fell and no accuracy rose, by more than chance and by enough to matter"
 
 
 def _moved(judged: Judged) -> str:
@@ -97,16 +99,16 @@ def _harm(before: Standing, after: Standing, classes: int) -> str | None:
 def _gains(record: RepairRecord, field: Judged | None) -> list[str]:
     """Only what a moved threshold could not have done."""
     swapped = next((one for one in record.judged if one.on == "swapped"), None)
-    gains = [_moved(one) for one in [field or swapped] if one and one.decisive.rose]
-    fallen = [one for one in record.effects if one.fell and (one.shift is None or one.shift.fell)]
+    gains = [_moved(one) for one in [field or swapped] if one and one.improved]
+    fallen = [one for one in record.effects if one.fell and (one.shift is None or one.shift_fell)]
     if figures := [(one.before.value, one.after.value, one) for one in fallen if one.before and one.after]:
         old, new, effect = max(figures, key=lambda entry: entry[0])
         gains.append(f"the effect of {effect.name} on {effect.class_name} fell from {old:z.2f} to {new:z.2f}")
-    elif shifted := [(effect, effect.shift) for effect in record.effects if effect.shift and effect.shift.fell]:
+    elif shifted := [(effect, effect.shift) for effect in record.effects if effect.shift and effect.shift_fell]:
         effect, shift = max(shifted, key=lambda entry: entry[1].before.value)
         words = f"from {shift.before.value:z.2f} to {shift.after.value:z.2f}"
         gains.append(f"the shift of {effect.name} on {effect.class_name} fell {words}")
-    elif untied := [one for one in record.factors if one.auc.fell and one.auc.before.value > 0.5]:
+    elif untied := [one for one in record.factors if one.auc.before.value > 0.5 and one.auc.neared(0.5)]:
         factor = max(untied, key=lambda one: one.auc.before.value)
         words = f"from an AUC of {factor.auc.before.value:.2f} to {factor.auc.after.value:.2f}"
         gains.append(f"the score's tie to {factor.name} fell {words}")

@@ -123,7 +123,7 @@ def change_cards(repair: RepairRecord) -> list[ChangeCard]:
             f"Effect of {effect.name}",
             effect.before,
             effect.after,
-            "good" if effect.fell or (effect.shift and effect.shift.fell) else "bad",
+            "good" if effect.fell or effect.shift_fell else "bad",
             f"Other classes' images that it turns into {quoted(effect.class_name)}, beyond its control.",
         )
         for effect in repair.effects[:MOST_CHANGES]
