@@ -44,6 +44,8 @@ def find_comments(text: str) -> Comments:
         starts_entry |= isinstance(token, yaml.KeyToken)
         if not isinstance(token, yaml.ScalarToken | yaml.StreamEndToken):
             continue
+        assert token.start_mark is not None
+        assert token.end_mark is not None
         gap = text[end : token.start_mark.index]
         same_line = re.match(r"([^#\n]*?)([ \t]+#.*)", gap)
         if same_line and key is not None:
