@@ -1,7 +1,7 @@
 """What `flint repair --auto` does to real shortcuts and planted marks, beside the same tuning with no edits.
 
 Rows of the part `whole` run the command. The others call its stages up to the weights, so that they share one audit.
-Each row is measured once and kept. Times are seconds of one core.
+Each row is measured once and kept. Times are processor seconds.
 """
 
 import argparse
