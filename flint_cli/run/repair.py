@@ -45,11 +45,10 @@ class Change(Record):
     def fell(self) -> bool:
         return self.interval[1] < 0
 
-    def neared(self, ideal: float) -> bool:
-        """Whether it moved towards the `ideal` by more than chance, and by enough to matter."""
-        gap = ideal - self.before.value
-        is_proven = self.rose if gap > 0 else self.fell
-        return is_proven and abs(self.change) >= LEAST_GAIN * abs(gap)
+    def fell_towards(self, ideal: float) -> bool:
+        """By more than chance, and by enough to matter."""
+        excess = self.before.value - ideal
+        return self.fell and excess > 0 and -self.change >= LEAST_GAIN * excess
 
 
 class SliceChange(Change):
@@ -93,11 +92,11 @@ class EffectChange(Shortcut):
         if not (self.before and self.after and self.interval):
             return False
         change = self.after.value - self.before.value
-        return Change(before=self.before, after=self.after, change=change, interval=self.interval).neared(0)
+        return Change(before=self.before, after=self.after, change=change, interval=self.interval).fell_towards(0)
 
     @property
     def shift_fell(self) -> bool:
-        return self.shift is not None and self.shift.neared(0)
+        return self.shift is not None and self.shift.fell_towards(0)
 
 
 class Remaining(Shortcut):
@@ -145,7 +144,7 @@ class Judged(Record):
 
     @property
     def improved(self) -> bool:
-        return self.decisive.rose and self.decisive.neared(1)
+        return self.decisive.rose and self.decisive.change >= LEAST_GAIN * (1 - self.decisive.before.value)
 
 
 class FactorChange(Record):

@@ -108,7 +108,7 @@ def _gains(record: RepairRecord, field: Judged | None) -> list[str]:
         effect, shift = max(shifted, key=lambda entry: entry[1].before.value)
         words = f"from {shift.before.value:z.2f} to {shift.after.value:z.2f}"
         gains.append(f"the shift of {effect.name} on {effect.class_name} fell {words}")
-    elif untied := [one for one in record.factors if one.auc.before.value > 0.5 and one.auc.neared(0.5)]:
+    elif untied := [one for one in record.factors if one.auc.fell_towards(0.5)]:
         factor = max(untied, key=lambda one: one.auc.before.value)
         words = f"from an AUC of {factor.auc.before.value:.2f} to {factor.auc.after.value:.2f}"
         gains.append(f"the score's tie to {factor.name} fell {words}")

@@ -69,3 +69,9 @@ def outcome_of(figures):
 )
 def test_a_gain_that_is_sure_but_slight_is_no_repair(figures, outcome):
     assert outcome_of(figures) == outcome
+
+
+@pytest.mark.parametrize("measure", [effect, shift])
+@pytest.mark.parametrize("after", [0.5, -0.3])
+def test_a_figure_that_began_below_zero_had_nothing_to_gain(measure, after):
+    assert outcome_of(measure(-0.02, after)) == "failed"
