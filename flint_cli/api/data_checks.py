@@ -16,8 +16,8 @@ from flint_cli.features.drift import DriftOutput
 from flint_cli.features.fit import check_weights_current
 from flint_cli.features.labels import LabelsOutput, Part, check_labels, embedders_at_hand
 from flint_cli.features.probe import ProbeOutput
+from flint_cli.run.remembered import remember_suspects
 from flint_cli.run.run import Run
-from flint_cli.run.suspects import remember_suspects
 from flint_cli.support.errors import InputError
 
 

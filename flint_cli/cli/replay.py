@@ -17,7 +17,7 @@ import flint_cli
 from flint_cli.cli.session import NOT_MET, Session, Work, add_summary
 from flint_cli.cli.watching import SYSTEM, Inputs, States, are_unchanged
 from flint_cli.config.model_names import kind_of
-from flint_cli.output.junit import write_junit
+from flint_cli.output.summary import write_junit
 from flint_cli.run.format import MANIFEST, read_documents
 from flint_cli.support import hub
 from flint_cli.support.cache import cache_folder

@@ -16,7 +16,7 @@ import typer
 
 import flint_cli
 from flint_cli.cli.console import Console
-from flint_cli.output.junit import junit_text, write_junit
+from flint_cli.output.summary import junit_text, write_junit
 from flint_cli.run.folders import find_run
 from flint_cli.support.errors import InputError, WorkError
 from flint_cli.support.files import Json

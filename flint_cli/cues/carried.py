@@ -11,9 +11,9 @@ from flint_cli.experiment import ImageFilter, Measurement, TrialImages, filtered
 from flint_cli.experiment.judge import FILTER, PASTED, Limits
 from flint_cli.regions.frames import control_pixels
 from flint_cli.regions.patches import Patches
+from flint_cli.run.cache import Provenance, as_tensor, from_tensor, read_cached, write_cached
 from flint_cli.run.format import CARRIED
 from flint_cli.run.names import JOIN
-from flint_cli.run.results import Provenance, as_tensor, from_tensor, read_cached, write_cached
 from flint_cli.run.run import Run
 from flint_cli.support.records import Record
 

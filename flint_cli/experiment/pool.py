@@ -11,9 +11,8 @@ from flint_cli.classifiers.tasks import SINGLE_LABEL, Task
 from flint_cli.data.imageset import ImageSet
 from flint_cli.experiment import FEWEST_IMAGES, Gap, class_gaps
 from flint_cli.run.predictions import Predictions, joined
-from flint_cli.run.presence import Presence, training_predictions
 from flint_cli.run.run import Run
-from flint_cli.run.scored import ScoredImages, score_splits
+from flint_cli.run.scored import Presence, ScoredImages, score_splits, training_predictions
 from flint_cli.support.sharing import shared
 
 GAP_IMAGES = 256

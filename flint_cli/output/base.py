@@ -8,25 +8,31 @@ from typing import Any, ClassVar, Self
 
 from PIL import Image
 
-from flint_cli.output.saving import save_files
-from flint_cli.run.inputs import inputs_digest
+from flint_cli.run.privacy import without_paths
 from flint_cli.run.run import Run
-from flint_cli.support.files import Json, write_csv
+from flint_cli.support.errors import InputError
+from flint_cli.support.files import Json, value_digest, write_csv, writing_to
 from flint_cli.support.ledger import ledger_json
-from flint_cli.support.ownership import OtherInputs
+from flint_cli.support.ownership import ADVICE, OtherInputs, check_replaceable, commit, is_run, staged
 from flint_cli.support.records import Record
+
+TEXT_SUFFIXES = (".json", ".csv", ".md", ".html", ".htm", ".svg", ".xml", ".yaml", ".txt", ".py")
 
 
 class Output:
-    """Mixed into an engine's result, whose fields it only reads. It keeps the `ledger` of what was read for it."""
+    """The base of a result, which is a dataclass. It keeps the `ledger` of what had been read when it was made."""
 
     ledger: ClassVar[Json] = {}
     has_ledger: ClassVar[bool] = True
 
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "ledger", ledger_json() if self.has_ledger else {})  # Results are frozen.
+
     @classmethod
     def of(cls, result: Any) -> Self:
+        """From a plain dataclass that this class inherits its fields from."""
         output = cls(**{field.name: getattr(result, field.name) for field in fields(result)})
-        object.__setattr__(output, "ledger", ledger_json() if cls.has_ledger else {})  # Results are frozen.
+        output.__post_init__()
         return output
 
     def to_dict(self) -> Json:
@@ -54,7 +60,20 @@ class Output:
 
         Without `force`, it writes nothing if that would replace a file of yours, or a result of other inputs.
         """
-        files = save_files(self.write, Path(folder).expanduser(), self.runs(), self.fingerprint(), force)
+        folder = Path(folder).expanduser()
+        runs = self.runs()
+        if not force and runs and is_run(folder) and not any(folder.samefile(run.path) for run in runs):
+            raise InputError(f"{folder} is another run than {runs[0].path}. {ADVICE} its results.")
+        inputs = _inputs_digest(runs, self.fingerprint())
+        with staged() as stage:
+            with writing_to(stage):
+                files = self.write(folder)
+            for path, new in stage.files.items():
+                if path.suffix.lower() in TEXT_SUFFIXES and not all(run.recipe.thumbnails for run in runs):
+                    new.write_bytes(without_paths(new.read_bytes().decode(), runs, [folder]).encode())
+            if not force:
+                check_replaceable(stage, inputs, lambda path: _presumed_inputs(path, runs, self.fingerprint()))
+            commit(stage, inputs)
         return self.to_dict() | self.ledger | files
 
     def deliver(self, out: str | Path | None, usual: str, force: bool = False) -> Json:
@@ -65,7 +84,7 @@ class Output:
         try:
             return self.save(home / usual, force)
         except OtherInputs:
-            return self.save(home / f"data-{inputs_digest(self.runs(), self.fingerprint())[:8]}" / usual, force)
+            return self.save(home / f"data-{_inputs_digest(self.runs(), self.fingerprint())[:8]}" / usual, force)
 
     def write(self, folder: Path) -> Json:
         """Write the files, and return the keys that name them."""
@@ -87,11 +106,9 @@ class Output:
 class DictOutput(dict[str, Any], Output):
     """An output that is also its own JSON object, as the first release's results were."""
 
-    @classmethod
-    def of(cls, result: Any) -> Self:
-        output = super().of(result)
-        output.update(output.to_dict() | output.ledger)
-        return output
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.update(self.to_dict() | self.ledger)
 
     def save(self, folder: str | Path, force: bool = False) -> Json:
         saved = super().save(folder, force)
@@ -101,6 +118,21 @@ class DictOutput(dict[str, Any], Output):
     def __reduce__(self) -> tuple[type, tuple[Json]]:
         # A copy or a pickle should not drag the model along.
         return dict, (dict(self),)
+
+
+def _inputs_digest(runs: list[Run], fingerprint: str | None) -> str:
+    """What files were written for. A result without images, as when they are gone, is that of the test images."""
+    images = runs[0].splits.get(fingerprint, fingerprint) if runs and fingerprint else fingerprint or "test"
+    return value_digest([[run.weights_digest for run in runs], images])
+
+
+def _presumed_inputs(path: Path, runs: list[Run], fingerprint: str | None) -> str | None:
+    """What lies in a run from before the ledgers counts as of its own images, but for code, which people edit."""
+    if not runs or runs[0].manifest.has_ledgers or path.suffix == ".py":
+        return None
+    if not path.resolve().is_relative_to(runs[0].path.resolve()):
+        return None
+    return _inputs_digest(runs, fingerprint if fingerprint in runs[0].splits else None)
 
 
 def name_keys(run: Run, attribute: int) -> Json:

@@ -1,12 +1,20 @@
-"""Results as rows of text, for the terminal, Markdown and the report alike."""
+"""Results as rows of text, for the terminal, Markdown, JUnit and the report alike. Nothing here imports torch."""
+
+from __future__ import annotations
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
+from xml.etree import ElementTree
 
-from flint_cli.gates import GateResult
 from flint_cli.run.measures import Measures
-from flint_cli.run.results import Provenance
+from flint_cli.support.errors import InputError
+from flint_cli.support.files import write_text
 from flint_cli.support.text import markdown_text, printable
+
+if TYPE_CHECKING:
+    from flint_cli.gates import GateResult
+    from flint_cli.run.cache import Provenance
 
 Rows = list[tuple[str, ...]]
 METRIC_HEADINGS = ("Measure", "Value", "Meaning")
@@ -112,3 +120,30 @@ def markdown_table(headings: Sequence[str], rows: Rows) -> str:
 
 def escape(words: str) -> str:
     return markdown_text(printable(words))
+
+
+def junit_text(gates: list[GateResult]) -> str:
+    """A test case for each gate. One that measured nothing is a failure, since a skipped test passes."""
+    failures = sum(not gate.met for gate in gates)
+    root = ElementTree.Element("testsuites")
+    suite = ElementTree.SubElement(root, "testsuite", name="flint", tests=str(len(gates)), failures=str(failures))
+    for gate in gates:
+        case = ElementTree.SubElement(suite, "testcase", classname="flint", name=printable(gate.require))
+        if gate.met:
+            ElementTree.SubElement(case, "system-out").text = _described(gate)
+        else:
+            ElementTree.SubElement(case, "failure", message=_described(gate)).text = _described(gate)
+    ElementTree.indent(root)
+    return f'<?xml version="1.0" encoding="utf-8"?>\n{ElementTree.tostring(root, "unicode")}\n'
+
+
+def write_junit(path: Path, text: str) -> None:
+    if path.is_file() and path.stat().st_size and b"<testsuite" not in path.read_bytes():
+        raise InputError(f"--junit {path} holds something other than test results. Name another file.")
+    write_text(path, text)
+
+
+def _described(gate: GateResult) -> str:
+    value = "not measured" if gate.value is None else f"{gate.value:z.6g}"
+    images = "" if gate.images is None else f" on {gate.images:,} images"
+    return printable("; ".join(filter(None, [value + images, gate.note])))

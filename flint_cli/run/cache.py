@@ -28,15 +28,30 @@ R = TypeVar("R", bound=Record)
 MOST_OTHER_SETS = 4
 _KEY = ".key"
 _RECORD = ".record"
+_SOURCE = "provenance"
 
 
-class Key(Record):
-    """Digests of the images with their labels, the run's weights, its settings and code, and all else."""
+class Provenance(Record):
+    """Digests of the images with their labels (None if none were used), the run's weights, and its settings and code.
+
+    Results of earlier releases have no `setup`, and neither have those that do not depend on it.
+    """
 
     data: str | None
     weights: str
-    setup: str
+    setup: str | None = None
+
+
+class Key(Provenance):
+    """`request` is a digest of all else."""
+
     request: str
+
+
+def provenance(run: Run, images: ImageSet | str | None) -> Provenance:
+    """A fingerprint can stand for the `images`."""
+    data = images.fingerprint if isinstance(images, ImageSet) else images
+    return Provenance(data=data, weights=run.weights_digest, setup=run.setup_digest)
 
 
 @dataclass(frozen=True)
@@ -67,14 +82,6 @@ class Cache:
         self.write(record)
         return record
 
-    def tensors(self, compute: Callable[[], dict[str, Tensor]]) -> dict[str, Tensor]:
-        """The same for named tensors."""
-        if entry := self.read(Record):
-            return entry.tensors
-        tensors = compute()
-        self.write(tensors=tensors)
-        return tensors
-
     def read(self, kind: type[R]) -> Entry[R] | None:
         """What was written under this very key. For tensors alone, the `kind` is `Record`."""
         return self._entry(kind) if self._stored_key() == self._key else None
@@ -92,12 +99,14 @@ class Cache:
     def write(self, record: Record | None = None, tensors: Mapping[str, Tensor] | None = None) -> None:
         """In one file, so that figures and pixels cannot come apart."""
         text = with_relative_paths((record or Record()).model_dump_json(), self.run)
-        content = {**(tensors or {}), _KEY: text_tensor(self._key.model_dump_json()), _RECORD: text_tensor(text)}
+        content = {**(tensors or {}), _KEY: as_tensor(self._key), _RECORD: _text_tensor(text)}
 
         def store() -> None:
             with writing_to(None):
                 write_tensors(self._path, content)
-            self._drop_oldest()
+            others = self._path.parent.glob(f"{self.name}.other-*.safetensors")
+            for path in sorted(others, key=lambda path: path.stat().st_mtime_ns)[:-MOST_OTHER_SETS]:
+                path.unlink(missing_ok=True)
 
         try_to_cache(store)
 
@@ -108,8 +117,7 @@ class Cache:
         if isinstance(self.images, ImageSet):
             samples = self.images.samples
             request += [[samples.name(index) for index in range(len(samples))], samples.groups.tolist()]
-        data = self.images.fingerprint if isinstance(self.images, ImageSet) else self.images
-        return Key(data=data, weights=run.weights_digest, setup=run.setup_digest, request=value_digest(request))
+        return Key(**dict(provenance(run, self.images)), request=value_digest(request))
 
     @property
     def _path(self) -> Path:
@@ -120,7 +128,7 @@ class Cache:
     def _stored_key(self) -> Key | None:
         def read() -> Key | None:
             with suppress(InputError, ValidationError):
-                return Key.model_validate_json(tensor_text(read_tensor(self._path, _KEY)))
+                return from_tensor(Key, read_tensor(self._path, _KEY))
             return None
 
         return on_rank_zero(read)
@@ -133,20 +141,6 @@ class Cache:
             return Entry(kind.model_validate_json(text), tensors)
         return None
 
-    def _drop_oldest(self) -> None:
-        others = self._path.parent.glob(f"{self.name}.other-*.safetensors")
-        for path in sorted(others, key=lambda path: path.stat().st_mtime_ns)[:-MOST_OTHER_SETS]:
-            path.unlink(missing_ok=True)
-
-
-def text_tensor(text: str) -> Tensor:
-    """Its bytes (n,)."""
-    return torch.frombuffer(bytearray(text.encode()), dtype=torch.uint8)
-
-
-def tensor_text(tensor: Tensor) -> str:
-    return tensor.numpy().tobytes().decode()
-
 
 def try_to_cache(write: Callable[[], None]) -> None:
     """A run that cannot be written to still gets its report."""
@@ -158,3 +152,40 @@ def try_to_cache(write: Callable[[], None]) -> None:
             log.warning(f"A result could not be stored in the run ({error.strerror}), so it will be computed again.")
 
     on_rank_zero(attempt)
+
+
+def write_cached(path: Path, source: Provenance, tensors: Mapping[str, Tensor]) -> None:
+    """For tensors that belong to the run, as they cannot always be computed again."""
+    with writing_to(None):
+        write_tensors(path, {**tensors, _SOURCE: as_tensor(source)})
+
+
+def read_cached(run: Run, name: str, source: Provenance) -> dict[str, Tensor] | None:
+    """The tensors of the run's file `name`, unless it is missing or came from other inputs."""
+    stored = stored_provenance(run, name)
+    if stored and stored.setup is None and not run.manifest.model.changed_files(run.code):
+        source = source.model_copy(update={"setup": None})
+    if stored != source:
+        return None
+    return {key: tensor for key, tensor in read_tensors(run.path / name).items() if key != _SOURCE}
+
+
+def stored_provenance(run: Run, name: str) -> Provenance | None:
+    return from_tensor(Provenance, read_tensor(run.path / name, _SOURCE)) if (run.path / name).exists() else None
+
+
+def as_tensor(record: Record) -> Tensor:
+    """A record's JSON as bytes (n,), so that one file holds figures and pixels that cannot come apart."""
+    return _text_tensor(record.model_dump_json())
+
+
+def from_tensor(kind: type[R], tensor: Tensor) -> R:
+    return kind.model_validate_json(tensor_text(tensor))
+
+
+def tensor_text(tensor: Tensor) -> str:
+    return tensor.numpy().tobytes().decode()
+
+
+def _text_tensor(text: str) -> Tensor:
+    return torch.frombuffer(bytearray(text.encode()), dtype=torch.uint8)

@@ -3,10 +3,13 @@
 Migration happens in memory, so a stored run is never rewritten. Nothing here imports torch.
 """
 
-import json
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeVar
+
+from pydantic import TypeAdapter
 
 from flint_cli.config.model_names import kind_of
 from flint_cli.config.paths import Convert, anchored_at, convert_name, convert_settings
@@ -16,6 +19,7 @@ from flint_cli.support.ownership import MANIFEST as MANIFEST
 from flint_cli.support.ownership import is_run
 from flint_cli.support.yaml_text import read_mapping
 
+T = TypeVar("T")
 FORMAT = 4
 
 RECIPE = "recipe.yaml"
@@ -31,9 +35,6 @@ SEEN = "seen.safetensors"
 PREDICTIONS = "readout-{split}.safetensors"
 # The classifier's logits for two made-up images, by which changed code is known to compute the same.
 SIGNATURE = "signature.safetensors"
-# The latest audit of the run's own test images, and those of others, by their fingerprints.
-AUDIT = "audit/audit.safetensors"
-OTHER_AUDIT = "audit/audit-{data}.safetensors"
 # Results that can be computed again.
 CACHE = "cache"
 # People's decisions on the findings of this run.
@@ -59,8 +60,7 @@ REPAIR_TUNING = ".tuning.safetensors"
 # All that belongs to a run and would be wrong in another, as patterns.
 RUN_FILES = (
     *(METRICS, CHECKPOINT, WEIGHTS, SCAN, EXAMPLES, TREE, NAMES, HISTORY, SEEN, SIGNATURE, CARRIED, SUGGESTIONS),
-    *(PREDICTIONS.format(split="*"), AUDIT, OTHER_AUDIT.format(data="*"), PAGE, "report/*.safetensors"),
-    *(HEAD, f"{CACHE}/*.safetensors", "audit/*.safetensors"),
+    *(PREDICTIONS.format(split="*"), PAGE, HEAD, *(f"{folder}/*.safetensors" for folder in (CACHE, "audit", "report"))),
     *(REPAIR, REPAIRED_WEIGHTS, REPAIR_PLAN, REPAIR_TUNING, f"{PRETRAINED}/config.json", f"{PRETRAINED}/{WEIGHTS}"),
 )
 
@@ -133,25 +133,20 @@ MIGRATIONS: list[Callable[[Documents], None]] = [_from_1, _from_2, _from_3]
 
 def read_documents(folder: Path) -> Documents:
     """A run's text files, in the current format."""
-    manifest = _read_json(folder / MANIFEST)
+    manifest = read_record(folder / MANIFEST, dict)
     version = manifest.get("format")
     if not isinstance(version, int) or version < 1:
         raise damaged(folder / MANIFEST)
     if version > FORMAT:
         raise InputError(f"{folder} has run format {version}, newer than this flint's {FORMAT}. Upgrade flint.")
-    metrics = _read_json(folder / METRICS) if (folder / METRICS).exists() else None
+    metrics = read_record(folder / METRICS, dict) if (folder / METRICS).exists() else None
     documents = Documents(manifest, read_mapping(folder / RECIPE), metrics)
     if not isinstance(documents.recipe.get("data"), dict):
         raise damaged(folder / RECIPE)
-
-    def anchor_paths(documents: Documents) -> None:
-        convert_paths(documents.manifest, documents.recipe, anchored_at(folder))
-
-    for step in [*MIGRATIONS[version - 1 :], anchor_paths]:
-        try:
+    with reading(folder):
+        for step in MIGRATIONS[version - 1 :]:
             step(documents)
-        except (LookupError, TypeError, AttributeError):
-            raise damaged(folder) from None
+        convert_paths(manifest, documents.recipe, anchored_at(folder))
     return documents
 
 
@@ -172,11 +167,15 @@ def damaged(path: Path) -> InputError:
     return InputError(f"{path} is damaged. Restore it from a copy, or train again.")
 
 
-def _read_json(path: Path) -> Json:
+@contextmanager
+def reading(path: Path) -> Iterator[None]:
+    """Content of the wrong shape means that `path` is damaged."""
     try:
-        content = parse_json(read_text(path))
-    except json.JSONDecodeError:
+        yield
+    except (ValueError, TypeError, LookupError, AttributeError):
         raise damaged(path) from None
-    if not isinstance(content, dict):
-        raise damaged(path)
-    return content
+
+
+def read_record(path: Path, kind: type[T]) -> T:
+    with reading(path):
+        return TypeAdapter(kind).validate_python(parse_json(read_text(path)))

@@ -1,6 +1,8 @@
 """A finished run's images: its own, checked against their fingerprint, or others."""
 
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -8,7 +10,6 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from flint_cli.config.data import Data
 from flint_cli.config.paths import anchored_at
 from flint_cli.data.imageset import ImageSet, leaks
 from flint_cli.data.samples import Source
@@ -40,19 +41,12 @@ class DataChoice:
 def open_images(run: Run, choice: DataChoice, usual_split: str) -> ImageSet:
     """The chosen split, else the `usual_split`, of the chosen data, else of the run's own."""
     split = choice.split or usual_split
-    # These commands pass over the images once or twice, so they stream them rather than hold them.
-    settings = run.recipe.data.model_copy(update={"memory_mb": 0})
     try:
-        source = label_source(_source(run, choice, settings), run.classes, run.recipe)
+        source, images = _open_split(run, choice.data, split)
     except InputError as error:
         if choice.data is None and run.data_note:
             raise InputError(f"{error} {run.data_note}") from None
         raise
-    samples = getattr(split_source(source, settings, run.recipe.seed), split)
-    images = ImageSet(samples, run.preprocessing, settings, run.device)
-    run.places |= _places(source, settings)
-    if settings.skip_bad:
-        images = images.checked("Reading images")
     if own_split(run, images) == split:
         return images
     if choice.data is None:
@@ -61,13 +55,14 @@ def open_images(run: Run, choice: DataChoice, usual_split: str) -> ImageSet:
             f"To use them as they are now, pass that path with --data. {run.data_note}".rstrip()
         )
     # Nothing was trained on new data, so none need be held out unless a split is asked for.
+    samples = images.samples
     if source.test or not choice.split:
         samples = source.test if source.test and split == "test" else source.train
     if not len(samples):
         raise InputError(f"The data have too few images to make a {split} split. Drop --split.")
     log.info(f"Using {len(samples):,} images, which are not the run's own {split} split.")
-    settings.skip_bad |= choice.skip_bad
-    images = ImageSet(samples, run.preprocessing, settings, run.device).checked("Reading images")
+    images.settings.skip_bad |= choice.skip_bad
+    images = ImageSet(samples, run.preprocessing, images.settings, run.device).checked("Reading images")
     own_split(run, images)  # They may be its other split, and what is stored for them must then know.
     return images
 
@@ -82,17 +77,10 @@ def own_split(run: Run, images: ImageSet) -> str | None:
 def training_images(run: Run, choice: DataChoice) -> ImageSet | None:
     """The run's own training images, from where they were or from the chosen data, if either still has them."""
     for data in [None] if choice.data is None else [None, choice.data]:
-        try:
-            settings = run.recipe.data.model_copy(update={"memory_mb": 0})
-            with hushed():
-                source = label_source(_source(run, DataChoice(data), settings), run.classes, run.recipe)
-            samples = split_source(source, settings, run.recipe.seed).train
-            images = ImageSet(samples, run.preprocessing, settings, run.device)
-            images = images.checked("Reading images") if settings.skip_bad else images
-        except InputError:
-            continue
-        if own_split(run, images) == "train":
-            return images
+        with suppress(InputError), hushed():
+            _, images = _open_split(run, data, "train")
+            if own_split(run, images) == "train":
+                return images
     return None
 
 
@@ -134,20 +122,49 @@ def _seen(run: Run) -> dict[str, Tensor]:
     return read_tensors(run.path / SEEN) if (run.path / SEEN).exists() else {}
 
 
-def _places(source: Source, settings: Data) -> set[Path]:
-    """Where the images lie. A table can list them from anywhere."""
+def _open_split(run: Run, data: Path | Source | None, split: str) -> tuple[Source, ImageSet]:
+    """All of the `data`, or else of the run's own, and one split of them."""
+    # These commands pass over the images once or twice, so they stream them rather than hold them.
+    settings = run.recipe.data.model_copy(update={"memory_mb": 0})
+    data = data or run.images_in_memory
+    if data is None and not run.manifest.data.source:
+        raise InputError(f"{run.path} was fitted to images in memory. Pass them again as `data`, or give --data.")
+    if data and not isinstance(data, Source):
+        settings.path = anchored_at(Path())(str(data))
+    source = label_source(data if isinstance(data, Source) else read_source(settings), run.classes, run.recipe)
+    # A table can list images from anywhere.
     folders = {path.parent for part in (source.train, source.test) if part and part.are_files for path in part.images}
     root = Path(settings.path or "")
-    return {root, *(folder for folder in folders if not folder.is_relative_to(root))}
+    run.places |= {root, *(folder for folder in folders if not folder.is_relative_to(root))}
+    samples = getattr(split_source(source, settings, run.recipe.seed), split)
+    images = ImageSet(samples, run.preprocessing, settings, run.device)
+    return source, images.checked("Reading images") if settings.skip_bad else images
 
 
-def _source(run: Run, choice: DataChoice, settings: Data) -> Source:
-    if isinstance(choice.data, Source):
-        return choice.data
-    if choice.data:
-        settings.path = anchored_at(Path())(str(choice.data))
-    elif run.images_in_memory:
-        return run.images_in_memory
-    elif not run.manifest.data.source:
-        raise InputError(f"{run.path} was fitted to images in memory. Pass them again as `data`, or give --data.")
-    return read_source(settings)
+class KnownLabels:
+    """The true class of an image file, where the run's data or the file's folder gives one."""
+
+    def __init__(self, run: Run):
+        self.run = run
+        self.source = Path(run.manifest.data.source or "")
+
+    def of(self, path: Path) -> str | None:
+        path = path.absolute()
+        by_folder = path.parent.name if path.parent.name in self.run.classes else None
+        # Listing a large folder takes long, and its folders' names mostly say it all.
+        if self.source.is_file() or (by_folder is None and self.source in path.resolve().parents):
+            return self._listed.get(path.resolve(), by_folder)
+        return by_folder
+
+    @cached_property
+    def _listed(self) -> dict[Path, str | None]:
+        try:
+            source = label_source(read_source(self.run.recipe.data), self.run.classes, self.run.recipe)
+        except InputError:
+            return {}
+        return {
+            Path(samples.name(index)).resolve(): self.run.class_name(int(samples.labels[index]))
+            for samples in (source.train, source.test)
+            if samples is not None and samples.are_files
+            for index in range(len(samples))
+        }

@@ -2,6 +2,7 @@
 
 import hashlib
 from contextlib import suppress
+from pathlib import Path
 from typing import Literal
 
 from pydantic import BaseModel
@@ -13,10 +14,12 @@ from flint_cli.config.model_names import kind_of
 from flint_cli.data.appearance import Appearance
 from flint_cli.data.images import Preprocessing
 from flint_cli.data.imageset import ImageSet
-from flint_cli.run.format import FORMAT
-from flint_cli.support.files import Json
+from flint_cli.run.format import FORMAT, MANIFEST, RECIPE
+from flint_cli.support.files import Json, text_digest, value_digest
+from flint_cli.support.user_code import code_digests
 
 START_BYTES = 65536
+TRANSFORM = "transform: "
 
 
 class ModelRecord(BaseModel):
@@ -38,6 +41,13 @@ class ModelRecord(BaseModel):
     def runs_code(self) -> bool:
         """Whether rebuilding the predictor needs --trust-code."""
         return bool(self.code) or kind_of(self.name) == "file"
+
+    def current_code(self, name: str, transform: str | None) -> dict[str, str]:
+        """Digests of the files of the model `name` and of the `transform`. For those not at hand, the stored stand."""
+        stored_transform = {file: digest for file, digest in self.code.items() if file.startswith(TRANSFORM)}
+        stored_model = {file: digest for file, digest in self.code.items() if file not in stored_transform}
+        model = code_digests(name) if kind_of(name) == "file" else {}
+        return (model or stored_model) | (transform_code(transform) or stored_transform)
 
     def changed_files(self, code: dict[str, str]) -> list[str]:
         """Its files that are not among `code`, today's digests by name. A file may have moved."""
@@ -105,3 +115,12 @@ class Manifest(BaseModel):
     def has_small_images(self) -> bool:
         """Whether a pass of f is cheap enough for measures to sample many images."""
         return max(self.preprocessing.size) <= 64
+
+
+def transform_code(name: str | None) -> dict[str, str]:
+    return {TRANSFORM + file: digest for file, digest in code_digests(name).items()} if name else {}
+
+
+def setup_digest(folder: Path, code: dict[str, str]) -> str:
+    """What a run's results depend on, beside its weights and the images: its settings, and the user's `code`."""
+    return value_digest([text_digest(folder / MANIFEST), text_digest(folder / RECIPE), sorted(code.values())])

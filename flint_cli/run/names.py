@@ -1,12 +1,13 @@
-"""The names that users give attributes, kept in a run's names.yaml."""
+"""The names of a run's attributes: those that users gave, in names.yaml, and those that a model suggested."""
 
 import json
 import re
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
+from flint_cli.run.format import SUGGESTIONS, read_record
 from flint_cli.support.errors import InputError
-from flint_cli.support.files import read_text, write_text
+from flint_cli.support.files import read_text, write_json, write_text
 from flint_cli.support.yaml_text import parse_yaml, read_mapping, updated_yaml
 
 HEADER = "# One line per attribute, such as   3: left heel"
@@ -66,3 +67,38 @@ def read_names(path: Path, attributes: int) -> Names:
             raise InputError(f"{path}: the name of attribute {key} must be text. Put it in quotes.")
         names.replace(int(key), text or "")
     return names
+
+
+@dataclass(frozen=True)
+class Suggestion:
+    """`name` is None for an unclear attribute, and `reason` then says why.
+
+    `score` is how well the phrase predicts where the attribute fires, on images that did not choose it. An unclear
+    attribute has the score of its best phrase, or None if there was nothing to check.
+    """
+
+    attribute: int
+    name: str | None
+    score: float | None
+    alternatives: list[str]
+    reason: str | None = None
+
+
+@dataclass(frozen=True)
+class Suggestions:
+    """What the model `namer` made of a run's attributes."""
+
+    namer: str
+    suggestions: list[Suggestion]
+
+
+def store_suggestions(folder: Path, found: Suggestions) -> None:
+    write_json(folder / SUGGESTIONS, asdict(found))
+
+
+def stored_suggestions(folder: Path) -> Suggestions | None:
+    path = folder / SUGGESTIONS
+    try:
+        return read_record(path, Suggestions) if path.exists() else None
+    except InputError:
+        raise InputError(f"{path} is damaged. Delete it, and run `flint name --auto` again.") from None

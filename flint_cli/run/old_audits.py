@@ -6,10 +6,8 @@ from torch import Tensor
 
 from flint_cli.config.data import is_box
 from flint_cli.data.annotations import BESIDE
-from flint_cli.run.cache import tensor_text
-from flint_cli.run.format import AUDIT, OTHER_AUDIT
+from flint_cli.run.cache import provenance, read_cached, stored_provenance, tensor_text
 from flint_cli.run.privacy import found_path
-from flint_cli.run.results import provenance_of, read_cached, stored_provenance
 from flint_cli.run.run import Run
 from flint_cli.support.files import Json
 
@@ -17,11 +15,11 @@ from flint_cli.support.files import Json
 def read_old_audit(run: Run, fingerprint: str, any_setup: bool) -> tuple[Json, dict[str, Tensor]] | None:
     """The figures and the pictures of the audit of the images with this fingerprint."""
     is_own = run.splits.get(fingerprint) == "test"
-    file = AUDIT if is_own else OTHER_AUDIT.format(data=fingerprint)
+    file = "audit/audit.safetensors" if is_own else f"audit/audit-{fingerprint}.safetensors"
     stored = stored_provenance(run, file)
     if stored is None:
         return None
-    source = provenance_of(run, stored.data if is_own else fingerprint)
+    source = provenance(run, stored.data if is_own else fingerprint)
     tensors = read_cached(run, file, source.model_copy(update={"setup": stored.setup}) if any_setup else source)
     if not tensors:
         return None

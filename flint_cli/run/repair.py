@@ -6,10 +6,10 @@ from typing import Literal
 
 from pydantic import computed_field, model_validator
 
-from flint_cli.run.format import REPAIR, damaged
+from flint_cli.run.format import REPAIR, read_record
 from flint_cli.run.privacy import without_paths
 from flint_cli.run.run import Run
-from flint_cli.support.files import Json, read_text, write_text
+from flint_cli.support.files import Json, write_text
 from flint_cli.support.records import Record
 
 # A smaller slice is named, but its accuracy is too unsure to be called the worst.
@@ -203,12 +203,7 @@ class RepairRecord(Record):
 
 def read_repair(folder: Path) -> RepairRecord | None:
     """None unless the run in `folder` came from a repair."""
-    if not (folder / REPAIR).exists():
-        return None
-    try:
-        return RepairRecord.model_validate_json(read_text(folder / REPAIR))
-    except ValueError:
-        raise damaged(folder / REPAIR) from None
+    return read_record(folder / REPAIR, RepairRecord) if (folder / REPAIR).exists() else None
 
 
 def write_repair(run: Run, record: RepairRecord, places: list[Path]) -> None:

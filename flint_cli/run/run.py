@@ -1,7 +1,5 @@
 """A finished run, opened. Each part is read when it is first needed."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
 
@@ -16,31 +14,17 @@ from flint_cli.data.images import Preprocessing
 from flint_cli.data.samples import Source
 from flint_cli.data.transforms import Transform, Transformed
 from flint_cli.interpreter.model import Flint
+from flint_cli.run import format
 from flint_cli.run.earlier_network import EarlierNetwork
-from flint_cli.run.examples import Examples
-from flint_cli.run.format import (
-    EXAMPLES,
-    MANIFEST,
-    METRICS,
-    NAMES,
-    RECIPE,
-    SCAN,
-    TREE,
-    WEIGHTS,
-    damaged,
-    read_documents,
-)
-from flint_cli.run.identity import current_code, setup_digest
-from flint_cli.run.manifest import Manifest
+from flint_cli.run.manifest import Manifest, setup_digest
 from flint_cli.run.measures import TrainingMeasures
-from flint_cli.run.names import Names, read_names
+from flint_cli.run.names import Names, read_names, stored_suggestions
 from flint_cli.run.predictions import Predictions
 from flint_cli.run.predictor import NET_PREFIX, check_same_answers, model_name, rebuild_predictor
-from flint_cli.run.scan import Scan
-from flint_cli.run.suggestions import read_suggestions
+from flint_cli.run.scan import Examples, Scan
 from flint_cli.run.tree import Tree
 from flint_cli.support.errors import InputError, suggestion
-from flint_cli.support.files import Json, digest, parse_json, read_text
+from flint_cli.support.files import Json, digest
 from flint_cli.support.randomness import keeping_random_state
 from flint_cli.support.tensor_files import read_tensor, read_tensors
 from flint_cli.support.text import attribute_label
@@ -50,9 +34,9 @@ class Run:
     """`source` stands in for the code that the run names: `FILE.py:FUNCTION`, or a module to fill."""
 
     def __init__(self, path: Path, device: torch.device, source: str | nn.Module | None = None, trusted: bool = False):
-        if not (path / MANIFEST).is_file():
-            raise InputError(f"{path} is not a run folder: it has no {MANIFEST}. Check --run.")
-        documents = read_documents(path)
+        if not (path / format.MANIFEST).is_file():
+            raise InputError(f"{path} is not a run folder: it has no {format.MANIFEST}. Check --run.")
+        documents = format.read_documents(path)
         if documents.metrics is None:
             raise InputError(f"{path} is unfinished. Repeat its training command with --out {path} --resume.")
         if isinstance(source, str) and kind_of(source) != "file":
@@ -61,15 +45,15 @@ class Run:
         self.device = device
         self.source = source
         self.trusted = trusted
-        with self._reading(MANIFEST):
+        with format.reading(self.path / format.MANIFEST):
             self.manifest = Manifest.model_validate(documents.manifest)
-        with self._reading(METRICS):
+        with format.reading(self.path / format.METRICS):
             self.measures = TrainingMeasures.model_validate(documents.metrics)
         if list(self.measures.per_class) != self.manifest.classes:
-            raise damaged(path / METRICS)
-        self.recipe = validate(documents.recipe, f"The run is damaged: {path / RECIPE}")
+            raise format.damaged(path / format.METRICS)
+        self.recipe = validate(documents.recipe, f"The run is damaged: {path / format.RECIPE}")
         if not (self.recipe.interpreter.kind and self.recipe.interpreter.attributes):
-            raise damaged(path / RECIPE)
+            raise format.damaged(path / format.RECIPE)
         self.data_note = documents.data_note
         self.classes = self.manifest.classes
         self.task = TASKS[self.manifest.model.scores.task]
@@ -92,7 +76,7 @@ class Run:
     @cached_property
     @keeping_random_state()
     def model(self) -> Flint:
-        state = read_tensors(self.path / WEIGHTS)
+        state = read_tensors(self.path / format.WEIGHTS)
         predictor = rebuild_predictor(self.path, self.manifest, state, self.source, self.trusted)
         interpreter = {key: value for key, value in state.items() if not key.startswith(NET_PREFIX)}
         network = None
@@ -100,7 +84,7 @@ class Run:
             network = EarlierNetwork(kind, predictor.taps, self.recipe.interpreter, len(self.classes))
             interpreter = network.adapted(interpreter)
         model = Flint(predictor, self.recipe.interpreter, self.preprocessing, len(self.classes), network)
-        load_strictly(model, predictor.state_dict(prefix="predictor.") | interpreter, str(self.path / WEIGHTS))
+        load_strictly(model, predictor.state_dict(prefix="predictor.") | interpreter, str(self.path / format.WEIGHTS))
         model.requires_grad_(False).eval().to(self.device)
         check_same_answers(self.path, predictor, self.preprocessing)
         return model
@@ -115,7 +99,7 @@ class Run:
     @cached_property
     def code(self) -> dict[str, str]:
         """Digests of the user's code as it is now."""
-        return current_code(self.manifest.model, self.model_name, self.recipe.data.transform)
+        return self.manifest.model.current_code(self.model_name, self.recipe.data.transform)
 
     @cached_property
     def setup_digest(self) -> str:
@@ -123,7 +107,7 @@ class Run:
 
     @cached_property
     def weights_digest(self) -> str:
-        return digest(self.path / WEIGHTS)
+        return digest(self.path / format.WEIGHTS)
 
     @cached_property
     def counterweights(self) -> list[int]:
@@ -133,35 +117,33 @@ class Run:
     @cached_property
     def scan(self) -> Scan:
         """Relevance and MAS over the training images, as found when training ended."""
-        with self._reading(SCAN):
-            scan = Scan(**read_tensors(self.path / SCAN))
+        with format.reading(self.path / format.SCAN):
+            scan = Scan(**read_tensors(self.path / format.SCAN))
         if scan.relevance.shape != (len(self.classes), self.attribute_count):
-            raise self._foreign(SCAN)
+            raise self._foreign(format.SCAN)
         if scan.head is None:
             is_own = int(scan.samples.sum()) == self.manifest.data.images["train"]
         else:
-            is_own = torch.equal(scan.head, read_tensor(self.path / WEIGHTS, "head"))
+            is_own = torch.equal(scan.head, read_tensor(self.path / format.WEIGHTS, "head"))
         if not is_own:
-            raise self._foreign(SCAN)
+            raise self._foreign(format.SCAN)
         return scan
 
     @cached_property
     def examples(self) -> Examples | None:
         if not self.recipe.thumbnails:
             return None
-        with self._reading(EXAMPLES):
-            examples = Examples(**read_tensors(self.path / EXAMPLES))
+        with format.reading(self.path / format.EXAMPLES):
+            examples = Examples(**read_tensors(self.path / format.EXAMPLES))
         if len(examples.counts) != self.attribute_count:
-            raise self._foreign(EXAMPLES)
+            raise self._foreign(format.EXAMPLES)
         return examples
 
     @cached_property
     def tree(self) -> Tree:
-        with self._reading(TREE):
-            tree = Tree(**parse_json(read_text(self.path / TREE)))
-            fits = tree.fits(self.attribute_count, len(self.answers))
-        if not fits:
-            raise self._foreign(TREE)
+        tree = format.read_record(self.path / format.TREE, Tree)
+        if not tree.fits(self.attribute_count, len(self.answers)):
+            raise self._foreign(format.TREE)
         return tree
 
     @cached_property
@@ -171,12 +153,13 @@ class Run:
 
     @cached_property
     def names(self) -> Names:
-        return read_names(self.path / NAMES, self.attribute_count)
+        return read_names(self.path / format.NAMES, self.attribute_count)
 
     @cached_property
     def suggestions(self) -> dict[int, str | None]:
         """Each attribute's suggested name, or None where it is unclear. Empty until names are suggested."""
-        return read_suggestions(self.path)
+        found = stored_suggestions(self.path)
+        return {entry.attribute: entry.name for entry in found.suggestions} if found else {}
 
     @property
     def labels(self) -> list[str]:
@@ -213,13 +196,6 @@ class Run:
     def check_attribute(self, attribute: int) -> None:
         if not 0 <= attribute < self.attribute_count:
             raise InputError(f"There is no attribute {attribute}. This run's are 0 to {self.attribute_count - 1}.")
-
-    @contextmanager
-    def _reading(self, name: str) -> Iterator[None]:
-        try:
-            yield
-        except (ValueError, TypeError):
-            raise damaged(self.path / name) from None
 
     def _foreign(self, name: str) -> InputError:
         return InputError(f"{self.path / name} is damaged, or belongs to another run. Restore it from a copy.")

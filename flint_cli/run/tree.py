@@ -39,7 +39,7 @@ class Tree:
     def fits(self, attributes: int, classes: int) -> bool:
         """Whether this is a whole tree over so many attributes and classes."""
         columns = (self.attribute, self.threshold, self.below, self.above, self.predicted, self.samples)
-        if len({len(column) for column in columns}) > 1:
+        if not self.attribute or len({len(column) for column in columns}) > 1:
             return False
         questions = [node for node, attribute in enumerate(self.attribute) if attribute >= 0]
         linked = all(node < child[node] < len(child) for node in questions for child in (self.below, self.above))

@@ -5,7 +5,7 @@ import pytest
 
 from flint_cli import InputError
 from flint_cli.gates import GateResult
-from flint_cli.output.junit import junit_text, write_junit
+from flint_cli.output.summary import junit_text, write_junit
 
 
 def test_each_gate_is_a_test_and_one_that_measured_nothing_fails():

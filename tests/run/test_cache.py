@@ -12,7 +12,7 @@ from conftest import sets
 import flint_cli
 from flint_cli.run.cache import Cache
 from flint_cli.run.images import DataChoice, open_images
-from flint_cli.run.results import predictions_of
+from flint_cli.run.scored import predictions_of
 from flint_cli.support.records import Record
 
 

@@ -18,7 +18,7 @@ from flint_cli.features.audit.result import Audit
 from flint_cli.features.audit.traits import MOST_CLASSES, Traits, describe, find_traits, worst_classes
 from flint_cli.gates import Gate
 from flint_cli.regions.patches import PATCHES, Patches
-from flint_cli.run.results import provenance
+from flint_cli.run.cache import provenance
 from flint_cli.run.scored import score_images
 from flint_cli.support import hub
 from flint_cli.support.deadline import NEVER, Deadline

@@ -9,9 +9,8 @@ from torch import Tensor
 from flint_cli.data.samples import sample_indices
 from flint_cli.experiment import ERROR_RATE, FEWEST_IMAGES, Edit, Experiment, TrialImages, mean_estimate, pasted
 from flint_cli.interpreter.regions import hide, region
-from flint_cli.run.presence import Presence, training_predictions
 from flint_cli.run.run import Run
-from flint_cli.run.scored import ScoredImages
+from flint_cli.run.scored import Presence, ScoredImages, training_predictions
 from flint_cli.support.records import Record
 from flint_cli.support.sharing import shared
 from flint_cli.support.statistics import share

@@ -14,8 +14,7 @@ from flint_cli.gates import GateResult
 from flint_cli.output.plain_words import counted
 from flint_cli.regions.masks import SubjectSource
 from flint_cli.regions.patches import Patches
-from flint_cli.run.cache import Cache
-from flint_cli.run.results import Provenance
+from flint_cli.run.cache import Cache, Provenance
 from flint_cli.run.run import Run
 from flint_cli.verdict import Doubt, Finding
 

@@ -13,9 +13,8 @@ from flint_cli.features.audit.pairs import Pair, RarePair
 from flint_cli.features.audit.result import Audit
 from flint_cli.features.audit.traits import TraitScores
 from flint_cli.regions.patches import Patches, as_bytes
-from flint_cli.run.cache import Cache, Entry
+from flint_cli.run.cache import Cache, Entry, provenance
 from flint_cli.run.old_audits import read_old_audit
-from flint_cli.run.results import provenance_of
 from flint_cli.run.run import Run
 from flint_cli.support.records import Record
 from flint_cli.verdict import Finding
@@ -83,7 +82,7 @@ def _audit(run: Run, fingerprint: str, entry: Entry[_Figures]) -> Audit:
         groups[group][int(number)][part] = tensor
     return Audit(
         run=run,
-        provenance=provenance_of(run, fingerprint),
+        provenance=provenance(run, fingerprint),
         examples={
             number: Example(**(parts | {name: parts[name] / 255 for name in IMAGES}))
             for number, parts in groups["example"].items()

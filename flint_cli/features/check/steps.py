@@ -22,10 +22,10 @@ from flint_cli.features.report import Report, bare_report, completed
 from flint_cli.gates import Gate, parse_gates
 from flint_cli.run.cache import try_to_cache
 from flint_cli.run.images import DataChoice, training_images
-from flint_cli.run.page import update_page_state
+from flint_cli.run.names import stored_suggestions
 from flint_cli.run.privacy import stored_path
+from flint_cli.run.remembered import update_page_state
 from flint_cli.run.run import Run
-from flint_cli.run.suggestions import stored_suggestions
 from flint_cli.support.deadline import NEVER, Deadline
 from flint_cli.support.errors import InputError
 from flint_cli.support.progress import log

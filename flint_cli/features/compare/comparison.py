@@ -22,9 +22,8 @@ from flint_cli.gates import GateResult, parse_gates
 from flint_cli.run.images import are_trained_on
 from flint_cli.run.predictions import Predictions
 from flint_cli.run.repair import ChangedImage
-from flint_cli.run.results import predictions_of
 from flint_cli.run.run import Run
-from flint_cli.run.scored import ScoredImages
+from flint_cli.run.scored import ScoredImages, predictions_of
 from flint_cli.support.errors import InputError, listing
 from flint_cli.support.records import Record
 from flint_cli.support.statistics import groups_at

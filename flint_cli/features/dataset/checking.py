@@ -18,8 +18,8 @@ from flint_cli.gates import Gate, GateResult, Measure, parse_gates
 from flint_cli.run.cache import Cache
 from flint_cli.run.images import DataChoice, are_trained_on, own_split, training_images
 from flint_cli.run.repair import Figure
-from flint_cli.run.results import predictions_of
 from flint_cli.run.run import Run
+from flint_cli.run.scored import predictions_of
 from flint_cli.support.sharing import on_rank_zero
 from flint_cli.support.statistics import groups_at
 

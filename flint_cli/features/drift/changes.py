@@ -12,7 +12,7 @@ from flint_cli.cues import Reliance
 from flint_cli.experiment import ERROR_RATE
 from flint_cli.features.evaluate import Shift, shifts
 from flint_cli.run.predictions import Predictions, joined
-from flint_cli.run.presence import Presence
+from flint_cli.run.scored import Presence
 from flint_cli.support.records import Record
 
 Kind = Literal["commoner", "rarer", "apart", "new", "answers"]

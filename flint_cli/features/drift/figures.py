@@ -9,9 +9,8 @@ from torch import Tensor
 from flint_cli.experiment.changes import figure
 from flint_cli.features.drift.changes import Change, Side
 from flint_cli.run.predictions import Predictions
-from flint_cli.run.presence import Presence
 from flint_cli.run.repair import Figure
-from flint_cli.run.scored import ScoredImages
+from flint_cli.run.scored import Presence, ScoredImages
 from flint_cli.support.records import Record
 from flint_cli.support.statistics import groups_at
 

@@ -27,10 +27,8 @@ from flint_cli.features.drift.novelty import Novelty, find_novelty
 from flint_cli.gates import Gate, GateResult, Measure, parse_gates
 from flint_cli.run.cache import Cache
 from flint_cli.run.images import DataChoice, training_class_sizes, training_images
-from flint_cli.run.presence import training_predictions
-from flint_cli.run.results import stored_predictions
 from flint_cli.run.run import Run
-from flint_cli.run.scored import ScoredImages, score_splits
+from flint_cli.run.scored import ScoredImages, score_splits, stored_predictions, training_predictions
 from flint_cli.support.errors import InputError
 from flint_cli.support.progress import track
 from flint_cli.support.records import Record

@@ -9,8 +9,8 @@ from torch import Tensor
 from flint_cli.experiment import FEWEST_IMAGES
 from flint_cli.experiment.pool import ImagePool
 from flint_cli.features.drift.changes import Change, cohens_h, is_change
-from flint_cli.run.cells import read_cells
 from flint_cli.run.run import Run
+from flint_cli.run.scored import read_cells
 
 # So many training images make the bank of known cells, as many others show what is usual, and twice as many are tried.
 IMAGES = 200

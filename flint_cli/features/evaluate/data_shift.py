@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from torch import Tensor
 
 from flint_cli.run.predictions import Predictions
-from flint_cli.run.presence import Presence
+from flint_cli.run.scored import Presence
 from flint_cli.support.records import Record
 from flint_cli.support.text import attribute_label
 

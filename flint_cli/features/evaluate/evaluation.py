@@ -18,19 +18,12 @@ from flint_cli.features.evaluate.groups import Groups, measure_groups
 from flint_cli.features.evaluate.metrics import Outcomes, agreement, all_measures
 from flint_cli.features.evaluate.ranking import Ranked
 from flint_cli.gates import Gate, GateResult, parse_gates
-from flint_cli.run.cache import Cache
+from flint_cli.run.cache import Cache, Provenance, provenance
 from flint_cli.run.images import are_trained_on, own_split
 from flint_cli.run.measures import Agreement, Measures
 from flint_cli.run.predictions import MOST_IMAGES, Collector, Predictions
-from flint_cli.run.results import (
-    Provenance,
-    fitted_predictions,
-    keep_predictions,
-    predictions_of,
-    provenance,
-    stored_predictions,
-)
 from flint_cli.run.run import Run
+from flint_cli.run.scored import fitted_predictions, keep_predictions, predictions_of, stored_predictions
 from flint_cli.support.errors import InputError, listing
 from flint_cli.support.records import Record
 from flint_cli.support.sharing import on_rank_zero

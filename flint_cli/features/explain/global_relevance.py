@@ -8,9 +8,9 @@ from torch import Tensor
 from flint_cli.data.imageset import ImageSet
 from flint_cli.interpreter.relevance import contributions, local_relevance, relevant_attributes
 from flint_cli.output.pictures.style import PictureStyle
+from flint_cli.run.cache import Provenance, provenance
 from flint_cli.run.images import own_split
 from flint_cli.run.predictions import Predictions, joined, read_images
-from flint_cli.run.results import Provenance, provenance_of
 from flint_cli.run.run import Run
 from flint_cli.run.scan import Scan, scan
 from flint_cli.support.errors import InputError
@@ -74,7 +74,7 @@ def relevance(run: Run, images: ImageSet | None, options: RelevanceOptions) -> R
     never_predicted = [name for name, count in zip(run.classes, counts, strict=True) if not count]
     per_sample = _per_sample(run, images) if images is not None and options.per_sample else None
     data = run.manifest.data.fingerprints["train"] if images is None else images.fingerprint
-    source = provenance_of(run, data)
+    source = provenance(run, data)
     return Relevance(
         run, source, threshold, found.relevance, found.samples, pairs, never_predicted, per_sample, options.style
     )

@@ -20,7 +20,7 @@ from flint_cli.features.explain.tracing import Trace, Tracer
 from flint_cli.interpreter.local import Interpretation, interpret
 from flint_cli.interpreter.regions import enlarge, peak
 from flint_cli.output.pictures.style import PictureStyle
-from flint_cli.run.labels import KnownLabels
+from flint_cli.run.images import KnownLabels
 from flint_cli.run.run import Run
 from flint_cli.support.errors import InputError
 from flint_cli.support.records import Record

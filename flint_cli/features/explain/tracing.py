@@ -15,9 +15,9 @@ from flint_cli.interpreter.regions import resize_grid
 from flint_cli.interpreter.removal import take_out
 from flint_cli.run.images import DataChoice, training_images
 from flint_cli.run.predictions import Predictions
-from flint_cli.run.results import predictions_of, stored_predictions
+from flint_cli.run.remembered import stored_suspects
 from flint_cli.run.run import Run
-from flint_cli.run.suspects import stored_suspects
+from flint_cli.run.scored import predictions_of, stored_predictions
 from flint_cli.support.pooling import average_pool
 from flint_cli.support.progress import log
 from flint_cli.support.records import Record

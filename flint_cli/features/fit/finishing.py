@@ -11,14 +11,13 @@ from flint_cli.data.samples import sample_indices
 from flint_cli.features.evaluate import all_measures, metric_warnings, shift_behind, usual_deletion_images
 from flint_cli.features.fit.job import Setup
 from flint_cli.features.fit.objective import STATISTICS
-from flint_cli.run.examples import collect_examples
 from flint_cli.run.format import EXAMPLES, HISTORY, NAMES, SCAN, SEEN, SIGNATURE, TREE, WEIGHTS
-from flint_cli.run.identity import setup_digest
+from flint_cli.run.manifest import setup_digest
 from flint_cli.run.measures import Measures
 from flint_cli.run.names import Names
 from flint_cli.run.predictions import MOST_IMAGES, Collector, Predictions
-from flint_cli.run.results import write_predictions
-from flint_cli.run.scan import scan
+from flint_cli.run.scan import collect_examples, scan
+from flint_cli.run.scored import write_predictions
 from flint_cli.run.tree import Tree
 from flint_cli.support.files import write_csv, write_json
 from flint_cli.support.sharing import on_rank_zero

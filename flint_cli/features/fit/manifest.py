@@ -15,8 +15,7 @@ from flint_cli.data.images import Preprocessing
 from flint_cli.features.fit.earlier_run import EarlierClassifier
 from flint_cli.features.fit.images import FitImages
 from flint_cli.features.fit.job import Job
-from flint_cli.run.identity import transform_code
-from flint_cli.run.manifest import DataRecord, Manifest, ModelRecord
+from flint_cli.run.manifest import DataRecord, Manifest, ModelRecord, transform_code
 
 
 def manifest_of(job: Job, classifier: Classifier, predictor: Predictor, images: FitImages) -> Manifest:

@@ -10,7 +10,7 @@ from flint_cli.features.labels.output import LabelsOutput
 from flint_cli.features.labels.vectors import embedders_at_hand
 from flint_cli.gates import Gate
 from flint_cli.run.images import DataChoice, own_split, training_images
-from flint_cli.run.suspects import remember_suspects, remembered_suspects
+from flint_cli.run.remembered import remember_suspects, remembered_suspects
 from flint_cli.verdict import Analysis, Context, Fact, Result, Section
 
 # Of each split, where there is no helper model.

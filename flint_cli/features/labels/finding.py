@@ -17,8 +17,8 @@ from flint_cli.embeddings.vectors import Embedder
 from flint_cli.features.labels.scoring import FOLDS, score_labels
 from flint_cli.features.labels.vectors import described, plain_vectors
 from flint_cli.run.images import own_split
+from flint_cli.run.remembered import Suspect, Suspects
 from flint_cli.run.run import Run
-from flint_cli.run.suspects import Suspect, Suspects
 from flint_cli.support.errors import InputError, suggestion
 
 PIXELS = "pixels"

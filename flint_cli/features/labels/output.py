@@ -12,7 +12,7 @@ from flint_cli.output.cards import Card, CardOutput, Strip
 from flint_cli.output.pictures.drawing import save_picture
 from flint_cli.output.pictures.tiles import tile
 from flint_cli.output.plain_words import counted, rounded
-from flint_cli.run.suspects import Suspect
+from flint_cli.run.remembered import Suspect
 from flint_cli.support.errors import listing
 from flint_cli.support.files import Json, value_digest, write_csv
 

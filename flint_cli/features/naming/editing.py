@@ -12,7 +12,7 @@ from flint_cli.config.naming import NameRequest
 from flint_cli.features.naming.page_edits import PageEdit, merge_edits
 from flint_cli.run.format import NAMES
 from flint_cli.run.names import Names, read_names
-from flint_cli.run.page import read_page_state, remembered_review, update_page_state
+from flint_cli.run.remembered import read_page_state, remembered_review, update_page_state
 from flint_cli.run.run import Run
 from flint_cli.support.errors import InputError
 from flint_cli.support.files import file_stem, read_text

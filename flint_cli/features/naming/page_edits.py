@@ -7,7 +7,7 @@ from pydantic import BaseModel, StrictInt, model_validator
 
 from flint_cli.cues import Identity
 from flint_cli.run.names import Names
-from flint_cli.run.page import read_page_state, update_page_state
+from flint_cli.run.remembered import read_page_state, update_page_state
 from flint_cli.run.run import Run
 from flint_cli.support.progress import log
 from flint_cli.verdict import Entry, entry_on, read_review, set_decisions

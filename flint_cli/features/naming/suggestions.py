@@ -23,8 +23,8 @@ from flint_cli.features.naming.words.cells import Cells, choose_images, for_name
 from flint_cli.features.naming.words.contrast import CellEvidence, check_blur, gather_evidence
 from flint_cli.features.naming.words.fields import TEXTS, fields_of
 from flint_cli.features.naming.words.vocabulary import prompt, read_vocabulary
+from flint_cli.run.names import Suggestion, Suggestions, store_suggestions
 from flint_cli.run.run import Run
-from flint_cli.run.suggestions import Suggestion, Suggestions, store_suggestions
 from flint_cli.support.errors import InputError
 from flint_cli.support.progress import log
 

@@ -10,8 +10,8 @@ from torch import Tensor
 
 from flint_cli.experiment.pool import ImagePool
 from flint_cli.features.probe.matches import Matches
-from flint_cli.run.cells import read_cells
 from flint_cli.run.run import Run
+from flint_cli.run.scored import read_cells
 
 POOL = 200
 MOST_SEARCHED = 5000

@@ -22,7 +22,7 @@ from flint_cli.features.probe.matches import Matches
 from flint_cli.features.probe.patch import probe_patch
 from flint_cli.features.probe.words import find_by_words
 from flint_cli.gates import Gate, GateResult, Measure, parse_gates
-from flint_cli.run.results import Provenance, provenance
+from flint_cli.run.cache import Provenance, provenance
 from flint_cli.run.run import Run
 from flint_cli.support.errors import InputError
 from flint_cli.support.statistics import presence_levels

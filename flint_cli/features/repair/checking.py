@@ -17,9 +17,8 @@ from flint_cli.features.repair.request import OtherImages
 from flint_cli.features.repair.verdict import notes, verdict
 from flint_cli.run.predictions import MOST_IMAGES, Predictions
 from flint_cli.run.repair import Candidate, Figure, Judged, Remaining, RepairRecord, Standing
-from flint_cli.run.results import predictions_of
 from flint_cli.run.run import Run
-from flint_cli.run.scored import score_images
+from flint_cli.run.scored import predictions_of, score_images
 from flint_cli.support.statistics import groups_at
 from flint_cli.verdict import Finding
 

@@ -13,7 +13,7 @@ from flint_cli.features.drift import open_field
 from flint_cli.features.repair.grouping import Known
 from flint_cli.features.repair.plan import Plan, cues_of_attributes, find_attributes, make_plan
 from flint_cli.run.images import DataChoice, are_trained_on, open_images
-from flint_cli.run.page import remembered_review
+from flint_cli.run.remembered import remembered_review
 from flint_cli.run.run import Run
 from flint_cli.run.scored import ScoredImages, score_images
 from flint_cli.support.errors import InputError

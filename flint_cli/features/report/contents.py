@@ -21,12 +21,12 @@ from flint_cli.interpreter.local import Interpretation, interpret
 from flint_cli.output.plain_words import counted
 from flint_cli.run.images import DataChoice, open_images
 from flint_cli.run.measures import Measures
-from flint_cli.run.page import PageState, read_page_state, remembered_review
 from flint_cli.run.predictions import Predictions
 from flint_cli.run.privacy import found_path
+from flint_cli.run.remembered import PageState, read_page_state, remembered_review
 from flint_cli.run.repair import RepairRecord, read_repair
-from flint_cli.run.results import predictions_of
 from flint_cli.run.run import Run
+from flint_cli.run.scored import predictions_of
 from flint_cli.support.deadline import NEVER, Deadline
 from flint_cli.support.errors import InputError
 from flint_cli.support.progress import log

@@ -17,8 +17,8 @@ from flint_cli.output.html import data_uri, render_page
 from flint_cli.output.plain_words import rounded
 from flint_cli.output.summary import METRIC_HEADINGS, disagreement_accuracy, gate_rows, metric_rows
 from flint_cli.run.images import own_split
-from flint_cli.run.page import read_page_state
 from flint_cli.run.privacy import without_paths
+from flint_cli.run.remembered import read_page_state
 from flint_cli.support.files import Json, write_bytes
 
 PAGE_NAME = "report.html"

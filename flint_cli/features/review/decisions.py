@@ -9,8 +9,8 @@ from flint_cli.data.imageset import ImageSet
 from flint_cli.features.audit import stored_audit
 from flint_cli.features.naming import apply_edits, parse_edits
 from flint_cli.features.report import remembered_report
-from flint_cli.run.page import remembered_review, update_page_state
 from flint_cli.run.privacy import stored_path
+from flint_cli.run.remembered import remembered_review, update_page_state
 from flint_cli.run.run import Run
 from flint_cli.support.errors import InputError
 from flint_cli.verdict import Decision, Entry, Finding, decided, read_review, review_path, set_decisions

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from flint_cli.run.predictions import Predictions
-from flint_cli.run.presence import Presence
+from flint_cli.run.scored import Presence
 from flint_cli.support.records import Record
 
 PER_CLASS = 2

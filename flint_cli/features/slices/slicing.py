@@ -14,11 +14,10 @@ from flint_cli.features.evaluate import Recall, Shift, failing_classes, recalls_
 from flint_cli.features.slices.mistakes import Mistake, confusion, find_mistakes
 from flint_cli.features.slices.search import FEWEST_CHOOSING, FEWEST_MEASURING, Condition, confirmed, search
 from flint_cli.features.slices.traits import ClassMistakes, mistakes_by_class
-from flint_cli.run.presence import Presence, training_predictions
+from flint_cli.run.cache import Provenance, provenance
 from flint_cli.run.repair import Figure
-from flint_cli.run.results import Provenance, provenance
 from flint_cli.run.run import Run
-from flint_cli.run.scored import ScoredImages, score_images
+from flint_cli.run.scored import Presence, ScoredImages, score_images, training_predictions
 from flint_cli.support.progress import log
 from flint_cli.support.records import Record
 

@@ -22,7 +22,7 @@ from flint_cli.features.report import redrawn
 from flint_cli.features.report.sections import attributes, mistakes
 from flint_cli.features.slices.output.words import slice_name
 from flint_cli.output.plain_words import rounded
-from flint_cli.run.suggestions import Suggestion
+from flint_cli.run.names import Suggestion
 from flint_cli.verdict import Doubt, Finding, Result, verdict
 
 pytest_plugins = ["pages"]

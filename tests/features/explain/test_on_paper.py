@@ -21,9 +21,8 @@ from flint_cli.features.evaluate.deletion import deletion
 from flint_cli.interpreter.model import Reading
 from flint_cli.interpreter.network import Attributes
 from flint_cli.run.predictions import joined, read_images
-from flint_cli.run.presence import Presence
 from flint_cli.run.scan import scan
-from flint_cli.run.scored import ScoredImages
+from flint_cli.run.scored import Presence, ScoredImages
 
 SURE = 1 / (1 + math.exp(-2))
 CLASSES = ["plain", "marked"]

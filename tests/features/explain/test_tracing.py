@@ -10,7 +10,7 @@ from PIL import Image
 
 import flint_cli
 from flint_cli.features.explain import Explainer, ExplainOptions, tracing
-from flint_cli.run.suspects import Suspect
+from flint_cli.run.remembered import Suspect
 
 
 def test_a_copy_of_a_training_image_finds_it_first_and_only_it_is_marked(run, shapes, monkeypatch):

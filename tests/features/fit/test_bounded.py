@@ -24,7 +24,7 @@ from flint_cli.features.fit import budget, fitting, sample
 from flint_cli.features.fit import post_hoc as posthoc
 from flint_cli.run.images import DataChoice, open_images
 from flint_cli.run.predictions import joined, read_images
-from flint_cli.run.results import predictions_of, stored_predictions
+from flint_cli.run.scored import predictions_of, stored_predictions
 from flint_cli.support.errors import InputError
 
 pytest_plugins = ["pages"]

@@ -21,7 +21,7 @@ from flint_cli.features.naming.words import fields, vocabulary
 from flint_cli.features.naming.words.blur import blurriness
 from flint_cli.features.naming.words.cells import Cells
 from flint_cli.features.naming.words.contrast import gather_evidence, share_below
-from flint_cli.run.suggestions import Suggestion, Suggestions, store_suggestions
+from flint_cli.run.names import Suggestion, Suggestions, store_suggestions
 
 CPU = torch.device("cpu")
 PHRASES = ["sea", "sky", "beak", "logo", "blur", "fur"]

@@ -15,9 +15,9 @@ from pages import HOSTILE, PHONE, UNMARKED, command_in, glasses, repair_record
 from playwright.sync_api import expect
 
 import flint_cli
+from flint_cli.run.names import Suggestion, Suggestions, store_suggestions
+from flint_cli.run.remembered import Suspect, Suspects, remember_suspects
 from flint_cli.run.repair import ChangedImage
-from flint_cli.run.suggestions import Suggestion, Suggestions, store_suggestions
-from flint_cli.run.suspects import Suspect, Suspects, remember_suspects
 
 pytest_plugins = ["pages"]
 

@@ -11,7 +11,7 @@ from playwright.sync_api import expect
 
 import flint_cli
 from flint_cli.features.report import contents
-from flint_cli.run.page import read_page_state
+from flint_cli.run.remembered import read_page_state
 
 pytest_plugins = ["pages"]
 

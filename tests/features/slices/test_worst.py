@@ -22,7 +22,7 @@ from flint_cli.features.slices.traits import find_traits
 from flint_cli.gates import Gate
 from flint_cli.output.changes import slice_rows
 from flint_cli.run.predictions import Predictions
-from flint_cli.run.presence import Presence
+from flint_cli.run.scored import Presence
 
 pytest_plugins = ["pages"]
 

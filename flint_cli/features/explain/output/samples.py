@@ -12,8 +12,8 @@ from flint_cli.features.explain.samples import ActivatingImage, Mas, SampledPair
 from flint_cli.output.base import Output, named, named_columns, write_rows
 from flint_cli.output.pictures.drawing import column
 from flint_cli.output.pictures.rendering import Drawing
+from flint_cli.run.cache import provenance
 from flint_cli.run.privacy import may_draw_in
-from flint_cli.run.results import provenance
 from flint_cli.support.files import Json, file_stem
 from flint_cli.support.progress import log, track
 

@@ -13,8 +13,8 @@ from flint_cli.features.report.sections.pictures import Album
 from flint_cli.output.cards import Tone
 from flint_cli.output.pictures.heatmap import attribute_order
 from flint_cli.output.plain_words import quoted, rounded
+from flint_cli.run.names import stored_suggestions
 from flint_cli.run.run import Run
-from flint_cli.run.suggestions import stored_suggestions
 from flint_cli.verdict import Finding
 
 MEGABYTES = 8

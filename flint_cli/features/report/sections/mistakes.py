@@ -20,9 +20,9 @@ from flint_cli.features.slices import (
     small_slice_sentence,
 )
 from flint_cli.run.images import own_split
+from flint_cli.run.remembered import stored_suspects
 from flint_cli.run.repair import ChangedImage
 from flint_cli.run.run import Run
-from flint_cli.run.suspects import stored_suspects
 
 MOST_MISTAKES = 20_000
 MOST_CHANGES = 2_000

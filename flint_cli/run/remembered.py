@@ -1,10 +1,48 @@
-"""The labels that may be wrong, as the run remembers them for other commands."""
+"""What one command leaves in the run for the next: the state of its page, and the labels that may be wrong."""
 
+from pathlib import Path
 from typing import Literal
 
+from filelock import FileLock
+
 from flint_cli.run.cache import Cache
+from flint_cli.run.format import PAGE, read_record
+from flint_cli.run.privacy import found_path
 from flint_cli.run.run import Run
+from flint_cli.support.files import write_json
 from flint_cli.support.records import Record
+
+
+class PageState(Record):
+    """The latest check's requirements, `--review` file and `data` fingerprint, and the `unwanted` attributes.
+
+    `field` and `labels` are its `--field` and `--labels`. `applied` has what each edit from a page last asked for.
+    """
+
+    require: list[str] = []
+    review: str | None = None
+    data: str | None = None
+    field: str | None = None
+    labels: str | None = None
+    unwanted: list[int] = []
+    applied: dict[str, str] = {}
+
+
+def read_page_state(run: Run) -> PageState:
+    return read_record(run.path / PAGE, PageState) if (run.path / PAGE).exists() else PageState()
+
+
+def remembered_review(run: Run) -> Path | None:
+    """The file of decisions that the latest check or review was given, if it is still there."""
+    path = read_page_state(run).review
+    return found_path(run, path) if path and found_path(run, path).exists() else None
+
+
+def update_page_state(run: Run, **changes: object) -> None:
+    path = run.path / PAGE
+    path.parent.mkdir(exist_ok=True)
+    with FileLock(path.with_name(f".{path.name}.lock")):
+        write_json(path, read_page_state(run).model_copy(update=changes).to_dict())
 
 
 class Suspect(Record):
