@@ -1,4 +1,4 @@
-"""Redraw the pictures of docs/gallery.md and docs/reading.md, after `make demo`: python benchmarks/gallery.py [RUN]"""
+"""Redraw the pictures of docs/reliance.md, after `make demo`: python benchmarks/gallery.py [RUN]"""
 
 import sys
 from pathlib import Path

@@ -1,8 +1,9 @@
-"""The reference pages list what the code has. To rewrite their generated tables: python tests/test_docs.py"""
+"""The manual lists what the code has. To rewrite its generated parts: python tests/test_docs.py"""
 
 import json
 import re
 from pathlib import Path
+from typing import Literal, get_args, get_origin
 
 import pytest
 import typer
@@ -13,59 +14,73 @@ from flint_cli.experiment.judge import LIMITS
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-SETTINGS = "| Key | Default | Meaning |\n|---|---|---|\n"
+# A flag that more commands take is listed without them.
+MOST_NAMED = 5
 
 
-def table(headings, rows):
-    return "".join(f"| {' | '.join(row)} |\n" for row in [headings, ["---"] * len(headings), *rows])
-
-
-def settings_table():
-    rows = []
-    for key, field in settings_of():
-        default = "" if field.default in (None, "", [], {}) else f"`{json.dumps(field.default)}`"
-        if not re.fullmatch(r"loss\.\w+\.(start|ramp)", key):
-            rows.append(f"| `{key}` | {default} | {field.description} |\n")
-    return SETTINGS + "".join(rows).replace('`"', "`").replace('"`', "`")
-
-
-def limits_table():
+def limits():
     def pair(effect, shift):
         return f"effect {effect}" + (f", shift {shift}" if shift else "")
 
     rows = [(one.title, pair(one.effect, one.shift), pair(one.clear_effect, one.clear_shift)) for one in LIMITS]
-    return table(("Cue", "Proven from", "Cleared under"), rows)
+    return [f"| {' | '.join(row)} |" for row in [("Cue", "Proven from", "Cleared under"), ["---"] * 3, *rows]]
 
 
-def flags_table():
-    """Each flag once for each meaning that it has, with the commands that take it."""
-    root = typer.main.get_command(app).commands
-    commands = root | {f"survey {name}": command for name, command in root["survey"].commands.items()}
+def commands():
+    """Each command with its own flags, and then each shared flag once for each meaning that it has."""
+    found = dict(typer.main.get_command(app).commands)
+    found |= {f"survey {name}": command for name, command in found.pop("survey").commands.items()}
     takers = {}
-    for name, command in commands.items():
+    for name, command in found.items():
         for parameter in command.params:
             if flags := [f"`{flag}`" for flag in parameter.opts if flag.startswith("--")]:
-                takers.setdefault((", ".join(flags), parameter.help.replace("|", "\\|")), []).append(name)
+                takers.setdefault((", ".join(flags), parameter.help), []).append(name)
 
-    def listed(names):
-        missing = [name for name in commands if name not in names and name != "survey"]
-        return ", ".join(names) if len(names) <= len(missing) else f"all but {', '.join(missing)}" if missing else "all"
+    lines = []
+    for name, command in found.items():
+        lines.append(f"- **`flint {name}`**: {command.help.splitlines()[0]}")
+        lines += [f"  - {flags}: {meaning}" for (flags, meaning), names in takers.items() if names == [name]]
+    lines += ["", "### Shared flags", ""]
+    for (flags, meaning), names in sorted(takers.items()):
+        if len(names) > 1:
+            named = f" ({', '.join(names)})" if len(names) <= MOST_NAMED else ""
+            lines.append(f"- {flags}{named}: {meaning}")
+    return lines
 
-    rows = [(flags, listed(names), meaning) for (flags, meaning), names in sorted(takers.items())]
-    purposes = [(f"`flint {name}`", command.help.partition("\n")[0]) for name, command in commands.items()]
-    return table(("Command", "What it does"), purposes) + "\n" + table(("Flag", "Commands", "Meaning"), rows)
+
+def choices(annotation):
+    if get_origin(annotation) is Literal:
+        return list(get_args(annotation))
+    return [choice for part in get_args(annotation) for choice in choices(part)]
+
+
+def settings():
+    """Each key with its default, and any choices that its description does not name."""
+    lines = []
+    for key, field in settings_of():
+        if re.fullmatch(r"loss\.\w+\.(start|ramp)", key):
+            continue
+        default = json.dumps(field.default).strip('"')
+        values = [] if field.default in (None, "", [], {}) else [f"**`{default}`**"]
+        others = [f"`{choice}`" for choice in choices(field.annotation) if choice != default]
+        # models.md has a table of the layouts.
+        if key != "model.layout" and not all(other in field.description for other in others):
+            values += others
+        listed = f" ({', '.join(values)})" if values else ""
+        lines.append(f"- `{key}`{listed}: {field.description}")
+    return lines
+
+
+GENERATED = {"reliance.md": [limits], "reference.md": [commands, settings]}
 
 
 def regenerated(name):
     page = (ROOT / "docs" / name).read_text(encoding="utf-8")
-    if name == "recipes.md":
-        return page.partition(SETTINGS)[0] + settings_table()
-    content = {"audit.md": limits_table, "commands.md": flags_table}[name]()
-    before, _, after = re.split(r"(?s)(<!-- generated -->.*<!-- end -->)", page)
-    return f"{before}<!-- generated -->\n\n{content}\n<!-- end -->{after}"
-
-
-GENERATED = ("recipes.md", "audit.md", "commands.md")
+    for part in GENERATED[name]:
+        start = f"<!-- {part.__name__} -->"
+        before, after = re.split(rf"(?s){start}.*?<!-- end -->", page)
+        page = "\n".join([before + start, "", *part(), "", "<!-- end -->" + after])
+    return page
 
 
 @pytest.mark.parametrize("name", GENERATED)

@@ -1,4 +1,4 @@
-"""The measures of an interpreter, as metrics.json and `flint evaluate` give them. docs/reading.md defines each."""
+"""The measures of an interpreter, as metrics.json and `flint evaluate` give them. See docs/reference.md."""
 
 from statistics import fmean
 

@@ -110,7 +110,7 @@ class Finding(Record):
         return self.to_dict() | names_of(run, self.attributes) | {"words": self.cue.words(run)}
 
     def to_dict(self) -> Json:
-        """docs/audit.md defines each key."""
+        """docs/reference.md defines each key."""
         found = self.found
         keys = {"class": self.class_name, "attributes": self.attributes, "kind": self.kind, "region": self.cue.region}
         figures: Json = {key: getattr(found, key, None) for key in ("turned", "control", "area", "hidden_shift")}

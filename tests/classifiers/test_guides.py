@@ -11,11 +11,11 @@ from conftest import flint
 from test_onnx import export
 from things import QUICK, write_annotations, write_net, write_scenes
 
-DOCS = Path(__file__).parents[2] / "docs"
+GUIDE = Path(__file__).parents[2] / "docs" / "models.md"
 
 
-def follow(guide):
-    block = re.search(r"```sh\n(.*?)```", (DOCS / guide).read_text(encoding="utf-8"), re.S)[1]
+def follow(heading):
+    block = re.search(rf"## {heading}\n.*?```sh\n(.*?)```", GUIDE.read_text(encoding="utf-8"), re.S)[1]
     commands = [shlex.split(line)[1:] for line in block.splitlines()]
     more = {"check": [*QUICK, "--no-names"]}
     return [flint(*words, *more.get(words[0], []), "--json").json for words in commands]
@@ -29,13 +29,13 @@ def trusting(isolated, monkeypatch):
 def test_multi_label():
     write_net("multi-label")
     write_scenes(150)
-    assert follow("multi-label.md")[0]["gates"][0]["met"]
+    assert follow("Multi-label models")[0]["gates"][0]["met"]
 
 
 def test_detectors():
     write_net("yolo-v8")
     write_annotations("coco", write_scenes(150))
-    checked, explained = follow("detectors.md")
+    checked, explained = follow("Detectors and segmenters")
     assert (checked["task"], explained["predicted"]) == ("detection", "red")
 
 
@@ -43,4 +43,4 @@ def test_onnx():
     write_photos()
     export(write_model(), torch.rand(2, 3, 20, 20))
     fit(out="runs/original")
-    assert follow("models.md")[1]["accuracy_change"] == 0
+    assert follow("ONNX")[1]["accuracy_change"] == 0

@@ -1,4 +1,4 @@
-"""What the classifier relies on, proven on the classifier itself. docs/audit.md describes the method."""
+"""What the classifier relies on, proven on the classifier itself. docs/method.md describes the method."""
 
 # ruff: noqa: F401
 from flint_cli.features.audit.doubts import in_review_order

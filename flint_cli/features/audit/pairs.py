@@ -22,7 +22,7 @@ LEADING = 3
 
 
 class Pair(Record):
-    """docs/audit.md defines each figure. The `trials` were on images of `split`, in so many independent `units`."""
+    """docs/reference.md defines each. The `trials` were on images of `split`, in so many independent `units`."""
 
     class_name: str
     attribute: int

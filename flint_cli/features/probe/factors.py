@@ -38,7 +38,7 @@ class InClass(Record):
 
 
 class Factor(Record):
-    """docs/probe.md defines each figure. `class_name` is the class whose score the factor raises."""
+    """docs/reference.md lists each figure. `class_name` is the class whose score the factor raises."""
 
     name: str
     source: Source

@@ -89,7 +89,7 @@ def test_images_that_chose_a_phrase_do_not_vouch_for_it():
     fires[:8, 0] = 1
     phrases = F.normalize(torch.randn(1000, 64))
     noise = [gather_evidence(cells_of(torch.randn(40, 4, 64), fires), 0) for _ in range(40)]
-    # docs/naming.md gives 0.78 as the score that a name must reach.
+    # docs/method.md gives 0.78 as the score that a name must reach.
     assert mean(evidence.check(phrases[evidence.ranked(phrases)[0]]) for evidence in noise) > 0.78
     assert mean(evidence.check_choice(phrases) for evidence in noise) == pytest.approx(0.5, abs=0.08)
 
