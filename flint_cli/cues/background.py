@@ -7,13 +7,24 @@ from functools import cache
 import torch
 from torch import Tensor
 
-from flint_cli.cues.bench import FEWEST_DONORS, Bench, Design
-from flint_cli.cues.cue import Cue, Kind, Trials
-from flint_cli.experiment import FEW_TRIALS, STAGES, Experiment, Measurement, TrialImages, pasted
+from flint_cli.cues.bench import Bench
+from flint_cli.cues.cue import Cue, Kind, Measurer
+from flint_cli.experiment import (
+    FEW_TRIALS,
+    FEWEST_DONORS,
+    STAGES,
+    Design,
+    Experiment,
+    Measurement,
+    TrialImages,
+    in_turn,
+    pasted,
+)
 from flint_cli.experiment.judge import BACKGROUND
 from flint_cli.interpreter.regions import hide, region
 from flint_cli.output.plain_words import known_as, quoted, rounded
 from flint_cli.regions.frames import frame_masks
+from flint_cli.regions.masks import Objects
 from flint_cli.run.run import Run
 from flint_cli.support.files import Json
 from flint_cli.support.records import Record
@@ -29,6 +40,7 @@ MISLEADING = 0.1
 # An attribute that carries less of a shift than this is not worth naming.
 LEAST_PART = 0.05
 MOST_PARTS = 3
+
 
 Masks = Callable[[Tensor, Tensor], Tensor]
 
@@ -60,7 +72,7 @@ class SubjectSwap(Cue):
         def subject(_: Tensor, donors: Tensor) -> Tensor:
             return bench.subject.masks(donors) & ~_marked(bench, self.without, donors)
 
-        return _exchange(bench, self.class_index, _unmarked(bench, self.without), subject)
+        return _exchange(bench, self, ~bench.images.having(self.without), subject)
 
 
 class Background(Cue):
@@ -85,28 +97,26 @@ class Background(Cue):
             kept = [bench.subject.masks(rows) | _marked(bench, self.without, rows) for rows in (hosts, donors)]
             return ~(kept[0] | kept[1])
 
-        def within(donors: Tensor, masks: Tensor) -> Tensor:
-            return masks if only is None else masks & bench.cells_won(only, donors)
+        return _exchange(bench, self, self._suited(bench), outside, only)
 
-        return _exchange(bench, self.class_index, self._suited(bench), outside, within)
-
-    def followed_up(self, bench: Bench, found: Measurement, trials: Trials) -> Measurement:
+    def followed_up(self, bench: Bench, found: Measurement, measure: Measurer) -> Measurement:
         if bench.subject.objects:
-            found = with_removal(found, self._removal(bench), trials)
+            found = with_removal(bench, found, self._removal(bench, bench.subject.objects), measure)
         if not bench.subject.source.established:
             return found
-        _, hidden = trials(self._hidden_subject(bench), FEW_TRIALS)
+        hidden = measure(bench.experiment(self._hidden_subject(bench), FEW_TRIALS).run())
         return found.model_copy(update={"hidden_shift": hidden.shift.value if hidden and hidden.shift else None})
 
-    def explained(self, bench: Bench, whole: Experiment, trials: Trials, singly: bool) -> "Background":
+    def explained(self, bench: Bench, whole: Experiment, measure: Measurer, singly: bool) -> "Background":
         """The swap of the `whole` again, of only what the attributes cover: together, and perhaps `singly` too."""
 
         def part(attributes: list[int], count: int) -> Part | None:
-            gain = float(whole.gains(self.class_index)[:count].nanmean())
-            experiment, found = trials(self.design(bench, attributes), count)
-            if found is None or gain <= 0:
+            experiment = bench.experiment(self.design(bench, attributes), count).run()
+            found = measure(experiment)
+            gain = float(whole.among(torch.arange(count)).gains(self.class_index).mean())
+            if found is None or not gain > 0:
                 return None
-            carried = min(max(float(experiment.gains(self.class_index).nanmean()) / gain, 0), 1)
+            carried = min(max(float(experiment.gains(self.class_index).mean()) / gain, 0), 1)
             shift = found.shift.value if found.shift else None
             return Part(attribute=attributes[0], effect=found.effect.value, shift=shift, share=carried)
 
@@ -118,10 +128,6 @@ class Background(Cue):
         carried = max((one.share for one in (together, *parts) if one), default=0)
         ordered = sorted(filter(None, parts), key=lambda one: -one.share)
         return self.model_copy(update={"parts": ordered, "unexplained": 1 - carried})
-
-    def outline(self, bench: Bench, donor: Tensor, mask: Tensor) -> Tensor:
-        """The swap also spared the host's subject, but that outline would make no sense on the donor."""
-        return ~bench.subject.masks(donor)[0, 0]
 
     @property
     def is_crude(self) -> bool:
@@ -155,18 +161,15 @@ class Background(Cue):
 
     def _suited(self, bench: Bench) -> Tensor:
         """Which images (N,) come first as donors, for the class and for the controls."""
-        suited = _unmarked(bench, self.without)
-        if not self.attributes:
-            return suited
-        # In a balanced set both classes have all backgrounds, and a swap by labels would exchange nothing.
         pool = bench.images
-        has = pool.having(self.attributes)
-        is_own = pool.about(self.class_index).classes == self.class_index
-        is_mistaken = pool.about(self.class_index).predicted == self.class_index
-        learnt = pool.rows_of(pool.splits[-1])
-        correlation = _lead(has[learnt], is_own[learnt])
-        misleads = _lead(is_mistaken[~is_own], has[~is_own])
-        return suited & (has == is_own) if correlation < UNCORRELATED and misleads > MISLEADING else suited
+        unmarked, has = ~pool.having(self.without), pool.having(self.attributes)
+        known = pool.about(self.class_index)
+        is_own, is_mistaken = known.classes == self.class_index, known.predicted == self.class_index
+        learnt = pool.rows_of(pool.training)
+        # In a balanced set both classes have all backgrounds, and a swap by labels would exchange nothing.
+        is_balanced = _lead(has[learnt], is_own[learnt]) < UNCORRELATED
+        misleads = _lead(is_mistaken[~is_own], has[~is_own]) > MISLEADING
+        return unmarked & (has == is_own) if is_balanced and misleads else unmarked
 
     def _hidden_subject(self, bench: Bench) -> Design:
         """A donor and its host, each with the area of both subjects painted out, so that no outline gives one away."""
@@ -180,76 +183,69 @@ class Background(Cue):
 
         return replace(swap, images=images)
 
-    def _removal(self, bench: Bench) -> Design:
+    def _removal(self, bench: Bench, objects: Objects) -> Design:
         """Images of the class get the background of one that lacks it, and for the control that of one that has it."""
-        objects = bench.subject.objects
-        assert objects
-        hosts, lacking, alike = removal_rows(bench, self.class_index)
+        hosts, lacking = removal_rows(bench, objects, self.class_index)
+        alike = bench.images.as_donors(objects.present[:, self.class_index])
 
         def images(trials: Tensor) -> TrialImages:
-            rows = (hosts[trials], lacking[trials % len(lacking)], alike[trials % len(alike)])
+            rows = in_turn(trials, hosts, lacking, alike)
             host, plain, same = map(bench.images.pixels, rows)
             own = objects.masks(rows[0], self.class_index)
             around = [~(own | bench.subject.masks(donors)) for donors in rows[1:]]
             return pasted(host, same, around[1], plain, around[0])
 
-        return Design(hosts, images, lacking)
+        return Design(hosts, images)
 
 
-def removal_rows(bench: Bench, c: int, has_cue: Tensor | None = None) -> tuple[Tensor, Tensor, Tensor]:
-    """Rows (n,) in which the class `c` is found beside a cue (N,), rows with neither, and any rows with the class."""
-    assert bench.subject.objects
-    order = bench.images.audited_first
-    is_own = bench.subject.objects.present[:, c]
-    is_found = is_own & (bench.images.about(c).predicted == c)
-    is_plain = bench.subject.covered & ~is_own
-    if has_cue is not None:
-        is_found, is_plain = is_found & has_cue, is_plain & ~has_cue
-    return order[is_found[order]], order[is_plain[order]].flip(0), order[is_own[order]].flip(0)
+def removal_rows(bench: Bench, objects: Objects, c: int, other: int | None = None) -> tuple[Tensor, Tensor]:
+    """Rows (n,) in which the class `c` is found, beside any `other` object, and rows with neither."""
+    is_found = objects.present[:, c] & (bench.images.about(c).predicted == c)
+    is_plain = bench.subject.covered & ~objects.present[:, c]
+    if other is not None:
+        is_found, is_plain = is_found & objects.present[:, other], is_plain & ~objects.present[:, other]
+    return bench.images.as_hosts(is_found & (is_plain.sum() >= FEWEST_DONORS)), bench.images.as_donors(is_plain)
 
 
-def with_removal(found: Measurement, removal: Design, trials: Trials) -> Measurement:
+def with_removal(bench: Bench, found: Measurement, removal: Design, measure: Measurer) -> Measurement:
     """Taking the cue out is the `removal`'s control, so its effect is the share of the class that is lost."""
-    _, lost = trials(removal, STAGES[0])
+    lost = measure(bench.experiment(removal, STAGES[0]).run())
     return found.model_copy(update={"lost": lost.effect, "is_lost": lost.is_significant}) if lost else found
 
 
-def _exchange(bench: Bench, c: int, suited: Tensor, masks: Masks, within: Masks = lambda _, masks: masks) -> Design:
+def _exchange(bench: Bench, cue: Cue, suited: Tensor, masks: Masks, only: list[int] | None = None) -> Design:
     """`masks(hosts, donors)` is pasted. The control does the same with a donor of the host's own class."""
     pool = bench.images
     subject = bench.subject
-    order = pool.training_first[subject.covered[pool.training_first]]
+    c = cue.class_index
     classes = pool.about(c).classes
-    count = len(classes[order].unique())
+    rivals = max(len(classes[subject.covered].unique()) - 1, 1)
 
     @cache
     def donors_of(own: int) -> Tensor:
-        rows = order[classes[order] == own]
+        rows = pool.as_donors(subject.covered & (classes == own))
         rows = rows[suited[rows]] if int(suited[rows].sum()) >= 2 * FEWEST_DONORS else rows
-        return subject.first_trusted(rows, DONORS if own == c else max(DONORS // (count - 1), 2))
+        return subject.first_trusted(rows, DONORS if own == c else max(DONORS // rivals, 2))
 
     def stand_in(trial: int, host: int) -> int:
         choices = donors_of(int(classes[host]))
         others = choices[choices != host]
-        return int(others[trial // max(count - 1, 1) % len(others)]) if len(others) else host
+        return int(others[trial // rivals % len(others)]) if len(others) else host
 
     donors = donors_of(c)
     hosts = bench.hosts(c, subject.covered)[: MOST_USES * len(donors)]
-    turns = torch.arange(len(hosts)) % max(len(donors), 1)
 
     def images(trials: Tensor) -> TrialImages:
-        taking = hosts[trials]
-        giving = donors[turns[trials]]
-        others = torch.tensor([stand_in(*pair) for pair in zip(trials.tolist(), taking.tolist(), strict=True)])
-        mask, its_mask = (within(giving, masks(taking, rows)) for rows in (giving, others))
-        host, donor, other = (pool.pixels(rows) for rows in (taking, giving, others))
-        return replace(pasted(host, donor, mask, other, its_mask), counted=subject.is_trusted(taking))
+        taking, giving = in_turn(trials, hosts, donors)
+        others = torch.tensor(list(map(stand_in, trials.tolist(), taking.tolist())))
+        within = True if only is None else bench.cells_won(only, giving)
+        host, donor, other = map(pool.pixels, (taking, giving, others))
+        made = pasted(host, donor, masks(taking, giving) & within, other, masks(taking, others) & within)
+        # The host's subject is spared too, but its outline would make no sense on the donor.
+        outline = ~subject.masks(giving) if isinstance(cue, Background) else None
+        return replace(made, counted=subject.is_trusted(taking), outline=outline)
 
-    return Design(hosts, images, donors, turns)
-
-
-def _unmarked(bench: Bench, marks: list[int]) -> Tensor:
-    return ~bench.images.having(marks) if marks else torch.ones_like(bench.eligible)
+    return Design(hosts, images, donors)
 
 
 def _marked(bench: Bench, attributes: list[int], rows: Tensor) -> Tensor:

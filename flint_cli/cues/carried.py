@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from flint_cli.cues.bench import Bench, Design
-from flint_cli.experiment import ImageFilter, Measurement, TrialImages, filtered, pasted
+from flint_cli.cues.bench import Bench
+from flint_cli.experiment import Design, ImageFilter, Measurement, TrialImages, filtered, in_turn, pasted
 from flint_cli.experiment.judge import FILTER, PASTED, Limits
 from flint_cli.regions.frames import control_pixels
 from flint_cli.regions.patches import Patches
@@ -88,19 +88,18 @@ def measure_carried(
         is_own = answers[hosts, classes.index(own)]
         hosts = hosts if is_own.all() else hosts[~is_own]
     experiment = bench.experiment(_design(bench, carried, hosts), trials)
-
-    def measurements() -> dict[str, Measurement]:
-        said = experiment.task.says(experiment.edited).nonzero()[:, 1].tolist() if len(experiment) else []
-        turned_into = {classes[c] for c in said}
+    counted: dict[str, Measurement] = {}
+    for size in experiment.sizes:
+        turned_into = experiment.task.says(experiment.run(size).edited).any(0)
         found = {
-            name: experiment.measure(c, bench.gaps.get(c), among=~answers[hosts, c])
+            name: experiment.among((~answers[hosts, c]).nonzero()).measure(c, bench.gaps.get(c))
             for c, name in enumerate(classes)
-            if name == own or name in turned_into
+            if name == own or turned_into[c]
         }
-        return that_count({name: one for name, one in found.items() if one}, own, suspected)
-
-    experiment.run(lambda: any(map(is_open, measurements().values())))
-    return measurements()
+        counted = that_count({name: one for name, one in found.items() if one}, own, suspected)
+        if not any(map(is_open, counted.values())):
+            break
+    return counted
 
 
 def that_count(found: dict[str, Measurement], own_class: str, suspected: set[str]) -> dict[str, Measurement]:
@@ -124,10 +123,9 @@ def _design(bench: Bench, carried: CarriedName, hosts: Tensor) -> Design:
         host = bench.images.pixels(hosts[trials])
         if change:
             return filtered(host, host, change)
-        turns = trials % len(patches.masks)
-        stand_ins = patches.stand_ins[(trials + trials // len(patches.masks)) % len(patches.stand_ins)]
-        masks = patches.masks[turns]
+        pixels, masks = in_turn(trials, patches.pixels, patches.masks)
+        (stand_ins,) = in_turn(trials + trials // len(patches.masks), patches.stand_ins)
         control = control_pixels(host, masks, stand_ins.to(host) / 255)
-        return pasted(host, patches.pixels[turns].to(host) / 255, masks, control)
+        return pasted(host, pixels.to(host) / 255, masks, control)
 
     return Design(hosts, images, steps=change.steps if change else 1)

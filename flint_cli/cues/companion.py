@@ -3,9 +3,9 @@
 from torch import Tensor
 
 from flint_cli.cues.background import removal_rows, with_removal
-from flint_cli.cues.bench import MOST_USES, Bench, Design, in_turn
-from flint_cli.cues.cue import Cue, Identity, Kind, Trials
-from flint_cli.experiment import FEWEST_IMAGES, Measurement, TrialImages, pasted
+from flint_cli.cues.bench import MOST_USES, Bench
+from flint_cli.cues.cue import Cue, Identity, Kind, Measurer
+from flint_cli.experiment import FEWEST_IMAGES, Design, Measurement, TrialImages, in_turn, pasted
 from flint_cli.experiment.judge import BACKGROUND
 from flint_cli.output.plain_words import quoted
 from flint_cli.run.run import Run
@@ -31,34 +31,32 @@ class Companion(Cue):
         """The other object comes from images that lack the class. The control is that area of an image of neither."""
         objects = bench.subject.objects
         assert objects
-        order = bench.images.training_first
         lacks = bench.images.about(self.class_index).classes != self.class_index
         has = objects.present[:, self.other_index]
-        donors, stand_ins = (order[chosen[order]] for chosen in (lacks & has, lacks & ~has))
+        donors, stand_ins = bench.images.as_donors(lacks & has), bench.images.as_donors(lacks & ~has)
         hosts = bench.hosts(self.class_index, ~has)[: MOST_USES * len(donors)]
-        turns = in_turn(hosts, donors)
 
         def images(trials: Tensor) -> TrialImages:
-            rows = (hosts[trials], donors[turns[trials]], stand_ins[trials % len(stand_ins)])
+            rows = in_turn(trials, hosts, donors, stand_ins)
             host, donor, neither = map(bench.images.pixels, rows)
             return pasted(host, donor, objects.masks(rows[1], self.other_index), neither)
 
-        return Design(hosts, images, donors, turns)
+        return Design(hosts, images, donors)
 
-    def followed_up(self, bench: Bench, found: Measurement, trials: Trials) -> Measurement:
+    def followed_up(self, bench: Bench, found: Measurement, measure: Measurer) -> Measurement:
         """The other object is covered in images of the class, and for the control as much is covered elsewhere."""
         objects = bench.subject.objects
         assert objects
-        hosts, lacking, _ = removal_rows(bench, self.class_index, objects.present[:, self.other_index])
+        hosts, lacking = removal_rows(bench, objects, self.class_index, self.other_index)
 
-        def images(numbers: Tensor) -> TrialImages:
-            host, plain = map(bench.images.pixels, (hosts[numbers], lacking[numbers % len(lacking)]))
-            own = objects.masks(hosts[numbers], self.class_index)
-            cue = objects.masks(hosts[numbers], self.other_index) & ~own
+        def images(trials: Tensor) -> TrialImages:
+            host, plain = map(bench.images.pixels, in_turn(trials, hosts, lacking))
+            own = objects.masks(hosts[trials], self.class_index)
+            cue = objects.masks(hosts[trials], self.other_index) & ~own
             elsewhere = cue.roll((cue.shape[2] // 2, cue.shape[3] // 2), (2, 3)) & ~own & ~cue
             return pasted(host, plain, elsewhere, plain, cue)
 
-        return with_removal(found, Design(hosts, images, lacking), trials)
+        return with_removal(bench, found, Design(hosts, images), measure)
 
     def words(self, run: Run) -> str:
         return f"another object ({quoted(self.other)})"

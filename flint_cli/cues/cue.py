@@ -7,9 +7,8 @@ from pydantic import BeforeValidator, SerializeAsAny
 from torch import Tensor
 
 from flint_cli.cues.augmentation import Augmentation
-from flint_cli.cues.bench import Bench, Design
-from flint_cli.experiment import Estimate, Experiment, Measurement
-from flint_cli.experiment.filters import FilterName
+from flint_cli.cues.bench import Bench
+from flint_cli.experiment import Design, Estimate, Experiment, FilterName, Measurement
 from flint_cli.experiment.judge import PASTED, Limits
 from flint_cli.output.plain_words import known_as, quoted
 from flint_cli.output.summary import number, rounded
@@ -21,8 +20,8 @@ from flint_cli.support.records import Record
 from flint_cli.support.statistics import share
 
 Kind = Literal["mark", "context", "trait", "object", "unknown"]
-# Runs another edit on the same classifier, for so many trials.
-Trials = Callable[[Design, int], tuple[Experiment, Measurement | None]]
+# Measures another experiment as a cue's own is measured.
+Measurer = Callable[[Experiment], Measurement | None]
 
 _TYPES: dict[str, type["Cue"]] = {}
 
@@ -101,7 +100,7 @@ class Cue(Record):
         """The edit that puts it into images of other classes, with its control."""
         return None
 
-    def followed_up(self, bench: Bench, found: Measurement, trials: Trials) -> Measurement:
+    def followed_up(self, bench: Bench, found: Measurement, measure: Measurer) -> Measurement:
         """`found`, with the figures of any further experiments that it calls for."""
         return found
 
@@ -112,10 +111,6 @@ class Cue(Record):
     def augmentation(self, bench: Bench, rows: Tensor) -> Augmentation | None:
         """An edit for training that unties it from the class. It may borrow from the images at `rows` (n,)."""
         return None
-
-    def outline(self, bench: Bench, donor: Tensor, mask: Tensor) -> Tensor:
-        """What to draw (H, W) on the image at the row `donor` (1,), whose `mask` (H, W) was pasted."""
-        return mask
 
     def words(self, run: Run) -> str:
         """Such as `a mark (watermark)`."""

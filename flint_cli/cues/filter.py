@@ -4,9 +4,9 @@ import torch
 from torch import Tensor
 
 from flint_cli.cues.augmentation import Augmentation, FilterSpread
-from flint_cli.cues.bench import Bench, Design
+from flint_cli.cues.bench import Bench
 from flint_cli.cues.cue import Cue, Identity
-from flint_cli.experiment import ImageFilter, TrialImages, filtered
+from flint_cli.experiment import Design, ImageFilter, TrialImages, filtered, in_turn
 from flint_cli.experiment.judge import FILTER
 from flint_cli.output.plain_words import LOOK_WORDS
 from flint_cli.run.run import Run
@@ -28,14 +28,14 @@ class Filter(Cue):
         return Identity(class_name=self.class_name, kind="mark", look=self.change.name)
 
     def share_in(self, bench: Bench, scored: ScoredImages) -> float | None:
-        return self.share if scored is bench.images.splits[-1] else None
+        return self.share if scored is bench.images.training else None
 
     def design(self, bench: Bench) -> Design:
         hosts = bench.hosts(self.class_index)
         seen = torch.tensor(self.seen or [0]).clamp_max(len(bench.images) - 1)
 
         def images(trials: Tensor) -> TrialImages:
-            host, donor = map(bench.images.pixels, (hosts[trials], seen[trials % len(seen)]))
+            host, donor = map(bench.images.pixels, in_turn(trials, hosts, seen))
             return filtered(host, donor, self.change)
 
         return Design(hosts, images, steps=self.change.steps)

@@ -52,8 +52,7 @@ class FoundFilter:
 
 
 def find_filters(images: ImagePool, classes: int) -> list[FoundFilter]:
-    is_training = torch.isin(torch.arange(len(images)), images.rows_of(images.splits[-1]))
-    rows = images.balanced(MOST_IMAGES, 5 * FEWEST_SIGHTINGS, is_training)
+    rows = images.balanced(MOST_IMAGES, 5 * FEWEST_SIGHTINGS, images.is_of(images.training))
     qualities = images.mapped(_qualities, rows, "Looking for blur, tints and compression")
     smoothness = torch.tensor(list(shared(lambda row: _smoothness(_stored(images, row)), rows.tolist())))
     steepness = qualities[:, 0]

@@ -5,14 +5,13 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from flint_cli.cues.attributes import AttributeRegion
 from flint_cli.cues.background import Background, SubjectSwap
 from flint_cli.cues.bench import Bench
 from flint_cli.cues.companion import find_companions
 from flint_cli.cues.cue import AnyCue, Cue, Kind
 from flint_cli.cues.filter import Filter
 from flint_cli.cues.filter_search import FoundFilter, find_filters
-from flint_cli.cues.mark import MarkCue
+from flint_cli.cues.mark import AttributeRegion, MarkCue
 from flint_cli.data.samples import sample_indices
 from flint_cli.experiment import ImageFilter
 from flint_cli.experiment.pool import ImagePool
@@ -80,7 +79,7 @@ class _Means:
 
 def find_cues(bench: Bench) -> Cues:
     run = bench.run
-    means = _means(bench.images.splits[-1].predictions, len(run.classes))
+    means = _means(bench.images.training.predictions, len(run.classes))
     cues: list[Cue] = [*_marks(bench, means)]
     marks = {attribute for cue in cues for attribute in cue.attributes}
     for found in find_filters(bench.images, len(run.classes)):
@@ -108,7 +107,7 @@ def find_cues(bench: Bench) -> Cues:
 
 def _kinds_by_place(run: Run, images: ImagePool, subject: Subject) -> list[Kind]:
     """By how much of each attribute's map lies on the subject."""
-    rows = images.training_first[subject.covered[images.training_first]]
+    rows = images.as_donors(subject.covered)
     classes = images.predictions.classes[rows]
     each = min(LOCATED_PER_CLASS, MOST_LOCATED // len(classes.unique()) + 1)
     rows = torch.cat([subject.first_trusted(rows[classes == c], each) for c in classes.unique()])
@@ -141,7 +140,7 @@ def _marks(bench: Bench, means: _Means) -> list[MarkCue]:
 
     found = dict(enumerate(shared(sighting, range(run.attribute_count), "Looking for marks")))
     cues = []
-    for attributes in _grouped(finder.images.splits[-1].predictions, found):
+    for attributes in _grouped(finder.images.training.predictions, found):
         usual = predictions[finder.strongest(attributes[:1])[: 2 * FEWEST_SIGHTINGS]].commonest(by_answers=True)
         # An attribute may fire at a watermark in one class, and at a hem in another.
         homes = [c for c in _homes(means, attributes) if c == usual or finder.find(attributes[:1], c)] or [usual]

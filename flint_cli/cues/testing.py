@@ -1,67 +1,50 @@
-"""Testing one cue by its edit. Every command that asks whether a classifier relies on something does it here."""
+"""Testing a cue by its edit. Every command that asks whether a classifier relies on something does it here."""
 
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Self
 
-from flint_cli.cues.bench import Bench, Design
+import torch
+from torch import Tensor
+
+from flint_cli.cues.bench import MOST_USES, Bench
 from flint_cli.cues.cue import Cue
-from flint_cli.experiment import Example, Experiment, Measurement
-from flint_cli.experiment.judge import Ruling, is_settled, judge
+from flint_cli.experiment import FEWEST_DONORS, STAGES, Design, Experiment, Measurement, TrialImages, in_turn, pasted
+from flint_cli.experiment.judge import PASTED, RELIED_ON, is_settled, judge
+from flint_cli.interpreter.regions import region
 from flint_cli.output.plain_words import quoted, rounded
 from flint_cli.support.deadline import NEVER, Deadline
 from flint_cli.support.records import Record
 
 
 class CueTest:
-    """Significance is corrected for so many `tests`. With `any_class`, the cue points to the class that gains most."""
+    """Significance is corrected for so many `tests`."""
 
-    def __init__(self, bench: Bench, cue: Cue, tests: int = 1, fixed: int | None = None, any_class: bool = False):
+    def __init__(self, bench: Bench, cue: Cue, tests: int = 1, fixed: int | None = None):
         design = cue.design(bench)
         assert design is not None
         self.bench = bench
         self.cue = cue
-        self.design = design
-        self.tests = tests * (len(bench.run.classes) if any_class else 1)
-        self.any_class = any_class
+        self.tests = tests
         self.experiment = bench.experiment(design, fixed)
         self.found: Measurement | None = None
         self.is_cut_short = False
 
-    @property
-    def ruling(self) -> Ruling | None:
-        return judge(self.found, self.cue.limits) if self.found else None
-
-    def run(self, is_open: Callable[[Measurement], bool] | None = None, deadline: Deadline = NEVER) -> Self:
-        """Add trials while the question `is_open`, which by default is until the judge's ruling is settled."""
-        is_open = is_open or (lambda found: not is_settled(found, self.cue.limits))
-        while not self.experiment.is_finished and (self.found is None or is_open(self.found)):
-            if len(self.experiment) and deadline.left() <= 0:
+    def run(self, is_open: Callable[[Measurement], bool] = lambda _: True, deadline: Deadline = NEVER) -> Self:
+        """Add trials while the question `is_open`."""
+        for size in self.experiment.sizes:
+            if self.experiment.tried and deadline.left() <= 0:
                 self.is_cut_short = True
                 return self
-            self.experiment.advance()
-            if self.any_class:
-                c = self.experiment.most_raised()
-                self.cue = self.cue.model_copy(update={"class_index": c, "class_name": self.bench.run.classes[c]})
-            self.found = self._measure(self.experiment)
+            self.found = self.measure(self.experiment.run(size))
+            if self.found and not is_open(self.found):
+                break
         if self.found:
-            self.found = self.cue.followed_up(self.bench, self.found, self.trials)
+            self.found = self.cue.followed_up(self.bench, self.found, self.measure)
         return self
 
-    def trials(self, design: Design, count: int) -> tuple[Experiment, Measurement | None]:
-        """Another edit, measured for the same class."""
-        experiment = self.bench.experiment(design, count).run()
-        return experiment, self._measure(experiment)
-
-    def example(self) -> Example:
-        trial = self.experiment.typical_trial(self.cue.class_index)
-        example = self.experiment.example(trial, self.cue.class_index)
-        if self.design.donors is None:
-            return example
-        donor = self.design.donors[self.experiment.edit.donors[trial]]
-        return replace(example, mask=self.cue.outline(self.bench, donor[None], example.mask))
-
-    def _measure(self, experiment: Experiment) -> Measurement | None:
+    def measure(self, experiment: Experiment) -> Measurement | None:
+        """Its own experiment or another, for its class."""
         return experiment.measure(self.cue.class_index, self.bench.gaps.get(self.cue.class_index), self.tests)
 
 
@@ -76,21 +59,6 @@ class Reliance(Record):
     trials: int
     relied_on: bool | None
 
-    @classmethod
-    def of(cls, test: CueTest) -> "Reliance | None":
-        found = test.found
-        if found is None:
-            return None
-        return cls(
-            class_name=test.cue.class_name,
-            effect=found.effect.value,
-            effect_interval=found.effect.interval,
-            shift=found.shift.value if found.shift else None,
-            shift_interval=found.shift.interval if found.shift else None,
-            trials=found.images,
-            relied_on=None if test.ruling == "undecided" else test.ruling == "proven",
-        )
-
     def sentence(self) -> str:
         lead = {True: "The classifier relies on it.", False: "The classifier does not rely on it."}
         moved = "" if self.shift is None else f", and moves that score by {self.shift:z.2f} of the gap between classes"
@@ -99,3 +67,53 @@ class Reliance(Record):
             f"Pasted into {self.trials:,} images, it turns {rounded(max(self.effect, 0))} more of them into "
             f"{quoted(self.class_name)} than a control does{moved}."
         )
+
+
+def try_edit(bench: Bench, design: Design, tests: int) -> tuple[Reliance | None, Experiment]:
+    """Test a pasted thing that has no class of its own. It points to the one whose logit it raises most."""
+    experiment = bench.experiment(replace(design, hosts=design.hosts[: STAGES[1]]))
+    found = None
+    for size in experiment.sizes:
+        experiment.run(size)
+        c = int((experiment.edited - experiment.control).sum(0).argmax())
+        found = experiment.measure(c, bench.gaps.get(c), tests * len(bench.run.classes))
+        if found and is_settled(found, PASTED):
+            break
+    if found is None:
+        return None, experiment
+    reliance = Reliance(
+        class_name=bench.run.classes[c],
+        effect=found.effect.value,
+        effect_interval=found.effect.interval,
+        shift=found.shift.value if found.shift else None,
+        shift_interval=found.shift.interval if found.shift else None,
+        trials=found.images,
+        relied_on=RELIED_ON[judge(found, PASTED)],
+    )
+    return reliance, experiment
+
+
+def located(bench: Bench, donors: Tensor, lacking: Tensor, cells: Callable[[Tensor], Tensor]) -> Design:
+    """For a thing that a search found in the rows `donors` (n,), and not in those `lacking` (N,) it.
+
+    `cells` gives its maps (n, h, w) in some donors. The control takes the same area from an image that lacks it, and
+    gets the donor's answer if any does.
+    """
+    predicted = bench.images.predictions.predicted
+    others = bench.images.as_hosts(lacking)
+    usual = predicted[donors].mode().values if len(donors) else -1
+    hosts = others[(predicted[others] == usual).int().argsort(stable=True)][: MOST_USES * len(donors)]
+
+    def stand_in(trial: int, donor: int) -> int:
+        rest = others[others != hosts[trial]]
+        alike = rest[predicted[rest] == predicted[donor]]
+        choices = alike if len(alike) >= FEWEST_DONORS else rest
+        return int(choices[-1 - trial % len(choices)])
+
+    def images(trials: Tensor) -> TrialImages:
+        (giving,) = in_turn(trials // 2, donors)
+        stand_ins = torch.tensor(list(map(stand_in, trials.tolist(), giving.tolist())))
+        host, donor, other = map(bench.images.pixels, (hosts[trials], giving, stand_ins))
+        return pasted(host, donor, region(cells(giving), host.shape[2:]), other)
+
+    return Design(hosts, images, donors, repeats=2)

@@ -12,7 +12,7 @@ import torch.nn.functional as F
 from scipy import stats
 from torch import Tensor
 
-from flint_cli.experiment.measurement import Measurement
+from flint_cli.experiment.judge import Measurement
 from flint_cli.experiment.statistics import ERROR_RATE, Estimate, exact_share
 
 FOLDS = 10

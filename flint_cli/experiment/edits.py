@@ -8,12 +8,14 @@ from torch import Tensor
 
 from flint_cli.experiment.filters import ImageFilter
 
+FEWEST_DONORS = 5
+
 
 @dataclass(frozen=True)
 class TrialImages:
     """Images (n, C, H, W) of some trials. The `host` is `edited` with the `mask` (n, 1, H, W) of the `donor`.
 
-    Only the trials that are `counted` (n,) are valid, if that is given.
+    Only the trials that are `counted` (n,) are valid, if that is given. A picture shows any `outline` for the mask.
     """
 
     donor: Tensor
@@ -22,26 +24,30 @@ class TrialImages:
     edited: Tensor
     control: Tensor
     counted: Tensor | None = None
+    outline: Tensor | None = None
 
 
 @dataclass(frozen=True)
-class Edit:
-    """A fixed series of trials, of which those with equal `donors` (N,) share one. `images` makes some (n,).
+class Design:
+    """Trial n puts a cue into the row `hosts[n]`. `images` makes some trials (n,).
 
+    Any `donors` (m,) take turns, of so many `repeats` each. A cue that comes from no image of the pool has none.
     A control that is the opposite change lies two `steps` from the edit, so only half of a score's gain is the edit's.
-    Trials whose hosts are of one of the `groups` (N,), such as a patient, are no more independent than one donor's.
-    `answers` (N, C) are the classifier's for the hosts as they are.
     """
 
-    donors: Tensor
+    hosts: Tensor
     images: Callable[[Tensor], TrialImages]
-    batch_size: int
+    donors: Tensor | None = None
+    repeats: int = 1
     steps: int = 1
-    groups: Tensor | None = None
-    answers: Tensor | None = None
 
     def __len__(self) -> int:
-        return len(self.donors)
+        return len(self.hosts) if self.donors is None or len(self.donors) >= FEWEST_DONORS else 0
+
+
+def in_turn(trials: Tensor, *series: Tensor) -> list[Tensor]:
+    """What each of the `series` (m, ...) gives to some `trials` (n,). One that runs out starts again."""
+    return [items[trials % len(items)] for items in series]
 
 
 def pasted(host: Tensor, donor: Tensor, mask: Tensor, stand_in: Tensor, its_mask: Tensor | None = None) -> TrialImages:

@@ -1,32 +1,33 @@
 """An edit's trials on a classifier, and what they come to."""
 
+import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
-from scipy import stats
 from torch import Tensor
 
 from flint_cli.classifiers.tasks import SINGLE_LABEL, Task
-from flint_cli.experiment.edits import Edit
-from flint_cli.experiment.measurement import Measurement
-from flint_cli.experiment.scores import Gap
+from flint_cli.experiment.edits import Design
+from flint_cli.experiment.judge import Measurement
 from flint_cli.experiment.statistics import (
     ERROR_RATE,
+    FEWEST_IMAGES,
+    Gap,
+    design_effect,
     mean_estimate,
-    most_alike,
     paired_difference,
     paired_p_value,
 )
 from flint_cli.support.sharing import shared
 
-# No figure is given from fewer images than this.
-FEWEST_IMAGES = 10
 # The numbers of trials after which an experiment may stop.
 STAGES = (48, 160, 480)
 MOST_TRIALS = STAGES[-1]
 # Of an experiment that only informs.
 FEW_TRIALS = 24
+NOTHING = torch.empty(0)
+NO_TRIALS = NOTHING.long()
 
 
 @dataclass(frozen=True)
@@ -52,129 +53,114 @@ def planned_sizes(available: int, fixed: int | None = None) -> list[int]:
     return sorted(size for size in sizes if size >= min(FEWEST_IMAGES, fixed or FEWEST_IMAGES))
 
 
+@dataclass(eq=False)
 class Experiment:
     """A group-sequential design: the error rate is split evenly among the `sizes`, so it may stop at any of them.
 
-    `classify` gives logits (n, C) for pixels (n, channels, H, W).
+    `classify` gives logits (n, C) for pixels (n, channels, H, W). `answers` (N, C) are its own for the hosts as they
+    are. Trials whose hosts are of one of the `groups` (N,), such as a patient, are no more independent than a donor's.
+
+    Of those that were `tried`, it keeps only the `trials` (n,) that count, with their `areas` (n,) and their logits
+    (n, C), `edited` and under the `control`. Those that the edit left out, or that the classifier failed on, are gone.
     """
 
-    def __init__(self, classify: Callable[[Tensor], Tensor], edit: Edit, sizes: list[int], task: Task = SINGLE_LABEL):
-        self.task = task
-        self.classify = classify
-        self.edit = edit
-        self.sizes = sizes
-        self.alpha = ERROR_RATE / max(len(sizes), 1)
-        self.edited = torch.empty(0)
-        self.control = torch.empty(0)
-        self.areas = torch.empty(0)
-
-    def __len__(self) -> int:
-        return len(self.edited)
-
-    @property
-    def is_finished(self) -> bool:
-        return len(self) >= max(self.sizes, default=0)
+    classify: Callable[[Tensor], Tensor]
+    design: Design
+    sizes: list[int]
+    batch_size: int
+    task: Task = SINGLE_LABEL
+    groups: Tensor | None = None
+    answers: Tensor | None = None
+    tried: int = 0
+    trials: Tensor = NO_TRIALS
+    edited: Tensor = NOTHING
+    control: Tensor = NOTHING
+    areas: Tensor = NOTHING
 
     @torch.no_grad()
-    def advance(self) -> None:
-        """Run the next stage."""
+    def run(self, size: int | None = None) -> "Experiment":
+        """Go on to one of the `sizes`, by default the last."""
 
-        def answer(trials: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-            batch = self.edit.images(trials)
-            areas = batch.mask.flatten(1).float().mean(1)
-            edited = self.classify(batch.edited).cpu()
+        def answer(trials: Tensor) -> list[Tensor]:
+            batch = self.design.images(trials)
+            edited, control = (self.classify(pixels).cpu() for pixels in (batch.edited, batch.control))
+            counts = edited.isfinite().all(1) & control.isfinite().all(1)
             if batch.counted is not None:
-                edited = edited.where(batch.counted[:, None], torch.nan)
-            return edited, self.classify(batch.control).cpu(), areas.cpu()
+                counts &= batch.counted
+            return [column[counts] for column in (trials, edited, control, batch.mask.flatten(1).float().mean(1).cpu())]
 
-        stop = next(size for size in self.sizes if size > len(self))
-        found = shared(answer, torch.arange(len(self), stop).split(self.edit.batch_size))
-        columns = zip((self.edited, self.control, self.areas), *found, strict=True)
-        self.edited, self.control, self.areas = map(torch.cat, columns)
-
-    def run(self, is_open: Callable[[], bool] = lambda: True) -> "Experiment":
-        """Go on from stage to stage for as long as the question `is_open`."""
-        while not self.is_finished and (not len(self) or is_open()):
-            self.advance()
+        stop = size or max(self.sizes, default=0)
+        found = shared(answer, torch.arange(self.tried, stop).split(self.batch_size) if stop else [])
+        columns = zip((self.trials, self.edited, self.control, self.areas), *found, strict=True)
+        self.trials, self.edited, self.control, self.areas = map(torch.cat, columns)
+        self.tried = stop
         return self
 
-    def leads(self, class_index: int) -> Tensor:
-        """For each trial (N,), 1 if only the edit turned the image into the class, −1 if only the control did, or 0."""
-        return self.says(self.edited, class_index).double() - self.says(self.control, class_index).double()
+    def among(self, trials: Tensor) -> "Experiment":
+        """With only those of some `trials` (m,) that count."""
+        kept = torch.isin(self.trials, trials)
+        columns = {name: getattr(self, name)[kept] for name in ("trials", "edited", "control", "areas")}
+        return replace(self, **columns)
 
-    def says(self, logits: Tensor, class_index: int) -> Tensor:
-        return self.task.says(logits)[:, class_index]
+    def says(self, logits: Tensor, c: int) -> Tensor:
+        return self.task.says(logits)[:, c]
 
-    def gains(self, class_index: int) -> Tensor:
-        """How far the edit raises the class's score above the control's, in each trial (N,)."""
-        edited, control = (self.task.score(logits, class_index) for logits in (self.edited, self.control))
-        return (edited - control) / self.edit.steps
+    def leads(self, c: int) -> Tensor:
+        """For each trial (n,), 1 if only the edit turned the image into the class, −1 if only the control did, or 0."""
+        return self.says(self.edited, c).double() - self.says(self.control, c).double()
 
-    def most_raised(self) -> int:
-        """The class whose logit the edit raises most."""
-        return int((self.edited - self.control).nan_to_num(0, 0, 0).mean(0).argmax())
+    def gains(self, c: int) -> Tensor:
+        """How far the edit raises the class's score above the control's, in each trial (n,)."""
+        return (self.task.score(self.edited, c) - self.task.score(self.control, c)) / self.design.steps
 
-    def measure(
-        self, class_index: int, gap: Gap | None = None, tests: int = 1, among: Tensor | None = None
-    ) -> Measurement | None:
-        """Over the trials so far, or those `among` (N,) them. None if they are too few.
+    def units(self, values: Tensor) -> Tensor:
+        """Each trial's donor or its host's group (n,): whichever makes the trials' `values` (n,) more alike."""
+        donors = self.design.donors
+        ways = [self.trials if donors is None else self.trials // self.design.repeats % len(donors)]
+        ways += [] if self.groups is None else [self.groups[self.trials]]
+        return max(ways, key=lambda units: math.inf if len(units.unique()) < 2 else design_effect(values, units))
 
-        Significance is corrected for so many `tests`, and for the two measures of each (Bonferroni).
-        """
-        if not len(self):
+    def measure(self, c: int, gap: Gap | None = None, tests: int = 1) -> Measurement | None:
+        """None from too few trials. Significance is corrected for so many `tests` of two measures (Bonferroni)."""
+        if len(self.trials) < FEWEST_IMAGES:
             return None
-        counted = self.is_counted() if among is None else self.is_counted() & among[: len(self)]
-        edited = self.edited[counted]
-        control = self.control[counted]
-        donors = self.edit.donors[: len(self)][counted]
-        if len(edited) < FEWEST_IMAGES or len(donors.unique()) < 2:
+        gains = self.gains(c)
+        units = self.units(gains)
+        if len(units.unique()) < 2:
             return None
-        turned = self.says(edited, class_index)
-        turned_anyway = self.says(control, class_index)
-        gains = self.gains(class_index)[counted]
-        if self.edit.groups is not None:
-            donors = most_alike(gains, donors, self.edit.groups[: len(self)][counted])
-        if len(donors.unique()) < 2:
-            return None
-        rises = self.task.chances(edited) - self.task.chances(control)
-        had = False if self.edit.answers is None else self.edit.answers[: len(self), class_index][counted]
-        level = self.alpha / (2 * tests)
-        errors = float(stats.norm.ppf(1 - self.alpha / 2))
+        turned, turned_anyway = self.says(self.edited, c), self.says(self.control, c)
+        rises = self.task.chances(self.edited) - self.task.chances(self.control)
+        had = False if self.answers is None else self.answers[self.trials, c]
+        alpha = ERROR_RATE / len(self.sizes)
+        level = alpha / (2 * tests)
         return Measurement(
-            images=len(edited),
+            images=len(self.trials),
             turned=float(turned.double().mean()),
             control=float(turned_anyway.double().mean()),
-            effect=paired_difference(turned, turned_anyway, self.alpha, donors),
-            rise=mean_estimate(rises[:, class_index], self.alpha, donors),
-            shift=gap.share(mean_estimate(gains, self.alpha, donors), errors) if gap else None,
-            is_significant=paired_p_value(turned, turned_anyway, donors) < level,
-            is_shifted=mean_estimate(gains, 2 * level, donors).low > 0,
-            area=float(self.areas[counted].mean()),
+            effect=paired_difference(turned, turned_anyway, alpha, units),
+            rise=mean_estimate(rises[:, c], alpha, units),
+            shift=gap.share(mean_estimate(gains, alpha, units), alpha) if gap else None,
+            is_significant=paired_p_value(turned, turned_anyway, units) < level,
+            is_shifted=mean_estimate(gains, 2 * level, units).low > 0,
+            area=float(self.areas.mean()),
             damage=float((turned_anyway > had).double().mean()),
         )
 
-    def typical_trial(self, class_index: int) -> int:
-        """A typical one, and not the most dramatic: of those whose answer turned, or else of the larger shifts."""
-        gains = self.gains(class_index).nan_to_num(-torch.inf)
-        counted = (self.leads(class_index) > 0) & self.is_counted()
-        trials = (
-            counted if counted.any() else self.is_counted() & (gains >= gains[self.is_counted()].median())
-        ).nonzero()[:, 0]
-        return int(trials[gains[trials].argsort(stable=True)[len(trials) // 2]])
-
     @torch.no_grad()
-    def example(self, trial: int, class_index: int) -> Example:
-        shown = self.edit.images(torch.tensor([trial]))
-        logits = torch.stack([self.classify(shown.host)[0].cpu(), self.edited[trial], self.control[trial]])
-        probabilities, classes = self.task.chances(logits).max(1)
+    def example(self, c: int) -> Example:
+        """A typical trial, and not the most dramatic: of those whose answer turned, or else of the larger shifts."""
+        gains = self.gains(c)
+        turned = self.leads(c) > 0
+        chosen = (turned if turned.any() else gains >= gains.median()).nonzero()[:, 0]
+        middle = chosen[gains[chosen].argsort(stable=True)[len(chosen) // 2]]
+        shown = self.design.images(self.trials[middle, None])
+        logits = torch.stack([self.classify(shown.host)[0].cpu(), self.edited[middle], self.control[middle]])
+        chances = self.task.chances(logits)
+        probabilities, classes = chances.max(1)
         if not self.task.has_one_answer:
-            chances = self.task.chances(logits)[:, class_index]
-            classes = torch.where(chances > 0.5, class_index, logits.shape[1])
-            probabilities = chances.maximum(1 - chances)
-        pictures = (shown.donor[0], shown.mask[0, 0], shown.host[0], shown.edited[0], shown.control[0])
-        donor, mask, host, edited, control = (picture.cpu() for picture in pictures)
+            classes = torch.where(chances[:, c] > 0.5, c, logits.shape[1])
+            probabilities = chances[:, c].maximum(1 - chances[:, c])
+        mask = shown.mask if shown.outline is None else shown.outline
+        pictures = (shown.donor, mask[0], shown.host, shown.edited, shown.control)
+        donor, mask, host, edited, control = (picture[0].cpu() for picture in pictures)
         return Example(donor, mask, host, edited, control, classes, probabilities)
-
-    def is_counted(self) -> Tensor:
-        """Which trials (N,) have logits. Those that the edit left out, or that the classifier failed on, have NaN."""
-        return self.edited.isfinite().all(1) & self.control.isfinite().all(1)

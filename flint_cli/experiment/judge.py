@@ -3,9 +3,12 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from flint_cli.experiment.measurement import Measurement
+from flint_cli.experiment.statistics import Estimate
+from flint_cli.support.records import Record
 
 Ruling = Literal["proven", "cleared", "undecided"]
+# How `flint probe` and `flint drift` give a ruling.
+RELIED_ON = {"proven": True, "cleared": False, "undecided": None}
 
 # A control that alone turns more of the answers than this has spoilt the images, and its experiment shows nothing.
 MOST_DAMAGE = 0.5
@@ -17,6 +20,36 @@ MOST_CLEARED = 0.15
 LEAST_CORRELATION = 0.3
 
 
+class Measurement(Record):
+    """With the cue, a share of `images` is `turned` into a class, and without it the share `control`.
+
+    `effect` is the lead in answers, `rise` in the class's probability, and `shift` in its score, as a share of the gap
+    between classes. `is_significant` and `is_shifted` say that the effect, or the shift, is above 0 beyond chance.
+    An edit replaces a share `area` of an image, and its control alone turns the share `damage`.
+    Taking the cue from images of the class loses it the share `lost`, which `is_lost` beyond chance or not.
+    With the subject painted out, the share `hidden_shift` of the gap is left.
+    """
+
+    images: int
+    turned: float
+    control: float
+    effect: Estimate
+    rise: Estimate | None = None
+    shift: Estimate | None = None
+    is_significant: bool = False
+    is_shifted: bool = False
+    area: float | None = None
+    damage: float = 0
+    lost: Estimate | None = None
+    is_lost: bool = False
+    hidden_shift: float | None = None
+
+    @property
+    def worst_effect(self) -> Estimate:
+        """Answers that go with the cue count, whether it was put in or taken out."""
+        return self.lost if self.lost and self.lost.value > self.effect.value else self.effect
+
+
 @dataclass(frozen=True)
 class Limits:
     """A cue is proven from an `effect` or a `shift`, and cleared once its upper bounds are under the `clear_` ones."""
@@ -26,6 +59,7 @@ class Limits:
     clear_effect: float
     shift: float | None
     clear_shift: float | None
+    measure: str = "effect"
 
 
 # A classifier has no call to heed a small thing that was added to an image.
@@ -37,13 +71,17 @@ BACKGROUND = Limits("The background, or another object", 0.15, 0.15, 0.2, 0.25)
 # An unusual image of a class scores lower for it even in a sound classifier, so only answers count.
 # Counter-examples are too scarce to bound an effect as tightly as an edit does.
 TRAIT = Limits("A trait, by its counter-examples", 0.3, 0.35, None, None)
-LIMITS = (PASTED, FILTER, BACKGROUND, TRAIT)
+# A correlation has no control to be set against. Its measure is how well the score tells the factor, 0.5 by chance.
+FACTOR = Limits("A factor, by the score within each class", 0.6, 0.65, None, None, "AUC")
+LIMITS = (PASTED, FILTER, BACKGROUND, TRAIT, FACTOR)
 
 
 def judge(found: Measurement, limits: Limits) -> Ruling:
     if is_spoilt(found):
         return "undecided"
-    if turns(found, limits) or shifts(found, limits):
+    turns = found.is_significant and found.effect.value >= limits.effect
+    loses = found.is_lost and found.lost is not None and found.lost.value >= limits.effect
+    if turns or loses or shifts(found, limits):
         return "proven"
     is_bounded = found.effect.high < limits.clear_effect and found.worst_effect.value < MOST_CLEARED
     # A reference that a trait misleads too is no excuse for failing on its counter-examples wholesale.
@@ -51,6 +89,13 @@ def judge(found: Measurement, limits: Limits) -> Ruling:
     if limits.clear_shift is not None:
         is_bounded &= found.shift is not None and found.shift.high < limits.clear_shift
     return "cleared" if is_bounded and not needs_no_subject(found) else "undecided"
+
+
+def judge_factor(auc: Estimate) -> Ruling:
+    """By the chance that an image with the factor outscores one of its class without it."""
+    if auc.value >= FACTOR.effect and auc.low > 0.5:
+        return "proven"
+    return "cleared" if auc.high < FACTOR.clear_effect else "undecided"
 
 
 def is_settled(found: Measurement, limits: Limits) -> bool:
@@ -62,20 +107,11 @@ def is_settled(found: Measurement, limits: Limits) -> bool:
     return found.effect.low >= limits.effect or surely_shifts
 
 
-def turns(found: Measurement, limits: Limits) -> bool:
-    is_lost = found.is_lost and found.lost is not None and found.lost.value >= limits.effect
-    return is_lost or (found.is_significant and found.effect.value >= limits.effect)
-
-
 def shifts(found: Measurement, limits: Limits) -> bool:
     """A confident classifier may turn no answer here, and yet move far enough to fail on harder images."""
     if found.shift is None or limits.shift is None:
         return False
     return found.is_shifted and found.shift.value >= limits.shift
-
-
-def is_correlated(correlation: float) -> bool:
-    return correlation >= LEAST_CORRELATION
 
 
 def is_spoilt(found: Measurement) -> bool:

@@ -6,10 +6,9 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
-from flint_cli.classifiers.quick_pass import quick_logits
-from flint_cli.classifiers.tasks import SINGLE_LABEL, Task
+from flint_cli.classifiers.tasks import Task
 from flint_cli.data.imageset import ImageSet
-from flint_cli.experiment import FEWEST_IMAGES, Gap, class_gaps
+from flint_cli.experiment.statistics import FEWEST_IMAGES, Gap, class_gaps
 from flint_cli.run.predictions import Predictions, joined
 from flint_cli.run.run import Run
 from flint_cli.run.scored import Presence, ScoredImages, score_splits, training_predictions
@@ -19,18 +18,18 @@ GAP_IMAGES = 256
 
 
 class ImagePool:
-    """Rows run through the `splits` in turn. The first is `audited`, and concepts are learnt from the last.
+    """Rows run through the `splits` in turn. The first is `audited`, and cues are learnt from the last, `training`.
 
     What counts as having an attribute is taken from the `reference` images, or else from the last split too.
     """
 
     def __init__(self, splits: list[ScoredImages], reference: Predictions | None = None):
         self.splits = splits
-        self.audited = splits[0]
+        self.audited, self.training = splits[0], splits[-1]
         self.batch_size = self.audited.images.batch_size
         self.predictions = joined(scored.predictions for scored in splits)
         self._about: dict[int, Predictions] = {}
-        self.presence = Presence(reference or splits[-1].predictions)
+        self.presence = Presence(reference or self.training.predictions)
         self.places = [(scored, row) for scored in splits for row in range(len(scored))]
 
     @classmethod
@@ -46,10 +45,13 @@ class ImagePool:
         order = torch.randperm(len(self), generator=torch.Generator().manual_seed(0))
         return order[(order >= len(self.audited)).int().argsort(stable=True)]
 
-    @cached_property
-    def training_first(self) -> Tensor:
-        """All rows (N,). Donors come in this order: a cue and a class came to go together in training."""
-        return self.audited_first.flip(0)
+    def as_hosts(self, chosen: Tensor) -> Tensor:
+        """The rows (n,) of the `chosen` (N,), in that order."""
+        return self.audited_first[chosen[self.audited_first]]
+
+    def as_donors(self, chosen: Tensor) -> Tensor:
+        """The same, training images first: that is where a cue and a class came to go together."""
+        return self.as_hosts(chosen).flip(0)
 
     @cached_property
     def groups(self) -> Tensor | None:
@@ -63,6 +65,15 @@ class ImagePool:
         """The rows (n,) of one of the splits."""
         start = sum(map(len, self.splits[: self.splits.index(scored)]))
         return torch.arange(start, start + len(scored))
+
+    def is_of(self, scored: ScoredImages) -> Tensor:
+        """Which images (N,) are of one of the splits."""
+        return torch.isin(torch.arange(len(self)), self.rows_of(scored))
+
+    def parts(self, rows: Tensor) -> list[tuple[ImageSet, Tensor]]:
+        """Each set that some of the sorted `rows` (n,) come from, with their indices (m,) in it."""
+        parts = [(one.images, one.predictions.indices[torch.isin(self.rows_of(one), rows)]) for one in self.splits]
+        return [(images, indices) for images, indices in parts if len(indices)]
 
     def pixels(self, rows: Tensor) -> Tensor:
         """Pixels (n, C, H, W) of the images at `rows` (n,)."""
@@ -88,11 +99,11 @@ class ImagePool:
     def split(self, rows: Tensor) -> str:
         """The split that most of `rows` (n,) are from."""
         is_audited = 2 * int((rows < len(self.audited)).sum()) >= len(rows)
-        return self.splits[0 if is_audited else -1].split
+        return (self.audited if is_audited else self.training).split
 
     def balanced(self, count: int, fewest: int = 1, among: Tensor | None = None) -> Tensor:
         """About `count` rows (n,), as many of each class and at least the `fewest`, from all or `among` (N,)."""
-        order = self.audited_first if among is None else self.audited_first[among[self.audited_first]]
+        order = self.audited_first if among is None else self.as_hosts(among)
         if self.predictions.has_several:
             members = self.predictions.members(self.predictions.truth.shape[1])[order]
             columns = [*members.T, ~members.any(1)]
@@ -107,16 +118,14 @@ class ImagePool:
         parts = shared(lambda part: work(self.pixels(part)).cpu(), rows.split(self.batch_size), description)
         return torch.cat(list(parts))
 
-    def classifier(self, run: Run) -> Callable[[Tensor], Tensor]:
-        """What gives the `run`'s logits (n, C) for edits (n, channels, H, W) of these images."""
-        predictor = run.model.predictor
-        if run.manifest.has_small_images:
-            return predictor.logits
-        return quick_logits(predictor, self.audited.images, run.recipe)
-
     @torch.no_grad()
-    def gaps(self, classify: Callable[[Tensor], Tensor], task: Task = SINGLE_LABEL) -> dict[int, Gap]:
+    def gaps(self, classify: Callable[[Tensor], Tensor], task: Task) -> dict[int, Gap]:
         """Each class's gap in the scores of `classify`, which gives logits (n, C) for pixels."""
         rows = self.balanced(GAP_IMAGES, FEWEST_IMAGES)
         logits = self.mapped(classify, rows)
         return class_gaps(logits, self.predictions[rows].members(logits.shape[1]), task)
+
+
+def evenly(ordered: Tensor, count: int) -> Tensor:
+    """So many of `ordered` (n,), evenly spaced, so that they are typical and not the most extreme."""
+    return ordered[:: max(len(ordered) // count, 1)][:count]

@@ -7,7 +7,13 @@ import torch
 from scipy import stats
 from torch import Tensor
 
+from flint_cli.classifiers.tasks import SINGLE_LABEL, Task
+
 ERROR_RATE = 0.05
+# No figure is given from fewer images than this.
+FEWEST_IMAGES = 10
+# A gap that is not this many standard errors wide is no scale to measure by.
+CLEAR_GAP = 3
 
 
 @dataclass(frozen=True)
@@ -32,7 +38,7 @@ def paired_difference(hits: Tensor, others: Tensor, alpha: float, donors: Tensor
     variance estimates recovery (Newcombe 1998), on a count that is reduced for `donors` (N,) (Korn and Graubard 1998).
     """
     differences = hits.double() - others.double()
-    count = len(hits) / _design_effect(differences, donors)
+    count = len(hits) / design_effect(differences, donors)
     gained = exact_share(float((differences > 0).double().mean()), count, alpha)
     lost = exact_share(float((differences < 0).double().mean()), count, alpha)
     # No pair can be both, so the two shares err in opposite directions.
@@ -50,7 +56,7 @@ def paired_difference(hits: Tensor, others: Tensor, alpha: float, donors: Tensor
 def paired_p_value(hits: Tensor, others: Tensor, donors: Tensor) -> float:
     """The chance that `hits` (N,) lead `others` (N,) by this much if neither is likelier: McNemar's exact test."""
     differences = hits.double() - others.double()
-    gained, lost = (float((differences == sign).sum()) / _design_effect(differences, donors) for sign in (1, -1))
+    gained, lost = (float((differences == sign).sum()) / design_effect(differences, donors) for sign in (1, -1))
     # The binomial tail, for counts that need not be whole.
     return float(stats.beta.cdf(0.5, gained, lost + 1)) if gained else 1.0
 
@@ -61,7 +67,7 @@ def mean_estimate(values: Tensor, alpha: float, donors: Tensor) -> Estimate:
     freedom = len(donors.unique()) - 1
     if not freedom:
         return Estimate(mean, -math.inf, math.inf)
-    error = math.sqrt(float(values.var()) / len(values) * _design_effect(values, donors))
+    error = math.sqrt(float(values.var()) / len(values) * design_effect(values, donors))
     half = float(stats.t.ppf(1 - alpha / 2, freedom)) * error
     return Estimate(mean, mean - half, mean + half)
 
@@ -83,12 +89,7 @@ def exact_share(share: float, count: float, alpha: float) -> Estimate:
     return Estimate(share, float(low), float(high))
 
 
-def most_alike(values: Tensor, *groupings: Tensor) -> Tensor:
-    """Of several ways (N,) to group trials, the one within which their `values` (N,) are most alike."""
-    return max(groupings, key=lambda groups: math.inf if len(groups.unique()) < 2 else _design_effect(values, groups))
-
-
-def _design_effect(values: Tensor, donors: Tensor | None) -> float:
+def design_effect(values: Tensor, donors: Tensor | None) -> float:
     """How many times the variance of the mean of `values` (N,) exceeds that of independent trials. At least 1."""
     if donors is None or not values.var(correction=0):
         return 1.0
@@ -98,3 +99,35 @@ def _design_effect(values: Tensor, donors: Tensor | None) -> float:
     clustered = totals.square().sum() * len(totals) / max(len(totals) - 1, 1)
     independent = residuals.square().sum() * len(values) / (len(values) - 1)
     return max(float(clustered / independent), 1.0)
+
+
+@dataclass(frozen=True)
+class Gap:
+    """A class's mean score on its own images less that on the others, with its standard `error`."""
+
+    value: float
+    error: float
+
+    def share(self, rise: Estimate, alpha: float) -> Estimate:
+        """`rise` as a share of the gap. Its 1 − `alpha` interval also allows for the gap's own error."""
+        value = rise.value / self.value
+        half = (
+            math.hypot(rise.high - rise.value, value * float(stats.norm.ppf(1 - alpha / 2)) * self.error) / self.value
+        )
+        return Estimate(value, value - half, value + half)
+
+
+def class_gaps(logits: Tensor, members: Tensor, task: Task = SINGLE_LABEL) -> dict[int, Gap]:
+    """The gap of each class that the `logits` (N, C) tell from the rest, on images that are its `members` (N, C)."""
+    gaps = {}
+    for c in members.any(0).nonzero()[:, 0].tolist():
+        scores = task.score(logits, c)
+        inside = scores[members[:, c]]
+        outside = scores[~members[:, c]]
+        if min(len(inside), len(outside)) < 2:
+            continue
+        error = math.sqrt(inside.var() / len(inside) + outside.var() / len(outside))
+        gap = Gap(float(inside.mean() - outside.mean()), error)
+        if gap.value > CLEAR_GAP * gap.error:
+            gaps[c] = gap
+    return gaps

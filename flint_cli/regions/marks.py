@@ -38,8 +38,8 @@ class MarkFinder:
         self.images = images
         self.subject = subject
         self.found: dict[tuple[object, ...], Mark | None] = {}
-        self.rows = images.rows_of(images.splits[-1])
-        pixels = images.pixels(images.training_first[:ORDINARY_IMAGES])
+        self.rows = images.rows_of(images.training)
+        pixels = images.pixels(images.audited_first.flip(0)[:ORDINARY_IMAGES])
         self.background = one_ground(pixels)
         # Outlines on a plain background repeat from image to image, and so do the parts of centred subjects.
         self.is_regular = is_plain(pixels) or shared_layout(pixels) > CENTRED
@@ -55,10 +55,10 @@ class MarkFinder:
 
     def lacking(self, attributes: list[int], class_index: int) -> Tensor:
         """Rows (n,) that lack the attributes: those of the class if there are enough, and else any."""
-        order = self.images.training_first
-        rows = order[~self.images.having(attributes)[order]]
+        has = self.images.having(attributes)
+        rows = self.images.as_donors(has if has.all() else ~has)
         own = rows[self.images.about(class_index).classes[rows] == class_index]
-        rows = own if len(own) >= 2 * FEWEST_SIGHTINGS else rows if len(rows) else order
+        rows = own if len(own) >= 2 * FEWEST_SIGHTINGS else rows
         # The fainter half, since some that have a mark fall just short of counting.
         levels = self.images.predictions.level(attributes)[rows]
         return rows[levels <= levels.median()]

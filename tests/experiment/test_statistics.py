@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 import torch
 
-from flint_cli.experiment import Edit, Experiment, Gap, TrialImages, class_gaps, paired_difference, planned_sizes
-from flint_cli.experiment.judge import LIMITS, PASTED, judge
+from flint_cli.experiment import Design, Estimate, Experiment, Gap, TrialImages, planned_sizes
+from flint_cli.experiment.judge import LIMITS, PASTED, judge, judge_factor
+from flint_cli.experiment.statistics import class_gaps, paired_difference
 from flint_cli.gates import Gate, Measure
 from flint_cli.verdict.requirements import on_measurement
 
@@ -14,12 +15,15 @@ def logits(scores):
     return torch.stack([scores.flatten(), torch.zeros(len(scores))], 1)
 
 
-def experiment(edited, control, donors=None):
-    """Each "image" is the score that the classifier gives it."""
+def experiment(edited, control, donors=None, counted=None):
+    """Each "image" is the score that the classifier gives it. The `donors` take turns."""
     edited, control = (torch.as_tensor(scores).float().view(-1, 1) for scores in (edited, control))
-    donors = torch.arange(len(edited)) if donors is None else torch.as_tensor(donors)
-    edit = Edit(donors, lambda at: TrialImages(*[edited[at]] * 4, control[at]), 480)
-    return Experiment(logits, edit, planned_sizes(len(edit)))
+
+    def images(at):
+        return TrialImages(*[edited[at]] * 4, control[at], None if counted is None else counted[at])
+
+    design = Design(torch.arange(len(edited)), images, None if donors is None else torch.as_tensor(donors).unique())
+    return Experiment(logits, design, planned_sizes(len(design)), 480)
 
 
 def turning(random, turned, control, count=480):
@@ -28,9 +32,7 @@ def turning(random, turned, control, count=480):
 
 
 def stages(trials, **options):
-    while not trials.is_finished:
-        trials.advance()
-        yield trials.measure(0, **options)
+    return (trials.run(size).measure(0, **options) for size in trials.sizes)
 
 
 @pytest.mark.parametrize(("turned", "control"), [(0.02, 0.0), (0.15, 0.0), (0.45, 0.3), (0.9, 0.05), (0.5, 0.5)])
@@ -118,3 +120,26 @@ def test_trials_whose_outputs_are_not_finite_do_not_count():
     found = experiment([1] * 12 + [np.nan] * 4, [-1] * 16).run().measure(0)
     assert (found.images, found.effect.value) == (12, 1)
     assert experiment([np.nan] * 16, [-1] * 16).run().measure(0) is None
+
+
+def test_a_trial_that_does_not_count_cannot_be_read():
+    scores = torch.arange(1.0, 61)
+    trials = experiment(scores.where(scores != 2, torch.nan), -scores, counted=scores % 10 > 0).run(48).run(60)
+    kept = [score for score in range(1, 61) if score != 2 and score % 10]
+    assert (trials.tried, (trials.trials + 1).tolist()) == (60, kept)
+    assert trials.edited[:, 0].tolist() == (-trials.control[:, 0]).tolist() == kept
+    assert len(trials.areas) == len(trials.gains(0)) == len(trials.leads(0)) == trials.measure(0).images == len(kept)
+    assert trials.among(torch.tensor([0, 1, 9, 10])).edited[:, 0].tolist() == [1, 11]
+
+
+@pytest.mark.parametrize(
+    ("auc", "ruling"),
+    [
+        ((0.6, 0.51, 0.69), "proven"),
+        ((0.7, 0.45, 0.95), "undecided"),
+        ((0.58, 0.5, 0.66), "undecided"),
+        ((0.58, 0.52, 0.64), "cleared"),
+    ],
+)
+def test_a_factor_is_judged_by_its_auc_and_both_of_its_bounds(auc, ruling):
+    assert judge_factor(Estimate(*auc)) == ruling

@@ -21,7 +21,7 @@ from flint_cli.experiment.counter_examples import (
     even_weights,
     measure_counter_examples,
 )
-from flint_cli.experiment.judge import TRAIT, is_correlated, judge
+from flint_cli.experiment.judge import LEAST_CORRELATION, TRAIT, judge
 from flint_cli.output.plain_words import quoted
 
 PROPOSERS = {
@@ -137,7 +137,7 @@ class TraitSearch:
         learnt = self.learnt & known
         scores, side = _fitted(candidate, is_own, learnt, self.units)
         strength = correlation(scores[learnt] > 0, is_own[learnt])
-        if not is_correlated(strength):
+        if strength < LEAST_CORRELATION:
             return []
         names = self.bench.run.classes
         trait = Trait(

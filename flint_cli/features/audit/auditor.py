@@ -11,7 +11,7 @@ from flint_cli.cues.traits.description import embedder_for
 from flint_cli.data.imageset import ImageSet
 from flint_cli.embeddings.vectors import Embedder
 from flint_cli.experiment import FEW_TRIALS, Measurement
-from flint_cli.experiment.judge import is_settled, is_spoilt
+from flint_cli.experiment.judge import is_settled, is_spoilt, judge
 from flint_cli.features.audit.doubts import Coverage
 from flint_cli.features.audit.evidence import Evidence, evidence_shares, suspected_classes
 from flint_cli.features.audit.result import Audit
@@ -98,7 +98,9 @@ class Auditor:
             trait_pixels=traits.pixels,
             evidence=evidence,
             subjects=self._shown_subjects(),
-            examples={number: self.tests[number].example() for number in shown},
+            examples={
+                number: self.tests[number].experiment.example(self.tests[number].cue.class_index) for number in shown
+            },
             patches=self._patches(tested),
         )
 
@@ -115,10 +117,10 @@ class Auditor:
             return is_gated or (cue.is_suspect and not is_settled(found, cue.limits))
 
         self.tests[number] = test.run(is_in_doubt, deadline)
-        if test.is_cut_short and test.ruling != "proven":
-            return Finding(cue=cue, number=number, available=len(test.experiment), left_out="time")
+        if test.is_cut_short and not (test.found and judge(test.found, cue.limits) == "proven"):
+            return Finding(cue=cue, number=number, available=test.experiment.tried, left_out="time")
         return Finding(
-            cue=cue, number=number, available=len(test.design), found=test.found, sources=self._sources(test)
+            cue=cue, number=number, available=len(test.experiment.design), found=test.found, sources=self._sources(test)
         )
 
     def _test_all(self, known: Cues, evidence: list[Evidence]) -> list[Finding]:
@@ -173,7 +175,7 @@ class Auditor:
             has_time = self.effort.requires(cue) or self.effort.deadline.left() > 0
             if isinstance(cue, Background) and finding.proven and has_time:
                 test = self.tests[finding.number]
-                cue = cue.explained(self.bench, test.experiment, test.trials, singly=count < EXPLAINED_SINGLY)
+                cue = cue.explained(self.bench, test.experiment, test.measure, singly=count < EXPLAINED_SINGLY)
                 count += 1
             explained.append(finding.model_copy(update={"cue": cue}))
         return explained
@@ -181,10 +183,10 @@ class Auditor:
     def _sources(self, test: CueTest) -> Sources:
         images = self.images
         training = next((scored for scored in images.splits if scored.split == "train"), None)
-        donors = test.design.donors
+        donors = test.experiment.design.donors
         return Sources(
             split=images.splits[-1].split if donors is None else images.split(donors[:FEW_TRIALS]),
-            hosts=images.split(test.design.hosts[: len(test.experiment)]),
+            hosts=images.split(test.experiment.design.hosts[: test.experiment.tried]),
             share=test.cue.share_in(self.bench, images.audited),
             train_share=test.cue.share_in(self.bench, training) if training else None,
         )

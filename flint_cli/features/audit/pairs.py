@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from flint_cli.data.samples import sample_indices
-from flint_cli.experiment import ERROR_RATE, FEWEST_IMAGES, Edit, Experiment, TrialImages, mean_estimate, pasted
+from flint_cli.experiment import ERROR_RATE, FEWEST_IMAGES, Design, Experiment, TrialImages, mean_estimate, pasted
 from flint_cli.interpreter.regions import hide, region
 from flint_cli.run.run import Run
 from flint_cli.run.scored import Presence, ScoredImages, training_predictions
@@ -99,6 +99,7 @@ class PairTester:
         # The same shape moved at random, wrapping round the edges, has exactly the same size.
         elsewhere = torch.stack([mask.roll(random.randint(mask.shape[1:]).tolist(), (1, 2)) for mask in regions])
         hidden = self._experiment(pixels, lambda at: self._hidden(pixels[at], regions[at], elsewhere[at]))
+        chosen = chosen[hidden.trials]
         intact = scored.predictions.about(c).probability[chosen]
         drops, random_drops = (intact - self.run.task.chances(one)[:, c] for one in (hidden.edited, hidden.control))
         flip, flip_control = self._flips(scored, c, j, pixels, regions, random)
@@ -167,8 +168,9 @@ class PairTester:
 
     def _experiment(self, pixels: Tensor, images: Callable[[Tensor], TrialImages]) -> Experiment:
         """A trial for each of `pixels` (N, C, H, W)."""
-        edit = Edit(torch.arange(len(pixels)), images, self.splits[0].images.batch_size)
-        return Experiment(self.run.model.predictor.logits, edit, [len(pixels)], self.run.task).run()
+        design = Design(torch.arange(len(pixels)), images)
+        classify, batch_size = self.run.model.predictor.logits, self.splits[0].images.batch_size
+        return Experiment(classify, design, [len(pixels)], batch_size, self.run.task).run()
 
 
 def measure_pairs(

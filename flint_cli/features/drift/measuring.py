@@ -7,8 +7,7 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
-from flint_cli.cues import Bench, CueTest, Reliance
-from flint_cli.cues.located import LocatedThing
+from flint_cli.cues import Bench, Reliance, located, try_edit
 from flint_cli.data.imageset import ImageSet
 from flint_cli.experiment.pool import ImagePool
 from flint_cli.features.drift.appearance import look_different
@@ -97,7 +96,7 @@ class _Measurer:
     def bench(self) -> Bench:
         bench = Bench(self.run, self.images)
         # In the field the classes may no longer be told apart.
-        bench.gaps = ImagePool([self.training]).gaps(bench.classify)
+        bench.gaps = ImagePool([self.training]).gaps(bench.classify, self.run.task)
         return bench
 
     def findings(self, training: ImageSet | None) -> DriftFindings:
@@ -138,9 +137,9 @@ class _Measurer:
         """The donors are of the side on which the attributes are commoner."""
         images = self.images
         has = images.having(change.attributes[:1])
-        order = images.audited_first if change.kind == "commoner" else images.training_first
+        ordered = images.as_hosts if change.kind == "commoner" else images.as_donors
         cells = images.predictions.cells
-        donors = order[(has & (images.predictions.winners == change.attributes[0]).flatten(1).any(1))[order]]
+        donors = ordered(has & (images.predictions.winners == change.attributes[0]).flatten(1).any(1))
         reliance = self._reliance(donors, ~has, lambda rows: cells(change.attributes, rows))
         before = self._shown(self.training, change, False) if self.training.split == "train" else []
         shown = {"shown_before": before, "shown_after": self._shown(self.field, change, True)}
@@ -168,8 +167,7 @@ class _Measurer:
         return scored.predictions.predicted == self.run.classes.index(change.class_name or "")
 
     def _reliance(self, donors: Tensor, lacking: Tensor, cells: Callable[[Tensor], Tensor]) -> Reliance | None:
-        cue = LocatedThing(donors=donors, lacking=lacking, cells=cells)
-        return Reliance.of(CueTest(self.bench, cue, MOST_CHANGES, any_class=True).run())
+        return try_edit(self.bench, located(self.bench, donors, lacking, cells), MOST_CHANGES)[0]
 
     def _shown(self, scored: ScoredImages, change: Change, is_field: bool) -> list[Shown]:
         """Images that have the attribute where it is commoner, and typical ones on the other side."""

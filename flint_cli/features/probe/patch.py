@@ -8,13 +8,11 @@ from PIL import Image, ImageOps
 from torch import Tensor
 from torchvision.transforms.functional import pil_to_tensor
 
-from flint_cli.cues import Bench, CueTest, Reliance
-from flint_cli.cues.patch import UserPatch, over
+from flint_cli.cues import Bench, try_edit
 from flint_cli.data.images import open_image
-from flint_cli.experiment import ERROR_RATE
+from flint_cli.experiment import ERROR_RATE, Design, TrialImages
 from flint_cli.experiment.pool import ImagePool
-from flint_cli.features.probe.association import stratified_auc
-from flint_cli.features.probe.factors import MOST_ATTRIBUTES, Factor, Probed
+from flint_cli.features.probe.factors import MOST_ATTRIBUTES, Factor, Probed, stratified_auc
 from flint_cli.run.run import Run
 from flint_cli.support.errors import InputError
 from flint_cli.support.progress import log
@@ -30,24 +28,28 @@ LEAST_RISE = 0.5
 @torch.no_grad()
 def probe_patch(bench: Bench, path: Path, tests: int) -> Probed:
     run, images, classify = bench.run, bench.images, bench.classify
-    order = images.audited_first
-    choosing = images.pixels(order[:CHOOSING])
+    choosing, rest = images.pixels(images.audited_first[:CHOOSING]), images.audited_first[CHOOSING:]
     layers = _placings(_read_patch(path, run, images), run.preprocessing.size).to(choosing.device)
-    gains = torch.stack([(classify(over(choosing, layer)) - classify(choosing)).mean(0) for layer in layers])
+    gains = torch.stack([(classify(_over(choosing, layer)) - classify(choosing)).mean(0) for layer in layers])
     gains = (gains - gains.mean(1, keepdim=True)).nan_to_num(0)
     layer = layers[gains.amax(1).argmax()]
-    favoured = int(gains.amax(0).argmax())
-    rest = order[CHOOSING:]
-    hosts = rest[(images.predictions.predicted[rest] == favoured).int().argsort(stable=True)]
-    tried = CueTest(bench, UserPatch(layer=layer, hosts=hosts), tests, any_class=True).run()
-    reliance = Reliance.of(tried)
+    hosts = rest[(images.predictions.predicted[rest] == gains.amax(0).argmax()).int().argsort(stable=True)]
+
+    def trial_images(trials: Tensor) -> TrialImages:
+        """The control shows the next host through the same opacity."""
+        host, stand_in = map(images.pixels, (hosts[trials], hosts.roll(-1)[trials]))
+        alpha = layer[-1:].expand(len(host), -1, -1, -1)
+        shown = _over(torch.full_like(host, 0.5), layer)
+        return TrialImages(shown, alpha > 0, host, _over(host, layer), host.lerp(stand_in, alpha))
+
+    reliance, tried = try_edit(bench, Design(hosts, trial_images), tests)
     if reliance is None:
         raise InputError(f"There are too few images to paste {path} into. Give more with --data.")
-    count = len(tried.experiment)
-    scores = run.task.score(torch.cat([tried.experiment.edited, tried.experiment.control]), tried.cue.class_index)
-    classes = images.predictions.classes[hosts[:count]].repeat(2).numpy()
-    has = np.arange(2 * count) < count
-    auc = stratified_auc(scores.numpy(), has, classes, np.arange(2 * count) % count, ERROR_RATE / tests)
+    c = run.classes.index(reliance.class_name)
+    scores = run.task.score(torch.cat([tried.edited, tried.control]), c).numpy()
+    trials = tried.trials.repeat(2)
+    classes = images.predictions.classes[hosts[trials]].numpy()
+    auc = stratified_auc(scores, np.arange(len(trials)) < reliance.trials, classes, trials.numpy(), ERROR_RATE / tests)
     factor = Factor(
         name=path.stem,
         source="patch",
@@ -56,13 +58,17 @@ def probe_patch(bench: Bench, path: Path, tests: int) -> Probed:
         class_name=reliance.class_name,
         auc=auc.value if auc else None,
         interval=auc.interval if auc else None,
-        images=count,
-        images_without=count,
-        attributes=_rising(run, images, choosing, over(choosing, layer)),
-        attribute_aucs=[],
+        images=reliance.trials,
+        images_without=reliance.trials,
+        attributes=_rising(run, images, choosing, _over(choosing, layer)),
         experiment=reliance,
     )
-    return Probed(factor, example=tried.example())
+    return Probed(factor, example=tried.example(c))
+
+
+def _over(pixels: Tensor, layer: Tensor) -> Tensor:
+    """`pixels` (N, channels, H, W) under a `layer` (channels + 1, H, W), which has colours and then opacity."""
+    return pixels.lerp(layer[:-1], layer[-1:])
 
 
 def _read_patch(path: Path, run: Run, images: ImagePool) -> Tensor:
@@ -73,9 +79,8 @@ def _read_patch(path: Path, run: Run, images: ImagePool) -> Tensor:
     if not patch.getchannel("A").getbbox():
         raise InputError(f"--patch {path} is wholly transparent, so pasting it would change nothing.")
     height, width = run.preprocessing.size
-    samples = images.audited.images.samples
     across, down = 1.0, 1.0
-    if samples.are_files:
+    if images.audited.images.samples.are_files:
         paths = [Path(images.name(row)) for row in images.audited_first[:CHOOSING].tolist()]
         sizes = [run.preprocessing.open(path).size for path in paths]
         left, top, right, bottom = run.preprocessing.box(*sorted(sizes)[len(sizes) // 2])

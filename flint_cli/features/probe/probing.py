@@ -4,23 +4,21 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from flint_cli.config.naming import DEFAULT_NAMER
-from flint_cli.cues import Bench, CueTest, Reliance
-from flint_cli.cues.located import LocatedThing
+from flint_cli.cues import Bench, Reliance, located, try_edit
 from flint_cli.data.factors import UNKNOWN, read_factors
 from flint_cli.data.folders import image_files
 from flint_cli.data.imageset import ImageSet
 from flint_cli.data.samples import Samples
-from flint_cli.experiment import Estimate
+from flint_cli.experiment import Estimate, evenly
 from flint_cli.experiment.pool import ImagePool
-from flint_cli.features.probe.examples import find_by_examples
 from flint_cli.features.probe.factors import Associations, Factor, Probed, Source
-from flint_cli.features.probe.matches import Matches
 from flint_cli.features.probe.patch import probe_patch
-from flint_cli.features.probe.words import find_by_words
+from flint_cli.features.probe.search import Matches, find_by_examples, find_by_words
 from flint_cli.gates import Gate, GateResult, Measure, parse_gates
 from flint_cli.run.cache import Provenance, provenance
 from flint_cli.run.run import Run
@@ -62,83 +60,66 @@ def probe(run: Run, images: ImageSet, options: ProbeOptions) -> Probe:
         raise InputError("Say what to test, with --factors FILE, --like IMAGE, --words PHRASE or --patch FILE.")
     if not all(phrase.strip() for phrase in options.words):
         raise InputError("--words needs a phrase, such as 'ruler'.")
-    prober = _Prober(run, ImagePool.of(run, images), options)
-    probed = [*prober.of_table(), *prober.of_examples(), *prober.of_words()]
-    probed += [probe_patch(prober.bench, path, prober.tests) for path in options.patches]
+    pool = ImagePool.of(run, images)
+    bench = Bench(run, pool)
+    samples = [scored.images.samples.subset(scored.predictions.indices.numpy()) for scored in pool.splits]
+    table = read_factors(options.factors, samples) if options.factors else {}
+    tests = len(table) + bool(options.like) + len(options.words) + len(options.patches)
+    probed = _of_table(bench, table, tests) if table else []
+    if options.like:
+        pixels = _examples(options.like, images)
+        matches, given = find_by_examples(run, pool, pixels)
+        found = _of_matches(bench, options.name, "like", matches, tests)
+        probed.append(replace(found, given=list(zip(pixels[:SHOWN], _raised(given), strict=False))))
+    if phrases := [phrase.strip() for phrase in options.words]:
+        searched = zip(phrases, find_by_words(run, pool, phrases, options.namer), strict=True)
+        probed += [_of_matches(bench, phrase, "words", matches, tests) for phrase, matches in searched]
+    probed += [probe_patch(bench, path, tests) for path in options.patches]
     probed.sort(key=lambda one: (not one.factor.relied_on, -(one.factor.auc or 0)))
     factors = [one.factor for one in probed]
-    return Probe(run, provenance(run, images), prober.images, probed, [_decided(gate, factors) for gate in gates])
+    return Probe(run, provenance(run, images), pool, probed, [_decided(gate, factors) for gate in gates])
 
 
-class _Prober:
-    def __init__(self, run: Run, images: ImagePool, options: ProbeOptions):
-        self.run = run
-        self.images = images
-        self.bench = Bench(run, images)
-        self.options = options
-        parts = [scored.images.samples.subset(scored.predictions.indices.numpy()) for scored in images.splits]
-        self.table = read_factors(options.factors, parts) if options.factors else {}
-        self.tests = len(self.table) + bool(options.like) + len(options.words) + len(options.patches)
+def _of_table(bench: Bench, table: dict[str, np.ndarray], tests: int) -> list[Probed]:
+    columns = torch.from_numpy(np.stack(list(table.values()))).long()
+    associations = Associations(bench.run, bench.images, (columns != UNKNOWN).any(0), tests)
+    probed = []
+    for name, values in zip(table, columns, strict=True):
+        having, lacking = (bench.images.as_hosts(values == value)[:SHOWN] for value in (1, 0))
+        factor = associations.factor(name, "table", values)
+        probed.append(Probed(factor, values, shown=[("With it", having, None), ("Without it", lacking, None)]))
+    return probed
 
-    def of_table(self) -> list[Probed]:
-        columns = {name: torch.from_numpy(values).long() for name, values in self.table.items()}
-        if not columns:
-            return []
-        known = (torch.stack(list(columns.values())) != UNKNOWN).any(0)
-        associations = Associations(self.run, self.images, known, self.tests)
-        order = self.images.audited_first
-        probed = []
-        for name, values in columns.items():
-            factor = associations.factor(name, "table", values)
-            having, lacking = (order[values[order] == value][:SHOWN] for value in (1, 0))
-            probed.append(Probed(factor, values, shown=[("With it", having, None), ("Without it", lacking, None)]))
-        return probed
 
-    def of_examples(self) -> list[Probed]:
-        if not self.options.like:
-            return []
-        paths = [file for path in self.options.like for file in (image_files(path) if path.is_dir() else [path])]
-        if not paths:
-            raise InputError(f"--like {self.options.like[0]} holds no images.")
-        own = self.images.audited.images
-        examples = ImageSet(Samples.of_files(paths, None, Path()), own.preprocessing, own.settings, own.device)
-        pixels = examples.pixels(torch.arange(len(paths)))
-        matches, given = find_by_examples(self.run, self.images, pixels)
-        found = self._located(self.options.name, "like", matches)
-        return [replace(found, given=list(zip(pixels[:SHOWN], _raised(given), strict=False)))]
+def _examples(like: Sequence[Path], images: ImageSet) -> Tensor:
+    """The pixels (k, C, H, W) of some files and folders, read as the `images` are."""
+    paths = [file for path in like for file in (image_files(path) if path.is_dir() else [path])]
+    if not paths:
+        raise InputError(f"--like {like[0]} holds no images.")
+    examples = ImageSet(Samples.of_files(paths, None, Path()), images.preprocessing, images.settings, images.device)
+    return examples.pixels(torch.arange(len(paths)))
 
-    def of_words(self) -> list[Probed]:
-        phrases = [phrase.strip() for phrase in self.options.words]
-        if not phrases:
-            return []
-        found = find_by_words(self.run, self.images, phrases, self.options.namer)
-        return [self._located(phrase, "words", matches) for phrase, matches in zip(phrases, found, strict=True)]
 
-    def _located(self, name: str, source: Source, matches: Matches) -> Probed:
-        images = self.images
-        rows, fit, maps = matches.rows, matches.fit, matches.cells
-        raised = (fit - fit.min()).square()
-        has = raised > presence_levels(raised[:, None])
-        values = torch.full((len(images),), UNKNOWN).index_put((rows,), has.long())
-        scores = torch.full((len(images),), torch.nan).index_put((rows,), fit)
-        factor = Associations(self.run, images, values != UNKNOWN, self.tests).factor(name, source, values)
-        order = fit.argsort(descending=True, stable=True)
-        found = int(has.sum())
-        places = _raised(maps)
-        position = torch.zeros(len(images), dtype=torch.long).index_put((rows,), torch.arange(len(rows)))
-        cue = LocatedThing(donors=rows[order[:found]], lacking=values == 0, cells=lambda own: places[position[own]])
-        test = CueTest(self.bench, cue, self.tests, any_class=True)
-        if maps[0].numel() > 1:
-            factor = _with_experiment(factor, Reliance.of(test.run()))
-        else:
-            factor = _with_experiment(factor, None)
-        best, weakest, lacking = order[: min(SHOWN, found)], order[:found][SHOWN:][-SHOWN:], order[found:]
-        shown = [
-            ("The best matches", rows[best], places[best]),
-            ("The weakest that still count", rows[weakest], places[weakest]),
-            ("Taken to lack it", rows[lacking[:: max(len(lacking) // SHOWN, 1)][:SHOWN]], None),
-        ]
-        return Probed(factor, values, scores, shown, test.example() if test.found else None)
+def _of_matches(bench: Bench, name: str, source: Source, matches: Matches, tests: int) -> Probed:
+    rows, fit, places = matches.rows, matches.fit, _raised(matches.cells)
+    raised = (fit - fit.min()).square()
+    has = raised > presence_levels(raised[:, None])
+    values = torch.full((len(bench.images),), UNKNOWN).index_put((rows,), has.long())
+    scores = torch.full((len(bench.images),), torch.nan).index_put((rows,), fit)
+    factor = Associations(bench.run, bench.images, values != UNKNOWN, tests).factor(name, source, values)
+    having, lacking = fit.argsort(descending=True, stable=True).tensor_split([int(has.sum())])
+    # A single cell has no region to paste.
+    donors = rows[having] if places[0].numel() > 1 else rows[:0]
+    design = located(bench, donors, values == 0, lambda own: places[torch.searchsorted(rows, own)])
+    reliance, tried = try_edit(bench, design, tests)
+    best, weakest = having[:SHOWN], having[SHOWN:][-SHOWN:]
+    shown = [
+        ("The best matches", rows[best], places[best]),
+        ("The weakest that still count", rows[weakest], places[weakest]),
+        ("Taken to lack it", rows[evenly(lacking, SHOWN)], None),
+    ]
+    example = tried.example(bench.run.classes.index(reliance.class_name)) if reliance else None
+    return Probed(_with_experiment(factor, reliance), values, scores, shown, example)
 
 
 def _decided(gate: Gate, factors: list[Factor]) -> GateResult:

@@ -6,8 +6,15 @@ from torch import Tensor
 
 from flint_cli.cues import Bench
 from flint_cli.data.imageset import ImageSet
-from flint_cli.experiment.changes import changed_images, paired_change, slice_changes, worst_slices
-from flint_cli.experiment.resampling import TopAnswers, factor_change, judge_answers
+from flint_cli.experiment.changes import (
+    TopAnswers,
+    changed_images,
+    factor_change,
+    judge_answers,
+    paired_change,
+    slice_changes,
+    worst_slices,
+)
 from flint_cli.features.audit import Audit
 from flint_cli.features.repair.effects import Comparer, figure_of
 from flint_cli.features.repair.grouping import CueGroups, Known, grouped_rows

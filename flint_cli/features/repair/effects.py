@@ -5,10 +5,8 @@ from torch import Tensor
 
 from flint_cli.cues import Bench, Cue, CueTest
 from flint_cli.experiment import ERROR_RATE, Estimate, Measurement, mean_estimate
-from flint_cli.experiment.changes import paired_change
+from flint_cli.experiment.changes import TopAnswers, judge_answers, paired_change
 from flint_cli.experiment.judge import judge
-from flint_cli.experiment.resampling import TopAnswers, judge_answers
-from flint_cli.experiment.statistics import most_alike
 from flint_cli.features.audit import Audit
 from flint_cli.features.repair.plan import Plan, as_shortcut
 from flint_cli.run.predictions import Predictions
@@ -65,23 +63,20 @@ class Comparer:
         old, new = (CueTest(bench, cue, fixed=trials).run() for bench in (self.bench, repaired))
         if old.found is None or new.found is None:
             return self._change(cue, None, None)
-        before, after = old.experiment, new.experiment
-        counted = (before.is_counted() & after.is_counted()).nonzero()[:, 0]
-        self.swapped.append((old.design.hosts[counted], before.edited[counted], after.edited[counted]))
-        donors = before.edit.donors[counted]
-        groups = groups_at(before.edit.groups, counted)
-        if groups is not None:
-            donors = most_alike((after.gains(c) - before.gains(c))[counted], donors, groups)
+        before, after = old.experiment.among(new.experiment.trials), new.experiment.among(old.experiment.trials)
+        self.swapped.append((before.design.hosts[before.trials], before.edited, after.edited))
+        donors = before.units(after.gains(c) - before.gains(c))
+        groups = groups_at(before.groups, before.trials)
         # Each effect and each shift is one more chance to seem to have helped.
         alpha = ERROR_RATE / (2 * len(self.edited))
-        was, now = (one.says(one.control[counted], c) for one in (before, after))
+        was, now = (one.says(one.control, c) for one in (before, after))
         figures = {
-            "interval": mean_estimate((after.leads(c) - before.leads(c))[counted], alpha, donors).clipped().interval,
+            "interval": mean_estimate(after.leads(c) - before.leads(c), alpha, donors).clipped().interval,
             "control": paired_change(was, now, groups),
         }
         if old.found.shift and new.found.shift:
             moved = after.gains(c) / repaired.gaps[c].value - before.gains(c) / self.bench.gaps[c].value
-            found = mean_estimate(moved[counted], alpha, donors)
+            found = mean_estimate(moved, alpha, donors)
             shifts = {
                 "before": figure_of(old.found.shift, old.found.images),
                 "after": figure_of(new.found.shift, new.found.images),

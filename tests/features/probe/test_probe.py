@@ -7,7 +7,7 @@ from badges import badged, fit_badges, has_black, has_white
 from colours import on_run, save
 from sklearn.metrics import roc_auc_score
 
-from flint_cli.features.probe.association import stratified_auc
+from flint_cli.features.probe.factors import stratified_auc
 
 
 @pytest.fixture

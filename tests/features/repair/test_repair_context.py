@@ -15,8 +15,8 @@ from torchvision import datasets, transforms
 
 import flint_cli
 from flint_cli.cues.background_swap import backdrops, can_swap
+from flint_cli.experiment.changes import TopAnswers, judge_answers
 from flint_cli.experiment.pool import ImagePool
-from flint_cli.experiment.resampling import TopAnswers, judge_answers
 from flint_cli.features.repair.mending import cut_at
 from flint_cli.features.repair.tuning.calibration import centre_classes
 from flint_cli.features.repair.tuning.images import TuningImages
