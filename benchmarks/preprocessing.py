@@ -13,7 +13,7 @@ from photos import MEAN, STD, Case
 from real_sets import classifier
 from torch import nn
 
-from flint_cli.api.runs import posthoc_job
+from flint_cli.api.runs import make_job
 from flint_cli.features.fit.ready import ready_classifier
 from flint_cli.support.errors import InputError
 from flint_cli.support.progress import hushed
@@ -43,7 +43,7 @@ class Wrapped(nn.Module):
 def tried(net, data, side, undo):
     """Whether the wrapped net then gets the right pixels, the settings that changed, and the seconds of CPU."""
     settings = {"data.size": side, "data.limit": 192, "data.test_limit": 8}
-    job = posthoc_job(Wrapped(net, undo), data, None, None, None, None, settings, False, False, None, None)
+    job = make_job({"model": Wrapped(net, undo), "data": data, "settings": settings}, posthoc=True)
     started = time.process_time()
     try:
         with hushed():

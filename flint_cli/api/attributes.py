@@ -7,7 +7,7 @@ import numpy as np
 from PIL import Image
 from torch import Tensor
 
-from flint_cli.api.arguments import Data, data_choice, images_of, listed
+from flint_cli.api.arguments import Data, File, Texts, data_choice, images_of, listed
 from flint_cli.data.inputs import ImageInput
 from flint_cli.features import explain as engine
 from flint_cli.features.explain import Explanations, MasOutput, RelevanceOutput, TreeOutput
@@ -31,7 +31,7 @@ def explain(
     object: int | None = None,
     format: str = "png",
     size: int = TILE,
-    out: str | Path | None = None,
+    out: File = None,
     force: bool = False,
 ) -> Explanations:
     """Explain files, folders, Pillow images, uint8 arrays, or floats (C, H, W) or (N, C, H, W) that the model takes.
@@ -45,11 +45,7 @@ def explain(
 
 
 def explain_each(
-    run: Run,
-    groups: Iterable[Iterable[ImageInput]],
-    options: engine.ExplainOptions,
-    out: str | Path | None,
-    force: bool,
+    run: Run, groups: Iterable[Iterable[ImageInput]], options: engine.ExplainOptions, out: File, force: bool
 ) -> Iterator[engine.ExplanationOutput | engine.UnreadableOutput]:
     """Save and yield each result as soon as it is ready, so that a pipe need not wait for the next group of images."""
     explainer = engine.Explainer(run, options)
@@ -83,7 +79,7 @@ def mas(
     data: Data | None = None,
     *,
     split: str | None = None,
-    classes: str | Sequence[str] = (),
+    classes: Texts = (),
     attributes: int | Sequence[int] = (),
     top: int = 3,
     format: str = "png",
@@ -100,7 +96,7 @@ def ampi(
     data: Data | None = None,
     *,
     split: str | None = None,
-    classes: str | Sequence[str] = (),
+    classes: Texts = (),
     attributes: int | Sequence[int] = (),
     top: int = 3,
     objective: str | None = None,

@@ -1,13 +1,21 @@
-"""The report and the survey. `save(folder)` writes each as a page."""
+"""What people read and answer: the report, decisions on its findings, the attributes' names, and the survey."""
 
 from collections.abc import Sequence
 from pathlib import Path
 
-from flint_cli.api.arguments import Data, data_choice, listed, path_or_none, text_or_none
-from flint_cli.features import report as report_engine
-from flint_cli.features import review as review_engine
-from flint_cli.features.report import ReportOutput
-from flint_cli.features.review import ReviewOutput
+from flint_cli.api.arguments import (
+    Data,
+    File,
+    data_choice,
+    images_of,
+    listed,
+    path_or_none,
+    text_or_none,
+)
+from flint_cli.config.naming import NameRequest
+from flint_cli.features import naming
+from flint_cli.features.report import ReportOutput, completed, images_if_at_hand, remembered_report
+from flint_cli.features.review import Review, decide
 from flint_cli.features.survey import SurveyOutput, SurveyScoresOutput, score_answers, survey
 from flint_cli.run.run import Run
 from flint_cli.verdict import Decision
@@ -18,14 +26,14 @@ def report(
     data: Data | None = None,
     *,
     split: str | None = None,
-    subject: str | Path | None = None,
-    review: str | Path | None = None,
+    subject: File = None,
+    review: File = None,
     skip_bad: bool = False,
 ) -> ReportOutput:
     """The whole run, for one HTML file."""
-    images = report_engine.images_if_at_hand(run, data_choice(run, data, split, skip_bad))
-    bare = report_engine.remembered_report(run, images, text_or_none(subject), path_or_none(review))
-    return ReportOutput.of(report_engine.completed(bare))
+    images = images_if_at_hand(run, data_choice(run, data, split, skip_bad))
+    bare = remembered_report(run, images, text_or_none(subject), path_or_none(review))
+    return ReportOutput.of(completed(bare))
 
 
 def review(
@@ -37,17 +45,68 @@ def review(
     confirm: int | Sequence[int] = (),
     withdraw: int | Sequence[int] = (),
     reason: str = "",
-    file: str | Path | None = None,
+    file: File = None,
     edits: str | None = None,
     split: str | None = None,
     skip_bad: bool = False,
-) -> ReviewOutput:
+) -> Review:
     """List the findings, and decide on them by their numbers. `reject` means `confirm`; `file` is `--review`."""
-    images = report_engine.images_if_at_hand(run, data_choice(run, data, split, skip_bad))
+    images = images_if_at_hand(run, data_choice(run, data, split, skip_bad))
     choices: list[tuple[int, Decision | None]] = [(number, "accepted") for number in listed(accept)]
     choices += [(number, "rejected") for number in (*listed(confirm), *listed(reject))]
     choices += [(number, None) for number in listed(withdraw)]
-    return ReviewOutput.of(review_engine.review(run, images, choices, reason, path_or_none(file), edits))
+    return decide(run, images, choices, reason, path_or_none(file), edits)
+
+
+def name(
+    run: Run,
+    attribute: int | None = None,
+    text: str | None = None,
+    *,
+    auto: bool = False,
+    accept: bool = False,
+    search: str | None = None,
+    namer: File = None,
+    vocabulary: File = None,
+    import_file: File = None,
+    data: Data | None = None,
+    split: str | None = None,
+    skip_bad: bool = False,
+) -> naming.NamesOutput | naming.SuggestedOutput | naming.SearchOutput:
+    """Name an attribute, or with empty text remove its name, and return all the names.
+
+    The keywords are the flags of `flint name`: with `auto` it returns the suggestions, and with `search` the ranking.
+    """
+    model = None if namer is None else str(namer)
+    request = NameRequest(
+        attribute, text, auto, accept, search, model, path_or_none(vocabulary), path_or_none(import_file)
+    )
+    if not request.needs_namer:
+        return naming.NamesOutput.of(naming.edit_names(run, request))
+    images = images_of(run, data, split, skip_bad, "train")
+    options = naming.NamerOptions(request.model, request.vocabulary)
+    if search is not None:
+        return naming.SearchOutput.of(naming.search(run, images, search, options))
+    result = naming.suggest(run, images, options)
+    naming.store(result)
+    if accept:
+        naming.accept_suggestions(run)
+    return naming.SuggestedOutput.of(result)
+
+
+def carry_names(
+    run: Run,
+    old: Run,
+    data: Data | None = None,
+    *,
+    split: str | None = None,
+    min_similarity: float = 0.5,
+    skip_bad: bool = False,
+) -> naming.CarriedOutput:
+    """Carry the names of `old` over to `run`, as `flint name --from` does."""
+    carried = naming.carry(run, images_of(run, data, split, skip_bad, "test"), naming.CarryOptions(old, min_similarity))
+    naming.adopt(carried)
+    return naming.CarriedOutput.of(carried)
 
 
 def survey_make(run: Run, *, seed: int = 0) -> SurveyOutput:

@@ -3,12 +3,11 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from pathlib import Path
 
 import torch
 from torch import Tensor, nn
 
-from flint_cli.api.arguments import Data, images_of, text_or_none
+from flint_cli.api.arguments import Data, File, images_of, text_or_none
 from flint_cli.cues import Background, Bench, Cue
 from flint_cli.experiment import FEWEST_IMAGES
 from flint_cli.experiment.pool import ImagePool
@@ -42,9 +41,7 @@ class Watch:
     """
 
     @keeping_random_state()
-    def __init__(
-        self, run: Run, data: Data | None = None, *, subject: str | Path | None = None, images: int | None = None
-    ):
+    def __init__(self, run: Run, data: Data | None = None, *, subject: File = None, images: int | None = None):
         test = images_of(run, data, None, False, "test")
         audit = current_audit(run, test, AuditRequest(subject=text_or_none(subject)))
         bench = Bench(run, ImagePool.of(run, test), audit.subject.given if audit.subject else None)

@@ -1,1 +1,1 @@
-"""One module per command. The only code that prints or exits; torch is imported once a command runs."""
+"""The commands: the only code that prints or exits. torch is imported once a command runs."""

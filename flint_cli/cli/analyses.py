@@ -1,12 +1,14 @@
-"""The commands that analyse a run's classifier."""
+"""The commands that analyse a classifier, its data, and the field."""
 
 from pathlib import Path
 from typing import Any
 
 import flint_cli
 from flint_cli.cli import flags
-from flint_cli.cli.flags import flag, switch
+from flint_cli.cli.flags import argument, flag, switch
 from flint_cli.cli.session import Session, command
+from flint_cli.output.summary import METRIC_HEADINGS, disagreement_accuracy, metric_rows, percent, percents
+from flint_cli.support.errors import InputError
 from flint_cli.support.progress import log
 
 SHOWN = 10
@@ -14,12 +16,11 @@ SHOWN_CLASSES = 3
 
 
 @command(
-    *flags.GATES,
+    *flags.JUDGING,
     *flags.FINDINGS,
     flag("--trials", int, "Edit this many images in each test. By default, unclear tests get more.", min=1, max=1000),
     switch("--no-pairs", "Skip the slow tests of single attributes."),
     switch("--all", "Test every concept and class, however many there are.", name="everything"),
-    flags.STORED_WEIGHTS,
     *flags.ANALYSIS,
 )
 def audit(session: Session, no_pairs: bool, **keywords: Any) -> None:
@@ -40,19 +41,15 @@ def audit(session: Session, no_pairs: bool, **keywords: Any) -> None:
         session.line(HOW_TO_READ)
     session.table(EVIDENCE_HEADINGS, result.evidence_rows())
     session.line(f"Wrote {saved['picture']}, and the figures to {saved['findings_csv']} and {saved['csv']}")
-    session.finish_gated(result, saved, result.gates)
+    session.finish_gated(result, saved)
 
 
 @command(
-    *flags.GATES,
+    *flags.JUDGING,
     flag(
-        "--deletion-images",
-        int,
-        "Measure deletion and removal on this many images. The default is 600 small or 80 large ones.",
-        min=0,
+        "--deletion-images", int, "Measure deletion and removal on this many images. The default is 80 to 600.", min=0
     ),
     flag("--groups", Path, "Measure accuracy for each group in this table of images and groups."),
-    flags.STORED_WEIGHTS,
     *flags.ANALYSIS,
 )
 def evaluate(session: Session, **keywords: Any) -> None:
@@ -65,7 +62,6 @@ def evaluate(session: Session, **keywords: Any) -> None:
     with session.all_processes():
         result = flint_cli.evaluate(session.open_run(), out=session.out, force=session.force, **keywords)
     from flint_cli.features.evaluate import GROUP_HEADINGS
-    from flint_cli.output.summary import METRIC_HEADINGS, disagreement_accuracy, metric_rows, percent
 
     measures = result.measures
     for warning in measures.warnings:
@@ -81,7 +77,7 @@ def evaluate(session: Session, **keywords: Any) -> None:
         session.table(GROUP_HEADINGS, result.group_rows()[:20])
     session.line(f"They disagree on {measures.disagreements:,} images. {disagreement_accuracy(measures)}")
     session.line(f"Wrote the disagreements, the conciseness curve and all figures to {result['folder']}")
-    session.finish_gated(result, result, result.gates)
+    session.finish_gated(result, result)
 
 
 @command(*flags.ANALYSIS)
@@ -92,7 +88,6 @@ def slices(session: Session, **keywords: Any) -> None:
     """
     run = session.open_run()
     from flint_cli.features.slices import shared_lines, shared_title, slice_sentence, small_slice_sentence
-    from flint_cli.output.summary import percents
 
     result = flint_cli.slices(run, **keywords)
     folder = Path(session.deliver(result, "slices")["errors"]).parent
@@ -126,3 +121,97 @@ def slices(session: Session, **keywords: Any) -> None:
 def _say_rest(session: Session, count: int) -> None:
     if count > 0:
         session.line(f"  And {count:,} more, which slices.json lists.")
+
+
+@command(
+    argument("path", Path, "A folder of images, or a table of paths and labels.", metavar="DIR"),
+    *flags.GATES,
+    flags.SET,
+    flags.SKIP_BAD,
+    flag("--out", Path, "Write the files in this folder instead of in ./runs."),
+    flags.FORCE,
+    *flags.PRINTING,
+)
+def data(session: Session, path: Path, **keywords: Any) -> None:
+    """Check a data set for giveaways, copies and groups that cross its splits. It needs no model.
+
+    Example: `flint data photos/ --require 'duplicates==0'`
+    """
+    result = flint_cli.check_data(path, **keywords)
+    session.out = session.out or Path("runs", f"data-{result.fingerprint()[:8]}")
+    session.finish_cards(result, "")
+
+
+@command(
+    flag("--labels", Path, "Read the labels that you have reviewed from this table."),
+    flags.DOWNLOAD,
+    *flags.without(flags.ANALYSIS, "model", "split"),
+)
+def labels(session: Session, **keywords: Any) -> None:
+    """List the training and test images whose labels may be wrong, likeliest first.
+
+    Example: `flint labels --run runs/new`
+    """
+    session.finish_cards(flint_cli.labels(session.open_run(), **keywords), "labels")
+
+
+@command(
+    flag("--data", Path, "Use these images from the field. They need no labels.", flags.REQUIRED),
+    flags.LABELS,
+    *flags.JUDGING,
+    *flags.without(flags.ANALYSIS, "data", "split"),
+)
+def drift(session: Session, **keywords: Any) -> None:
+    """Find what changed between the training images and images from the field, and whether it matters.
+
+    Example: `flint drift --run runs/new --data last-night/ --require 'drift==0'`
+    """
+    session.finish_cards(flint_cli.drift(session.open_run(), **keywords), "drift")
+
+
+@command(
+    argument("more", list[Path], "More examples for --like.", None, metavar="[IMAGES]..."),
+    flags.FACTORS,
+    flag("--like", list[Path], "Find what these images, or this folder, share.", metavar="IMAGES"),
+    flag("--name", str, "Call what --like finds by this name.", "like"),
+    flag("--words", list[str], "Find what this phrase describes.", metavar="PHRASE"),
+    flag("--patch", list[Path], "Paste this logo or marker into the images."),
+    *flags.JUDGING,
+    flags.NAMER,
+    flags.DOWNLOAD,
+    *flags.ANALYSIS,
+)
+def probe(session: Session, more: list[Path] | None, like: list[Path] | None, **keywords: Any) -> None:
+    """Test a hunch: find out whether the classifier uses a ruler, a hospital or a logo.
+
+    Example: `flint probe --run runs/new --like rulers/*.jpg --name ruler`
+    """
+    if more and not like:
+        raise InputError(f"Put --like before {more[0]}, or quotes around a phrase of several words.")
+    examples = [*(like or []), *(more or [])]
+    session.finish_cards(flint_cli.probe(session.open_run(), like=examples, **keywords), "probe")
+
+
+@command(
+    argument("old", Path, "The folder of the earlier run."),
+    argument("new", Path, "The folder of the later run. Its test images are used unless you give --data."),
+    *flags.JUDGING,
+    *flags.FINDINGS,
+    flag("--groups", Path, "Compare by the groups in this table of images and groups."),
+    switch("--no-findings", "Save time by not comparing shortcuts."),
+    *flags.without(flags.ANALYSIS, "run"),
+)
+def compare(session: Session, old: Path, new: Path, no_findings: bool, **keywords: Any) -> None:
+    """Show how the classifiers of two runs differ on the same images.
+
+    Example: `flint compare runs/old runs/repaired --require 'accuracy_change>=-0.01'`
+    """
+    result = flint_cli.compare(session.open_run(old), session.open_run(new), findings=not no_findings, **keywords)
+    from flint_cli.output.changes import CHANGE_HEADINGS
+
+    saved = result.deliver(session.out, "compare", session.force)
+    for warning in result.warnings:
+        log.warning(warning)
+    session.table(CHANGE_HEADINGS, result.change_rows())
+    session.line(*result.lines(), f"Wrote the mended and broken images to {saved['csv']}")
+    session.finish_gated(result, saved)

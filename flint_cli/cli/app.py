@@ -7,16 +7,12 @@ import typer
 from typer.core import TyperCommand, TyperGroup
 
 import flint_cli
-from flint_cli.cli.analyses import audit, evaluate, slices
-from flint_cli.cli.attributes import ampi, mas, relevance, tree
-from flint_cli.cli.check import check
+from flint_cli.cli.analyses import audit, compare, data, drift, evaluate, labels, probe, slices
+from flint_cli.cli.attributes import ampi, explain, mas, relevance, tree
+from flint_cli.cli.check import check, report, review
 from flint_cli.cli.console import forgive_closed_pipes
-from flint_cli.cli.data_checks import data, drift, labels, probe
-from flint_cli.cli.explain import explain
-from flint_cli.cli.names import name
-from flint_cli.cli.pages import make, report, review, score
-from flint_cli.cli.repairs import compare, repair
-from flint_cli.cli.runs import layers, posthoc, recipes, train
+from flint_cli.cli.names import make, name, score
+from flint_cli.cli.runs import layers, posthoc, recipes, repair, train
 
 RELIANCE = "What does it rely on?"
 GROUPS = {
@@ -58,32 +54,22 @@ for panel, commands in GROUPS.items():
     for command in commands:
         app.command(cls=Command, rich_help_panel=panel)(command)
 
-survey_app = typer.Typer(
-    cls=Group,
-    no_args_is_help=True,
-    help="Ask people whether the names of attributes fit their pictures.\n\nExample: `flint survey make`",
-)
+survey_help = "Ask people whether the names of attributes fit their pictures.\n\nExample: `flint survey make`"
+survey_app = typer.Typer(cls=Group, no_args_is_help=True, help=survey_help)
 survey_app.command(cls=Command)(make)
 survey_app.command(cls=Command)(score)
 app.add_typer(survey_app, name="survey", rich_help_panel=RELIANCE)
 
 
-def _print_version(wanted: bool) -> None:
-    if wanted:
-        print(f"flint {flint_cli.__version__}")
-        raise typer.Exit
-
-
-@app.callback()
-def _root(
-    version: Annotated[
-        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version.")
-    ] = False,
-) -> None:
+@app.callback(invoke_without_command=True)
+def _root(version: Annotated[bool, typer.Option("--version", help="Show the version.")] = False) -> None:
     """Show which visual concepts an image classifier relies on. You do not need to label any concepts.
 
     Example: `flint check --model torchvision:resnet50 --weights finetuned.pt --data photos/`
     """
+    if version:
+        print(f"flint {flint_cli.__version__}")
+        raise typer.Exit
 
 
 def main() -> None:

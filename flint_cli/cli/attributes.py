@@ -1,24 +1,24 @@
-"""The commands that draw a run's attributes."""
+"""The commands that draw a run's attributes, and explain single images by them."""
 
-from typing import TYPE_CHECKING, Any
+import os
+import sys
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any
+
+import typer
 
 import flint_cli
 from flint_cli.cli import flags
-from flint_cli.cli.flags import REPEAT, flag, switch
-from flint_cli.cli.session import Session, command
+from flint_cli.cli.flags import REPEAT, argument, flag, switch
+from flint_cli.cli.session import BAD_INPUT, FAILED, NOT_MET, Session, command
 from flint_cli.output.commands import run_flags
-from flint_cli.support.errors import listing
-from flint_cli.support.files import Json
+from flint_cli.support.errors import InputError, listing
 from flint_cli.support.progress import log
-
-if TYPE_CHECKING:
-    from flint_cli.run.run import Run
 
 SHEETS = (
     flag("--class", list[str], f"Show only this class. {REPEAT}", name="classes", metavar="NAME"),
-    flag(
-        "--attribute", list[int], f"Show only the attribute with this number. {REPEAT}", name="attributes", metavar="N"
-    ),
+    flag("--attribute", list[int], f"Show only attribute number N. {REPEAT}", name="attributes", metavar="N"),
     flag("--top", int, "Show this many images for each class and attribute.", 3, min=1, max=100),
 )
 
@@ -40,7 +40,7 @@ def relevance(session: Session, **keywords: Any) -> None:
     result = flint_cli.relevance(run, **keywords)
     saved = session.deliver(result, "relevance")
     if result.never_predicted:
-        log.warning(f"Never predicted, so without relevance: {listing(result.never_predicted)}.")
+        log.warning(f"These classes are never predicted, so they have no relevance: {listing(result.never_predicted)}.")
     found: dict[str, list[str]] = {}
     for pair in result.pairs:
         found.setdefault(pair.class_name, []).append(f"{run.label(pair.attribute)} ({pair.relevance:.2f})")
@@ -57,16 +57,12 @@ def mas(session: Session, **keywords: Any) -> None:
 
     MAS stands for maximum activating samples.
     """
-    run = session.open_run()
-    _show_sheets(session, run, session.deliver(flint_cli.mas(run, **keywords), "mas"))
-    session.suggest("flint", "ampi", *run_flags(run))
+    _show_sheets(session, flint_cli.mas(session.open_run(), **keywords), "mas", "ampi")
 
 
 @command(
     *SHEETS,
-    flag(
-        "--objective", ("readable", "detail", "paper"), "Choose the style of the pictures. The default is the recipe's."
-    ),
+    flag("--objective", ("readable", "detail", "paper"), "Draw in this style instead of the recipe's."),
     flag("--steps", int, "Optimise each picture for this many steps.", min=1),
     *flags.PICTURES,
     *flags.ANALYSIS,
@@ -79,20 +75,19 @@ def ampi(session: Session, **keywords: Any) -> None:
     It starts from the images that `flint mas` shows. AM+PI stands for activation maximisation with partial
     initialisation.
     """
-    run = session.open_run()
-    _show_sheets(session, run, session.deliver(flint_cli.ampi(run, **keywords), "ampi"))
-    session.suggest("flint", "explain", "IMAGE", *run_flags(run))
+    _show_sheets(session, flint_cli.ampi(session.open_run(), **keywords), "ampi", "explain", "IMAGE")
 
 
-def _show_sheets(session: Session, run: "Run", saved: Json) -> None:
+def _show_sheets(session: Session, result: Any, folder: str, *next_words: str) -> None:
     sheets: dict[tuple[str, str], list[str]] = {}
-    for pair in saved["pairs"]:
-        sheets.setdefault((pair["class"], pair["picture"] or ""), []).append(run.label(pair["attribute"]))
+    for pair in session.deliver(result, folder)["pairs"]:
+        sheets.setdefault((pair["class"], pair["picture"] or ""), []).append(result.run.label(pair["attribute"]))
     rows = [(name, ", ".join(labels), picture) for (name, picture), labels in sheets.items()]
     session.table(("Class", "Attributes", "Picture"), rows)
+    session.suggest("flint", *next_words, *run_flags(result.run))
 
 
-@command(*flags.PICTURES, flags.RUN, *flags.SAVING, *flags.PRINTING)
+@command(*flags.PICTURES, flags.RUN, *flags.SAVING)
 def tree(session: Session, **keywords: Any) -> None:
     """Draw a decision tree that imitates the classifier's answers.
 
@@ -103,3 +98,77 @@ def tree(session: Session, **keywords: Any) -> None:
     result = flint_cli.tree(session.open_run(), **keywords)
     picture = session.deliver(result, "")["picture"]
     session.line(f"Wrote {picture}. The tree agrees with the classifier on {result.tree_fidelity:.1%} of test images.")
+
+
+@command(
+    argument("images", list[str], "Image files or folders, or - to read paths from standard input.", metavar="IMAGE"),
+    flag("--top", int, "Show this many attributes for each image.", 3, min=1),
+    switch("--all", "Show every attribute.", name="everything"),
+    switch("--no-pictures", "Draw no pictures, which is much faster."),
+    flag("--trace/--no-trace", bool, "Take out each attribute, and find similar training images. On with pictures."),
+    switch("--maps", "Save each image's attribute maps as a .npy file."),
+    switch("--invert", "Swap dark and light in each image first."),
+    flag("--against", str, "Say why the answer was not this class.", metavar="CLASS"),
+    flag("--class", str, "Explain this class of a model with several answers.", name="of_class", metavar="CLASS"),
+    flag("--object", int, "Explain the box or mask with this number.", min=1, metavar="N"),
+    switch("--require-agreement", "Exit with status 3 if the interpreter and classifier disagree."),
+    *flags.PICTURES,
+    *flags.OPENING,
+    *flags.SAVING,
+)
+def explain(session: Session, images: list[str], everything: bool, require_agreement: bool, **keywords: Any) -> None:
+    """Show which visual patterns led to the classifier's answer for each image.
+
+    Example: `flint explain photo.jpg --run runs/new`
+    """
+    session.is_gated = require_agreement
+    run = session.open_run()
+    from flint_cli.api.attributes import explain_each
+    from flint_cli.features.explain import ExplainOptions, ExplanationOutput, explanation_lines
+    from flint_cli.output.pictures.style import PictureStyle
+
+    if everything:
+        keywords["top"] = None
+    style = PictureStyle(keywords.pop("format"), keywords.pop("size"))
+    options = ExplainOptions(pictures=not keywords.pop("no_pictures"), style=style, **keywords)
+    counts: Counter[str] = Counter()
+    for result in explain_each(run, _groups(images), options, session.out, session.force):
+        if isinstance(result, ExplanationOutput):
+            counts["agree" if result.agree else "disagree"] += 1
+            for warning in result.warnings:
+                log.warning(f"{result.image}: {warning}")
+            if not session.as_json:
+                files = [f"  {key}: {result[key]}" for key in ("picture", "maps") if result.get(key)]
+                session.line(*explanation_lines(result), *files)
+        else:
+            counts["error"] += 1
+            log.error(result.error)
+        session.json(result, with_ledger=False)
+        if session.reader_left and not require_agreement:
+            return
+    total = counts.total()
+    if not total:
+        raise InputError("No paths came on standard input. Pipe in one image path per line.")
+    if require_agreement and counts["disagree"]:
+        log.error(f"Not met: the interpreter disagrees with the classifier on {counts['disagree']} of {total} images.")
+        raise typer.Exit(NOT_MET)
+    if counts["error"]:
+        raise typer.Exit(BAD_INPUT if total == 1 else FAILED)
+
+
+def _groups(images: list[str]) -> Iterator[list[str]]:
+    """The inputs in order, grouped by what has arrived, so that a slow pipe gets its answers at once."""
+    if "-" not in images:
+        yield images
+        return
+    position = images.index("-")
+    yield images[:position]
+    rest = b""
+    while chunk := sys.stdin.buffer.read1(1 << 16):  # type: ignore[union-attr]
+        *lines, rest = (rest + chunk).split(b"\n")
+        yield _paths(lines)
+    yield _paths([rest]) + [image for image in images[position:] if image != "-"]
+
+
+def _paths(lines: list[bytes]) -> list[str]:
+    return [os.fsdecode(line).removeprefix("\ufeff").rstrip("\r") for line in lines if line.strip()]

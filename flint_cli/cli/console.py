@@ -48,7 +48,8 @@ def forgive_closed_pipes() -> None:
 class Console(logging.Handler):
     """Made before a command diverts sys.stdout, so that nothing a user's model prints can get among the results.
 
-    With `as_json` it shows no lines or tables, and without it no JSON.
+    With `as_json` it shows no lines or tables, and without it no JSON. A `transcript`, if it is given one, gets the
+    results and warnings, each with its channel.
     """
 
     def __init__(self, quiet: bool, as_json: bool):
@@ -58,6 +59,7 @@ class Console(logging.Handler):
         self.silent = "LOCAL_RANK" in os.environ and os.environ.get("RANK", "0") != "0"
         self.quiet = quiet or self.silent
         self.as_json = as_json
+        self.transcript: list[tuple[str, str]] | None = None
         log.handlers = [self]
         log.propagate = False
         log.setLevel(logging.ERROR if self.silent else logging.WARNING if quiet else logging.INFO)
@@ -68,7 +70,13 @@ class Console(logging.Handler):
         pipe = getattr(getattr(self.stdout, "buffer", None), "raw", None)
         return isinstance(pipe, _ForgivingPipe) and pipe.reader_left
 
+    def note(self, channel: str, text: str) -> None:
+        if self.transcript is not None:
+            self.transcript.append((channel, text))
+
     def emit(self, record: logging.LogRecord) -> None:
+        if record.levelno >= logging.WARNING:
+            self.note(record.levelname, record.getMessage())
         label = {logging.WARNING: "Warning: ", logging.ERROR: "Error: "}.get(record.levelno, "")
         if label and _is_terminal(sys.stderr) and "NO_COLOR" not in os.environ:
             label = f"\x1b[1;{33 if record.levelno == logging.WARNING else 31}m{label}\x1b[0m"
@@ -79,6 +87,7 @@ class Console(logging.Handler):
             self.raw(json.dumps(result | ledger_json() if with_ledger else result, allow_nan=False) + "\n")
 
     def raw(self, text: str) -> None:
+        self.note("stdout", text)
         encoding = self.stdout.encoding or "utf-8"
         self.stdout.write(text.encode(encoding, "backslashreplace").decode(encoding))
         self.stdout.flush()
@@ -116,17 +125,12 @@ def _is_terminal(stream: Any) -> bool:
     return stream.isatty() and os.environ.get("TERM") != "dumb"
 
 
-def _bar(steps: Iterable[Any], description: str, total: int) -> Iterator[Any]:
+def _bar(steps: Iterable[Any], description: str, total: int) -> Iterable[Any]:
     import rich.console
-    from rich import progress
+    import rich.progress
 
-    columns = (description, progress.BarColumn(), progress.TaskProgressColumn(), progress.TimeRemainingColumn(), "left")
     console = rich.console.Console(stderr=True)
-    with progress.Progress(*columns, console=console, transient=True, refresh_per_second=4) as bar:
-        task = bar.add_task(description, total=total)
-        for step in steps:
-            yield step
-            bar.advance(task)
+    return rich.progress.track(steps, description, total, console=console, transient=True, refresh_per_second=4)
 
 
 def _lines(steps: Iterable[Any], description: str, total: int) -> Iterator[Any]:

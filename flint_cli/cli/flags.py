@@ -16,7 +16,7 @@ REPEAT = "You can repeat this flag."
 def flag(spellings: str, kind: Any, meaning: str, default: Any = None, name: str = "", **rules: Any) -> Parameter:
     """The value goes by `name`, or else by the first spelling. A `kind` that is a tuple lists the choices."""
     words = spellings.split()
-    name = name or words[0].removeprefix("--").replace("-", "_")
+    name = name or words[0].partition("/")[0].removeprefix("--").replace("-", "_")
     kind = StrEnum(name, {choice: choice for choice in kind}) if isinstance(kind, tuple) else kind
     annotation = Annotated[kind, Option(*words, help=meaning, **rules)]
     return Parameter(name, Parameter.KEYWORD_ONLY, default=default, annotation=annotation)
@@ -31,12 +31,16 @@ def argument(name: str, kind: Any, meaning: str, default: Any = REQUIRED, **rule
     return Parameter(name, Parameter.KEYWORD_ONLY, default=default, annotation=annotation)
 
 
+def without(flags: tuple[Parameter, ...], *names: str) -> list[Parameter]:
+    return [one for one in flags if one.name not in names]
+
+
 JSON = switch("--json", "Print the result as JSON, and nothing else.", name="as_json")
 PRINTING = (JSON, switch("--quiet -q", "Hide progress and notes. Warnings are still shown."))
 
 FORCE = switch("--force", "Replace files that flint did not write, or wrote for another model or other images.")
 NEW_RUN = flag("--out", Path, "Save the run here instead of a new folder in ./runs.")
-SAVING = (flag("--out", Path, "Write the files in this folder instead of the run's."), FORCE)
+SAVING = (flag("--out", Path, "Write the files in this folder instead of the run's."), FORCE, *PRINTING)
 
 DATA = flag("--data", Path, "Use the images in this folder, or in this CSV of paths and labels.")
 SKIP_BAD = switch("--skip-bad", "Skip unreadable images instead of stopping.")
@@ -47,16 +51,14 @@ MODEL_CODE = flag("--model", str, "Build the run's model by calling this FILE.py
 TRUST = switch("--trust-code", "Allow the Python code that a run or recipe names to run.", envvar="FLINT_TRUST_CODE")
 DEVICE = flag("--device", str, "Run on cpu, cuda, cuda:N or mps. With auto, a GPU is preferred.", "auto")
 OPENING = (RUN, MODEL_CODE, TRUST, DEVICE)
-ANALYSIS = (*OPENING, *IMAGES, *SAVING, *PRINTING)
+ANALYSIS = (*OPENING, *IMAGES, *SAVING)
 FITTING = (SKIP_BAD, TRUST, DEVICE, FORCE, *PRINTING)
 
 MODEL = (
     flag("--model", str, "Load torchvision:NAME, timm:NAME, hf:OWNER/NAME, FILE.py:FUNCTION, a model folder or a run."),
     flag("--weights", Path, "Load weights from this .pt, .pth, .ckpt or .safetensors file."),
 )
-LAYERS = flag(
-    "--layers", str, "Make the interpreter read these layers, written as A,B. By default they are chosen for you."
-)
+LAYERS = flag("--layers", str, "Make the interpreter read these layers, written as A,B. By default flint chooses.")
 SET = flag("--set", list[str], f"Change a recipe setting. {REPEAT}", name="settings", metavar="KEY=VALUE")
 RESUME = switch("--resume", "Continue from the last checkpoint, if there is one.")
 POSTHOC_RECIPE = flag("--recipe", str, "Apply this recipe on top of the `posthoc` recipe.")
@@ -64,7 +66,7 @@ CLASSIFIER = (
     flag("--transform", str, "Prepare each Pillow image with your own preprocessing.", metavar="FILE.py:NAME"),
     flag("--expect", Path, "Stop unless flint's predictions match those of your own code in this file."),
     flag("--head", Path, "Put the linear head in this .safetensors or .npz file on a backbone."),
-    flag("--prompt", str, "Word the zero-shot classes so. The default is 'a photo of a {}'."),
+    flag("--prompt", str, "Describe each zero-shot class with this text. The default is 'a photo of a {}'."),
     flag("--classes", str, "Name the classes in the model's output order, as A,B or in a text or JSON file."),
     LAYERS,
 )
@@ -75,16 +77,10 @@ GATES = (
     flag("--junit", Path, "Write the gates to this file as JUnit XML."),
 )
 STORED_WEIGHTS = switch("--stored-weights", "Judge the run's copy of the weights even if their file has changed since.")
-DOWNLOAD = switch(
-    "--download", "Fetch the models that find subjects and names without asking.", envvar="FLINT_DOWNLOAD"
-)
+JUDGING = (*GATES, STORED_WEIGHTS)
+DOWNLOAD = switch("--download", "Fetch the helper models without asking.", envvar="FLINT_DOWNLOAD")
 FINDINGS = (
-    flag(
-        "--subject",
-        str,
-        "Locate each image's subject with these masks or boxes, or with one box such as 0.15,0.1,0.85,0.9.",
-        metavar="PATH",
-    ),
+    flag("--subject", str, "Locate subjects by these masks or boxes, or by one box: 0.1,0.1,0.9,0.9.", metavar="PATH"),
     flag("--review", Path, "Apply the decisions in this file from `flint review`."),
     DOWNLOAD,
 )

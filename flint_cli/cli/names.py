@@ -1,4 +1,4 @@
-"""The command that names attributes."""
+"""The commands that name attributes, and test those names on people."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -8,8 +8,11 @@ from flint_cli.cli import flags
 from flint_cli.cli.flags import argument, flag, switch
 from flint_cli.cli.session import Session, command
 from flint_cli.config.naming import NameRequest
-from flint_cli.output.commands import run_flags
+from flint_cli.output.commands import repair_command, run_flags
+from flint_cli.output.summary import percent
+from flint_cli.run.folders import find_run
 from flint_cli.support.errors import listing
+from flint_cli.support.progress import log
 from flint_cli.support.shell import command_line
 from flint_cli.support.text import attribute_label
 
@@ -65,17 +68,14 @@ def name(session: Session, edits: Path | None, source: Path | None, min_similari
 
 def _show_names(session: Session, result: "NamesOutput") -> None:
     run = result.run
-    repair = ["flint", "repair", *run_flags(run)]
-    repair += [word for attribute in result.unwanted or [] for word in ("--attribute", attribute)]
-    repair += ["--out", f"{run.path.resolve()}-repaired"]
-    session.json(result.to_dict() | ({"repair": command_line(repair)} if result.unwanted else {}))
+    repair = command_line(repair_command(run, result.unwanted or []))
+    session.json(result.to_dict() | ({"repair": repair} if result.unwanted else {}))
     shown = sorted({*result.names, *run.suggestions})
     session.table(("Attribute", "Name"), [(f"#{number}", run.label(number).partition(" ")[2]) for number in shown])
     if result.accepted is not None:
-        session.line(f"Adopted as names: {len(result.accepted)}. Names that were there are kept.")
+        session.line(f"Suggestions adopted: {len(result.accepted)}. Existing names were kept.")
     if result.unwanted:
-        session.line("To make the model do without the attributes marked as unwanted:")
-        session.line(f"  {command_line(repair)}")
+        session.line("To make the model do without the attributes marked as unwanted:", f"  {repair}")
 
 
 def _show_suggested(session: Session, result: "SuggestedOutput", earlier: dict[int, str], accept: bool) -> None:
@@ -87,10 +87,10 @@ def _show_suggested(session: Session, result: "SuggestedOutput", earlier: dict[i
         remark = ", ".join(entry.alternatives) if entry.name else f"({entry.reason})"
         label = attribute_label(entry.attribute, earlier.get(entry.attribute))
         rows.append((label, entry.name or "unclear", _score(entry.score), remark))
-    session.table(("Attribute", "Suggested", "Score", "Or else"), rows)
+    session.table(("Attribute", "Suggested", "Score", "Alternatives"), rows)
     session.line(SCORE)
     if accept:
-        session.line(f"Adopted as names: {len(accepted)}.")
+        session.line(f"Suggestions adopted: {len(accepted)}.")
     elif any(entry.name for entry in result.suggestions):
         session.suggest("flint", "name", "--accept", *run_flags(result.run))
 
@@ -117,8 +117,47 @@ def _show_carried(session: Session, result: "CarriedOutput") -> None:
         now = "gone" if match.attribute is None else f"#{match.attribute}"
         rows.append((match.name, f"#{match.old_attribute}", now, f"{match.similarity:.2f}"))
     session.table(("Name", "Was", "Now", "Similarity"), rows)
-    session.line(f"New, like nothing in the old run: {listing((f'#{j}' for j in result.new), 40) or 'none'}")
+    session.line(
+        f"New attributes, which match none in the old run: {listing((f'#{j}' for j in result.new), 40) or 'none'}"
+    )
 
 
 def _score(score: float | None) -> str:
     return "" if score is None else f"{score:.2f}"
+
+
+@command(flag("--seed", int, "Seed the order of the questions and the swaps.", 0, min=0), *flags.OPENING, *flags.SAVING)
+def make(session: Session, seed: int) -> None:
+    """Write a questionnaire that asks people whether the attributes' names fit their pictures.
+
+    Example: `flint survey make --seed 1`
+
+    Some names are swapped on purpose. A separate answer key says which.
+    """
+    saved = session.deliver(flint_cli.survey_make(session.open_run(), seed=seed), "survey")
+    session.line(f"Send readers {saved['survey']}: {saved['questions']} questions, {saved['swapped']} swapped.")
+    session.line(f"Keep the key to yourself: {saved['key']}")
+    session.suggest("flint", "survey", "score", "ANSWERS.json", "--key", saved["key"])
+
+
+@command(
+    argument("files", list[Path], "Score these files of answers that people saved.", metavar="FILE"),
+    flag("--key", Path, "Use this key, or folder of keys, instead of the run's."),
+    flags.RUN,
+    *flags.PRINTING,
+)
+def score(session: Session, files: list[Path], key: Path | None) -> None:
+    """Count how often people agreed with the right names and with the swapped ones.
+
+    Example: `flint survey score answers/*.json`
+    """
+    key = key or find_run(session.run) / "survey"
+    log.info(f"Key: {key}")
+    result = flint_cli.survey_score(files, key)
+    session.json(result.to_dict())
+    rows = [
+        (kind, str(tally.answers), percent(tally.agree), percent(tally.not_sure), percent(tally.disagree))
+        for kind, tally in (("right", result.right), ("wrong", result.wrong))
+    ]
+    session.table(("Description", "Answers", "Agree", "Not sure", "Disagree"), rows)
+    session.line(f"Readers: {result.readers}. Questions left unanswered: {result.unanswered}.")

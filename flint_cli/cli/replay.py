@@ -3,26 +3,26 @@
 import functools
 import hashlib
 import io
-import logging
 import os
 import shutil
 import sys
+from collections.abc import Callable
 from contextlib import redirect_stdout, suppress
+from dataclasses import asdict
 from pathlib import Path
-from typing import Any, TextIO
+from typing import Any
 
 import typer
 
 import flint_cli
-from flint_cli.cli.session import NOT_MET, Session, Work, add_summary
+from flint_cli.cli.session import NOT_MET, Session, Work
 from flint_cli.cli.watching import SYSTEM, Inputs, States, are_unchanged
 from flint_cli.config.model_names import kind_of
-from flint_cli.output.summary import write_junit
-from flint_cli.run.format import MANIFEST, read_documents
+from flint_cli.run.format import MANIFEST, read_documents, read_record
 from flint_cli.support import hub
 from flint_cli.support.cache import cache_folder
 from flint_cli.support.errors import InputError
-from flint_cli.support.files import Json, parse_json, read_text, value_digest, write_json
+from flint_cli.support.files import Json, value_digest, write_json
 from flint_cli.support.ownership import is_run
 from flint_cli.support.progress import log
 from flint_cli.support.records import Record
@@ -31,7 +31,7 @@ from flint_cli.support.user_code import load_object, was_run
 # Those that native code reads, or that were read before the watching began.
 VARIABLES = ("FLINT_", "HF_", "HUGGINGFACE_", "TORCH", "CUDA_", "XDG_CACHE", "PYTHONPATH", "HOME", "TERM", "NO_COLOR")
 # The flags that name a file for a CI's pages, which differs from one step of a job to the next.
-PAGES = {"summary": add_summary, "junit": write_junit}
+PAGES = ("summary", "junit")
 MOST_KEPT = 50
 
 
@@ -41,19 +41,20 @@ class Recording(Record):
     inputs: States
     builders: dict[str, str | None]
     status: int
-    printed: str
-    messages: list[tuple[int, str]]
-    pages: dict[str, str]
+    transcript: list[tuple[str, str]]
 
 
-def replayed(command: Work) -> Work:
-    @functools.wraps(command)
-    def repeatable(**flags: Any) -> None:
-        if not _may_replay(flags):
-            return command(**flags)
-        path = cache_folder() / "checks" / f"{_key(flags)}.json"
-        recording = _current(path)
-        raise typer.Exit(_replay(recording, flags) if recording else _record(command, flags, path))
+def replayed(work: Work) -> Work:
+    @functools.wraps(work)
+    def repeatable(session: Session, **keywords: Any) -> None:
+        flags = asdict(session) | keywords
+        if _may_replay(flags):
+            path = cache_folder() / "checks" / f"{_key(flags, session.stdout.isatty())}.json"
+            if recording := _current(path):
+                raise typer.Exit(_replay(session, recording))
+            if "torch" not in sys.modules:  # Or the user's code has just run, and read its files unwatched.
+                raise typer.Exit(_record(session, lambda: work(session, **keywords), path))
+        work(session, **keywords)
 
     return repeatable
 
@@ -72,100 +73,66 @@ def _helpers() -> list[str | None]:
     return [str(folder) if folder else None for folder in map(hub.cached_model, hub.REVISIONS)]
 
 
-def _key(flags: Json) -> str:
-    given = {name: bool(value) if name in PAGES else repr(value) for name, value in flags.items()}
-    places = [
-        os.path.realpath(value) for name, value in flags.items() if isinstance(value, Path | str) and name not in PAGES
-    ]
+def _key(flags: Json, is_terminal: bool) -> str:
+    flags = flags | {name: bool(flags.get(name)) for name in PAGES}
+    places = [os.path.realpath(value) for value in flags.values() if isinstance(value, Path | str)]
     variables = {name: value for name, value in sorted(os.environ.items()) if name.startswith(VARIABLES)}
-    terminal = [sys.stdout.isatty(), shutil.get_terminal_size().columns]
-    return value_digest(
-        [flint_cli.__version__, sys.executable, str(Path.cwd()), given, places, variables, terminal, _helpers()]
-    )
+    screen = [is_terminal, shutil.get_terminal_size().columns]
+    program = [flint_cli.__version__, sys.executable, _helpers()]
+    return value_digest([program, str(Path.cwd()), repr(flags), places, variables, screen])
 
 
 def _current(path: Path) -> Recording | None:
-    try:
-        recording = Recording.model_validate(parse_json(read_text(path)))
-    except (InputError, ValueError):
-        return None
-    if not are_unchanged(recording.inputs):
-        return None
-    return recording if all(_built(name) == weights for name, weights in recording.builders.items()) else None
+    """The stored outcome, if it still stands. Otherwise it is dropped."""
+    with suppress(InputError, OSError):
+        recording = read_record(path, Recording)
+        if are_unchanged(recording.inputs) and all(_built(name) == was for name, was in recording.builders.items()):
+            return recording
+        path.unlink()
+    return None
 
 
-def _replay(recording: Recording, flags: Json) -> int:
-    with Session(quiet=flags["quiet"], as_json=flags["as_json"]).running() as session:
-        log.info("No input has changed since this command last ran, so its outcome stands.")
-        for name, text in recording.pages.items():
-            PAGES[name](flags[name], text)
-        session.raw(recording.printed)
-        for level, message in recording.messages:
-            log.log(level, message)
+def _replay(session: Session, recording: Recording) -> int:
+    log.info("No input has changed since this command last ran, so its outcome stands.")
+    channels: dict[str, Callable[[str], None]] = {"stdout": session.raw, "WARNING": log.warning, "ERROR": log.error}
+    channels |= {name: functools.partial(session.write_page, name) for name in PAGES}
+    for channel, text in recording.transcript:
+        channels[channel](text)
     return recording.status
 
 
-def _record(command: Work, flags: Json, path: Path) -> int:
-    """Run the command, and store its outcome if it reached one."""
-    pages = {name: flags[name] for name in PAGES if flags.get(name)}
-    starts = {name: page.stat().st_size for name, page in pages.items() if name == "summary" and page.exists()}
-    transcript = _Transcript(sys.stdout)
-    log.addFilter(transcript)
+def _record(session: Session, work: Callable[[], None], path: Path) -> int:
+    """Do the `work`, and store its outcome if it reached one."""
+    session.transcript = []
     inputs = Inputs()
     status = 0
     try:
-        with inputs.watching(), redirect_stdout(transcript):
-            command(**flags)
+        with inputs.watching():
+            work()
     except typer.Exit as stop:
         if stop.exit_code != NOT_MET:
             raise
         status = NOT_MET
     runs = [file.parent for file in map(Path, inputs.read) if file.name == MANIFEST and is_run(file.parent)]
     with suppress(OSError, InputError):
-        recording = Recording(
-            inputs=inputs.finished([*runs, *filter(None, [flags.get("out")])]),
-            builders={name: _built(name) for run in runs if (name := _builder(run, flags))},
-            status=status,
-            printed=transcript.printed.getvalue(),
-            messages=transcript.messages,
-            pages={name: page.read_bytes()[starts.get(name, 0) :].decode() for name, page in pages.items()},
-        )
-        if inputs.complete and all(recording.builders.values()):
+        states = inputs.finished([*runs, session.out] if session.out else runs)
+        builders = {name: _built(name) for run in runs if (name := _builder(run, session.model))}
+        if inputs.complete and all(builders.values()):
+            recording = Recording(inputs=states, builders=builders, status=status, transcript=session.transcript)
             write_json(path, recording.model_dump())
         for old in sorted(path.parent.glob("*.json"), key=lambda file: file.stat().st_mtime_ns)[:-MOST_KEPT]:
             old.unlink()
     return status
 
 
-class _Transcript:
-    """Stands in for standard output, and as the log's filter hears every warning."""
-
-    def __init__(self, stream: TextIO):
-        self.stream = stream
-        self.printed = io.StringIO()
-        self.messages: list[tuple[int, str]] = []
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self.stream, name)
-
-    def write(self, text: str) -> int:
-        self.printed.write(text)
-        return self.stream.write(text)
-
-    def filter(self, record: logging.LogRecord) -> bool:
-        if record.levelno >= logging.WARNING:
-            self.messages.append((record.levelno, record.getMessage()))
-        return True
-
-
-def _builder(run: Path, flags: Json) -> str | None:
+def _builder(run: Path, typed: str | None) -> str | None:
     """The user's function, if it is what gives the run's classifier its weights."""
     documents = read_documents(run)
     name = documents.manifest["model"]["name"]
     if kind_of(name) != "file" or documents.recipe["model"].get("weights"):
         return None
-    if kind_of(flags["model"] or "") == "file":
-        return str(flags["model"])
+    if kind_of(typed or "") == "file":
+        return typed
     # A run that was only looked at may name code that nobody trusted.
     return str(name) if was_run(name) else None
 

@@ -16,8 +16,9 @@ import typer
 
 import flint_cli
 from flint_cli.cli.console import Console
-from flint_cli.output.summary import junit_text, write_junit
-from flint_cli.run.folders import find_run
+from flint_cli.config.recipe_files import parse_overrides
+from flint_cli.output.summary import GATE_HEADINGS, gate_rows, junit_text, write_junit
+from flint_cli.run.folders import Interrupted, NotRankZero, find_run
 from flint_cli.support.errors import InputError, WorkError
 from flint_cli.support.files import Json
 from flint_cli.support.hub import allowing_downloads
@@ -26,7 +27,6 @@ from flint_cli.support.progress import log
 from flint_cli.support.shell import command_line
 
 if TYPE_CHECKING:
-    from flint_cli.gates import GateResult
     from flint_cli.output.base import Output
     from flint_cli.output.cards import CardOutput
     from flint_cli.run.run import Run
@@ -57,8 +57,6 @@ def command(*flags: inspect.Parameter) -> Callable[[Work], Work]:
             own = {field.name: given.pop(field.name) for field in fields(Session) if field.name in given}
             with Session(**own, is_gated=bool(given.get("require"))).running() as session:
                 if given.get("settings"):
-                    from flint_cli.config.recipe_files import parse_overrides
-
                     given["settings"] = parse_overrides(given["settings"])
                 work(session, **{name: value for name, value in given.items() if name in named or value is not None})
 
@@ -123,14 +121,14 @@ class Session(Console):
     @contextmanager
     def all_processes(self, divide_work: bool = True) -> Iterator[None]:
         """Join any other processes that torchrun started, and take this one's device. Only rank zero goes on after."""
-        if "LOCAL_RANK" not in os.environ:
-            yield
-            return
-        from flint_cli.api.folders import NotRankZero
-        from flint_cli.support.devices import choose_device
+        from flint_cli.support.devices import choose_device, tune_process
         from flint_cli.support.distributed import process_group, rank, wait_for_all
         from flint_cli.support.sharing import together
 
+        tune_process()
+        if "LOCAL_RANK" not in os.environ:
+            yield
+            return
         with process_group(choose_device(self.device)) as own, together(divide_work):
             self.device = str(own)
             with suppress(NotRankZero):
@@ -143,11 +141,6 @@ class Session(Console):
     @contextmanager
     def training(self, resume: bool) -> Iterator[None]:
         """The same for work that chooses which of its steps to divide. An interrupt says how to resume."""
-        from flint_cli.api.folders import Interrupted
-        from flint_cli.support.devices import tune_process
-        from flint_cli.support.distributed import world_size
-
-        tune_process()
         with self.all_processes(divide_work=False):
             try:
                 yield
@@ -157,7 +150,7 @@ class Session(Console):
                     words += ["--out", str(interrupt.folder)]
                 if not resume:
                     words.append("--resume")
-                launcher = "the same torchrun options and -m flint_cli --" if world_size() > 1 else "flint"
+                launcher = "the same torchrun options and -m flint_cli --" if "LOCAL_RANK" in os.environ else "flint"
                 raise KeyboardInterrupt(f"Resume with: {launcher} {command_line(words)}") from None
 
     @property
@@ -171,15 +164,24 @@ class Session(Console):
         self.json(saved)
         return saved
 
-    def finish_gated(self, result: Any, saved: Json, gates: "list[GateResult]") -> None:
+    def write_page(self, flag: str, text: str) -> None:
+        """Add to the file of `--summary`, or replace that of `--junit`."""
+        self.note(flag, text)
+        if flag == "junit":
+            write_junit(getattr(self, flag), text)
+            return
+        with getattr(self, flag).open("a", encoding="utf-8", errors="backslashreplace") as file:
+            file.write(text)
+
+    def finish_gated(self, result: Any, saved: Json) -> None:
         """Write the files for a CI's pages, show the JSON or the gates, and exit with NOT_MET if one failed."""
-        from flint_cli.output.summary import GATE_HEADINGS, gate_rows
         from flint_cli.run.privacy import without_paths
 
+        gates = result.gates
         if self.summary:
-            add_summary(self.summary, without_paths(result.markdown(), result.runs()))
+            self.write_page("summary", without_paths(result.markdown(), result.runs()))
         if self.junit:
-            write_junit(self.junit, without_paths(junit_text(gates), result.runs()))
+            self.write_page("junit", without_paths(junit_text(gates), result.runs()))
         self.json(saved)
         if gates:
             self.table(GATE_HEADINGS, gate_rows(gates))
@@ -197,7 +199,7 @@ class Session(Console):
             if card.table:
                 self.table(card.table[0], card.table[1:])
         self.paragraph(f"Page: {saved['page']}")
-        self.finish_gated(result, saved, result.gates)
+        self.finish_gated(result, saved)
 
 
 def _diagnose(error: Exception) -> tuple[int, str] | None:
@@ -213,8 +215,3 @@ def _diagnose(error: Exception) -> tuple[int, str] | None:
     if isinstance(error, MemoryError) or any(words in str(error) for words in ("out of memory", "allocate memory")):
         return FAILED, OUT_OF_MEMORY
     return None
-
-
-def add_summary(page: Path, text: str) -> None:
-    with page.open("a", encoding="utf-8", errors="backslashreplace") as file:
-        file.write(text)

@@ -15,6 +15,18 @@ RUNS = Path("runs")
 LOCK = ".lock"
 
 
+class Interrupted(KeyboardInterrupt):
+    """Ctrl-C stopped work that can be resumed in `folder`."""
+
+    def __init__(self, folder: Path):
+        super().__init__(f"The unfinished run is in {folder}.")
+        self.folder = folder
+
+
+class NotRankZero(Exception):
+    """This process has done its share of the work, and rank zero has the result."""
+
+
 def find_run(given: Path | None, must_be_named: bool = False) -> Path:
     """The given folder, else FLINT_RUN, else the newest finished run under ./runs."""
     if named := given or os.environ.get("FLINT_RUN"):

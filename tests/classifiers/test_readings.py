@@ -11,7 +11,7 @@ import torch
 from PIL import Image
 from things import BODY, CLASSES, SIDE, ticks, write_annotations, write_rows, write_scenes
 
-from flint_cli.api.runs import posthoc_job
+from flint_cli.api.runs import make_job
 from flint_cli.config.recipe_files import parse_overrides
 from flint_cli.features.fit.ready import ready_classifier
 from flint_cli.support.errors import InputError
@@ -44,7 +44,7 @@ def export(returned, is_last=False, open_axes=(0,), **metadata):
 
 
 def ready(*settings, model="net.py:build", data="labels.csv", classes=None):
-    job = posthoc_job(model, data, None, classes, None, None, parse_overrides(settings), False, False, None, None)
+    job = make_job({"model": model, "data": data, "classes": classes, "settings": parse_overrides(settings)}, True)
     _, _, predictor, images = ready_classifier(job, torch.device("cpu"))
     return predictor, images
 

@@ -1,5 +1,6 @@
 """A repeated check gives its stored outcome only while nothing that it read has changed."""
 
+import functools
 import json
 import os
 import shutil
@@ -79,17 +80,18 @@ def test_a_repeated_check_is_replayed_without_torch_until_an_input_changes():
 
 
 def test_other_flags_versions_helpers_or_links_are_another_command(monkeypatch):
+    key = functools.partial(replay._key, is_terminal=False)
     Path("current").symlink_to("monday")
     flags = {"data": Path("current"), "require": ["accuracy>=0.9"], "summary": Path("a.md")}
-    keys = [replay._key(flags), replay._key(flags | {"require": ["accuracy>=0.99"]})]
-    assert replay._key(flags | {"summary": Path("b.md")}) == keys[0]
+    keys = [key(flags), key(flags | {"require": ["accuracy>=0.99"]})]
+    assert key(flags | {"summary": Path("b.md")}) == keys[0]
     monkeypatch.setattr(replay.flint_cli, "__version__", "9.0.0")
-    keys.append(replay._key(flags))
+    keys.append(key(flags))
     monkeypatch.setattr(replay.hub, "cached_model", lambda name: Path("elsewhere"))
-    keys.append(replay._key(flags))
+    keys.append(key(flags))
     Path("current").unlink()
     Path("current").symlink_to("tuesday")
-    assert len({*keys, replay._key(flags)}) == 5
+    assert len({*keys, key(flags)}) == 5
 
 
 @pytest.mark.parametrize(("bias", "is_same"), [("0.0", True), ("1.0", False)])
@@ -98,10 +100,10 @@ def test_weights_that_code_fetches_by_itself_are_asked_for_again(monkeypatch, bi
     fetching = "import os; net = Net(); net.out.bias.data += float(os.environ['BIAS']); return net"
     Path("net.py").write_text(Path("net.py").read_text().replace("return Net()", fetching))
     monkeypatch.setenv("BIAS", "0")
-    fields = {"inputs": {}, "status": 0, "printed": "", "messages": [], "pages": {}}
+    fields = {"inputs": {}, "status": 0, "transcript": []}
     Path("stored.json").write_text(json.dumps(fields | {"builders": {"net.py:build": replay._built("net.py:build")}}))
     monkeypatch.setenv("BIAS", bias)
-    assert bool(replay._current(Path("stored.json"))) == is_same
+    assert bool(replay._current(Path("stored.json"))) == is_same == Path("stored.json").exists()
 
 
 def watched(read, outputs=()):

@@ -1,10 +1,10 @@
 """A check as lines for the terminal, JSON, Markdown, and its files."""
 
-from dataclasses import asdict
+from dataclasses import asdict, dataclass
 from pathlib import Path
 
-from flint_cli.features.check.steps import Check
-from flint_cli.features.report import ReportOutput
+from flint_cli.features.report import Report, ReportOutput
+from flint_cli.gates import GateResult
 from flint_cli.output.base import DictOutput
 from flint_cli.output.plain_words import attribute_words, quoted
 from flint_cli.output.summary import escape, markdown_summary
@@ -16,7 +16,17 @@ from flint_cli.verdict import Finding
 MOST_SAID = 3
 
 
-class CheckOutput(Check, DictOutput):
+@dataclass(frozen=True, eq=False, repr=False)
+class Check(DictOutput):
+    """`unnamed` says why no names were suggested, if none were."""
+
+    report: Report
+    unnamed: str | None
+
+    @property
+    def gates(self) -> list[GateResult]:
+        return self.report.gates
+
     def to_dict(self) -> Json:
         report = self.report
         found = report.verdict

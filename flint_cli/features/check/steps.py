@@ -7,6 +7,7 @@ from pathlib import Path
 from flint_cli.config.data import check_subject
 from flint_cli.config.naming import DEFAULT_NAMER
 from flint_cli.data.imageset import ImageSet
+from flint_cli.features.check.output import Check
 from flint_cli.features.drift import open_field
 from flint_cli.features.evaluate import GROUP_MEASURES
 from flint_cli.features.naming import (
@@ -18,7 +19,7 @@ from flint_cli.features.naming import (
     store,
     suggest,
 )
-from flint_cli.features.report import Report, bare_report, completed
+from flint_cli.features.report import bare_report, completed
 from flint_cli.gates import Gate, parse_gates
 from flint_cli.run.cache import try_to_cache
 from flint_cli.run.images import DataChoice, training_images
@@ -51,29 +52,35 @@ class CheckOptions:
     field: Path | None = None
     labels: Path | None = None
 
+    def __post_init__(self) -> None:
+        """Refuse what can be known to be wrong before there is a run, so that a slip does not cost a fit."""
+        for gate in map(Gate.parse, self.require):
+            if gate.measure == "drift" and not self.field:
+                raise InputError(f"--require {gate.text} needs --field DIR, the images to look for drift in.")
+            if gate.measure in GROUP_MEASURES:
+                raise InputError(f"--require {gate.text}: gate on groups with flint evaluate --groups FILE.")
+        parse_gates(self.require, all_measures())
+        if self.naming and self.naming.vocabulary:
+            read_vocabulary(self.naming.vocabulary)
+        if self.review:
+            read_review(self.review)
+        if self.labels and not self.field:
+            raise InputError("--labels gives the classes of the images in --field. Add that, or drop it.")
+        if self.field and not (self.field.is_file() or (self.field.is_dir() and any(self.field.iterdir()))):
+            raise InputError(f"--field {self.field} holds no images. Give a folder of images, or a table of them.")
+        if self.subject:
+            check_subject(self.subject)
 
-@dataclass(frozen=True, eq=False, repr=False)
-class Check:
-    """`unnamed` says why no names were suggested, if none were."""
 
-    report: Report
-    unnamed: str | None
-
-
-def check(run: Run, images: ImageSet, options: CheckOptions) -> Check:
-    refuse_slips(options)
-    field = (
-        open_field(run, DataChoice(options.field, None, images.settings.skip_bad), options.labels)
-        if options.field
-        else None
-    )
+def check_run(run: Run, images: ImageSet, options: CheckOptions) -> Check:
+    choice = DataChoice(options.field, None, images.settings.skip_bad)
     context = Context(
         run,
         images,
-        field_images=field,
+        field_images=open_field(run, choice, options.labels) if options.field else None,
         subject=options.subject,
         review=options.review,
-        phrases=users_phrases(options.naming.vocabulary) if options.naming and options.naming.vocabulary else None,
+        phrases=_users_phrases(options.naming),
         download=options.naming is not None,
         deadline=options.deadline,
     )
@@ -88,31 +95,11 @@ def check(run: Run, images: ImageSet, options: CheckOptions) -> Check:
     return Check(completed(bare, options.deadline.sooner(DRAWING_SHARE)), unnamed)
 
 
-def users_phrases(path: Path) -> dict[str, str]:
+def _users_phrases(naming: NamerOptions | None) -> dict[str, str] | None:
+    if not naming or not naming.vocabulary:
+        return None
     ours = read_vocabulary()
-    return {phrase: text for phrase, text in read_vocabulary(path).items() if ours.get(phrase) != text}
-
-
-def refuse_slips(options: CheckOptions) -> None:
-    """What can be known before there is a run, so that a slip does not cost a fit."""
-    for gate in map(Gate.parse, options.require):
-        if gate.measure == "drift" and not options.field:
-            raise InputError(
-                f"--require {gate.text} needs --field DIR, the images to compare with the training images."
-            )
-        if gate.measure in GROUP_MEASURES:
-            raise InputError(f"--require {gate.text}: gate on groups with flint evaluate --groups FILE.")
-    parse_gates(options.require, all_measures())
-    if options.naming and options.naming.vocabulary:
-        read_vocabulary(options.naming.vocabulary)
-    if options.review:
-        read_review(options.review)
-    if options.labels and not options.field:
-        raise InputError("--labels gives the classes of the images in --field. Add that, or drop it.")
-    if options.field and not options.field.is_file() and not (options.field.is_dir() and any(options.field.iterdir())):
-        raise InputError(f"--field {options.field} holds no images. Give a folder of images, or a table of them.")
-    if options.subject:
-        check_subject(options.subject)
+    return {phrase: text for phrase, text in read_vocabulary(naming.vocabulary).items() if ours.get(phrase) != text}
 
 
 def _suggest_names(run: Run, images: ImageSet, options: CheckOptions) -> str | None:

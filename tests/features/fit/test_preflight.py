@@ -14,7 +14,7 @@ from PIL import Image
 from torch import nn
 
 import flint_cli
-from flint_cli.api.runs import posthoc_job
+from flint_cli.api.runs import make_job
 from flint_cli.data.annotations import read_annotations
 from flint_cli.features.fit import Expectations
 from flint_cli.features.fit.ready import ready_classifier
@@ -373,7 +373,7 @@ def test_the_search_shows_progress_and_ends_with_the_budget(caplog):
     write_photos()
     shown = []
     set_tracker(lambda steps, description, total: shown.append(description) or steps)
-    job = posthoc_job("net.py:build", "data", None, None, None, None, None, False, False, None, None)
+    job = make_job({"model": "net.py:build", "data": "data"}, posthoc=True)
     assert ready_classifier(deepcopy(job), torch.device("cpu"))[0].found == {"data.channel_order": "bgr"}
     assert "Trying preprocessing" in shown
     with pytest.raises(InputError, match="out of order"):

@@ -81,7 +81,7 @@ def test_import_applies_names_and_prints_the_repair(run, tmp_path):
     assert names(run) == {0: "kept", 3: "sea"}
     assert result["unwanted"] == [2, 3]
     assert shlex.split(result["repair"])[:2] == ["flint", "repair"]
-    assert "--attribute 2 --attribute 3 --out" in result["repair"]
+    assert result["repair"].endswith("-repaired --attribute 2 --attribute 3")
     assert result["repair"] in flint("name", "--import", edits).out
 
 
