@@ -19,11 +19,12 @@ MOST_NAMED = 5
 
 
 def limits():
-    def pair(effect, shift):
-        return f"effect {effect}" + (f", shift {shift}" if shift else "")
-
-    rows = [(one.title, pair(one.effect, one.shift), pair(one.clear_effect, one.clear_shift)) for one in LIMITS]
-    return [f"| {' | '.join(row)} |" for row in [("Cue", "Proven from", "Cleared under"), ["---"] * 3, *rows]]
+    lines = ["| Cue | Proven from | Cleared under |", "|---|---|---|"]
+    for one in LIMITS:
+        proven = f"{one.measure} {one.effect}" + (f", shift {one.shift}" if one.shift else "")
+        cleared = f"{one.measure} {one.clear_effect}" + (f", shift {one.clear_shift}" if one.shift else "")
+        lines.append(f"| {one.title} | {proven} | {cleared} |")
+    return lines
 
 
 def commands():
