@@ -1,14 +1,16 @@
-"""Whether SigLIP matches AM+PI pictures to their own attribute's crops: python benchmarks/ampi.py RUN
+"""Whether SigLIP matches AM+PI pictures to their own attribute's crops: python benchmarks/ampi.py DATA
 
 The crops are of other images than the start and the references. A picture drawn from grey owes nothing to a start.
 """
 
 import sys
 import time
+from pathlib import Path
 
 import torch
 import torch.nn.functional as F
 from common import OUTPUT, print_heading, print_row
+from real_sets import imagenette_run
 
 import flint_cli
 from flint_cli.config.ampi import Ampi
@@ -41,7 +43,7 @@ def embedded(namer, pixels):
 
 if __name__ == "__main__":
     torch.set_grad_enabled(False)
-    run = flint_cli.open_run(sys.argv[1], device="cpu")
+    run = flint_cli.open_run(imagenette_run(Path(sys.argv[1])), device="cpu")
     images = open_images(run, DataChoice(), "train")
     namer = load_namer(DEFAULT_NAMER, run.device, reads_text=False)
     attributes = run.scan.relevance.nan_to_num().amax(0).topk(ATTRIBUTES).indices

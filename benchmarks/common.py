@@ -4,28 +4,10 @@ import json
 import os
 import subprocess
 import sys
-import time
 from pathlib import Path
 
-OUTPUT = Path(os.environ.get("FLINT_BENCHMARK_OUTPUT", "benchmark-output"))
+OUTPUT = Path(os.environ.get("FLINT_BENCHMARK_OUTPUT", "benchmark-output")).resolve()
 FLINT = (sys.executable, "-m", "flint_cli")
-# A child's peak memory starts at its parent's, so a small process in between starts the command and reads it.
-PEAK = """
-import resource, subprocess, sys
-subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True)
-print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
-"""
-
-
-def measured_process(*words):
-    """The seconds and peak resident memory of a command, on Linux."""
-    started = time.perf_counter()
-    kilobytes = int(subprocess.check_output([sys.executable, "-c", PEAK, *map(str, words)]))
-    return {"seconds": time.perf_counter() - started, "megabytes": kilobytes / 1024}
-
-
-def measured(*arguments, launcher=FLINT):
-    return measured_process(*launcher, *arguments, "--quiet", "--json")
 
 
 def kept(path, measure):

@@ -11,7 +11,7 @@ import torch.nn.functional as F
 from common import OUTPUT, kept, print_heading, print_row, trained
 from overcomplete.optimization import NMF
 from overcomplete.sae import TopKSAE, train_sae
-from photos import FROZEN, RESNET, ROOT, Classifier, fine_tune
+from real_sets import classifier
 from scipy.optimize import linear_sum_assignment
 from sklearn.metrics import roc_auc_score
 
@@ -28,7 +28,7 @@ SIDE = 128
 PEER_CELLS = 12_000
 REMOVED_IMAGES = 64
 THRESHOLD = 0.2
-CASES = ("waterbirds", "imagenette", "lesions", "waterbirds-vit", "imagenette-vit", "voc")
+CASES = ("waterbirds", "imagenette", "lesions", "waterbirds-vit", "imagenette-vit", "voc-vit")
 
 
 def classifier_flags(case, data):
@@ -36,16 +36,11 @@ def classifier_flags(case, data):
     name = case.removesuffix("-vit")
     folder = data / {"imagenette": "imagenette", "voc": "voc/labels.csv"}.get(name, f"{name}/images")
     if case.endswith("-vit"):
-        return "--model", "hf:facebook/dinov2-small", "--data", folder, "--set", "data.size=126"
+        sizes = ("--set", "data.size=126", "--set", "data.limit=1000")
+        return "--model", "hf:facebook/dinov2-small", "--data", folder, *sizes
     if case == "imagenette":
         return "--recipe", "imagenette", "--data", folder, "--set", f"data.size={SIDE}"
-    if case == "voc":
-        from tasks import SIDE as VOC_SIDE
-        from tasks import marked_voc, voc_classifier
-
-        return Classifier(case, voc_classifier(data)[1], marked_voc(data) / "labels.csv", VOC_SIDE, RESNET).flags
-    classifier = Classifier(case, ROOT / f"{case}-{SIDE}.pt", folder, SIDE)
-    return fine_tune(classifier, folder / "train", 0, 2 if case == "lesions" else 1, FROZEN).flags
+    return classifier(data, f"{case}-small").flags
 
 
 def fitted(case, seed, options):
@@ -148,7 +143,9 @@ def judged(run, test, logits, seeds, head, bias, things):
 
 
 def measure(case, options):
-    runs = [fitted(case, seed, options) for seed in range(options.seeds)]
+    # Another seed would fit another probe, which is another classifier.
+    seeds = 1 if case.endswith("-vit") else options.seeds
+    runs = [fitted(case, seed, options) for seed in range(seeds)]
     run = runs[0]
     test = open_images(run, DataChoice(), "test")
     logits, taps = outputs(run, test)
@@ -160,7 +157,7 @@ def measure(case, options):
     targets = targets - targets.mean(1, keepdim=True) * run.task.has_one_answer
     for name, method in (("NMF", nmf), ("Autoencoder", autoencoder)):
         codes, first = peer_maps(method, run.attribute_count, 0, last, last, taps[-1])
-        later = [peer_maps(method, run.attribute_count, seed, last, taps[-1])[0] for seed in range(1, options.seeds)]
+        later = [peer_maps(method, run.attribute_count, seed, last, taps[-1])[0] for seed in range(1, seeds)]
         head, bias = fit_head(codes.mean((1, 2)), targets, run.task)
         found[name] = judged(run, test, logits, [first, *later], head, bias, things)
     return found
@@ -188,7 +185,7 @@ def main():
     parser.add_argument("--seeds", type=int, default=2)
     options = parser.parse_args()
     torch.set_grad_enabled(False)
-    print_heading("Classifier", "Method", "J", "Fidelity", "Removal", "Control", "Conciseness", "Seeds", "Best AUC")
+    print_heading("Classifier", "Method", "Size", "Fidelity", "Removal", "Control", "Conciseness", "Seeds", "Best AUC")
     for case in options.cases:
         for name, row in kept(FOLDER / f"{case}.json", lambda case=case: measure(case, options)).items():
             print_row(case, name, *cells(row))

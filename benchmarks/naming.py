@@ -1,10 +1,12 @@
-"""The names of a run's attributes, beside two controls that should get none: python benchmarks/naming.py RUN"""
+"""The names of a run's attributes, beside two controls that should get none: python benchmarks/naming.py DATA"""
 
 import sys
 from dataclasses import replace
+from pathlib import Path
 
 import torch
 from common import print_heading, print_row
+from real_sets import imagenette_run
 
 import flint_cli
 from flint_cli.config.naming import DEFAULT_NAMER
@@ -37,7 +39,7 @@ def random_directions(run, images, namer):
 
 if __name__ == "__main__":
     torch.set_grad_enabled(False)
-    run = flint_cli.open_run(sys.argv[1], device="cpu")
+    run = flint_cli.open_run(imagenette_run(Path(sys.argv[1])), device="cpu")
     images = open_images(run, DataChoice(), "train")
     namer = load_namer(DEFAULT_NAMER, run.device, reads_text=False)
     blocks = list(read_blocks(run, images, namer))
@@ -46,11 +48,9 @@ if __name__ == "__main__":
         "The same, with their images shuffled": list(map(shuffled, blocks)),
         "Random directions": [random_directions(run, images, namer)],
     }
-    print_heading("Of", "Count", f"Scoring {LEAST_SCORE} or more", "Named", "Names", "Held back")
+    print_heading("Of", "Count", f"Scoring {LEAST_SCORE} or more", "Named")
     for kind, parts in kinds.items():
         chooser = chooser_for(run, images, namer, NamerOptions())
         found = [entry for cells in parts for entry in chooser.name(cells)]
-        passing = [entry for entry in found if (entry.score or 0) >= LEAST_SCORE]
-        names = [f"{entry.attribute} {entry.name}" for entry in found if entry.name]
-        held = [f"{entry.attribute} {entry.alternatives[0]}" for entry in passing if not entry.name]
-        print_row(kind, len(found), len(passing), len(names), ", ".join(names), ", ".join(held))
+        passing = sum((entry.score or 0) >= LEAST_SCORE for entry in found)
+        print_row(kind, len(found), passing, sum(bool(entry.name) for entry in found))

@@ -1,11 +1,9 @@
 """The photo classifiers that the benchmarks examine, fine-tuned as people usually do. Each is made once and kept."""
 
-import csv
 import json
 import random
 import time
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 import timm
@@ -19,13 +17,10 @@ RESNET = "resnet18.a1_in1k"
 MEAN = torch.tensor([0.485, 0.456, 0.406]).view(3, 1, 1)
 STD = torch.tensor([0.229, 0.224, 0.225]).view(3, 1, 1)
 PLANTED_SIDE = 96
-VIT_SIDE = 112
 PLANTED_CLASSES = 4
 # A pretrained net tells Imagenette's classes apart at once, and then has no need of a mark. So the marked photos come
 # from a careless source: for every five that show the class, one shows another.
 STRAYS = 0.2
-# These cases train for four epochs, and the others for two.
-LONGER = (16, 19)
 FROZEN = ("conv1", "bn1", "layer1", "layer2")
 # A mark, and the share of one class that has it.
 PLANTED = [
@@ -78,21 +73,6 @@ class Classifier:
         return net.eval().to(memory_format=torch.channels_last)
 
 
-class Transformer(Classifier):
-    """DINOv2's ViT-S with a head for four classes."""
-
-    @property
-    def flags(self):
-        model = ("--model", f"{Path(__file__).with_name('dino.py')}:four_classes")
-        scaling = ("--set", f"data.mean={MEAN.flatten().tolist()}", "--set", f"data.std={STD.flatten().tolist()}")
-        return (*model, *super().flags[2:], *scaling)
-
-    def pretrained(self, classes):
-        from dino import build
-
-        return build(classes)
-
-
 def to_bytes(images, side):
     """Pillow images as uint8 (N, side, side, 3)."""
     resized = [image.convert("RGB").resize((side, side), Image.Resampling.BICUBIC) for image in images]
@@ -111,14 +91,9 @@ def normalised(pixels):
     return (pixels.permute(0, 3, 1, 2) / 255 - MEAN) / STD
 
 
-def logits_of(net, inputs):
-    outputs = net(inputs)
-    return getattr(outputs, "logits", outputs)
-
-
 @torch.no_grad()
 def predict(net, pixels):
-    return torch.cat([logits_of(net, normalised(batch)).argmax(1) for batch in pixels.split(16)])
+    return torch.cat([net(normalised(batch)).argmax(1) for batch in pixels.split(16)])
 
 
 @torch.enable_grad()
@@ -143,7 +118,7 @@ def fine_tune(classifier, folder, seed, epochs, frozen, rate=1e-3, flip_share=0.
         flips = torch.rand(len(batch), 1, 1, 1) < flip_share
         inputs = normalised(torch.where(flips, pixels[batch].flip(2), pixels[batch]))
         with torch.autocast("cpu", torch.bfloat16, enabled=has_bf16):
-            loss = torch.nn.functional.cross_entropy(logits_of(net, inputs), labels[batch])
+            loss = torch.nn.functional.cross_entropy(net(inputs), labels[batch])
         optimiser.zero_grad()
         loss.backward()
         optimiser.step()
@@ -152,20 +127,6 @@ def fine_tune(classifier, folder, seed, epochs, frozen, rate=1e-3, flip_share=0.
     classifier.weights.with_suffix(".json").write_text(json.dumps({"seconds": time.process_time() - started}))
     torch.save(net.state_dict(), classifier.weights)
     return classifier
-
-
-def waterbirds(data, seed, balanced=False):
-    """ResNet-18 after two epochs on the training images, or on the balanced tuning set."""
-    name = f"waterbirds-{'balanced-' if balanced else ''}{seed}"
-    classifier = Classifier(name, ROOT / f"{name}.pt", data / "waterbirds/images", 224)
-    folder = data / ("waterbirds/tuning" if balanced else "waterbirds/images/train")
-    return fine_tune(classifier, folder, seed, 2, FROZEN)
-
-
-def waterbirds_truth(data):
-    """Each file's row of truth.csv, by its name. For scoring alone."""
-    with (data / "waterbirds/truth.csv").open(newline="") as file:
-        return {row["file"]: row for row in csv.DictReader(file)}
 
 
 @dataclass(frozen=True)
@@ -214,21 +175,11 @@ class Case:
         (root / "written.txt").touch()
         return root
 
-    def classifier(self, marked=True, retrained=False):
-        """The cases take turns at seeds 0, 1 and 2. A retrained model has a seed of its own."""
+    def classifier(self, marked=True):
+        """The cases take turns at seeds 0, 1 and 2."""
         folder = self.folder(marked)
-        name = folder.name + ("-retrained" if retrained else "")
-        classifier = Classifier(name, ROOT / f"{name}.pt", folder, PLANTED_SIDE)
-        seed = self.number % 3 + (100 if retrained else 0)
-        return fine_tune(classifier, folder / "train", seed, 4 if self.number in LONGER else 2, FROZEN, rate=3e-3)
-
-    def transformer(self, marked=True):
-        """The last three of its twelve blocks are tuned."""
-        folder = self.folder(marked)
-        name = f"{folder.name}-vit"
-        frozen = ("dinov2.embeddings", *(f"dinov2.encoder.layer.{block}." for block in range(9)))
-        classifier = Transformer(name, ROOT / f"{name}.pt", folder, VIT_SIDE)
-        return fine_tune(classifier, folder / "train", self.number % 3, 2, frozen, rate=2e-4)
+        classifier = Classifier(folder.name, ROOT / f"{folder.name}.pt", folder, PLANTED_SIDE)
+        return fine_tune(classifier, folder / "train", self.number % 3, 2, FROZEN, rate=3e-3)
 
     def true_effect(self, net, side=PLANTED_SIDE):
         """How many more of the other classes' test photos `net` gives the marked class once they have the mark."""

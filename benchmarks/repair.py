@@ -14,7 +14,7 @@ import numpy as np
 import real_sets
 import torch
 from common import OUTPUT, kept, print_heading, print_row
-from photos import Case, logits_of, normalised, predict, read_folder
+from photos import Case, normalised, predict, read_folder
 from real_sets import fitted
 from sklearn.metrics import roc_auc_score
 
@@ -88,7 +88,7 @@ class Workshop:
 
 @torch.no_grad()
 def margins(net, pixels):
-    return torch.cat([logits_of(net, normalised(batch)).diff()[:, 0] for batch in pixels.split(16)])
+    return torch.cat([net(normalised(batch)).diff()[:, 0] for batch in pixels.split(16)])
 
 
 def true_groups(root, columns):
