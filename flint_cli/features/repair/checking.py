@@ -1,5 +1,7 @@
 """What a repair did, measured on the test images and on any from the field."""
 
+from pathlib import Path
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -19,19 +21,59 @@ from flint_cli.features.audit import Audit
 from flint_cli.features.repair.effects import Comparer, figure_of
 from flint_cli.features.repair.grouping import CueGroups, Known, grouped_rows
 from flint_cli.features.repair.plan import Plan, as_shortcut
-from flint_cli.features.repair.remains import in_audit, in_effects, in_factors, in_field, worth_labelling
+from flint_cli.features.repair.remains import (
+    in_audit,
+    in_effects,
+    in_factors,
+    in_field,
+    worth_labelling,
+    write_to_label,
+)
 from flint_cli.features.repair.request import OtherImages
-from flint_cli.features.repair.verdict import notes, verdict
+from flint_cli.features.repair.verdict import has_helped, label_these, notes, verdict
 from flint_cli.run.predictions import MOST_IMAGES, Predictions
-from flint_cli.run.repair import Candidate, Figure, Judged, Remaining, RepairRecord, Standing
+from flint_cli.run.repair import Candidate, Figure, Judged, Outcome, Remaining, RepairRecord, Standing
 from flint_cli.run.run import Run
-from flint_cli.run.scored import predictions_of, score_images
+from flint_cli.run.scored import ScoredImages, predictions_of, score_images
+from flint_cli.support.records import Record
 from flint_cli.support.statistics import groups_at
 from flint_cli.verdict import Finding
 
 MOST_JUDGED = 2000
 # As many as the audit has read traits in.
 MOST_GROUPED = 360
+
+
+class Unchanged(Record):
+    """What is said of a classifier that has nothing to remove. The fields are those of a `RepairRecord`."""
+
+    verdict: str = ""
+    outcome: Outcome | None = None
+    remains: list[str] = []
+    collect: str | None = None
+    to_label: list[str] = []
+
+
+def unchanged(test: ScoredImages, run: Run, plan: Plan, others: OtherImages, folder: Path) -> Unchanged:
+    """If a shortcut could not be ruled out and the classifier fails in the field, only new images will do."""
+    if not plan.doubts or others.field is None:
+        return Unchanged(verdict=plan.nothing_found)
+    field = score_images(run, others.field, MOST_JUDGED)
+    on_field, on_test = _judged("field", run, run, others.field), _judged("test", run, run, test.images)
+    left = in_field(on_field, on_test, field, test.predictions, run.classes)
+    if left is None:
+        return Unchanged(verdict=plan.nothing_found)
+    to_label = worth_labelling(field)
+    write_to_label(folder, to_label)
+    words = f"No shortcut is proven, so nothing was changed. But the data must change: {left.what}."
+    step = label_these(to_label, folder) if to_label else f"Collect {left.collect}, and repair again with --tune-on."
+    return Unchanged(
+        verdict=f"{words} {step}",
+        outcome="data_must_change",
+        remains=[left.what],
+        collect=left.collect,
+        to_label=to_label,
+    )
 
 
 def check(
@@ -55,7 +97,7 @@ def check(
     field = score_images(new, others.field, MOST_JUDGED) if others.field else None
     left = [one for one in audited.shortcuts if not _was_to_stay(one, plan)]
     remains = in_audit(audited, left, plan) + in_effects(effects, left) + in_factors(factors)
-    remains += in_field(on_field or on_validation, on_test, field, now, old.classes)
+    remains += filter(None, [in_field(on_field or on_validation, on_test, field, now, old.classes)])
     before = Standing(accuracy=accuracy.before, worst_slice=worst_before, effect=_largest([e.before for e in effects]))
     after = Standing(accuracy=accuracy.after, worst_slice=worst_after, effect=_largest([e.after for e in effects]))
     moved = _as_remaining(new, [one for one in left if _has_moved(one, plan)])
@@ -84,7 +126,12 @@ def check(
         to_label=worth_labelling(field) if field and remains else [],
     )
     outcome, sentence = verdict(record, moved, len(old.classes))
-    decided = {"helped": outcome != "failed", "outcome": outcome, "verdict": sentence, "notes": notes(record)}
+    decided = {
+        "helped": has_helped(record, outcome),
+        "outcome": outcome,
+        "verdict": sentence,
+        "notes": notes(record, new.path),
+    }
     return record.model_copy(update=decided)
 
 

@@ -8,7 +8,7 @@ from torch import Tensor
 from flint_cli.cues import Augmentation, Bench
 from flint_cli.experiment.pool import ImagePool
 from flint_cli.features.repair.grouping import CueGroups, Known
-from flint_cli.features.repair.plan import announce
+from flint_cli.features.repair.plan import Plan, announce
 from flint_cli.features.repair.request import RepairOptions, Request
 from flint_cli.run.repair import Shortcut
 from flint_cli.run.run import Run
@@ -38,10 +38,14 @@ class Export:
 
     run: Run
     data: str
-    targets: list[Shortcut]
+    plan: Plan
     samples: list[ExportedImage]
     masks: Tensor
     edits: list[Json]
+
+    @property
+    def targets(self) -> list[Shortcut]:
+        return self.plan.removed(self.run)
 
 
 def export(run: Run, options: RepairOptions) -> Export:
@@ -50,7 +54,7 @@ def export(run: Run, options: RepairOptions) -> Export:
     training = score_images(run, request.train, most=None)
     plan = request.plan(training, known)
     if plan.is_empty:
-        return Export(run, request.train.fingerprint, [], [], torch.empty(0, 0, 0), [])
+        return Export(run, request.train.fingerprint, plan, [], torch.empty(0, 0, 0), [])
     announce(run, plan)
     bench = Bench(run, ImagePool([score_images(run, request.test), training]), plan.subject)
     rows = bench.images.rows_of(training)
@@ -65,7 +69,7 @@ def export(run: Run, options: RepairOptions) -> Export:
     batches = rows.split(request.train.batch_size)
     masks = torch.cat([_masks(bench, edits, own) for own in track(batches, "Locating the shortcuts", len(batches))])
     whole = [edit.exported() for edit in edits if not edit.replaces]
-    return Export(run, request.train.fingerprint, plan.removed(run), samples, masks, whole)
+    return Export(run, request.train.fingerprint, plan, samples, masks, whole)
 
 
 def _masks(bench: Bench, edits: list[Augmentation], rows: Tensor) -> Tensor:

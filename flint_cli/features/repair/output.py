@@ -7,7 +7,7 @@ import numpy as np
 from flint_cli.features.audit import AuditOutput
 from flint_cli.features.fit import save_curves
 from flint_cli.features.repair.exporting import Export
-from flint_cli.features.repair.request import NOTHING_FOUND
+from flint_cli.features.repair.remains import write_to_label
 from flint_cli.features.repair.stages import Repair
 from flint_cli.output.base import Output, write_rows
 from flint_cli.output.changes import (
@@ -30,12 +30,12 @@ EXAMPLE = Path(__file__).parents[2] / "assets" / "export-example.txt"
 class RepairOutput(Repair, Output):
     @property
     def verdict(self) -> str:
-        return self.record.verdict if self.record else NOTHING_FOUND
+        return self.record.verdict if self.record else self.unchanged.verdict
 
     def to_dict(self) -> Json:
         if not self.record or not self.run:
-            nothing: Json = dict.fromkeys(("helped", "outcome", "run", "weights", "pretrained", "head"))
-            return nothing | {"verdict": self.verdict, "removed": [], "original": str(self.original.path.resolve())}
+            nothing: Json = dict.fromkeys(("helped", "run", "weights", "pretrained", "head"))
+            return nothing | self.unchanged.to_dict() | {"removed": [], "original": str(self.original.path.resolve())}
         figures = {key: value for key, value in self.record.to_dict().items() if key != "changed"}
         optional = {"pretrained": self.run.path / PRETRAINED, "head": self.run.path / HEAD}
         files = {"run": str(self.run.path), "weights": str(self.run.path / REPAIRED_WEIGHTS)}
@@ -62,17 +62,17 @@ class RepairOutput(Repair, Output):
         self.run.places |= {self.original.path, *self.original.places}
         if self.audit:
             AuditOutput.of(self.audit).write(self.run.path / "audit")
-        sheet = folder / "to-label.csv"
-        if self.record.to_label and not sheet.exists():  # It may have been filled in.
-            write_rows(sheet, ("image", "label"), ({"image": name, "label": ""} for name in self.record.to_label))
+        write_to_label(folder, self.record.to_label)
         return {"csv": write_changed(folder, self.record.changed)}
 
 
 class ExportOutput(Export, Output):
     @property
     def verdict(self) -> str:
+        if not self.samples:
+            return self.plan.nothing_found
         groups = {sample.group for sample in self.samples}
-        return f"Sorted {len(self.samples):,} training images into {len(groups):,} groups." if groups else NOTHING_FOUND
+        return f"Sorted {len(self.samples):,} training images into {len(groups):,} groups."
 
     def to_dict(self) -> Json:
         return {

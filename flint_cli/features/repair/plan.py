@@ -11,13 +11,14 @@ from flint_cli.run.scored import ScoredImages
 from flint_cli.support.errors import InputError, listing, suggestion
 from flint_cli.support.progress import log
 from flint_cli.support.records import Record
-from flint_cli.verdict import Finding
+from flint_cli.verdict import Doubt, Finding
 
 
 class Plan(Record):
     """The `cues` go, and so do the user's `factors`. The effect of the `tested` cues is measured before and after.
 
-    `shortcuts` are all that the audit found, which was given this `subject`.
+    `shortcuts` are all that the audit found, which was given this `subject`, and `doubts` what it could not rule out.
+    One that `adds_images` tunes on the user's new ones, even with no cue to remove.
     """
 
     cues: list[AnyCue]
@@ -25,10 +26,12 @@ class Plan(Record):
     shortcuts: list[Finding]
     subject: str | None = None
     factors: list[str] = []
+    doubts: list[Doubt] = []
+    adds_images: bool = False
 
     @property
     def is_empty(self) -> bool:
-        return not self.cues and not self.factors
+        return not (self.cues or self.factors or self.adds_images)
 
     @property
     def kinds(self) -> set[str]:
@@ -38,6 +41,12 @@ class Plan(Record):
     def edits_regions(self) -> bool:
         """Whether any cue is edited away, which a trait cannot be."""
         return bool(self.kinds - {"trait"})
+
+    @property
+    def nothing_found(self) -> str:
+        """What to say if it is empty. That is no all-clear."""
+        words = "The audit proved no shortcut that has not been accepted, so nothing was changed."
+        return " ".join([words, *(f"One cannot be ruled out, as {one.problem}. {one.step}" for one in self.doubts[:1])])
 
     def removed(self, run: Run) -> list[Shortcut]:
         factors = [Shortcut(name=name, kind="factor", attributes=[]) for name in self.factors]
@@ -64,7 +73,7 @@ def cues_of_attributes(found: Audit, attributes: list[int], training: ScoredImag
     return [one for number, one in enumerate(chosen) if one not in chosen[:number]]
 
 
-def make_plan(found: Audit, chosen: list[Cue], factors: list[str]) -> Plan:
+def make_plan(found: Audit, chosen: list[Cue], factors: list[str], adds_images: bool) -> Plan:
     """If any background goes, so do all that nobody accepted: the rest would go on telling the class."""
     fair = [finding.cue.class_index for finding in found.accepted if isinstance(finding.cue, Background)]
     tested = [one for one in chosen if not isinstance(one, Background) or one.class_index not in fair]
@@ -83,7 +92,15 @@ def make_plan(found: Audit, chosen: list[Cue], factors: list[str]) -> Plan:
         cues.insert(0, AllBackgrounds(attributes=found.cues.of_kind("context"), fair=fair))
         tested += [one for one in outside if not any(map(one.is_same, tested))]
     subject = found.subject.given if found.subject else None
-    return Plan(cues=cues, tested=tested, shortcuts=found.shortcuts, subject=subject, factors=factors)
+    return Plan(
+        cues=cues,
+        tested=tested,
+        shortcuts=found.shortcuts,
+        subject=subject,
+        factors=factors,
+        doubts=found.doubts,
+        adds_images=adds_images,
+    )
 
 
 def _as_removed(found: Audit, cue: Cue) -> Cue:
@@ -118,6 +135,8 @@ def find_attributes(run: Run, given: Sequence[str | int]) -> list[int]:
 def announce(run: Run, plan: Plan) -> None:
     """A warning, so that it shows under --quiet too."""
     lines = [f"{one.name} ({one.kind})" for one in plan.removed(run)]
+    if not lines:
+        return
     if plan.kinds & {"context", "trait"}:
         lines.append(
             "A background or a trait can be fair evidence. If it is here, stop, and accept it with flint review."

@@ -1,6 +1,7 @@
 """What still gives the class away after a repair, and which images would mend it."""
 
 from dataclasses import dataclass
+from pathlib import Path
 
 from flint_cli.cues.traits import Trait
 from flint_cli.features.audit import Audit
@@ -10,10 +11,12 @@ from flint_cli.run.predictions import Predictions
 from flint_cli.run.repair import EffectChange, FactorChange, Judged
 from flint_cli.run.run import Run
 from flint_cli.run.scored import ScoredImages
+from flint_cli.support.files import write_csv
 from flint_cli.verdict import Finding
 
 # Of each kind that is lacking. It is a first batch, after which a repair tells whether more are needed.
 WANTED = 30
+TO_LABEL = "to-label.csv"
 FEWEST_IN_FIELD = 50
 STILL_USED = 0.6
 # In balanced accuracy, below the test images'.
@@ -69,27 +72,33 @@ def in_factors(factors: list[FactorChange]) -> list[Remainder]:
 
 def in_field(
     field: Judged | None, test: Judged | None, answers: ScoredImages | None, usual: Predictions, classes: list[str]
-) -> list[Remainder]:
+) -> Remainder | None:
     """From labelled images of the `field`, or else from the new classifier's `answers` there and on the test images."""
     collect = f"about {WANTED} labelled images of each class from the field"
     if field and test:
         here, there = field.balanced_accuracy.after, test.balanced_accuracy.after
         what = f"its balanced accuracy is {rounded(here.value)} in the field, against {rounded(there.value)} in testing"
-        return [Remainder(what, collect)] if here.interval[1] < there.value - STILL_POOR else []
+        return Remainder(what, collect) if here.interval[1] < there.value - STILL_POOR else None
     if answers is None or len(answers) < FEWEST_IN_FIELD:
-        return []
+        return None
     shares, expected = (
         one.predicted.bincount(minlength=len(classes)) / len(one) for one in (answers.predictions, usual)
     )
     c = int((shares - expected).argmax())
-    what = f"it still answers {quoted(classes[c])} for {rounded(float(shares[c]))} of the field's images"
-    return [Remainder(what, collect)] if shares[c] - expected[c] > LOPSIDED else []
+    what = f"it answers {quoted(classes[c])} for {rounded(float(shares[c]))} of the field's images"
+    return Remainder(what, collect) if shares[c] - expected[c] > LOPSIDED else None
 
 
 def worth_labelling(field: ScoredImages) -> list[str]:
-    """The unlabelled images of which the repaired classifier is least sure: what it has learnt does not settle them."""
+    """The unlabelled images of which the classifier is least sure: what it has learnt does not settle them."""
     order = field.predictions.probability.argsort(stable=True)
     return [field.name(row) for row in order[field.predictions.labels[order] < 0][:WANTED].tolist()]
+
+
+def write_to_label(folder: Path, images: list[str]) -> None:
+    """One that is there may have been filled in, so it stays."""
+    if images and not (folder / TO_LABEL).exists():
+        write_csv(folder / TO_LABEL, ("image", "label"), ([name, ""] for name in images))
 
 
 def _lacking(run: Run, finding: Finding) -> str:

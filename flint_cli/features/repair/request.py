@@ -19,7 +19,6 @@ from flint_cli.run.scored import ScoredImages, score_images
 from flint_cli.support.errors import InputError
 
 FEWEST_READ = 2000
-NOTHING_FOUND = "The audit proved no shortcut that has not been accepted, so nothing was changed."
 
 
 @dataclass(frozen=True)
@@ -80,7 +79,7 @@ class Request:
         found = current_audit(self.run, self.test, request)
         proven = [finding.cue for finding in found.shortcuts]
         chosen = proven if options.auto else cues_of_attributes(found, self.attributes, training)
-        plan = make_plan(found, chosen, list(known.factors))
+        plan = make_plan(found, chosen, list(known.factors), adds_images=bool(options.added))
         if not plan.is_empty:
             return plan
         if not found.has_measured:

@@ -1,7 +1,7 @@
 """A whole repair: plan, tune, fit a new interpreter, and check. Like a training, it writes as it goes."""
 
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import torch
@@ -15,7 +15,7 @@ from flint_cli.experiment.pool import ImagePool
 from flint_cli.features.audit import Audit, AuditRequest, current_audit
 from flint_cli.features.fit import describe, interpret
 from flint_cli.features.naming import CarryOptions, adopt, carry
-from flint_cli.features.repair.checking import check
+from flint_cli.features.repair.checking import Unchanged, check, unchanged
 from flint_cli.features.repair.grouping import Known
 from flint_cli.features.repair.mending import cut_at, mend, settled
 from flint_cli.features.repair.plan import Plan, announce
@@ -40,15 +40,16 @@ from flint_cli.verdict import review_path
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Repair:
-    """`run` is the repaired model's. With nothing to remove, there is no run and no `record`.
+    """`run` is the repaired model's, and `audit` its audit if this call made one.
 
-    `audit` is the new run's, if this call made one.
+    With nothing to remove there is no run and no `record`, and `unchanged` says why.
     """
 
     original: Run
     run: Run | None = None
     record: RepairRecord | None = None
     audit: Audit | None = None
+    unchanged: Unchanged = field(default_factory=Unchanged)
 
 
 def repair(run: Run, folder: Path, options: RepairOptions) -> Repair | None:
@@ -63,7 +64,7 @@ def repair(run: Run, folder: Path, options: RepairOptions) -> Repair | None:
         plan = from_rank_zero(stages.plan() if first else None)
         assert plan
         if plan.is_empty:
-            return Repair(run) if first else None
+            return Repair(run, unchanged=unchanged(stages.test, run, plan, stages.others, folder)) if first else None
         bench = stages.bench(plan)
         if not from_rank_zero((folder / METRICS).exists()):
             stages.make_run(bench, plan)

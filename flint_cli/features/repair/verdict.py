@@ -1,5 +1,8 @@
 """Whether a repair helped, in a sentence or two."""
 
+from pathlib import Path
+
+from flint_cli.features.repair.remains import TO_LABEL
 from flint_cli.run.repair import Judged, Outcome, Remaining, RepairRecord, Standing
 from flint_cli.support.errors import listing
 
@@ -20,12 +23,17 @@ def verdict(record: RepairRecord, moved: list[Remaining], classes: int) -> tuple
     field = _telling_field(record)
     gains = _gains(record, field)
     left = f"{'; '.join(record.remains)}. Collect {record.collect}." if record.remains else ""
+    if not (record.removed or field or record.candidate == "original"):
+        return (
+            "unverified",
+            f"The added images were tuned on, but nothing here shows if that helped. {TO_VERIFY}",
+        )
     if failure := _failure(record, moved, field, gains, classes):
         must_change = f" The data must change: {left}" if left else ""
         return "failed", f"The repair did not help: {failure}.{must_change}"
     helped = ", and ".join(gains)
     if left:
-        removed = listing(one.name for one in record.removed)
+        removed = listing(one.name for one in record.removed) or "the added images"
         return "data_must_change", (
             f"The repair is no cure, and the data must change. It worked on {removed}: {helped}. "
             f"But the class is still given away: {left}"
@@ -33,6 +41,16 @@ def verdict(record: RepairRecord, moved: list[Remaining], classes: int) -> tuple
     if field:
         return "verified", f"The repair helped, and the field agrees: {helped}."
     return "unverified", f"The repair helped on these images, but is unverified in the field: {helped}. {TO_VERIFY}"
+
+
+def has_helped(record: RepairRecord, outcome: Outcome) -> bool:
+    return outcome != "failed" and bool(_gains(record, _telling_field(record)))
+
+
+def label_these(images: list[str], folder: Path) -> str:
+    return (
+        f"Label the {len(images)} field images in {folder / TO_LABEL}, and repair again with --tune-on and that file."
+    )
 
 
 def _telling_field(record: RepairRecord) -> Judged | None:
@@ -72,7 +90,7 @@ def _moved(judged: Judged) -> str:
     return f"{PLACES[judged.on]}, {words}"
 
 
-def notes(record: RepairRecord) -> list[str]:
+def notes(record: RepairRecord, folder: Path) -> list[str]:
     said = [SHARED_SHORTCUT] if record.accuracy.change < 0 else []
     said += [] if record.chosen_on else [NO_CHOICE]
     for effect in record.effects:
@@ -84,10 +102,7 @@ def notes(record: RepairRecord) -> list[str]:
         f"on {found.class_name} is {found.effect.value:z.2f}."
         for found in record.remaining
     ]
-    if record.to_label:
-        count = len(record.to_label)
-        said.append(f"Label the {count} field images in to-label.csv, and repair again with --tune-on and that file.")
-    return said
+    return said + ([label_these(record.to_label, folder)] if record.to_label else [])
 
 
 def _harm(before: Standing, after: Standing, classes: int) -> str | None:
@@ -112,8 +127,8 @@ def _gains(record: RepairRecord, field: Judged | None) -> list[str]:
         effect, shift = max(shifted, key=lambda entry: entry[1].before.value)
         words = f"from {shift.before.value:z.2f} to {shift.after.value:z.2f}"
         gains.append(f"the shift of {effect.name} on {effect.class_name} fell {words}")
-    elif untied := [one for one in record.factors if one.auc.fell_towards(0.5)]:
-        factor = max(untied, key=lambda one: one.auc.before.value)
+    elif weakened := [one for one in record.factors if one.auc.fell_towards(0.5)]:
+        factor = max(weakened, key=lambda one: one.auc.before.value)
         words = f"from an AUC of {factor.auc.before.value:.2f} to {factor.auc.after.value:.2f}"
-        gains.append(f"the score's tie to {factor.name} fell {words}")
+        gains.append(f"the score's correlation with {factor.name} fell {words}")
     return gains

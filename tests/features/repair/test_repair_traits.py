@@ -105,6 +105,41 @@ def test_a_repair_that_falls_short_asks_for_labels_and_learns_from_them(root):
     assert before < 0.2 < 0.8 < after
 
 
+def test_with_no_proven_cue_a_failing_field_gets_labels_asked_for_and_learnt(root):
+    """Here every image has its class's colour, so nothing can prove that cue. In the field all are red."""
+    for number in range(400):
+        label = number % 2
+        folder = "data/train" if number < 200 else "data/test" if number < 280 else "field"
+        place = f"field/{number}.png" if folder == "field" else f"{folder}/{NAMES[label]}/{number}.png"
+        save(place, striped(label, label and folder != "field", number))
+    settings = sets("data.search=false", "data.mean=[0,0,0]", "data.std=[1,1,1]", "interpreter.attributes=4")
+    flags = ("--head", root / "head.safetensors", "--layers", "backbone.1", *settings)
+    fit(*flags, model=f"{root / 'backbone.py'}:build", data="data")
+    lines = [
+        f"- {{class: {name}, kind: mark, look: tint, decision: accepted, reason: Not by an edit}}" for name in NAMES
+    ]
+    Path("review.yaml").write_text("\n".join(["decisions:", *lines]))
+    auto = ("repair", "--auto", "--review", "review.yaml", "--subject", "0,0,1,1")
+
+    unsure = on_run(*auto, "--out", "nothing").json
+    assert (unsure["outcome"], "cannot be ruled out" in unsure["verdict"]) == (None, True)
+    assert not Path("nothing").exists()
+
+    first = on_run(*auto, "--field", "field", "--out", "first").json
+    assert (first["outcome"], first["weights"], len(first["to_label"])) == ("data_must_change", None, 30)
+    assert all(image in Path("first/to-label.csv").read_text() for image in first["to_label"])
+    rows = [f"field/{number}.png,{NAMES[number % 2]}" for number in range(280, 310)]
+    Path("labelled.csv").write_text("\n".join(["image,label", *rows]))
+
+    second = on_run(*auto, "--tune-on", "labelled.csv", "--out", "second", *QUICKLY, status=3).json
+    assert (second["outcome"], second["helped"]) == ("unverified", False)
+    others = [np.array(Image.open(f"field/{number}.png")) for number in range(311, 400, 2)]
+    pixels = torch.tensor(np.stack(others)).permute(0, 3, 1, 2) / 255
+    runs = [flint_cli.open_run(path, trust_code=True) for path in ("run", "second")]
+    before, after = (run.model.predictor.logits(pixels).argmax(1).float().mean() for run in runs)
+    assert before < 0.2 < 0.8 < after
+
+
 def test_the_export_evens_out_a_trait_and_recolours(root):
     saved = repair(root, "--export", "--out", "out")
     with Path(saved["csv"]).open(encoding="utf-8-sig") as file:

@@ -3,7 +3,7 @@
 import pytest
 
 from flint_cli.features.repair.verdict import verdict
-from flint_cli.run.repair import Change, EffectChange, FactorChange, Figure, Judged, RepairRecord, Standing
+from flint_cli.run.repair import Change, EffectChange, FactorChange, Figure, Judged, RepairRecord, Shortcut, Standing
 
 
 def figure(value):
@@ -52,6 +52,7 @@ def field(before, after):
 def outcome_of(figures):
     standing = Standing(accuracy=figure(0.9), worst_slice=None, effect=None)
     unchanged = {"before": standing, "after": standing, "effects": []}
+    unchanged["removed"] = [Shortcut(name="logo", kind="mark", attributes=[0])]
     return verdict(RepairRecord.model_construct(**unchanged | figures), [], classes=2)[0]
 
 
