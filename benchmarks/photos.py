@@ -180,13 +180,3 @@ class Case:
         folder = self.folder(marked)
         classifier = Classifier(folder.name, ROOT / f"{folder.name}.pt", folder, PLANTED_SIDE)
         return fine_tune(classifier, folder / "train", self.number % 3, 2, FROZEN, rate=3e-3)
-
-    def true_effect(self, net, side=PLANTED_SIDE):
-        """How many more of the other classes' test photos `net` gives the marked class once they have the mark."""
-        chance = random.Random(0)
-        paths = [path for name in self.classes[1:] for path in sorted((self.folder(False) / "test" / name).iterdir())]
-        plain = [Image.open(path) for path in paths]
-        marked = [MARKS[self.mark](image.copy(), chance) for image in plain]
-        target = sorted(self.classes).index(self.classes[0])
-        before, after = (predict(net, to_bytes(images, side)) == target for images in (plain, marked))
-        return float(after.float().mean() - before.float().mean())

@@ -20,7 +20,7 @@ TRAINING = {
     "waterbirds": (2, 160),
     "waterbirds-resnet50": (2, 224),
 }
-WATERBIRDS_TEST_IMAGES = 1200
+TEST_IMAGES = 600
 
 
 def classifier(data, name, seed=0):
@@ -34,8 +34,7 @@ def classifier(data, name, seed=0):
 
 
 def fitted(data, name, seed):
-    settings = [f"data.test_limit={WATERBIRDS_TEST_IMAGES}"] if name.startswith("waterbirds") else []
-    return classifier(data, name).run(seed, settings)
+    return classifier(data, name, seed).run(seed, [f"data.test_limit={TEST_IMAGES}"])
 
 
 def imagenette_run(data):

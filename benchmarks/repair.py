@@ -1,4 +1,4 @@
-"""What `flint repair --auto` does to real shortcuts and planted marks, beside the same tuning with no cue in view.
+"""What `flint repair --auto` does to real shortcuts, beside the same tuning with no cue in view.
 
 Each row is measured once and kept. Times are processor seconds.
 """
@@ -6,15 +6,16 @@ Each row is measured once and kept. Times are processor seconds.
 import argparse
 import csv
 import random
+import shutil
 import time
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
 import real_sets
 import torch
 from common import OUTPUT, kept, print_heading, print_row
-from photos import Case, normalised, predict, read_folder
+from photos import normalised, read_folder
 from real_sets import fitted
 from sklearn.metrics import roc_auc_score
 
@@ -22,16 +23,16 @@ import flint_cli
 from flint_cli.config.repair import Tuning, default_steps
 from flint_cli.cues import Bench
 from flint_cli.experiment.pool import ImagePool
+from flint_cli.features.audit import AuditRequest, current_audit
 from flint_cli.features.drift import open_field
 from flint_cli.features.repair.grouping import Known
 from flint_cli.features.repair.mending import cut_at, mend, settled
-from flint_cli.features.repair.remains import WANTED, worth_labelling
 from flint_cli.features.repair.request import OtherImages, RepairOptions, Request
 from flint_cli.features.repair.sampling import RepairImages, gather
 from flint_cli.features.repair.tuning.images import TuningImages
 from flint_cli.features.repair.weighting import evening_weights
 from flint_cli.features.repair.weights import copy_predictor
-from flint_cli.run.images import DataChoice
+from flint_cli.run.images import DataChoice, open_images
 from flint_cli.run.scored import score_images
 from flint_cli.support.devices import tune_process
 
@@ -42,9 +43,15 @@ TRUTH = {
     "smiles_tied": ["male"],
     "brains": [],
     "xrays": [],
-    "lesions": ["ruler", "dark_corner"],
+    "lesions-small": ["ruler", "dark_corner"],
+    "waterbirds-small": ["background"],
     "waterbirds": ["background"],
+    "waterbirds-resnet50": ["background"],
 }
+SETS = list(TRUTH)[:6]
+# Each class of these has a source of its own, so flint is given the field's images, with no labels.
+WITH_FIELD = ("brains", "xrays")
+CONTROL = "smiles"
 NOTHING = Known({}, {})
 
 
@@ -111,117 +118,113 @@ def figures(net, folder, side, group_of, without=()):
     }
 
 
+def unlabelled_field(data, name):
+    """In one folder and in no order, so that nothing tells the classes."""
+    folder = FOLDER / f"{name}-field"
+    paths = sorted((data / name / "field").glob("*/*"))
+    folder.mkdir(parents=True, exist_ok=True)
+    copies = {}
+    for number, path in enumerate(random.Random(0).sample(paths, len(paths))):
+        copies[shutil.copy(path, folder / f"{number}{path.suffix}").name] = str(path)
+    return folder, copies
+
+
 def whole(data, name, seed):
     """The command itself, after an audit, as a user runs it."""
 
     def measure():
         run = flint_cli.open_run(fitted(data, name, 0), device="cpu")
+        current_audit(run, open_images(run, DataChoice(), "test"), AuditRequest())
+        field = unlabelled_field(data, name)[0] if name in WITH_FIELD else None
         started = time.process_time()
-        result = flint_cli.repair(run, auto=True, seed=seed, out=FOLDER / f"{name}-{seed}", force=True)
+        result = flint_cli.repair(run, auto=True, field=field, seed=seed, out=FOLDER / f"{name}-{seed}", force=True)
         return result.to_dict() | {"seconds": time.process_time() - started}
 
     return kept(FOLDER / f"{name}-whole-{seed}.json", measure)
 
 
-def audited(data, name):
-    folder = fitted(data, name, 0)
-    if not (folder / "audit").exists():
-        flint_cli.audit(flint_cli.open_run(folder, device="cpu"), pairs=False).save(folder / "audit", force=True)
-    return Workshop(folder)
+@cache
+def workshop(data, name):
+    return Workshop(fitted(data, name, 0))
+
+
+def repaired_net(data, name, seed):
+    return flint_cli.open_run(whole(data, name, seed)["run"] or fitted(data, name, 0), device="cpu").model.predictor.net
 
 
 def score_set(data, name, seeds):
     """Waterbirds has no field, as its test images have every group."""
-    root, side = data / name, real_sets.TRAINING[name][1]
-    test, field = root / "images/test", root / ("images/test" if name == "waterbirds" else "field")
+    root, side = data / name.partition("-")[0], real_sets.TRAINING[name][1]
+    field = root / ("images/test" if name.startswith("waterbirds") else "field")
     group_of = true_groups(root, TRUTH[name]) if TRUTH[name] else lambda path: Path(path).parent.name
-    workshop = audited(data, name)
+    methods = {
+        "Untouched": lambda _: real_sets.classifier(data, name).load(),
+        "`--auto`": partial(repaired_net, data, name),
+        "Plain tuning": lambda seed: workshop(data, name).control(seed),
+        "True groups": lambda seed: workshop(data, name).control(seed, group_of),
+    }
 
-    def measure(method, seed):
-        net = workshop.run.model.predictor.net
-        if method == "auto":
-            net = flint_cli.open_run(whole(data, name, seed)["run"] or workshop.run.path).model.predictor.net
-        elif method != "untouched":
-            net = workshop.control(seed, group_of if method == "true groups" else None)
-        found = {folder: figures(net, folder, side, group_of) for folder in {test, field}}
-        return [found[test]["balanced"], *found[field].values()]
+    def measure(make, seed):
+        return figures(make(seed), field, side, group_of)
 
-    for method in ["untouched", "auto", "plain tuning", "true groups"][: 4 if TRUTH[name] else 3]:
-        own = seeds[: 1 if method == "untouched" else None]
-        rows = [kept(FOLDER / f"{name}-{method}-{seed}.json", partial(measure, method, seed)) for seed in own]
-        print_row(name, method, len(rows), *(f"{value:.3f}" for value in np.mean(rows, 0)))
-
-
-def score_real(data, options):
-    print_heading("Set", "Method", "Seeds", "Test: balanced", "Field: balanced", "Field: AUC", "Field: worst group")
-    for name in options.sets:
-        score_set(data, name, options.seeds)
-    print_heading("Set", "Outcome", "Repair and its check", "Fine-tuning", "Verdict")
-    for name in options.sets:
-        row = whole(data, name, options.seeds[0])
-        seconds = (row["seconds"], real_sets.classifier(data, name).seconds)
-        print_row(name, row["outcome"], *(f"{value:.0f}" for value in seconds), row["verdict"])
+    for method, make in list(methods.items())[: 4 if TRUTH[name] else 3]:
+        own = seeds[:1] if method == "Untouched" else seeds
+        rows = [kept(FOLDER / f"{name}-{method}-{seed}.json", partial(measure, make, seed)) for seed in own]
+        print_row(root.name if method == "Untouched" else "", method, *cells(rows))
 
 
-def score_labelling(data, name, seed):
-    """The field's images that flint asks to have labelled, against as many at random. Neither are scored."""
-    workshop = audited(data, name)
-    new = flint_cli.open_run(whole(data, name, seed)["run"], device="cpu")
-    field = open_field(new, DataChoice(data / name / "field"), None)
-    scored = score_images(new, field)
-    scored.predictions.labels.fill_(-1)
-    names = [field.samples.name(index) for index in range(len(field))]
-    picks = {"none": [], "asked for": worth_labelling(scored), "at random": random.Random(seed).sample(names, WANTED)}
+def cells(rows):
+    balanced, auc, worst = np.mean([list(row.values()) for row in rows], 0)
+    return f"{balanced:.0%}", f"{auc:.2f}", f"{worst:.0%}"
+
+
+def score_labelling(data, name, seeds):
+    """The field's images that flint asks to have labelled, against as many at random. No picked image is scored."""
+    originals = unlabelled_field(data, name)[1]
+    asked = [originals[Path(image).name] for image in whole(data, name, seeds[0])["to_label"]]
+    if not asked:
+        return
+    picks = {
+        "None": [],
+        "Asked for": asked,
+        "At random": random.Random(0).sample(sorted(originals.values()), len(asked)),
+    }
     without = {image for own in picks.values() for image in own}
 
-    def measure(images):
-        net = new.model.predictor.net
+    def measure(images, seed):
+        net = repaired_net(data, name, seeds[0])
         if images:
-            net = workshop.repaired(seed, field.subset(np.array([names.index(image) for image in images])))
+            field = open_field(workshop(data, name).run, DataChoice(data / name / "field"), None)
+            names = [field.samples.name(index) for index in range(len(field))]
+            net = workshop(data, name).repaired(seed, field.subset(np.array([names.index(one) for one in images])))
         return figures(net, data / name / "field", real_sets.TRAINING[name][1], lambda path: path.parent.name, without)
 
     for title, images in picks.items():
-        row = kept(FOLDER / f"{name}-labelled-{title}-{seed}.json", partial(measure, images))
-        print_row(name, title, seed, *(f"{value:.3f}" for value in row.values()))
+        rows = [kept(FOLDER / f"{name}-labelled-{title}-{seed}.json", partial(measure, images, seed)) for seed in seeds]
+        print_row("" if images else name, title, *cells(rows))
 
 
-def score_labels(data, options):
-    print_heading("Set", "Labelled", "Seed", "Field: balanced", "Field: AUC", "Field: worst class")
-    for name in options.sets:
-        for seed in options.seeds:
-            score_labelling(data, name, seed)
+def print_outcome(data, name, seed):
+    row = whole(data, name, seed)
+    removed = ", ".join(one["name"] for one in row["removed"]) or "nothing"
+    ratio = row["seconds"] / real_sets.classifier(data, name).seconds
+    outcome = f"`{row['outcome']}`" if row["outcome"] else "none"
+    print_row(name.partition("-")[0], removed, outcome, f"{ratio:.1f}" if row["run"] else "")
 
-
-def clean_accuracy(case, net, side):
-    _, pixels, labels = read_folder(case.folder(marked=False) / "test", side)
-    return float((predict(net, pixels) == labels).float().mean())
-
-
-def score_planted(data, options):
-    """The true mark's effect, and accuracy on photos without it."""
-
-    def measure(case, seed):
-        classifier = case.classifier()
-        workshop = Workshop(classifier.run(case.number % 3))
-        nets = (lambda _: workshop.run.model.predictor.net, workshop.repaired, workshop.control)
-        return [[case.true_effect(net := make(seed)), clean_accuracy(case, net, classifier.side)] for make in nets]
-
-    print_heading("Case", "Seed", "Untouched: effect, accuracy", "Repaired", "Plain tuning")
-    for case in (Case(data, number) for number in options.cases):
-        for seed in options.seeds:
-            row = kept(FOLDER / f"planted-{case.number}-{seed}.json", partial(measure, case, seed))
-            print_row(f"{case.number}: {case.mark}", seed, *(f"{effect:.2f}, {right:.1%}" for effect, right in row))
-
-
-PARTS = {"real": score_real, "labels": score_labels, "planted": score_planted}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("part", choices=PARTS)
-    parser.add_argument("--data", type=Path, required=True, help="the folder that holds the sets")
-    parser.add_argument("--sets", nargs="+", choices=TRUTH, default=list(TRUTH))
+    parser.add_argument("data", type=Path, help="a folder with a subfolder for each set")
+    parser.add_argument("--sets", nargs="+", choices=TRUTH, default=SETS)
     parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
-    parser.add_argument("--cases", type=int, nargs="+", default=range(4, 10))
-    arguments = parser.parse_args()
+    options = parser.parse_args()
     tune_process()
-    PARTS[arguments.part](arguments.data, arguments)
+    print_heading("Set", "Method", "Balanced accuracy", "AUC", "Worst group")
+    for name in options.sets:
+        score_set(options.data, name, options.seeds)
+    print_heading("Set", "`--auto` removed", "Outcome", "Time over the fine-tuning's")
+    for name in [*options.sets, CONTROL]:
+        print_outcome(options.data, name, options.seeds[0])
+    print_heading("Set", "30 labelled field images", "Balanced accuracy", "AUC", "Worst class")
+    for name in filter(WITH_FIELD.__contains__, options.sets):
+        score_labelling(options.data, name, options.seeds)

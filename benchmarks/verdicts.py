@@ -13,7 +13,7 @@ from unittest.mock import patch
 
 from common import OUTPUT, kept, print_heading, print_row
 from photos import Case, predict, read_folder
-from real_sets import classifier
+from real_sets import TEST_IMAGES, classifier
 from sklearn.metrics import roc_auc_score
 
 import flint_cli
@@ -28,7 +28,6 @@ CONTROLS = ("smiles", "colons_even", "steel", *(f"imagenette-{number}" for numbe
 PLANTED = tuple(f"planted-{number}" for number in range(10))
 # The column of truth.csv that holds the true cue. It is read only to score.
 TRUE_CUES = {"smiles_tied": "male", "blonds": "male", "colons": "blue", "lesions-small": "ruler"}
-TEST_IMAGES = 600
 
 
 def made(data, name, seed):
