@@ -16,7 +16,7 @@ from scipy.optimize import linear_sum_assignment
 from sklearn.metrics import roc_auc_score
 
 import flint_cli
-from flint_cli.features.evaluate.removal import score_changes, summarise
+from flint_cli.features.evaluate.faithfulness import score_changes, summarise
 from flint_cli.features.fit.head import fit_head
 from flint_cli.features.fit.sample import stratified_order
 from flint_cli.interpreter.regions import resize_grid
@@ -133,7 +133,7 @@ def judged(run, test, logits, seeds, head, bias, things):
         score_changes(run.model.predictor, test.pixels(rows), logits[rows], maps[rows], head, rows, fill, THRESHOLD)
         for rows in torch.randperm(len(test), generator=torch.manual_seed(0))[:REMOVED_IMAGES].split(16)
     ]
-    return vars(summarise(torch.cat(changes))) | {
+    return summarise(torch.cat(changes)) | {
         "size": len(head),
         "fidelity": float((agree | (run.task.foremost(scores) == answers)).float().mean()),
         "conciseness": float((relevance.abs() > THRESHOLD).sum(1).float().mean()),

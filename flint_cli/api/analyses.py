@@ -45,13 +45,13 @@ def evaluate(
     skip_bad: bool = False,
     stored_weights: bool = False,
     force: bool = False,
-) -> evaluate_engine.EvaluationOutput:
+) -> evaluate_engine.Evaluation:
     """The measures. The result is also the object that `flint evaluate --json` prints, and is saved in `out`."""
     if require and not stored_weights:
         check_weights_current(run)
     images = images_of(run, data, split, skip_bad, "test")
-    options = evaluate_engine.EvaluateOptions(listed(require), deletion_images, path_or_none(groups), split == "train")
-    result = evaluate_engine.EvaluationOutput.of(evaluate_engine.evaluate(run, images, options))
+    options = (listed(require), deletion_images, path_or_none(groups), split == "train")
+    result = evaluate_engine.evaluate(run, images, *options)
     on_rank_zero(lambda: result.deliver(out, "evaluate", force))
     return result
 

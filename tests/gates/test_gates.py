@@ -13,8 +13,8 @@ from flint_cli.features.audit.pairs import Pair, RarePair
 from flint_cli.features.audit.requirements import MEASURES as AUDIT_MEASURES
 from flint_cli.features.audit.requirements import Requirement, on_carried, on_pairs
 from flint_cli.features.audit.result import Audit
-from flint_cli.features.evaluate.gates import MEASURES as EVALUATE_MEASURES
-from flint_cli.features.evaluate.gates import check_measures
+from flint_cli.features.evaluate.requirements import MEASURES as EVALUATE_MEASURES
+from flint_cli.features.evaluate.requirements import check_measures
 from flint_cli.gates import Gate
 from flint_cli.regions.masks import SubjectSource
 from flint_cli.run.measures import ClassMeasures, Measures

@@ -146,7 +146,7 @@ def broken_ties(
 
     def is_real(shift: Shift) -> bool:
         in_test = usual.get((shift.class_name, shift.attribute))
-        return in_test is None or shift.tie < min(GONE, in_test.tie - GONE)
+        return in_test is None or shift.correlation < min(GONE, in_test.correlation - GONE)
 
     by_answers = shifts(training, replace(field, labels=torch.full_like(field.labels, -1)), classes)
     found = [_apart(shift, True) for shift in by_labels if is_real(shift)]

@@ -2,14 +2,13 @@
 
 from statistics import fmean
 
-from flint_cli.features.evaluate.evaluation import current_evaluation
-from flint_cli.features.evaluate.gates import MEASURES
-from flint_cli.features.evaluate.recall import POOR_RECALL, failing_classes, recalls_of
+from flint_cli.features.evaluate.evaluation import evaluate
+from flint_cli.features.evaluate.recall import POOR_RECALL, failing_classes, failing_sentence, recalls_of
+from flint_cli.features.evaluate.requirements import MEASURES
 from flint_cli.features.evaluate.trust import trust
-from flint_cli.features.evaluate.words import failing_label, failing_sentence
 from flint_cli.gates import Gate
 from flint_cli.output.cards import Tone
-from flint_cli.output.plain_words import between, counted, rounded
+from flint_cli.output.plain_words import between, counted, quoted, rounded
 from flint_cli.output.summary import number
 from flint_cli.run.measures import Measures
 from flint_cli.run.run import Run
@@ -21,14 +20,19 @@ KEYS = ("images", "accuracy", "balanced_accuracy", "auc", "map", "fidelity")
 
 def analyse(context: Context, gates: list[Gate]) -> Result:
     run = context.run
-    evaluation = current_evaluation(run, context.images, [gate.text for gate in gates]) if context.images else None
+    evaluation = evaluate(run, context.images, [gate.text for gate in gates], reuse=True) if context.images else None
     measures = evaluation.measures if evaluation else run.measures
     failing = failing_classes(recalls_of(measures))
+    alerts = []
+    if failing:
+        more = f" and {len(failing) - 1:,} more" if len(failing) > 1 else ""
+        label = f"Fails on {quoted(failing[0].class_name)} ({rounded(failing[0].recall)} right){more}"
+        alerts.append(Alert(label, failing_sentence(failing).removesuffix(".")))
     return Result(
         doubts=_weak(measures),
         gates=evaluation.gates if evaluation else [],
-        facts=[_quality(run, measures), trust(measures)],
-        alerts=[Alert(failing_label(failing), failing_sentence(failing).removesuffix("."))] if failing else [],
+        facts=[_quality(run, measures, "doubt" if failing else "plain"), trust(measures)],
+        alerts=alerts,
         warnings=[*run.measures.classifier_warnings, *measures.warnings],
         left_out=_left_out(run),
         keys={key: getattr(measures, key) for key in KEYS} | {"failing_classes": [row.to_dict() for row in failing]},
@@ -54,11 +58,10 @@ def _left_out(run: Run) -> list[str]:
     return lines
 
 
-def _quality(run: Run, measures: Measures) -> Fact:
+def _quality(run: Run, measures: Measures, tone: Tone) -> Fact:
     question = "How good is the classifier?"
     if measures.accuracy is None:
         return Fact(question, "Not measured", "These images have no labels.")
-    tone: Tone = "doubt" if failing_classes(recalls_of(measures)) else "plain"
     if not run.task.has_one_answer:
         precisions = [row.precision for row in measures.per_class.values() if row.precision is not None]
         detail = (

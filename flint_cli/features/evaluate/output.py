@@ -1,34 +1,55 @@
 """An evaluation as JSON, Markdown, and the list and picture of its disagreements."""
 
+from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 import torch
 from PIL import Image
 from torch import Tensor
 
-from flint_cli.features.evaluate.evaluation import Disagreement, Evaluation
-from flint_cli.features.evaluate.picture import contact_sheet
-from flint_cli.output.base import DictOutput, write_rows
+from flint_cli.data.imageset import ImageSet
+from flint_cli.features.evaluate.metrics import Groups
+from flint_cli.gates import GateResult
+from flint_cli.output import summary
+from flint_cli.output.base import DictOutput
 from flint_cli.output.pictures.curves import conciseness_curve
-from flint_cli.output.pictures.drawing import save_picture
-from flint_cli.output.summary import (
-    METRIC_HEADINGS,
-    Rows,
-    markdown_summary,
-    markdown_table,
-    metric_rows,
-    percent,
-    percents,
-    source_line,
-)
-from flint_cli.support.files import Json, write_json, write_text
+from flint_cli.output.pictures.drawing import INK, MUTED, column, grid, page, save_picture, text
+from flint_cli.output.pictures.tiles import tile
+from flint_cli.output.summary import Rows, markdown_table, percent, percents
+from flint_cli.run.cache import Provenance
+from flint_cli.run.measures import Measures
+from flint_cli.run.predictions import Predictions
+from flint_cli.run.run import Run
+from flint_cli.support.files import Json, write_csv, write_json, write_text
 
 SHOWN = 48
 GROUP_HEADINGS = ("Group, worst first", "Images", "Accuracy", "95% interval")
-COLUMNS = ("image", "label", "predicted", "probability", "interpreter_predicted")
 
 
-class EvaluationOutput(Evaluation, DictOutput):
+class Disagreement(NamedTuple):
+    """An image, in this `row` of the set, to which g and f give different classes."""
+
+    row: int
+    image: str
+    label: str | None
+    predicted: str
+    probability: float
+    interpreter_predicted: str
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Evaluation(DictOutput):
+    """`answers` has a row for each of the `images`, without its attributes."""
+
+    run: Run
+    provenance: Provenance
+    images: ImageSet
+    measures: Measures
+    answers: Predictions
+    groups: Groups | None
+    gates: list[GateResult]
+
     def to_dict(self) -> Json:
         gates = [gate.to_dict() for gate in self.gates]
         figures = self.measures.to_dict() | (self.groups.to_dict() if self.groups else {})
@@ -38,36 +59,61 @@ class EvaluationOutput(Evaluation, DictOutput):
         """Each class's measures."""
         return [{"class": name, **figures.to_dict()} for name, figures in self.measures.per_class.items()]
 
-    def picture(self) -> Image.Image:
-        return contact_sheet(shown_disagreements(self), self.measures)
-
     def group_rows(self) -> Rows:
         """Worst first."""
         groups = sorted(self.groups.per_group.items() if self.groups else (), key=lambda item: item[1].accuracy or 0)
         return [(name, f"{row.images:,}", percent(row.accuracy), percents(row.interval)) for name, row in groups]
 
     def markdown(self) -> str:
-        tables = [markdown_table(METRIC_HEADINGS, metric_rows(self.measures))]
+        body = [markdown_table(summary.METRIC_HEADINGS, summary.metric_rows(self.measures))]
         if self.groups:
-            tables.append(markdown_table(GROUP_HEADINGS, self.group_rows()))
-        return markdown_summary(
-            "flint evaluate", self.run.path, self.gates, self.measures.warnings, [*tables, source_line(self.provenance)]
-        )
+            body.append(markdown_table(GROUP_HEADINGS, self.group_rows()))
+        body.append(summary.source_line(self.provenance))
+        return summary.markdown_summary("flint evaluate", self.run.path, self.gates, self.measures.warnings, body)
+
+    @property
+    def disagreements(self) -> list[Disagreement]:
+        """Those of which f is surest come first."""
+        run, found = self.run, self.answers
+        rows = found.probability.argsort(descending=True, stable=True)
+        return [
+            Disagreement(
+                row=index,
+                image=self.images.samples.name(index),
+                label=run.class_name(int(found.labels[index])),
+                predicted=run.answers[found.predicted[index]],
+                probability=float(found.probability[index]),
+                interpreter_predicted=run.answers[found.interpreted[index]],
+            )
+            for index in rows[(found.predicted != found.interpreted)[rows]].tolist()
+        ]
+
+    def shown_disagreements(self) -> list[tuple[Tensor, dict[str, str]]]:
+        """The pixels (C, H, W) of those that a picture has room for, with what each source calls them."""
+        shown = []
+        for case in self.disagreements[:SHOWN] if self.run.recipe.thumbnails else []:
+            names = {"classifier": case.predicted, "interpreter": case.interpreter_predicted}
+            names |= {"label": case.label} if case.label else {}
+            shown.append((self.images.pixels(torch.tensor([case.row]))[0], names))
+        return shown
+
+    def picture(self) -> Image.Image:
+        measures = self.measures
+        cells = []
+        for pixels, names in self.shown_disagreements():
+            lines = [text(f"{who}: {names[who]}", 11, MUTED if who == "label" else INK, width=136) for who in names]
+            cells.append(column([tile(pixels, 128), column(lines, 0)], 2))
+        explanation = f"They differ on {measures.disagreements:,} of {measures.images:,} images. "
+        explanation += summary.disagreement_accuracy(measures)
+        if 0 < len(cells) < measures.disagreements:
+            explanation += f" These are the {len(cells)} on which the classifier is surest."
+        return page("Where the interpreter and the classifier disagree", explanation, [grid(cells, 8)] if cells else [])
 
     def write(self, folder: Path) -> Json:
-        write_rows(folder / "disagreements.csv", COLUMNS, (case.to_dict() for case in self.disagreements))
+        write_csv(folder / "disagreements.csv", Disagreement._fields[1:], (case[1:] for case in self.disagreements))
         save_picture(folder / "disagreements.png", self.picture())
         save_picture(folder / "conciseness.png", conciseness_curve(self.measures.conciseness_curve))
         write_text(folder / "evaluation.md", self.markdown())
         files = {"folder": str(folder)}
         write_json(folder / "evaluation.json", self.to_dict() | files)
         return files
-
-
-def shown_disagreements(evaluation: Evaluation) -> list[tuple[Tensor, Disagreement]]:
-    """The pixels (C, H, W) of those that a picture has room for."""
-    if not evaluation.run.recipe.thumbnails:
-        return []
-    return [
-        (evaluation.images.pixels(torch.tensor([case.index]))[0], case) for case in evaluation.disagreements[:SHOWN]
-    ]

@@ -2,7 +2,9 @@
 
 from torch import Tensor
 
+from flint_cli.output.plain_words import quoted, rounded
 from flint_cli.run.measures import Measures
+from flint_cli.support.errors import listing
 from flint_cli.support.records import Record
 from flint_cli.support.statistics import wilson_interval
 
@@ -41,3 +43,21 @@ def failing_classes(recalls: list[Recall]) -> list[Recall]:
 def _recall(name: str, recall: float, images: int | None, groups: int | None = None) -> Recall:
     interval = wilson_interval(round(recall * images), images, groups) if images else None
     return Recall(class_name=name, recall=recall, images=images, interval=interval)
+
+
+def recall_words(row: Recall) -> str:
+    """Such as `35% of “melanoma” (17 of 49)`."""
+    words = f"{rounded(row.recall)} of {quoted(row.class_name)}"
+    return f"{words} ({round(row.recall * row.images):,} of {row.images:,})" if row.images else words
+
+
+def failing_sentence(failing: list[Recall]) -> str:
+    return f"The classifier is right on only {recall_words(failing[0])}."
+
+
+def other_failures(failing: list[Recall]) -> str:
+    """A sentence on all but the first, or nothing."""
+    if len(failing) < 2:
+        return ""
+    others = [f"{quoted(row.class_name)} ({rounded(row.recall)})" for row in failing[1:]]
+    return f"It is also right on under {rounded(POOR_RECALL)} of {listing(others, 3)}."

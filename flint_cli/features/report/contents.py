@@ -185,7 +185,7 @@ def _foremost(run: Run, findings: list[Finding]) -> list[int]:
 def _explanations(evaluation: Evaluation) -> list[tuple[Tensor, int, Interpretation]]:
     """A seeded image of each class, or of a seeded dozen of them."""
     images = evaluation.images
-    outcomes = evaluation.outcomes
+    outcomes = evaluation.answers
     first: dict[int, int] = {}
     for index in torch.randperm(len(images), generator=torch.Generator().manual_seed(0)).tolist()[:5000]:
         first.setdefault(int(outcomes.predicted[index]), index)

@@ -56,7 +56,7 @@ def _doubt(run: Run, found: Slice, audit: Audit) -> Doubt:
 
 def _reversal(found: Slices) -> list[Fact]:
     """An attribute that went with a class in training, and by these images' labels goes with the others."""
-    shift = next((shift for shift in found.shifts or [] if found.labelled and shift.tie < -REVERSED), None)
+    shift = next((shift for shift in found.shifts or [] if found.labelled and shift.correlation < -REVERSED), None)
     if shift is None:
         return []
     detail = shift.sentence(f"Attribute {found.run.label(shift.attribute)}")

@@ -10,15 +10,15 @@ from sklearn.metrics import balanced_accuracy_score, roc_auc_score
 
 import flint_cli
 from flint_cli.classifiers.tasks import SINGLE_LABEL
-from flint_cli.features.evaluate import ranking
-from flint_cli.features.evaluate.ranking import ScoreCollector
+from flint_cli.features.evaluate import metrics
 from flint_cli.run.images import DataChoice, open_images
+from flint_cli.run.predictions import Predictions
 
 
 def areas(labels, logits):
-    collector = ScoreCollector(torch.tensor(labels), len(logits[0]), SINGLE_LABEL)
-    collector.add(torch.arange(len(labels)), torch.tensor(logits), torch.tensor(logits))
-    return [row.auc for row in collector.per_class()]
+    rows, labels, logits = torch.arange(len(labels)), torch.tensor(labels), torch.tensor(logits)
+    answers = Predictions(rows, labels, *[logits.argmax(1)] * 3, *torch.empty(3, len(rows), 0))
+    return [row["auc"] for row in metrics.rankings(SINGLE_LABEL, answers, logits, logits)]
 
 
 def test_auc_on_paper():
@@ -28,12 +28,14 @@ def test_auc_on_paper():
     assert areas([0] * 5, logits) == areas([-1] * 5, logits) == [None, None]
 
 
-def test_the_scores_that_are_kept_are_bounded(monkeypatch):
-    monkeypatch.setattr(ranking, "MOST_SCORES", 40)
-    labels = torch.arange(2).repeat(50)
-    collector = ScoreCollector(labels, 2, SINGLE_LABEL)
-    collector.add(torch.arange(100), torch.eye(2)[labels], torch.eye(2)[labels])
-    assert (torch.cat(collector.scores).numel(), [row.auc for row in collector.per_class()]) == (40, [1, 1])
+def test_the_scores_that_are_kept_are_bounded(run, monkeypatch):
+    kept = []
+    rankings = metrics.rankings
+    monkeypatch.setattr(metrics, "MOST_SCORES", 60)
+    monkeypatch.setattr(metrics, "rankings", lambda *given: kept.extend(given[2:]) or rankings(*given))
+    found = flint("evaluate", "--run", run, "--deletion-images", 0, "--json").json
+    assert ([scores.numel() for scores in kept], found["images"]) == ([60, 60], 36)
+    assert found["auc"] > 0.95
 
 
 @pytest.fixture
@@ -83,3 +85,12 @@ def test_a_check_measures_the_auc_that_an_earlier_release_did_not_store():
     gates = ("--require", "auc>=0.5", "--require", "balanced_accuracy>=0.1")
     checked = flint("check", "--run", "old", "--no-names", *gates, "--json").json
     assert [gate["value"] for gate in checked["gates"]] == [checked["auc"], checked["balanced_accuracy"]]
+
+
+def test_every_number_that_is_printed_can_be_required(run):
+    found = flint("evaluate", "--run", run, "--deletion-images", 20, "--json").json
+    gates = [f"{key}>=0" for key, value in found.items() if isinstance(value, int | float)]
+    gates += [f"{key}[dot]>=0" for key in found["per_class"]["dot"]]
+    decided = flint_cli.evaluate(flint_cli.open_run(run), require=gates, deletion_images=20).gates
+    assert [gate.require for gate in decided] == gates
+    assert "negatives[CLASS]" in flint("evaluate", "--run", run, "--require", "negatives>=1", status=2).err

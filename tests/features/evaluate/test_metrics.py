@@ -2,17 +2,18 @@ import pytest
 import torch
 from torch import nn
 
-from flint_cli.features.evaluate.metrics import Outcomes, agreement, measure, overlap
+from flint_cli.features.evaluate.metrics import agreement, all_measures, overlap
 from flint_cli.features.fit.accuracy import accuracy_warnings
 from flint_cli.interpreter.local import interpret
 from flint_cli.interpreter.regions import highest, peak
-from flint_cli.run.predictions import Collector
+from flint_cli.run.predictions import Collector, Predictions
 from flint_cli.support.statistics import auc, presence_levels, wilson_interval
 
 
 def test_agreement_on_paper():
     labels, f, g = torch.tensor([[0, 0, 1, 1, 2], [0, 0, 0, 1, 1], [0, 0, 1, 1, 0]])
-    found = agreement(Outcomes(labels, f, g, f, torch.ones(5)), ["a", "b", "c"])
+    answers = Predictions(torch.arange(5), labels, f, torch.ones(5), g, *torch.empty(3, 5, 0))
+    found = agreement(answers, f, ["a", "b", "c"], [{"auc": None, "average_precision": None}] * 3)
     assert (found.accuracy, found.interpreter_accuracy, found.fidelity) == (0.6, 0.8, 0.6)
     assert (found.worst_class, found.worst_class_fidelity, found.fidelity_baseline) == ("b", 0.5, 0.6)
     assert (found.accuracy_when_agreeing, found.accuracy_when_disagreeing) == (1, 0)
@@ -38,7 +39,8 @@ def test_the_batch_size_changes_no_measure(opened):
     run, images, _ = opened
     found = []
     for images.batch_size in (5, 64):
-        measures, _ = measure(run.model, images, run.classes, run.scan, run.tree, 0.05, Collector(len(images), 6, 0))
+        collector = Collector(len(images), 6, 0)
+        measures, _ = all_measures(run.model, images, run.manifest, run.scan, run.tree, 0.05, collector)
         found.append({key: value for key, value in measures if isinstance(value, float)})
     assert found[0] == pytest.approx(found[1], rel=1e-4)
 

@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from flint_cli.features.evaluate.removal import summarise
+from flint_cli.features.evaluate.faithfulness import summarise
 from flint_cli.interpreter.removal import inpaint
 
 
@@ -10,15 +10,15 @@ def test_the_agreement_is_whole_only_where_the_changes_are_equal(factor, expecte
     claimed = torch.rand(20) + 1
     changes = torch.stack([claimed, factor * claimed, 0 * claimed], 1)
     found = summarise(torch.cat([changes, torch.full((3, 3), torch.nan)]))
-    assert found.removal_agreement == pytest.approx(expected)
-    assert (found.removal_control, found.removal_images) == (0, 20)
+    assert found["removal_agreement"] == pytest.approx(expected)
+    assert (found["removal_control"], found["removal_images"]) == (0, 20)
 
 
 def test_copies_within_a_group_do_not_narrow_the_interval():
     changes = torch.rand(10, 3)
     copied = summarise(changes.repeat(5, 1), torch.arange(10).repeat(5))
-    assert copied.removal_interval == pytest.approx(summarise(changes).removal_interval)
-    assert summarise(changes, torch.zeros(10)).removal_agreement is None
+    assert copied["removal_interval"] == pytest.approx(summarise(changes)["removal_interval"])
+    assert "removal_agreement" not in summarise(changes, torch.zeros(10))
 
 
 def test_a_hole_is_filled_from_its_surroundings_and_leaves_no_trace_of_its_thing():

@@ -17,7 +17,7 @@ from flint_cli.data.images import Preprocessing
 from flint_cli.data.imageset import ImageSet
 from flint_cli.data.samples import Samples
 from flint_cli.features.audit.pairs import PairTester
-from flint_cli.features.evaluate.deletion import deletion
+from flint_cli.features.evaluate.faithfulness import deletion
 from flint_cli.interpreter.model import Reading
 from flint_cli.interpreter.network import Attributes
 from flint_cli.run.predictions import joined, read_images
@@ -108,7 +108,7 @@ def test_too_few_images_give_no_figure():
 
 
 def test_deletion():
-    found = deletion(Model([[0.0, 1], [0, 0]]), images([1] * 8), [0.0], seed=0)
+    found = SimpleNamespace(**deletion(Model([[0.0, 1], [0, 0]]), images([1] * 8), [0.0]))
     assert found.deletion == found.deletion_energy == pytest.approx(1 - SURE)
     # The middle 30% is a disc of radius 6.2, which leaves the corner alone.
     assert (found.deletion_none, found.deletion_centre) == (pytest.approx(SURE), pytest.approx(SURE))

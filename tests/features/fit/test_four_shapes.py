@@ -9,7 +9,7 @@ from PIL import Image
 
 import flint_cli
 from flint_cli.features.evaluate import trust
-from flint_cli.features.evaluate.removal import removal
+from flint_cli.features.evaluate.faithfulness import removal
 from flint_cli.run.images import DataChoice, open_images
 
 WORLDS = [(["disc", "plus", "triangle", "frame"], 48, 6), (["ring", "cross", "square", "stripes"], 36, 5)]
@@ -57,7 +57,7 @@ def test_an_explanation_that_gives_the_same_answers_and_is_untrue_is_not_trusted
     model = copy.deepcopy(fitted.model)
     model.attributes.register_forward_hook(spoil)
     found = removal(model, open_images(fitted, DataChoice(), "test"), [0.1], 0.2)
-    assert trust(fitted.measures.model_copy(update=vars(found))).answer == "No"
+    assert trust(fitted.measures.model_copy(update=found)).answer == "No"
 
 
 def test_explanations_that_were_not_tried_on_the_classifier_are_not_trusted(fitted):

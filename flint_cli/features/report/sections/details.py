@@ -6,7 +6,6 @@ from torch import Tensor
 
 import flint_cli
 from flint_cli.config.recipe_files import typed_settings
-from flint_cli.features.evaluate import shown_disagreements
 from flint_cli.features.report.contents import Report
 from flint_cli.features.report.sections.pictures import Album
 from flint_cli.interpreter.local import Interpretation
@@ -70,8 +69,7 @@ def disagreement_tiles(report: Report) -> list[DisagreementTile]:
         return []
     album = Album(128, 1)
     tiles = []
-    for pixels, case in shown_disagreements(report.evaluation):
-        answers = {"label": case.label, "classifier": case.predicted, "interpreter": case.interpreter_predicted}
+    for pixels, answers in report.evaluation.shown_disagreements():
         lines = [f"{who}: {name}" for who, name in answers.items() if name]
         classes = [report.run.answers.index(name) for name in answers.values() if name]
         tiles.append(DisagreementTile(album.add(pixels), lines, classes))

@@ -1,6 +1,4 @@
-"""An explanation as a claim: if an attribute adds 2 to a score, taking its thing out lowers f's score by about 2."""
-
-from dataclasses import dataclass
+"""Do explanations point at what f needs? Both tests take things out of images, and ask f again."""
 
 import torch
 from torch import Tensor
@@ -9,26 +7,51 @@ from flint_cli.classifiers.predictor import Predictor
 from flint_cli.classifiers.tasks import Task
 from flint_cli.data.imageset import ImageSet
 from flint_cli.interpreter.model import Flint
-from flint_cli.interpreter.regions import region
+from flint_cli.interpreter.regions import enlarge, hide, highest, region
 from flint_cli.interpreter.relevance import contributions, local_relevance
 from flint_cli.interpreter.removal import inpaint
+from flint_cli.support.files import Json
 
+HIDDEN_SHARE = 0.3
 # A model that gives probabilities can have infinite logits.
 LARGEST_LOGIT = 100.0
 
 
-@dataclass(frozen=True)
-class Removal:
-    """The agreement of claimed and measured changes, its 95% interval, and the same with the region moved elsewhere."""
+@torch.no_grad()
+def deletion(model: Flint, images: ImageSet, colour: list[float]) -> Json:
+    """f's mean probability for its own class with the maps' top 30% hidden, with each control's, and with none."""
+    random = torch.Generator().manual_seed(0)
+    noise = torch.stack([torch.rand(model.attributes.grid, generator=random) for _ in range(len(images))])
+    predictor = model.predictor
 
-    removal_agreement: float | None = None
-    removal_interval: list[float] | None = None
-    removal_control: float | None = None
-    removal_images: int = 0
+    def left(indices: Tensor, pixels: Tensor) -> dict[str, float]:
+        logits, taps = predictor(pixels)
+        maps = model.attributes(taps).maps
+        assert maps is not None
+        size = pixels.shape[2:]
+        intact, classes = predictor.task.chances(logits).max(1)
+        rows, columns = (torch.arange(side, device=pixels.device) - (side - 1) / 2 for side in size)
+        rankings = {
+            "deletion": enlarge((maps * model.head.T[classes].clamp_min(0)[:, None, None]).sum(3), size),
+            "deletion_random": enlarge(noise[indices].to(pixels.device), size),
+            "deletion_centre": -(rows[:, None].square() + columns.square()).expand(len(pixels), 1, *size),
+            "deletion_energy": enlarge(model.attributes.energy(taps)[..., 0], size),
+        }
+        sums = {"deletion_none": float(intact.sum())}
+        for name, ranking in rankings.items():
+            hidden = predictor.logits(hide(pixels, highest(ranking, HIDDEN_SHARE), colour))
+            sums[name] = float(predictor.task.chances(hidden).gather(1, classes[:, None]).sum())
+        return sums
+
+    batches = list(images.mapped(left, "Hiding regions"))
+    means = {name: sum(batch[name] for batch in batches) / len(images) for name in batches[0]}
+    return means | {"deletion_images": len(images)}
 
 
 @torch.no_grad()
-def removal(model: Flint, images: ImageSet, colour: list[float], threshold: float) -> Removal:
+def removal(model: Flint, images: ImageSet, colour: list[float], threshold: float) -> Json:
+    """An explanation is a claim: if an attribute adds 2 to a score, taking its thing out lowers f's by about 2."""
+
     def changes(indices: Tensor, pixels: Tensor) -> Tensor:
         reading = model(pixels)
         maps = reading.attributes.maps
@@ -67,17 +90,21 @@ def score_changes(
     return torch.stack([claimed, before - after, before - control], 1).where(counts[:, None] > 0, torch.nan).cpu()
 
 
-def summarise(changes: Tensor, groups: Tensor | None = None) -> Removal:
+def summarise(changes: Tensor, groups: Tensor | None = None) -> Json:
     """Of `score_changes` (N, 3). Images of one of the `groups` (N,), such as a patient, vary together."""
     is_known = changes.isfinite().all(1)
     units = torch.arange(len(changes)) if groups is None else groups.cpu()
     units = units[is_known].unique(return_inverse=True)[1]
     if len(units.unique()) < 2:
-        return Removal()
+        return {}
     claimed, measured, control = changes[is_known].double().T
     value, error = _congruence(claimed, measured, units)
-    interval = [max(value - 1.96 * error, -1), min(value + 1.96 * error, 1)]
-    return Removal(value, interval, _congruence(claimed, control, units)[0], len(claimed))
+    return {
+        "removal_agreement": value,
+        "removal_interval": [max(value - 1.96 * error, -1), min(value + 1.96 * error, 1)],
+        "removal_control": _congruence(claimed, control, units)[0],
+        "removal_images": len(claimed),
+    }
 
 
 def _congruence(claimed: Tensor, measured: Tensor, units: Tensor) -> tuple[float, float]:
