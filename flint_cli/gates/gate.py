@@ -40,6 +40,9 @@ class GateResult(Record):
         """Not met, whatever its value."""
         return self.model_copy(update={"met": False, "note": note, "needs": needs})
 
+    def figure(self, value: float) -> str:
+        return Gate.parse(self.require).figure(value)
+
 
 @dataclass(frozen=True)
 class Gate:
@@ -88,6 +91,13 @@ class Gate:
     def holds(self, value: float) -> bool:
         return OPERATORS[self.comparison](value, self.limit)
 
+    def figure(self, value: float) -> str:
+        """`value` to three significant figures. It gets more if it would cross the limit, or pass for a perfect 1."""
+        decimals = sum(abs(value) < size for size in (100, 10, 1, 0.1, 0.01))
+        while self.holds(shown := round(value, decimals)) != self.holds(value) or (shown == 1 and value < 1):
+            decimals += 1
+        return f"{float(shown):z,}".removesuffix(".0")
+
     def result(
         self, value: float | None, note: str = "", images: int | None = None, interval: list[float] | None = None
     ) -> GateResult:
@@ -108,7 +118,7 @@ class Gate:
         if not self.is_upper_limit or not self.holds(found.value) or self.holds(found.high):
             return result
         needs = images_needed(found, images, self.limit)
-        note += f"; it may be as high as {found.high:.3f}"
+        note += f"; it may be as high as {self.figure(found.high)}"
         if needs:
             note += f", and about {needs - images:,} more images would decide"
         return result.refused(note, needs)

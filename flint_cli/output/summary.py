@@ -85,8 +85,8 @@ def gate_rows(gates: list[GateResult]) -> Rows:
     return [
         (
             gate.require,
-            "n/a" if gate.value is None else f"{gate.value:z.6g}",
-            "n/a" if gate.interval is None else " to ".join(f"{end:z.3f}" for end in gate.interval),
+            "n/a" if gate.value is None else gate.figure(gate.value),
+            "n/a" if gate.interval is None else " to ".join(map(gate.figure, gate.interval)),
             "n/a" if gate.images is None else f"{gate.images:,}",
             ("met" if gate.met else "NOT MET") + (f" ({gate.note})" if gate.note else ""),
         )
@@ -144,6 +144,6 @@ def write_junit(path: Path, text: str) -> None:
 
 
 def _described(gate: GateResult) -> str:
-    value = "not measured" if gate.value is None else f"{gate.value:z.6g}"
+    value = "not measured" if gate.value is None else gate.figure(gate.value)
     images = "" if gate.images is None else f" on {gate.images:,} images"
     return printable("; ".join(filter(None, [value + images, gate.note])))

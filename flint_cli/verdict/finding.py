@@ -117,10 +117,9 @@ class Finding(Record):
         for key, interval in (("effect", "interval"), ("shift", "shift_interval"), ("lost", "lost_interval")):
             estimate = getattr(found, key, None)
             figures |= {key: estimate and estimate.value, interval: estimate and estimate.interval}
+        figures["images"] = self.images
         state = {"proven": self.proven, "left_out": self.left_out, "decision": self.decision, "reason": self.reason}
-        return (
-            keys | figures | {"images": self.images} | self.sources.to_dict() | OWN_KEYS | self.cue.own_keys() | state
-        )
+        return keys | figures | self.sources.to_dict() | OWN_KEYS | self.cue.own_keys() | state
 
     def __getattr__(self, name: str) -> object:
         """Each key of its JSON is a field too."""
@@ -141,15 +140,8 @@ class Doubt(Record):
 
 def worst_first(findings: list[Finding]) -> list[Finding]:
     """Shortcuts, then other suspects that were proven, then subjects, then what was not proven."""
-    return sorted(findings, key=_place)
 
+    def gravity(one: Finding) -> tuple[float, ...]:
+        return one.is_shortcut, one.proven, one.cue.is_suspect, one.is_reviewable, not one.cue.is_crude, one.size
 
-def _place(one: Finding) -> tuple[bool, bool, bool, bool, bool, float]:
-    return (
-        not one.is_shortcut,
-        not one.proven,
-        not one.cue.is_suspect,
-        not one.is_reviewable,
-        one.cue.is_crude,
-        -one.size,
-    )
+    return sorted(findings, key=gravity, reverse=True)

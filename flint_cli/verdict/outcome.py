@@ -15,7 +15,7 @@ from flint_cli.run.repair import RepairRecord
 from flint_cli.run.run import Run
 from flint_cli.support.errors import listing
 from flint_cli.verdict.finding import Doubt, Finding, worst_first
-from flint_cli.verdict.result import Alert, Fact, Result
+from flint_cli.verdict.registry import Alert, Fact, Result
 
 Status = Literal["shortcut", "clear", "weak", "inconclusive", "not_checked", "repaired", "not_repaired"]
 # A poor classifier has no clear gap and no steady answers, so its weakness explains doubts of these causes.

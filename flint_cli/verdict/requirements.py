@@ -1,14 +1,10 @@
 """Gates on the effect or the shift of findings, whichever analysis they came from."""
 
-from collections.abc import Sequence
-from dataclasses import replace
-
 from flint_cli.cues import Background
 from flint_cli.experiment import Estimate, Measurement
 from flint_cli.experiment.judge import Limits, is_spoilt, shifts
 from flint_cli.gates import Gate, GateResult
 from flint_cli.verdict.finding import FAULTS, Doubt, Finding
-from flint_cli.verdict.result import Result
 
 FINDING_MEASURES = ("effect", "shift")
 KINDS = (*FAULTS, "object", "unknown")
@@ -21,21 +17,6 @@ def kinds_of(gate: Gate) -> tuple[str, ...]:
     if gate.measure not in FINDING_MEASURES:
         return ()
     return FAULTS if gate.subject is None else (gate.subject,) if gate.subject in KINDS else ()
-
-
-def across_results(gates: Sequence[Gate], results: dict[str, Result]) -> dict[str, Result]:
-    """`results`, in which a gate on findings is met only if those of the other analyses allow it too."""
-    wide = {gate.text: gate for gate in gates if kinds_of(gate)}
-
-    def widened(own: Result, decided: GateResult) -> GateResult:
-        gate = wide.get(decided.require)
-        others = [other for other in results.values() if other is not own]
-        if gate is None or not decided.met:
-            return decided
-        theirs = [on_finding(gate, one) for other in others for one in covered(gate, other.findings)]
-        return unless_doubted(gate, gate.worst([decided, *theirs]), [one for other in others for one in other.doubts])
-
-    return {name: replace(own, gates=[widened(own, one) for one in own.gates]) for name, own in results.items()}
 
 
 def on_kinds(gate: Gate, findings: list[Finding], doubts: list[Doubt], images: int) -> GateResult:
@@ -77,7 +58,7 @@ def on_measurement(gate: Gate, found: Measurement, limits: Limits, note: str) ->
     if is_spoilt(found):
         return result.refused(f"{note} could not be tested: the control alone turns most answers")
     if gate.measure == "effect" and found.shift and _shifts_beyond(gate, found, limits):
-        return result.refused(f"{note} turns few answers, but shifts the score by {found.shift.value:.2f}")
+        return result.refused(f"{note} turns few answers, but shifts the score by {gate.figure(found.shift.value)}")
     return result
 
 
