@@ -54,6 +54,18 @@ class Objects:
     masks: Callable[[Tensor, int], Tensor]
 
 
+class Remembered(dict[int, Tensor]):
+    """A function of some rows (n,) that gives a tensor (n, ...), and computes each row once."""
+
+    def __init__(self, compute: Locate):
+        self.compute = compute
+
+    def __call__(self, rows: Tensor) -> Tensor:
+        if missing := sorted(set(rows.tolist()) - set(self)):
+            self.update(zip(missing, self.compute(torch.tensor(missing)), strict=True))
+        return torch.stack([self[row] for row in rows.tolist()])
+
+
 class Subject:
     """`locate` gives the masks (n, 1, H, W) of some rows (n,), and can do so for those that are `covered` (N,).
 
@@ -69,19 +81,12 @@ class Subject:
         tight: Locate | None = None,
         trust: Locate | None = None,
     ):
-        self.is_trusted: Locate = trust or (lambda rows: covered[rows])
-        self.tight = tight or self.masks
-        self.objects: Objects | None = None
         self.source = source
-        self.locate = locate
         self.covered = covered
-        self.known: dict[int, Tensor] = {}
-
-    def masks(self, rows: Tensor) -> Tensor:
-        """Masks (n, 1, H, W) of the subject in the images at `rows` (n,). Each is computed once."""
-        if missing := sorted(set(rows.tolist()) - set(self.known)):
-            self.known |= dict(zip(missing, self.locate(torch.tensor(missing)).cpu(), strict=True))
-        return torch.stack([self.known[row] for row in rows.tolist()])
+        self.masks = Remembered(lambda rows: locate(rows).cpu())
+        self.tight = tight or self.masks
+        self.is_trusted: Locate = trust or (lambda rows: covered[rows])
+        self.objects: Objects | None = None
 
     def first_trusted(self, rows: Tensor, count: int) -> Tensor:
         """The first so many of `rows` (n,) whose masks can be trusted. It gives up after four times as many."""

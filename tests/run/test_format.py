@@ -11,7 +11,7 @@ import flint_cli
 from flint_cli.config.data import Data
 from flint_cli.config.recipe_files import load_recipe
 from flint_cli.data.sources import read_source
-from flint_cli.features.audit.stored import stored_audit
+from flint_cli.features.audit.result import stored_audit
 from flint_cli.run.format import FORMAT, MIGRATIONS, read_documents, read_recipe
 
 STORED = Path(__file__).parents[1] / "stored"

@@ -1,11 +1,10 @@
 """The audit, as part of a check."""
 
-from flint_cli.features.audit.output import AuditOutput
-from flint_cli.features.audit.pictures import strips_of
-from flint_cli.features.audit.request import AuditRequest, current_audit
+from flint_cli.features.audit.auditor import AuditRequest
+from flint_cli.features.audit.output import AuditOutput, strips_of
+from flint_cli.features.audit.request import current_audit, reviewed
 from flint_cli.features.audit.requirements import MEASURES
-from flint_cli.features.audit.review import reviewed
-from flint_cli.features.audit.stored import stored_audit
+from flint_cli.features.audit.result import stored_audit
 from flint_cli.gates import Gate
 from flint_cli.verdict import Analysis, Context, Doubt, Result
 

@@ -1,5 +1,7 @@
 """Why an audit that proved no shortcut may still not rule one out, each with the step that would decide it."""
 
+from collections.abc import Iterable, Iterator
+
 from flint_cli.cues import Background
 from flint_cli.cues.traits import Trait
 from flint_cli.experiment import FEWEST_IMAGES, MOST_TRIALS, images_needed
@@ -25,6 +27,7 @@ GET_MODEL = "Install the packages with pip install 'flint-interpret[subject]', a
 TRY_ALL = "Try them all with flint audit --all --no-pairs, and check again."
 # Enough to clear a trait although a few of them are got wrong.
 WANTED_COUNTER_EXAMPLES = 30
+CHECK_OUTLINE = "If the report outlines the subject wrongly, mark it with --subject. If not, decide with flint review."
 MORE_IMAGES = ["--data", "MORE_IMAGES"]
 MASKS = ["--subject", "MASKS_OR_BOX"]
 
@@ -54,123 +57,89 @@ class Coverage(Record):
 
 def find_doubts(run: Run, tested: list[Finding], coverage: Coverage) -> list[Doubt]:
     """The most basic first."""
-    suspects = [one for one in tested if one.cue.is_suspect and one.decision != "accepted"]
-    edited = [one for one in suspects if one.kind != "trait"]
-    doubts = [_blind(tested, coverage), _subject(coverage), *_untested(edited), _no_gap(edited)]
-    doubts += [_small_swap(edited, coverage), _spoilt(edited), _hidden_subject(edited), _poor_fit(coverage)]
-    doubts += [_no_traits(coverage), _undecided(run, edited), *_questions(run, tested)]
-    return [doubt for doubt in doubts if doubt]
+    edited = [one for one in tested if one.cue.is_suspect and one.decision != "accepted" and one.kind != "trait"]
+    basic = [*_basic(tested, coverage), *_untested(edited), *_unsound(edited, coverage), *_unsearched(coverage)]
+    return [*basic, *_undecided(run, edited), *_questions(run, tested)]
 
 
-def _blind(tested: list[Finding], coverage: Coverage) -> Doubt | None:
+def _basic(tested: list[Finding], coverage: Coverage) -> Iterator[Doubt]:
     if coverage.is_constant:
-        step = "Check its weights and preprocessing, and that the images are of two or more classes."
         problem = "the classifier gives every image the same answer"
-        return Doubt(cause="constant", problem=problem, step=step, kinds=list(KINDS))
-    if not any(finding.found for finding in tested) and not coverage.searched_traits:
+        step = "Check its weights and preprocessing, and that the images are of two or more classes."
+        yield Doubt(cause="constant", problem=problem, step=step, kinds=list(KINDS))
+    elif not any(finding.found for finding in tested) and not coverage.searched_traits:
         problem = "there are too few images to try anything on the classifier"
         step = "Give it more, of two or more classes."
-        return Doubt(cause="not_checked", problem=problem, step=step, flags=MORE_IMAGES, kinds=list(KINDS))
-    if coverage.is_outdated:
+        yield Doubt(cause="not_checked", problem=problem, step=step, flags=MORE_IMAGES, kinds=list(KINDS))
+    elif coverage.is_outdated:
         problem = "the audit is from an earlier release, which tested less"
-        return Doubt(cause="outdated", problem=problem, step="Audit it again.", flags=["--data", "IMAGES"])
-    return None
-
-
-def _subject(coverage: Coverage) -> Doubt | None:
+        yield Doubt(cause="outdated", problem=problem, step="Audit it again.", flags=["--data", "IMAGES"])
     subject = coverage.subject
-    if subject is None or subject.established or subject.fills_frame:
-        return None
-    problem = f"flint cannot tell where the subject is: {subject.doubt}"
-    if subject.lacked_model and not subject.aligned:
-        step = f"{GET_MODEL} Or say where the subject is with --subject."
-        return Doubt(cause="subject", problem=problem, step=step, kinds=["context"])
-    return Doubt(cause="subject", problem=problem, step=GIVE_SUBJECT, flags=MASKS, kinds=["context"])
+    if subject and not (subject.established or subject.fills_frame):
+        problem = f"flint cannot tell where the subject is: {subject.doubt}"
+        wants_model = subject.lacked_model and not subject.aligned
+        step = f"{GET_MODEL} Or say where the subject is with --subject." if wants_model else GIVE_SUBJECT
+        yield Doubt(cause="subject", problem=problem, step=step, flags=[] if wants_model else MASKS, kinds=["context"])
 
 
-def _untested(suspects: list[Finding]) -> list[Doubt]:
-    """Gates on their kinds fail on these findings themselves."""
-    doubts = []
-    if skipped := [finding for finding in suspects if finding.left_out]:
+def _untested(suspects: list[Finding]) -> Iterator[Doubt]:
+    """Gates on their kinds fail on these findings themselves. But a background may hold a mark with no attribute."""
+
+    def hiding(untested: list[Finding]) -> list[str]:
+        return ["mark"] if any(isinstance(finding.cue, Background) for finding in untested) else []
+
+    if skipped := [one for one in suspects if one.left_out]:
         problem = f"the audit left out possible shortcuts to {_classes(skipped)}"
-        doubts.append(Doubt(cause="left_out", problem=problem, step=TRY_ALL, kinds=_hiding(skipped)))
-    if untried := [finding for finding in suspects if finding.found is None and not finding.left_out]:
+        yield Doubt(cause="left_out", problem=problem, step=TRY_ALL, kinds=hiding(skipped))
+    if untried := [one for one in suspects if one.found is None and not one.left_out]:
         problem = f"there are too few images to test possible shortcuts to {_classes(untried)}"
         step = "Give more images of each class, and with --subject their masks or boxes too."
-        doubts.append(Doubt(cause="few_images", problem=problem, step=step, flags=MORE_IMAGES, kinds=_hiding(untried)))
-    return doubts
+        yield Doubt(cause="few_images", problem=problem, step=step, flags=MORE_IMAGES, kinds=hiding(untried))
 
 
-def _hiding(untested: list[Finding]) -> list[str]:
-    """A background that was not tested may hold a mark that no attribute captures."""
-    return ["mark"] if any(isinstance(finding.cue, Background) for finding in untested) else []
-
-
-def _no_gap(suspects: list[Finding]) -> Doubt | None:
-    blind = [finding for finding in suspects if finding.found and finding.shift is None]
-    if not blind:
-        return None
-    problem = f"the classifier's score does not clearly tell {_classes(blind)} from the other classes on these images"
-    step = "Check the order of the classes and the preprocessing, or give more images."
-    return Doubt(cause="no_gap", problem=problem, step=step)
-
-
-def _small_swap(suspects: list[Finding], coverage: Coverage) -> Doubt | None:
+def _unsound(suspects: list[Finding], coverage: Coverage) -> Iterator[Doubt]:
+    """Experiments that were made, and could not have shown a shortcut."""
+    measured = [(one, one.found) for one in suspects if one.found]
+    if names := _classes(one for one, found in measured if found.shift is None):
+        problem = f"the classifier's score does not clearly tell {names} from the other classes on these images"
+        step = "Check the order of the classes and the preprocessing, or give more images."
+        yield Doubt(cause="no_gap", problem=problem, step=step)
     least = LEAST_PLAIN_AREA if coverage.subject and coverage.subject.source == "ground" else LEAST_AREA
-    small = [one for one in suspects if isinstance(one.cue, Background) and one.found and (one.found.area or 0) < least]
-    if not small:
-        return None
-    problem = f"the subject leaves too little of the images of {_classes(small)} to swap"
-    return Doubt(cause="small_swap", problem=problem, step="Mark the subject more tightly with --subject.", flags=MASKS)
+    if names := _classes(
+        one for one, found in measured if isinstance(one.cue, Background) and (found.area or 0) < least
+    ):
+        problem = f"the subject leaves too little of the images of {names} to swap"
+        yield Doubt(
+            cause="small_swap", problem=problem, step="Mark the subject more tightly with --subject.", flags=MASKS
+        )
+    if names := _classes(one for one, found in measured if is_spoilt(found) and not one.is_shortcut):
+        problem = f"any edit, even the control, makes the classifier answer {names}"
+        yield Doubt(cause="control", problem=problem, step=CHECK_OUTLINE, kinds=[])
+    if names := _classes(one for one, found in measured if needs_no_subject(found) and not one.is_shortcut):
+        problem = f"the classifier still recognises {names} with the subject hidden"
+        yield Doubt(cause="hidden_subject", problem=problem, step=CHECK_OUTLINE)
 
 
-def _spoilt(suspects: list[Finding]) -> Doubt | None:
-    spoilt = [one for one in suspects if one.found and is_spoilt(one.found) and not one.is_shortcut]
-    if not spoilt:
-        return None
-    problem = f"any edit, even the control, makes the classifier answer {_classes(spoilt)}"
-    step = "If the subject is outlined wrongly in the report, mark it with --subject. If not, decide with flint review."
-    return Doubt(cause="control", problem=problem, step=step, kinds=[])
-
-
-def _hidden_subject(suspects: list[Finding]) -> Doubt | None:
-    known = [one for one in suspects if one.found and needs_no_subject(one.found) and not one.is_shortcut]
-    if not known:
-        return None
-    problem = f"the classifier still recognises {_classes(known)} with the subject hidden"
-    step = "If the subject is outlined wrongly in the report, mark it with --subject. If not, decide with flint review."
-    return Doubt(cause="hidden_subject", problem=problem, step=step)
-
-
-def _poor_fit(coverage: Coverage) -> Doubt | None:
-    if coverage.fidelity >= LOW_FIDELITY:
-        return None
-    return Doubt(
-        cause="poor_fit",
-        problem="the interpreter fits too poorly to find a mark that lies on the subject",
-        step="Fit it again for longer, or on more images: add --set train.min_steps=3000 and a new --out.",
-        kinds=["mark"],
-    )
-
-
-def _no_traits(coverage: Coverage) -> Doubt | None:
-    """A cue that is part of the subject shows only as a trait."""
+def _unsearched(coverage: Coverage) -> Iterator[Doubt]:
+    """A cue that lies on the subject shows only through an attribute, or as a trait."""
+    if coverage.fidelity < LOW_FIDELITY:
+        problem = "the interpreter fits too poorly to find a mark that lies on the subject"
+        step = "Fit it again for longer, or on more images: add --set train.min_steps=3000 and a new --out."
+        yield Doubt(cause="poor_fit", problem=problem, step=step, kinds=["mark"])
     if coverage.skipped_classes:
         problem = f"the audit did not look for traits in {coverage.skipped_classes:,} of the classes"
-        return Doubt(cause="left_out", problem=problem, step=TRY_ALL, kinds=["trait"])
-    if hub.SIGLIP in coverage.lacked:
+        yield Doubt(cause="left_out", problem=problem, step=TRY_ALL, kinds=["trait"])
+    elif hub.SIGLIP in coverage.lacked:
         problem = "flint lacks the model that sees cues within the subject, such as a stain or a kind of person"
-        return Doubt(cause="no_model", problem=problem, step=GET_MODEL, flags=["--download"], kinds=["trait"])
-    if not coverage.searched_traits and not coverage.is_outdated:
+        yield Doubt(cause="no_model", problem=problem, step=GET_MODEL, flags=["--download"], kinds=["trait"])
+    elif not coverage.searched_traits and not coverage.is_outdated:
         problem = "there are too few labelled images to look for cues within the subject"
         step = f"Give at least {FEWEST_IMAGES} labelled images of each class."
-        return Doubt(cause="few_images", problem=problem, step=step, flags=MORE_IMAGES, kinds=["trait"])
-    return None
+        yield Doubt(cause="few_images", problem=problem, step=step, flags=MORE_IMAGES, kinds=["trait"])
 
 
-def _questions(run: Run, tested: list[Finding]) -> list[Doubt]:
+def _questions(run: Run, tested: list[Finding]) -> Iterator[Doubt]:
     """No tool can know whether a trait is fair evidence: colour is for blond hair, and is not for tissue."""
-    doubts = []
     for number, finding in enumerate(in_review_order(tested), 1):
         trait = finding.cue
         if isinstance(trait, Trait) and finding.standing == "undecided":
@@ -180,8 +149,7 @@ def _questions(run: Run, tested: list[Finding]) -> list[Doubt]:
                 f"Is {cue} fair evidence for {name}? If so, run flint review --accept {number} --reason WHY. "
                 f"If not, collect about {WANTED_COUNTER_EXAMPLES} {trait.described[0]}, and check again."
             )
-            doubts.append(Doubt(cause="question", problem=problem, step=step, kinds=["trait"]))
-    return doubts
+            yield Doubt(cause="question", problem=problem, step=step, kinds=["trait"])
 
 
 def in_review_order(tested: list[Finding]) -> list[Finding]:
@@ -190,12 +158,12 @@ def in_review_order(tested: list[Finding]) -> list[Finding]:
     return sorted(chosen, key=lambda finding: (not finding.proven, finding.cue.is_crude, -finding.size, finding.number))
 
 
-def _undecided(run: Run, suspects: list[Finding]) -> Doubt | None:
+def _undecided(run: Run, suspects: list[Finding]) -> list[Doubt]:
     """A gate has a limit of its own, so this bears on none."""
     cases = [(one, one.found) for one in suspects if one.found and one.is_reviewable and not one.is_shortcut]
     cases = [(one, found) for one, found in cases if found.shift and not (needs_no_subject(found) or is_spoilt(found))]
     if not cases:
-        return None
+        return []
     first, found = max(cases, key=lambda case: case[0].size)
     problem = f"the effect of {first.cue.words(run)} on {first.class_name} is neither proven nor surely under the limit"
     limits = first.cue.limits
@@ -204,10 +172,10 @@ def _undecided(run: Run, suspects: list[Finding]) -> Doubt | None:
     wanted = max((count or 4 * found.images for count in counts), default=4 * found.images)
     if wanted > MOST_TRIALS:
         step = "It lies too near the limit for more images to settle. Accept or confirm it with flint review."
-        return Doubt(cause="undecided", problem=problem, step=step, kinds=[])
+        return [Doubt(cause="undecided", problem=problem, step=step, kinds=[])]
     step = f"About {wanted - found.images:,} more images of other classes would decide it, or flint review."
-    return Doubt(cause="undecided", problem=problem, step=step, flags=MORE_IMAGES, kinds=[])
+    return [Doubt(cause="undecided", problem=problem, step=step, flags=MORE_IMAGES, kinds=[])]
 
 
-def _classes(findings: list[Finding]) -> str:
+def _classes(findings: Iterable[Finding]) -> str:
     return listing(dict.fromkeys(finding.class_name for finding in findings), 3)

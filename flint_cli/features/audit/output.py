@@ -2,15 +2,19 @@
 
 from pathlib import Path
 
+import torch
 from PIL import Image
 
-from flint_cli.features.audit.pictures import audit_picture
-from flint_cli.features.audit.result import Audit
-from flint_cli.features.audit.stored import store_audit
+from flint_cli.cues import Filter
+from flint_cli.experiment import Example
+from flint_cli.features.audit.result import Audit, store_audit
 from flint_cli.output.base import Output, named_columns, with_name, write_rows
+from flint_cli.output.cards import Card, Strip, draw_cards
 from flint_cli.output.pictures.drawing import save_picture
-from flint_cli.output.plain_words import attribute_words, counted
+from flint_cli.output.pictures.tiles import map_tile, tile
+from flint_cli.output.plain_words import NO_THUMBNAILS, attribute_words, counted, quoted
 from flint_cli.output.summary import Rows, escape, markdown_summary, markdown_table, number, percent, source_line
+from flint_cli.run.run import Run
 from flint_cli.support.files import Json, write_csv, write_json, write_text
 from flint_cli.verdict import Finding
 
@@ -31,6 +35,8 @@ FINDING_COLUMNS = (
     *("class", "kind", "attributes", "effect", "low", "high", "control", "images", "split", "hosts", "verdict"),
     *("turned", "shift", "shift_low", "shift_high", "cue"),
 )
+DRAWN = 8
+EXPLANATION = "Each outlined region was put into images of other classes, and the classifier was asked again."
 
 
 class AuditOutput(Audit, Output):
@@ -58,7 +64,16 @@ class AuditOutput(Audit, Output):
         return [finding.described(self.run) for finding in self.tested]
 
     def picture(self) -> Image.Image:
-        return audit_picture(self, self.verdict()[0])
+        """Only what is or may be a fault is drawn, as the heading counts nothing else."""
+        cards = []
+        for one in [one for one in self.tested if one.is_reviewable][:DRAWN]:
+            title = f"{one.standing.capitalize()}: {one.title(self.run)}"
+            cards.append(Card(title, [one.proof()], "bad" if one.is_shortcut else "doubt", strips=strips_of(self, one)))
+        if not self.run.recipe.thumbnails:
+            return draw_cards(self.verdict()[0], NO_THUMBNAILS, cards)
+        outlined = [(map_tile(pixels, mask.float()), "") for pixels, mask in self.subjects]
+        cards.append(Card("The subject", [self.subject_sentence], strips=[Strip("Some images, outlined", outlined)]))
+        return draw_cards(self.verdict()[0], EXPLANATION if self.shown("example") else "", cards)
 
     def verdict(self) -> list[str]:
         """What the audit comes to, in a few lines."""
@@ -66,10 +81,8 @@ class AuditOutput(Audit, Output):
         if self.shortcuts:
             lines = [f"Found {counted(len(self.shortcuts), 'shortcut')}."]
         elif doubts:
-            lines = [
-                f"{'Inconclusive' if self.has_measured else 'Nothing was measured'}: {doubts[0].problem}.",
-                doubts[0].step,
-            ]
+            status = "Inconclusive" if self.has_measured else "Nothing was measured"
+            lines = [f"{status}: {doubts[0].problem}.", doubts[0].step]
         else:
             lines = [f"No shortcut found{', but for those accepted' if self.accepted else ''}."]
         for one in self.shortcuts[:MOST_SAID]:
@@ -134,3 +147,26 @@ class AuditOutput(Audit, Output):
         row["low"], row["high"] = row["interval"] or (None, None)
         row["shift_low"], row["shift_high"] = row["shift_interval"] or (None, None)
         return [row[column] for column in FINDING_COLUMNS]
+
+
+def strips_of(audit: Audit, finding: Finding) -> list[Strip]:
+    """The cue, and a typical image before the edit, after it, and under the control. A trait has two rows."""
+    if not audit.run.recipe.thumbnails:
+        return []
+    parts = audit.shown("example").get(finding.number)
+    if parts is None:
+        pixels = audit.shown("trait").get(finding.number, {}).values()
+        rows = zip(audit.traits.rows.get(finding.number, []), pixels, strict=False)
+        return [Strip(row.title, list(zip(map(tile, own / 255), row.captions, strict=True))) for row, own in rows]
+    case = Example(**{name: part / 255 if part.dtype == torch.uint8 else part for name, part in parts.items()})
+    donor = map_tile(case.donor, None if isinstance(finding.cue, Filter) else case.mask.float())
+    caption = f"The cue, on {quoted(finding.cue.identity().other or finding.class_name)}"
+    return [Strip("A typical trial", [(donor, caption), *trial_pictures(case, audit.run, finding.class_name)])]
+
+
+def trial_pictures(case: Example, run: Run, class_name: str) -> list[tuple[Image.Image, str]]:
+    """The three images of a trial of a cue of that class, each with the classifier's answer."""
+    names = [*run.classes, f"no {class_name}"]
+    steps = {"Before": case.host, "With the cue": case.changed, "Control": case.control}
+    answers = zip(steps.items(), case.classes.tolist(), case.probabilities.tolist(), strict=True)
+    return [(tile(pixels), f"{step}: {quoted(names[c])}, {min(p, 0.99):.0%} sure") for (step, pixels), c, p in answers]

@@ -1,52 +1,26 @@
 """An audit as a command asks for it: from the cache if that has it, with people's decisions and with its gates."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from functools import cache
+from dataclasses import replace
 from pathlib import Path
 
 from flint_cli.config.data import is_box
 from flint_cli.cues import Bench, Cues, find_cues
 from flint_cli.data.annotations import BESIDE
 from flint_cli.data.imageset import ImageSet
-from flint_cli.experiment.pool import ImagePool
-from flint_cli.features.audit.auditor import Auditor, Effort
+from flint_cli.experiment import ImagePool
+from flint_cli.features.audit.auditor import Auditor, AuditRequest
 from flint_cli.features.audit.requirements import MEASURES, Requirement, with_pairs
-from flint_cli.features.audit.result import Audit
-from flint_cli.features.audit.review import reviewed
-from flint_cli.features.audit.stored import audit_cache, cached_audit, store_audit, stored_audit
+from flint_cli.features.audit.result import Audit, audit_cache, cached_audit, store_audit, stored_audit
 from flint_cli.gates import parse_gates
 from flint_cli.regions.subject import annotations_digest
 from flint_cli.run.cache import Cache
 from flint_cli.run.images import DataChoice, training_images
 from flint_cli.run.run import Run
 from flint_cli.support import hub
-from flint_cli.support.deadline import NEVER, Deadline
 from flint_cli.support.errors import InputError
+from flint_cli.support.progress import log
 from flint_cli.support.sharing import on_rank_zero
-from flint_cli.verdict import read_review
-
-
-@dataclass(frozen=True)
-class AuditRequest:
-    """`trials`, `pairs`, `everything`, `subject` and `review` are the flags of `flint audit`.
-
-    Without `download`, a helper model is used only if it is cached. What a gate needs is done whatever the `deadline`.
-    Unless the new audit is `kept`, it replaces the run's only when it is saved there.
-    Labelled `field_images` serve as counter-examples. Without `phrases`, those of the stored audit are used.
-    """
-
-    require: Sequence[str] = ()
-    trials: int | None = None
-    pairs: bool = False
-    everything: bool = False
-    subject: str | None = None
-    review: Path | None = None
-    download: bool = True
-    deadline: Deadline = NEVER
-    kept: bool = True
-    field_images: ImageSet | None = None
-    phrases: dict[str, str] | None = None
+from flint_cli.verdict import decided, decisions_for, read_review, review_path, worst_first
 
 
 def current_audit(run: Run, images: ImageSet, request: AuditRequest) -> Audit:
@@ -69,21 +43,15 @@ def audit(run: Run, images: ImageSet, request: AuditRequest, reuse: bool = False
         field_images=field if field and (field.samples.labels >= 0).any() else None,
     )
     gates = [(one.gate, one.named or []) for one in required if one.is_on_findings]
-    effort = Effort(request.trials, request.everything, gates, request.deadline)
-
-    @cache
-    def auditor() -> Auditor:
-        bench = Bench(run, ImagePool.of(run, images), request.subject, request.download)
-        return Auditor(bench, effort, request.field_images, request.phrases)
-
-    stored = _reusable(run, images, request, effort) if reuse else None
-    found = stored or auditor().audit()
+    auditor = Auditor(run, images, request, gates)
+    stored = _reusable(auditor) if reuse else None
+    found = stored or auditor.audit()
     if (request.pairs and not stored) or not all(one.is_on_findings for one in required):
-        found = with_pairs(found, auditor(), request.pairs, required)
+        found = with_pairs(found, auditor, required)
     if found is not stored and request.kept:
-        store_audit(found, _cache(run, images, request))
+        store_audit(found, _cache(auditor))
     elif found is not stored:
-        found = replace(found, cache=_cache(run, images, request))
+        found = replace(found, cache=_cache(auditor))
     found = reviewed(found, request.review)
     return replace(found, gates=[one.decide(found, auditor) for one in required])
 
@@ -107,19 +75,21 @@ def given_subject(run: Run, images: ImageSet, flag: str | None, stored: Audit | 
     return remembered or run.recipe.data.subject or (BESIDE if images.samples.has_annotations else None)
 
 
-def _reusable(run: Run, images: ImageSet, request: AuditRequest, effort: Effort) -> Audit | None:
+def _reusable(auditor: Auditor) -> Audit | None:
     """A gate rests only on an audit that was made for it, so that its outcome never depends on what came before."""
-    stored = cached_audit(_cache(run, images, request), images.fingerprint)
+    request = auditor.request
+    stored = cached_audit(_cache(auditor), auditor.images.fingerprint)
     if stored is None or stored.coverage.was_late or any(finding.left_out == "time" for finding in stored.tested):
         return None
     if request.download and any(_at_hand(name, download=True) for name in stored.coverage.lacked):
         return None
     if request.require:
-        return stored if stored.coverage.effort == effort.digest else None
+        return stored if stored.coverage.effort == auditor.effort else None
     return None if stored.coverage.trials and (stored.undecided or stored.unmeasured) else stored
 
 
-def _cache(run: Run, images: ImageSet, request: AuditRequest) -> Cache:
+def _cache(auditor: Auditor) -> Cache:
+    run, images, request = auditor.run, auditor.images, auditor.request
     subject = request.subject and annotations_digest(run, images, request.subject)
     helpers = [_at_hand(name, download=False) for name in hub.REVISIONS]
     has_training = training_images(run, DataChoice()) is not None
@@ -129,3 +99,12 @@ def _cache(run: Run, images: ImageSet, request: AuditRequest) -> Cache:
 
 def _at_hand(name: str, download: bool) -> bool:
     return on_rank_zero(lambda: hub.is_at_hand(name, "look for shortcuts", download))
+
+
+def reviewed(audit: Audit, given: Path | None) -> Audit:
+    """With the decisions of the file `given`, or else of the run's own, if it has one."""
+    run = audit.run
+    entries = decisions_for(run, given)
+    for name in sorted({entry.class_name for entry in entries} - set(run.classes)):
+        log.warning(f"{review_path(run, given)} has a decision on '{name}', which is no class of this classifier.")
+    return replace(audit, tested=worst_first(decided(audit.tested, entries)))

@@ -1,21 +1,21 @@
 """Gates on an audit: on kinds of finding, on named attributes, and on names carried from an earlier run."""
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import partial
+from itertools import chain
 
 from flint_cli.cues import Filter
 from flint_cli.cues.carried import CarriedName, measure_carried, read_carried
-from flint_cli.experiment import ERROR_RATE, MOST_TRIALS, Estimate, Measurement, exact_share
+from flint_cli.experiment import ERROR_RATE, FEWEST_IMAGES, MOST_TRIALS, Estimate, Measurement, exact_share
 from flint_cli.experiment.judge import Limits
 from flint_cli.features.audit.auditor import Auditor
-from flint_cli.features.audit.evidence import suspected_classes
-from flint_cli.features.audit.pairs import Pair, RarePair, measure_pairs
-from flint_cli.features.audit.result import Audit
+from flint_cli.features.audit.pairs import Pair, PairTester, RarePair
+from flint_cli.features.audit.result import Audit, suspected_classes
 from flint_cli.gates import Gate, GateResult, Measure
 from flint_cli.run.run import Run
 from flint_cli.support.errors import InputError
+from flint_cli.support.sharing import shared
 from flint_cli.verdict import Finding
 from flint_cli.verdict.requirements import (
     FINDING_MEASURES,
@@ -69,11 +69,11 @@ class Requirement:
         is_name = not (self.gate.subject or "").isdecimal() and self.gate.is_upper_limit
         return audit.cues.whole_marks(self.uncarried) if self.uncarried and is_name else self.uncarried
 
-    def decide(self, audit: Audit, auditor: Callable[[], Auditor]) -> GateResult:
+    def decide(self, audit: Audit, auditor: Auditor) -> GateResult:
         gate = self.gate
         if kinds_of(gate):
             return on_kinds(gate, audit.tested, audit.doubts, audit.images)
-        results = [self._on_carried(one, audit, auditor()) for one in self.carried]
+        results = [self._on_carried(one, audit, auditor) for one in self.carried]
         if self.is_on_findings:
             results += self._on_findings(audit, auditor)
         elif self.uncarried != []:
@@ -85,18 +85,13 @@ class Requirement:
         return gate.worst(results).refused(f"{constant.problem}. {constant.step}") if constant else gate.worst(results)
 
     def _on_carried(self, carried: CarriedName, audit: Audit, auditor: Auditor) -> GateResult:
-        suspected = doubted_classes(audit.tested)
         is_in_doubt = partial(is_open, self.gate, limits=carried.limits)
-        by_class = measure_carried(
-            auditor.bench,
-            carried,
-            suspected,
-            auditor.effort.trials,
-            is_in_doubt,
+        found = measure_carried(
+            auditor.bench, carried, doubted_classes(audit.tested), auditor.request.trials, is_in_doubt
         )
-        return on_carried(self.gate, by_class, carried.limits, is_gone=not self.named)
+        return on_carried(self.gate, found, carried.limits, is_gone=not self.named)
 
-    def _on_findings(self, audit: Audit, auditor: Callable[[], Auditor]) -> list[GateResult]:
+    def _on_findings(self, audit: Audit, auditor: Auditor) -> list[GateResult]:
         """A name covers each whole finding that has its attribute. One that is no mark's is also tested by itself."""
         gate = self.gate
         named = self.uncarried or []
@@ -111,8 +106,8 @@ class Requirement:
         borrowed = {j for one in covered if isinstance(one.cue, Filter) for j in one.attributes}
         spoken_for = {j for one in settled for j in one.attributes} - (borrowed - set(audit.cues.of_kind("mark")))
         if alone := [attribute for attribute in named if attribute not in spoken_for]:
-            cue = audit.cues.gathered(audit.run, alone, auditor().images.splits[-1].predictions)
-            results.append(on_finding(gate, auditor().test(cue)))
+            cue = audit.cues.gathered(audit.run, alone, auditor.bench.images.training.predictions)
+            results.append(on_finding(gate, auditor.test(cue)))
         return results or [gate.result(0.0, f"accepted: {one.reason}", one.images) for one in accepted]
 
 
@@ -126,17 +121,24 @@ def names_nothing(run: Run, gate: Gate) -> bool:
     return False
 
 
-def with_pairs(audit: Audit, auditor: Auditor, every: bool, required: list[Requirement]) -> Audit:
-    """With the tests of single attributes that the gates need, or of `every` one."""
-    predicted = [c for c in suspected_classes(audit.evidence) if audit.evidence[c].images] if every else []
-    classes = predicted[: None if auditor.effort.everything else MOST_PAIRED_CLASSES]
-    gated = [(one.gate, one.paired(audit)) for one in required if not one.is_on_findings]
+def with_pairs(audit: Audit, auditor: Auditor, required: list[Requirement]) -> Audit:
+    """With the tests of single attributes that were asked for. One that a gate is about is tested in all classes."""
+    run, request, pool = audit.run, auditor.request, auditor.bench.images
+    given = [c for c in suspected_classes(audit.evidence) if audit.evidence[c].images]
+    asked = given if request.pairs else []
+    classes = asked[: None if request.everything else MOST_PAIRED_CLASSES]
+    gates = [(_trials(one.gate), one.paired(audit)) for one in required if not one.is_on_findings]
+    gated = [max((n for n, own in gates if own is None or j in own), default=0) for j in range(run.attribute_count)]
+    usual = 100 if run.manifest.has_small_images else FEWEST_IMAGES
+    tester = PairTester(run, pool.splits, pool.presence)
 
-    def trials_for(attribute: int) -> int:
-        return max((_trials(gate) for gate, chosen in gated if chosen is None or attribute in chosen), default=0)
+    def test(c: int) -> list[Pair | RarePair]:
+        trials = [request.trials or max(usual, needed) if needed or c in classes else 0 for needed in gated]
+        return tester.test_class(c, trials, leading=request.trials or max(usual, 2 * FEWEST_IMAGES))
 
-    pairs, rare = measure_pairs(audit.run, auditor.images.splits, classes, trials_for, auditor.effort.trials)
-    return replace(audit, pairs=pairs, rare_pairs=rare, unpaired_classes=len(predicted) - len(classes))
+    found = list(chain(*shared(test, sorted(given if any(gated) else classes), "Testing single attributes")))
+    pairs, rare = [one for one in found if isinstance(one, Pair)], [one for one in found if isinstance(one, RarePair)]
+    return replace(audit, pairs=pairs, rare_pairs=rare, unpaired_classes=len(asked) - len(classes))
 
 
 def doubted_classes(tested: list[Finding]) -> set[str]:

@@ -1,7 +1,5 @@
 """The audit's search for traits: which images it looks at, and what it keeps of them."""
 
-from dataclasses import dataclass, field
-
 import torch
 from torch import Tensor
 
@@ -10,8 +8,9 @@ from flint_cli.cues.traits import TraitSearch
 from flint_cli.cues.traits.description import Description
 from flint_cli.cues.traits.search import TraitTest
 from flint_cli.embeddings.vectors import Embedder
-from flint_cli.experiment.pool import ImagePool
+from flint_cli.experiment import ImagePool, evenly
 from flint_cli.output.plain_words import quoted
+from flint_cli.regions.patches import as_bytes
 from flint_cli.run.images import are_trained_on
 from flint_cli.run.run import Run
 from flint_cli.run.scored import ScoredImages
@@ -46,42 +45,6 @@ class TraitScores(Record):
     rows: dict[int, list[Row]] = {}
 
 
-@dataclass(frozen=True)
-class Traits:
-    """`pixels` has each of a finding's rows (k, C, H, W). Too few labelled images are not `searched`."""
-
-    findings: list[Finding] = field(default_factory=list)
-    scores: TraitScores = field(default_factory=TraitScores)
-    pixels: dict[int, list[Tensor]] = field(default_factory=dict)
-    searched: bool = False
-    skipped_classes: int = 0
-    is_late: bool = False
-
-
-def describe(
-    run: Run, splits: list[ScoredImages], embedder: Embedder | None, phrases: dict[str, str], classes: list[int]
-) -> tuple[Description, Tensor]:
-    """A sample of the `splits`' labelled images of the `classes`, and which of them (n,) were trained on."""
-    pool = ImagePool(splits)
-    usable = pool.predictions.is_labelled
-    if run.task.has_one_answer:
-        usable &= torch.isin(pool.predictions.labels, torch.tensor(classes))
-    chosen = []
-    trained = torch.zeros(len(pool), dtype=torch.bool)
-    for scored in splits:
-        rows = pool.rows_of(scored)
-        is_training = scored.split == "train"
-        trained[rows] = is_training
-        seen = None if is_training else are_trained_on(run, scored.images)
-        # A copy of a training image is not held out, and would teach the reference its own answer.
-        rows = rows if seen is None else rows[~torch.from_numpy(seen)[scored.predictions.indices]]
-        among = usable & torch.isin(torch.arange(len(pool)), rows)
-        if among.any():
-            chosen.append(pool.balanced(TRAINING if is_training else HELD_OUT, EACH, among))
-    rows = torch.cat(chosen).sort().values if chosen else torch.zeros(0, dtype=torch.long)
-    return Description(Bench(run, pool), rows, embedder, phrases), trained[rows]
-
-
 def worst_classes(run: Run, audited: ScoredImages) -> list[int]:
     """All classes, those with the most mistakes to or from them first."""
     count = len(run.classes)
@@ -89,32 +52,53 @@ def worst_classes(run: Run, audited: ScoredImages) -> list[int]:
     return mistakes.argsort(descending=True, stable=True).tolist()
 
 
-def find_traits(described: Description, trained: Tensor, classes: list[int], first_number: int) -> Traits:
-    run = described.bench.run
-    pool = described.bench.images
-    search = TraitSearch(described, trained, classes)
+def find_traits(
+    bench: Bench, embedder: Embedder | None, phrases: dict[str, str], classes: list[int], first_number: int
+) -> tuple[list[Finding], TraitScores, dict[str, Tensor]]:
+    """The findings, their scores and their pictures. With too few labelled images, no image has a score."""
+    run, pool = bench.run, bench.images
+    described, trained = _sample(run, pool, classes)
+    search = TraitSearch(Description(bench, described, embedder, phrases), trained, classes)
     if not search.classes:
-        return Traits()
+        return [], TraitScores(), {}
     tests = dict(enumerate(search.search(), first_number))
-    sources = Sources(split=pool.splits[-1].split, hosts=pool.audited.split)
+    sources = Sources(split=pool.training.split, hosts=pool.audited.split)
     findings = [Finding(cue=one.trait, found=one.found, number=n, sources=sources) for n, one in tests.items()]
-    shown = {one.number: tests[one.number] for one in findings if one.is_reviewable}
-    rows = {number: _rows(test) for number, test in list(shown.items())[:SHOWN_TRAITS]}
-    predictions = pool.predictions[described.rows]
-
-    def captions(chosen: Tensor) -> list[str]:
-        return [f"called {quoted(run.answers[c])}" for c in predictions.predicted[chosen].tolist()]
-
+    numbers = [one.number for one in findings if one.is_reviewable]
+    predictions = pool.predictions[described]
+    rows: dict[int, list[Row]] = {}
+    pictures = {}
+    for number in numbers[:SHOWN_TRAITS]:
+        for place, (title, own) in enumerate(_rows(tests[number])):
+            captions = [f"called {quoted(run.answers[c])}" for c in predictions.predicted[own].tolist()]
+            rows.setdefault(number, []).append(Row(title=title, captions=captions))
+            pictures[f"trait.{number}.{place}"] = as_bytes(pool.pixels(described[own]))
     scores = TraitScores(
-        images=[pool.name(row) for row in described.rows.tolist()],
-        splits=[pool.places[row][0].split for row in described.rows.tolist()],
+        images=[pool.name(row) for row in described.tolist()],
+        splits=[pool.places[row][0].split for row in described.tolist()],
         indices=predictions.indices.tolist(),
         labels=[run.class_name(c) for c in predictions.labels.tolist()],
-        scores={number: test.scores.round(decimals=5).tolist() for number, test in shown.items()},
-        rows={n: [Row(title=title, captions=captions(own)) for title, own in both] for n, both in rows.items()},
+        scores={number: tests[number].scores.round(decimals=5).tolist() for number in numbers},
+        rows=rows,
     )
-    pixels = {n: [pool.pixels(described.rows[own]).cpu() for _, own in both] for n, both in rows.items()}
-    return Traits(findings, scores, pixels, searched=True, skipped_classes=len(run.classes) - len(classes))
+    return findings, scores, pictures
+
+
+def _sample(run: Run, pool: ImagePool, classes: list[int]) -> tuple[Tensor, Tensor]:
+    """Sorted rows (n,) of each split's labelled images of the `classes`, and which of them (n,) were trained on."""
+    usable = pool.predictions.is_labelled
+    if run.task.has_one_answer:
+        usable &= torch.isin(pool.predictions.labels, torch.tensor(classes))
+    chosen, trained = torch.zeros(2, len(pool), dtype=torch.bool)
+    for scored in pool.splits:
+        is_training = scored.split == "train"
+        trained[pool.rows_of(scored)] = is_training
+        # A copy of a training image is not held out, and would teach the reference its own answer.
+        if not is_training and (seen := are_trained_on(run, scored.images)) is not None:
+            usable[pool.rows_of(scored)] &= ~torch.from_numpy(seen)[scored.predictions.indices]
+        if (among := usable & pool.is_of(scored)).any():
+            chosen[pool.balanced(TRAINING if is_training else HELD_OUT, EACH, among)] = True
+    return chosen.nonzero()[:, 0], trained[chosen]
 
 
 def _rows(test: TraitTest) -> list[tuple[str, Tensor]]:
@@ -125,4 +109,4 @@ def _rows(test: TraitTest) -> list[tuple[str, Tensor]]:
         typical = (test.known & test.cases.is_own & (test.leaning > 0)).nonzero()[:, 0]
         others = (test.known & ~test.cases.is_own & (test.leaning <= 0)).nonzero()[:, 0]
         rows = [(f"{quoted(test.trait.class_name)} images", typical), (test.trait.others.capitalize(), others)]
-    return [(title, own[:: max(len(own) // SHOWN, 1)][:SHOWN]) for title, own in rows if len(own)]
+    return [(title, evenly(own, SHOWN)) for title, own in rows if len(own)]

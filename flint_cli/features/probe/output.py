@@ -5,12 +5,12 @@ from pathlib import Path
 import torch
 
 from flint_cli.data.factors import UNKNOWN
-from flint_cli.experiment import Example
+from flint_cli.features.audit import trial_pictures
 from flint_cli.features.probe.factors import Factor, Probed
 from flint_cli.features.probe.probing import Probe
 from flint_cli.output.base import names_of
 from flint_cli.output.cards import Card, CardOutput, Strip, Tone
-from flint_cli.output.pictures.tiles import map_tile, tile
+from flint_cli.output.pictures.tiles import map_tile
 from flint_cli.output.plain_words import attribute_words, quoted, rounded, share_of
 from flint_cli.output.summary import Rows
 from flint_cli.support.errors import listing
@@ -105,13 +105,9 @@ class ProbeOutput(Probe, CardOutput):
                 for number, row in enumerate(rows.tolist())
             ]
             strips.append(Strip(title, tiles))
-        return [*strips, self._trial(probed.example)] if probed.example else strips
-
-    def _trial(self, example: Example) -> Strip:
-        steps = {"Before": example.host, "With it": example.changed, "Control": example.control}
-        answers = zip(steps.items(), example.classes.tolist(), example.probabilities.tolist(), strict=True)
-        tiles = [(tile(pixels), f"{step}: {self.run.classes[c]}, {rounded(p)}") for (step, pixels), c, p in answers]
-        return Strip("A typical trial", tiles)
+        if probed.example:
+            strips.append(Strip("A typical trial", trial_pictures(probed.example, self.run, probed.factor.name)))
+        return strips
 
 
 def _association(factor: Factor) -> str:

@@ -80,5 +80,5 @@ def _masks(bench: Bench, edits: list[Augmentation], rows: Tensor) -> Tensor:
         if edit.replaces:
             masks[average_pool(edit.area(rows).float(), (height, width))[:, 0].cpu() > 0.5] = CODES[edit.replaces]
         if edit.replaces == "context":
-            bench.subject.known.clear()  # A large set's masks would not fit in memory.
+            bench.subject.masks.clear()  # A large set's masks would not fit in memory.
     return masks

@@ -12,7 +12,7 @@ from conftest import flint, sets
 from PIL import Image
 
 import flint_cli
-from flint_cli.features.audit.stored import stored_audit
+from flint_cli.features.audit.result import stored_audit
 from flint_cli.features.evaluate.data_shift import shift_behind
 from flint_cli.features.slices.search import confirmed, search
 from flint_cli.run.images import DataChoice, open_images
