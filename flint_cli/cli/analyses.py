@@ -75,7 +75,8 @@ def evaluate(session: Session, **keywords: Any) -> None:
     session.table(("Class, weakest first", "Predicted", "Fidelity", "Labelled", "Accuracy"), rows)
     if result.groups:
         session.table(GROUP_HEADINGS, result.group_rows()[:20])
-    session.line(f"They disagree on {measures.disagreements:,} images. {disagreement_accuracy(measures)}")
+    disagree = f"The interpreter gives another answer on {measures.disagreements:,} of {measures.images:,} images."
+    session.line(f"{disagree} {disagreement_accuracy(measures)}".strip())
     session.line(f"Wrote the disagreements, the conciseness curve and all figures to {result['folder']}")
     session.finish_gated(result, result)
 

@@ -45,7 +45,7 @@ def relevance(session: Session, **keywords: Any) -> None:
     for pair in result.pairs:
         found.setdefault(pair.class_name, []).append(f"{run.label(pair.attribute)} ({pair.relevance:.2f})")
     session.table(("Class", "Attributes (relevance)"), [(name, ", ".join(row)) for name, row in found.items()])
-    session.line(f"Wrote {listing(saved[key] for key in ('picture', 'csv', 'samples') if key in saved)}")
+    session.line(f"Wrote {' and '.join(saved[key] for key in ('picture', 'csv', 'samples') if key in saved)}")
     session.suggest("flint", "mas", *run_flags(run))
 
 

@@ -44,27 +44,26 @@ def number(value: float | None) -> str:
 
 def metric_rows(measures: Measures) -> Rows:
     low, high = map(percent, measures.fidelity_interval)
+    fidelity = (
+        f"it gives the classifier's answer (95%: {low} to {high}; baseline: {percent(measures.fidelity_baseline)})"
+    )
     rows: Rows = [
         ("accuracy", percent(measures.accuracy), f"of the classifier, on {measures.images:,} images"),
         ("balanced_accuracy", percent(measures.balanced_accuracy), "the mean of its classes' recalls"),
         ("auc", "n/a" if measures.auc is None else f"{measures.auc:.3f}", "area under its ROC curve; 0.5 is chance"),
         ("map", "n/a" if measures.map is None else f"{measures.map:.3f}", "its classes' mean average precision"),
         ("interpreter_accuracy", percent(measures.interpreter_accuracy), "of the interpreter"),
-        (
-            "fidelity",
-            percent(measures.fidelity),
-            f"the two agree (95% interval: {low} to {high}; baseline: {percent(measures.fidelity_baseline)})",
-        ),
+        ("fidelity", percent(measures.fidelity), fidelity),
         ("worst_class_fidelity", percent(measures.worst_class_fidelity), f"in class {measures.worst_class}"),
-        ("score_correlation", number(measures.score_correlation), "of their scores for a class, on average"),
-        ("tree_fidelity", percent(measures.tree_fidelity), "the decision tree agrees"),
+        ("score_correlation", number(measures.score_correlation), "of its scores with the classifier's"),
+        ("tree_fidelity", percent(measures.tree_fidelity), "the decision tree gives the classifier's answer"),
         ("conciseness", number(measures.conciseness), "relevant attributes per image"),
         ("parts_per_class", f"{measures.parts_per_class:g}", "relevant attributes of the median class"),
         ("overlap", number(measures.overlap), "between a class's attributes; 1 means copies"),
         ("reconstruction_error", f"{measures.reconstruction_error:.3f}", "of the decoder, mean squared"),
     ]
     if measures.removal_agreement is not None:
-        meaning = f"of contributions with what taking things out does (control: {number(measures.removal_control)})"
+        meaning = f"how well contributions foretell what a removal does (control: {number(measures.removal_control)})"
         rows.append(("removal_agreement", number(measures.removal_agreement), meaning))
     if measures.deletion is not None:
         baselines = f"random: {number(measures.deletion_random)}, centre: {number(measures.deletion_centre)}"

@@ -41,6 +41,9 @@ class Provenance(Record):
     weights: str
     setup: str | None = None
 
+    def is_of(self, other: "Provenance", any_setup: bool) -> bool:
+        return (self.data, self.weights) == (other.data, other.weights) and (any_setup or self.setup == other.setup)
+
 
 class Key(Provenance):
     """`request` is a digest of all else."""
@@ -55,7 +58,7 @@ def provenance(run: Run, images: ImageSet | str | None) -> Provenance:
 
 
 @dataclass(frozen=True)
-class Entry(Generic[R]):
+class Stored(Generic[R]):
     record: R
     tensors: dict[str, Tensor]
 
@@ -82,19 +85,17 @@ class Cache:
         self.write(record)
         return record
 
-    def read(self, kind: type[R]) -> Entry[R] | None:
+    def read(self, kind: type[R]) -> Stored[R] | None:
         """What was written under this very key. For tensors alone, the `kind` is `Record`."""
         return self._entry(kind) if self._stored_key() == self._key else None
 
-    def latest(self, kind: type[R], any_setup: bool = False) -> Entry[R] | None:
+    def latest(self, kind: type[R], any_setup: bool = False) -> Stored[R] | None:
         """What was last written for these weights and images, by any version with any options. No gate may rest on it.
 
         With `any_setup`, the run's settings and code may have changed too.
         """
         stored = self._stored_key()
-        if stored is None or (stored.data, stored.weights) != (self._key.data, self._key.weights):
-            return None
-        return self._entry(kind) if any_setup or stored.setup == self._key.setup else None
+        return self._entry(kind) if stored and stored.is_of(self._key, any_setup) else None
 
     def write(self, record: Record | None = None, tensors: Mapping[str, Tensor] | None = None) -> None:
         """In one file, so that figures and pixels cannot come apart."""
@@ -133,12 +134,12 @@ class Cache:
 
         return on_rank_zero(read)
 
-    def _entry(self, kind: type[R]) -> Entry[R] | None:
+    def _entry(self, kind: type[R]) -> Stored[R] | None:
         with suppress(InputError, ValidationError):
             tensors = read_tensors(self._path)
             del tensors[_KEY]
             text = with_absolute_paths(tensor_text(tensors.pop(_RECORD)), self.run)
-            return Entry(kind.model_validate_json(text), tensors)
+            return Stored(kind.model_validate_json(text), tensors)
         return None
 
 
@@ -160,18 +161,16 @@ def write_cached(path: Path, source: Provenance, tensors: Mapping[str, Tensor]) 
         write_tensors(path, {**tensors, _SOURCE: as_tensor(source)})
 
 
-def read_cached(run: Run, name: str, source: Provenance) -> dict[str, Tensor] | None:
+def read_cached(run: Run, name: str, source: Provenance, any_setup: bool = False) -> dict[str, Tensor] | None:
     """The tensors of the run's file `name`, unless it is missing or came from other inputs."""
-    stored = stored_provenance(run, name)
-    if stored and stored.setup is None and not run.manifest.model.changed_files(run.code):
-        source = source.model_copy(update={"setup": None})
-    if stored != source:
+    path = run.path / name
+    if not path.exists():
         return None
-    return {key: tensor for key, tensor in read_tensors(run.path / name).items() if key != _SOURCE}
-
-
-def stored_provenance(run: Run, name: str) -> Provenance | None:
-    return from_tensor(Provenance, read_tensor(run.path / name, _SOURCE)) if (run.path / name).exists() else None
+    stored = from_tensor(Provenance, read_tensor(path, _SOURCE))
+    is_as_fitted = stored.setup is None and not run.manifest.model.changed_files(run.code)
+    if stored.is_of(source, any_setup or is_as_fitted):
+        return {key: tensor for key, tensor in read_tensors(path).items() if key != _SOURCE}
+    return None
 
 
 def as_tensor(record: Record) -> Tensor:

@@ -6,7 +6,7 @@ from torch import Tensor
 
 from flint_cli.config.data import is_box
 from flint_cli.data.annotations import BESIDE
-from flint_cli.run.cache import provenance, read_cached, stored_provenance, tensor_text
+from flint_cli.run.cache import provenance, read_cached, tensor_text
 from flint_cli.run.privacy import found_path
 from flint_cli.run.run import Run
 from flint_cli.support.files import Json
@@ -14,13 +14,11 @@ from flint_cli.support.files import Json
 
 def read_old_audit(run: Run, fingerprint: str, any_setup: bool) -> tuple[Json, dict[str, Tensor]] | None:
     """The figures and the pictures of the audit of the images with this fingerprint."""
-    is_own = run.splits.get(fingerprint) == "test"
-    file = "audit/audit.safetensors" if is_own else f"audit/audit-{fingerprint}.safetensors"
-    stored = stored_provenance(run, file)
-    if stored is None:
-        return None
-    source = provenance(run, stored.data if is_own else fingerprint)
-    tensors = read_cached(run, file, source.model_copy(update={"setup": stored.setup}) if any_setup else source)
+    file = f"audit/audit-{fingerprint}.safetensors"
+    if run.splits.get(fingerprint) == "test":
+        file = "audit/audit.safetensors"
+        fingerprint = run.manifest.data.fingerprints["test"]  # Format 2 took it by another rule.
+    tensors = read_cached(run, file, provenance(run, fingerprint), any_setup)
     if not tensors:
         return None
     figures = json.loads(tensor_text(tensors.pop("figures")))

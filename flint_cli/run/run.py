@@ -1,14 +1,22 @@
 """A finished run, opened. Each part is read when it is first needed."""
 
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
 import torch
 from torch import nn
 
-from flint_cli.classifiers.checkpoints import load_strictly
+from flint_cli.classifiers import sources
+from flint_cli.classifiers.answers import are_same, check_repeatable, made_up_images, signature
+from flint_cli.classifiers.checkpoints import State, load_strictly
+from flint_cli.classifiers.predictor import Predictor
+from flint_cli.classifiers.renaming import current_layer
+from flint_cli.classifiers.source import Classifier, Request
 from flint_cli.classifiers.tasks import TASKS
-from flint_cli.config.model_names import kind_of
+from flint_cli.config.model import Model
+from flint_cli.config.model_names import IN_MEMORY, kind_of
+from flint_cli.config.paths import anchored_at, convert_name
 from flint_cli.config.recipe_files import validate
 from flint_cli.data.images import Preprocessing
 from flint_cli.data.samples import Source
@@ -20,7 +28,6 @@ from flint_cli.run.manifest import Manifest, setup_digest
 from flint_cli.run.measures import TrainingMeasures
 from flint_cli.run.names import Names, read_names, stored_suggestions
 from flint_cli.run.predictions import Predictions
-from flint_cli.run.predictor import NET_PREFIX, check_same_answers, model_name, rebuild_predictor
 from flint_cli.run.scan import Examples, Scan
 from flint_cli.run.tree import Tree
 from flint_cli.support.errors import InputError, suggestion
@@ -28,6 +35,8 @@ from flint_cli.support.files import Json, digest
 from flint_cli.support.randomness import keeping_random_state
 from flint_cli.support.tensor_files import read_tensor, read_tensors
 from flint_cli.support.text import attribute_label
+
+NET_PREFIX = "predictor.net."
 
 
 class Run:
@@ -58,7 +67,9 @@ class Run:
         self.classes = self.manifest.classes
         self.task = TASKS[self.manifest.model.scores.task]
         self.answers = self.manifest.answers
-        self.model_name = model_name(self.manifest, source)
+        self.model_name = IN_MEMORY if source is not None else self.manifest.model.name
+        if isinstance(source, str):
+            self.model_name = convert_name(source, anchored_at(Path.cwd()))
         self.attribute_count = self.recipe.interpreter.attributes
         self.threshold = self.recipe.interpreter.threshold
         # The images of a run that this process fitted to a Dataset or DataLoader, which no path leads to.
@@ -77,7 +88,7 @@ class Run:
     @keeping_random_state()
     def model(self) -> Flint:
         state = read_tensors(self.path / format.WEIGHTS)
-        predictor = rebuild_predictor(self.path, self.manifest, state, self.source, self.trusted)
+        predictor = self.predictor(state)
         interpreter = {key: value for key, value in state.items() if not key.startswith(NET_PREFIX)}
         network = None
         if kind := self.manifest.earlier_network:
@@ -86,8 +97,35 @@ class Run:
         model = Flint(predictor, self.recipe.interpreter, self.preprocessing, len(self.classes), network)
         load_strictly(model, predictor.state_dict(prefix="predictor.") | interpreter, str(self.path / format.WEIGHTS))
         model.requires_grad_(False).eval().to(self.device)
-        check_same_answers(self.path, predictor, self.preprocessing)
+        self._check_same_answers(predictor)
         return model
+
+    def classifier(self, state: State | None = None) -> Classifier:
+        """Built afresh by its source, with the run's weights. Pass their `state` if it has been read already."""
+        state = state or read_tensors(self.path / format.WEIGHTS)
+        record = self.manifest.model
+        request = Request(
+            Model(name=self.model_name, stages=record.stages),
+            state={key.removeprefix(NET_PREFIX): value for key, value in state.items() if key.startswith(NET_PREFIX)},
+            origin=str(self.path / format.WEIGHTS),
+            trusted=self.trusted or self.source is not None,
+            module=self.source if isinstance(self.source, nn.Module) else None,
+            size=self.manifest.preprocessing.size,
+            channels=self.manifest.preprocessing.channels,
+            outputs=record.outputs,
+            notes=record.notes,
+        )
+        return replace(sources.load(request), expects=self.manifest.preprocessing)
+
+    def predictor(self, state: State | None = None) -> Predictor:
+        """The same, frozen and tapped."""
+        classifier = self.classifier(state)
+        assert classifier.net is not None
+        predictor = Predictor(classifier.net, self.manifest.preprocessing, self.manifest.model.channels_last)
+        predictor.scores = self.manifest.model.scores
+        predictor.taps = [replace(tap, name=current_layer(tap.name, classifier.renamed)) for tap in self.manifest.taps]
+        predictor.freeze()
+        return predictor
 
     @cached_property
     @keeping_random_state()
@@ -196,6 +234,17 @@ class Run:
     def check_attribute(self, attribute: int) -> None:
         if not 0 <= attribute < self.attribute_count:
             raise InputError(f"There is no attribute {attribute}. This run's are 0 to {self.attribute_count - 1}.")
+
+    def _check_same_answers(self, predictor: Predictor) -> None:
+        """Stop if the rebuilt classifier is not the one that the run is about."""
+        stored = self.path / format.SIGNATURE
+        if not stored.exists():
+            check_repeatable(predictor, made_up_images(predictor, self.preprocessing))
+        elif not are_same(read_tensor(stored, "logits"), signature(predictor, self.preprocessing)):
+            raise InputError(
+                f"The model no longer gives the answers that it gave when {self.path} was made, so its code, its "
+                "library or the run's files have changed. Restore them, or make the run again with another --out."
+            )
 
     def _foreign(self, name: str) -> InputError:
         return InputError(f"{self.path / name} is damaged, or belongs to another run. Restore it from a copy.")

@@ -4,4 +4,4 @@
 from flint_cli.verdict.decisions import Entry, decided, decisions_for, entry_on, read_review, review_path, set_decisions
 from flint_cli.verdict.finding import Decision, Doubt, Finding, Sources, worst_first
 from flint_cli.verdict.outcome import Verdict, verdict
-from flint_cli.verdict.registry import Alert, Analysis, Context, Fact, Result, Section, all_measures, analyse
+from flint_cli.verdict.registry import Alert, Analysis, Context, Fact, PageSection, Result, all_measures, analyse

@@ -13,7 +13,6 @@ from flint_cli.output.plain_words import counted, quoted
 from flint_cli.run.format import REPAIRED_WEIGHTS
 from flint_cli.run.repair import RepairRecord
 from flint_cli.run.run import Run
-from flint_cli.support.errors import listing
 from flint_cli.verdict.finding import Doubt, Finding, worst_first
 from flint_cli.verdict.registry import Alert, Fact, Result
 
@@ -185,7 +184,7 @@ def _with_alerts(outcome: Outcome, alerts: list[Alert], gates: list[GateResult],
         label = "; ".join([outcome.label, *map(_continued, labels)])
         tone: Tone = "bad" if labels else outcome.tone
         return replace(outcome, tone=tone, label=label, others=(*sentences, *outcome.others))
-    sentences += [f"The classifier does not meet {listing(failed, 3)}"] if failed else []
+    sentences += [f"The requirement {text} is not met" for text in failed[:3]]
     sentences = sentences or [fact.detail.removesuffix(".") for fact in facts if fact.tone == "bad"]
     if not sentences:
         return outcome

@@ -36,7 +36,7 @@ class Alert:
 
 
 @dataclass(frozen=True)
-class Section:
+class PageSection:
     """A part of the page. `cards` is told whether to draw pictures, which reads images."""
 
     label: str
@@ -59,7 +59,7 @@ class Result:
     warnings: list[str] = field(default_factory=list)
     left_out: list[str] = field(default_factory=list)
     keys: Json = field(default_factory=dict)
-    section: Section | None = None
+    section: PageSection | None = None
     strips: Callable[[Finding], list[Strip]] = lambda finding: []
     write: Callable[[Path], object] | None = None
     detail: Any = None

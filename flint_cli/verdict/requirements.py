@@ -39,7 +39,8 @@ def covered(gate: Gate, findings: list[Finding]) -> list[Finding]:
 
 def on_finding(gate: Gate, finding: Finding) -> GateResult:
     identity = finding.cue.identity()
-    note = f"{identity.look or identity.cue or finding.kind} in {finding.class_name}"
+    kind = {"context": "background", "object": "subject"}.get(finding.kind, finding.kind)
+    note = f"{identity.look or identity.cue or kind} in {finding.class_name}"
     if finding.found is None:
         return gate.unmet(f"{note} was not measured", finding.images)
     if finding.kind == "trait" and finding.ruling == "cleared":

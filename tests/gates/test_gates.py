@@ -16,6 +16,7 @@ from flint_cli.features.audit.result import Audit
 from flint_cli.features.evaluate.requirements import MEASURES as EVALUATE_MEASURES
 from flint_cli.features.evaluate.requirements import check_measures
 from flint_cli.gates import Gate
+from flint_cli.output.summary import gate_rows, junit_text
 from flint_cli.regions.masks import SubjectSource
 from flint_cli.run.measures import ClassMeasures, Measures
 from flint_cli.run.names import Names, read_names
@@ -299,3 +300,28 @@ def test_a_survey_swaps_two_in_five_by_seed_and_scores_answers(run):
     }
     assert "same reader" in flint("survey", "score", "sharp", "sharp", status=2).err
     assert "--key" in flint("survey", "score", "sharp", "--key", other["key"], status=2).err
+
+
+@pytest.mark.parametrize(
+    ("text", "value", "shown"),
+    [
+        ("fidelity>=0.9", 47 / 48, "0.979"),
+        ("fidelity>=0.98", 0.97996, "0.97996"),
+        ("fidelity>0.98", 0.9801, "0.9801"),
+        ("fidelity>=0.98", 0.98 - 1e-16, "0.9799999999999999"),
+        ("fidelity>=0.9", 0.9997, "0.9997"),
+        ("effect<=0.05", 0.050004, "0.050004"),
+        ("effect<=0.05", 0.012345, "0.0123"),
+        ("effect<=0.05", -1e-9, "0"),
+        ("drift==0", 1e-7, "1e-07"),
+        ("duplicates==0", 12345, "12,345"),
+    ],
+)
+def test_a_value_has_three_figures_unless_they_would_misplace_it(text, value, shown):
+    result = Gate.parse(text).result(value, interval=[0, value])
+    assert gate_rows([result])[0][1:3] == (shown, f"0 to {shown}")
+    assert f">{shown}<" in junit_text([result])
+
+
+def test_a_bound_just_over_the_limit_is_not_shown_as_the_limit():
+    assert "as high as 0.05004" in decided("effect<=0.05", audit_of([finding("context", 0.0, high=0.05004)])).note

@@ -13,7 +13,7 @@ from flint_cli.cues import Cue
 from flint_cli.experiment import Estimate, Measurement
 from flint_cli.gates import Measure
 from flint_cli.output.cards import Card
-from flint_cli.verdict import Analysis, Fact, Finding, Result, Section
+from flint_cli.verdict import Analysis, Fact, Finding, Result, PageSection
 
 
 class Glare(Cue):
@@ -28,7 +28,7 @@ def analyse(context, gates):
         gates=[gate.result(0.25, images=99) for gate in gates],
         facts=[Fact("Is there glare?", "A lot", "The lamp is too near.")],
         keys={"glare": 0.25},
-        section=Section("Glare", "Where the lamp shines", lambda pictures: [Card("On the left", [])]),
+        section=PageSection("Glare", "Where the lamp shines", lambda pictures: [Card("On the left", [])]),
     )
 
 

@@ -14,7 +14,7 @@ from flint_cli.gates import GateResult
 from flint_cli.output.plain_words import counted
 from flint_cli.regions.masks import SubjectSource
 from flint_cli.regions.patches import Patches
-from flint_cli.run.cache import Cache, Entry, Provenance, provenance
+from flint_cli.run.cache import Cache, Provenance, Stored, provenance
 from flint_cli.run.old_audits import read_old_audit
 from flint_cli.run.predictions import Predictions
 from flint_cli.run.run import Run
@@ -200,9 +200,9 @@ def stored_audit(run: Run, images: ImageSet | None = None, any_setup: bool = Fal
     fingerprint = run.manifest.data.fingerprints["test"] if images is None else images.fingerprint
     entry = audit_cache(run, fingerprint).latest(_Figures, any_setup)
     if entry is None and (old := read_old_audit(run, fingerprint, any_setup)):
-        entry = Entry(_Figures.model_validate(old[0]), old[1])
+        entry = Stored(_Figures.model_validate(old[0]), old[1])
     return _audit(run, fingerprint, entry)
 
 
-def _audit(run: Run, fingerprint: str, entry: Entry[_Figures] | None) -> Audit | None:
+def _audit(run: Run, fingerprint: str, entry: Stored[_Figures] | None) -> Audit | None:
     return Audit(run, provenance(run, fingerprint), pictures=entry.tensors, **dict(entry.record)) if entry else None

@@ -3,7 +3,7 @@
 from flint_cli.features.dataset.checking import MEASURES, current_data_check
 from flint_cli.features.dataset.output import DataOutput
 from flint_cli.gates import Gate
-from flint_cli.verdict import Alert, Analysis, Context, Doubt, Fact, Result, Section
+from flint_cli.verdict import Alert, Analysis, Context, Doubt, Fact, PageSection, Result
 
 QUESTION = "Can the test set be trusted?"
 
@@ -30,7 +30,7 @@ def analyse(context: Context, gates: list[Gate]) -> Result | None:
         facts=facts,
         alerts=alerts,
         keys=keys,
-        section=Section("Data", "What is wrong with the data", data.problems),
+        section=PageSection("Data", "What is wrong with the data", data.problems),
         write=(lambda folder: data.write_tables(folder / "data")) if data.found.duplicates else None,
         detail=data,
     )

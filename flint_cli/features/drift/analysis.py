@@ -4,7 +4,7 @@ from flint_cli.features.drift.measuring import MEASURES, drift
 from flint_cli.features.drift.output import DriftOutput
 from flint_cli.gates import Gate
 from flint_cli.output.plain_words import quoted, share_of
-from flint_cli.verdict import Alert, Analysis, Context, Doubt, Fact, Result, Section
+from flint_cli.verdict import Alert, Analysis, Context, Doubt, Fact, PageSection, Result
 
 
 def analyse(context: Context, gates: list[Gate]) -> Result | None:
@@ -20,7 +20,7 @@ def analyse(context: Context, gates: list[Gate]) -> Result | None:
         facts=[Fact("What changed in the field?", card.title, " ".join(card.lines), card.tone)],
         alerts=[Alert("the field has drifted", f"The field has drifted. {change}") for change in changes[:1]],
         keys={key: found[key] for key in ("drifted", "changes", "answers")} | {"field_accuracy": found["accuracy"]},
-        section=Section("Field", "What changed in the field", found.cards) if has_news else None,
+        section=PageSection("Field", "What changed in the field", found.cards) if has_news else None,
         write=lambda folder: found.write_tables(folder / "drift"),
         detail=found,
     )

@@ -7,11 +7,9 @@ import torch
 
 from flint_cli.classifiers.source import Classifier, Request, Source
 from flint_cli.config.recipe import Recipe
-from flint_cli.run.format import MANIFEST, WEIGHTS
+from flint_cli.run.format import MANIFEST
 from flint_cli.run.manifest import Manifest
-from flint_cli.run.predictor import rebuild_classifier
 from flint_cli.run.run import Run
-from flint_cli.support.tensor_files import read_tensors
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -24,9 +22,9 @@ class EarlierClassifier(Classifier):
 
 def _load(request: Request) -> Classifier:
     folder = Path(request.name)
-    run = Run(folder, torch.device("cpu"))
+    run = Run(folder, torch.device("cpu"), trusted=request.trusted)
     manifest = run.manifest
-    classifier = rebuild_classifier(folder, manifest, read_tensors(folder / WEIGHTS), None, request.trusted)
+    classifier = run.classifier()
     assert classifier.net is not None
     request.fill(classifier.net).requires_grad_(True)
     classifier = replace(classifier, classes=None, mean_warning=None, task=run.recipe.model.task)

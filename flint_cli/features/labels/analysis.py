@@ -11,7 +11,7 @@ from flint_cli.features.labels.vectors import embedders_at_hand
 from flint_cli.gates import Gate
 from flint_cli.run.images import DataChoice, own_split, training_images
 from flint_cli.run.remembered import remember_suspects, remembered_suspects
-from flint_cli.verdict import Analysis, Context, Fact, Result, Section
+from flint_cli.verdict import Analysis, Context, Fact, PageSection, Result
 
 # Of each split, where there is no helper model.
 MOST_BY_PIXELS = 2500
@@ -41,7 +41,7 @@ def analyse(context: Context, gates: list[Gate]) -> Result | None:
     return Result(
         facts=[fact] if any(suspect.probable for suspect in suspects) else [],
         keys={"suspects": None if checked.found.unmeasured else output.rows(), "labels_judged": checked.found.images},
-        section=Section("Labels", "Labels that may be wrong", lambda pictures: [card, *output.cards(pictures)])
+        section=PageSection("Labels", "Labels that may be wrong", lambda pictures: [card, *output.cards(pictures)])
         if suspects
         else None,
         write=(lambda folder: output.write_tables(folder / "labels")) if suspects else None,

@@ -2,21 +2,19 @@
 
 from flint_cli.classifiers.checkpoints import State
 from flint_cli.classifiers.predictor import Predictor
-from flint_cli.run.format import HEAD, PRETRAINED, WEIGHTS
-from flint_cli.run.predictor import rebuild_classifier, rebuild_predictor
+from flint_cli.run.format import HEAD, PRETRAINED
 from flint_cli.run.run import Run
-from flint_cli.support.tensor_files import read_tensors, write_tensors
+from flint_cli.support.tensor_files import write_tensors
 
 
 def copy_predictor(run: Run) -> Predictor:
     """The run's classifier, built afresh, so that changing it leaves the run as it is."""
-    state = read_tensors(run.path / WEIGHTS)
-    return rebuild_predictor(run.path, run.manifest, state, run.source, run.trusted).to(run.device)
+    return run.predictor().to(run.device)
 
 
 def own_state(run: Run, predictor: Predictor) -> State:
     """The weights of `predictor` in the types of the run's model as its source builds it. flint works in float32."""
-    net = rebuild_classifier(run.path, run.manifest, read_tensors(run.path / WEIGHTS), run.source, run.trusted).net
+    net = run.classifier().net
     assert net is not None
     tuned = predictor.net.state_dict()
     return {key: tuned[key].to(own.dtype) for key, own in net.state_dict().items()}
@@ -24,7 +22,7 @@ def own_state(run: Run, predictor: Predictor) -> State:
 
 def write_own_formats(run: Run) -> None:
     """The run's classifier in its library's own format, where it has one, and any head as `--head` reads it."""
-    classifier = rebuild_classifier(run.path, run.manifest, read_tensors(run.path / WEIGHTS), run.source, run.trusted)
+    classifier = run.classifier()
     if classifier.save and classifier.net:
         classifier.save(classifier.net, run.path / PRETRAINED, run.manifest.preprocessing, run.classes)
     if head := run.model.predictor.head:

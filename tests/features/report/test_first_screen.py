@@ -56,7 +56,7 @@ def test_any_analysis_leads_with_its_rows_of_pictures_even_on_a_phone(checked, r
     [
         ({"alerts": [Alert("the field has drifted", "The field has drifted")]}, "The field has drifted"),
         ({"facts": [Fact("Is it well?", "No", "A cue has changed sides.", "bad")]}, "A cue has changed sides"),
-        ({"gates": [Gate.parse("drift==0").unmet("no images")]}, "The classifier does not meet drift==0"),
+        ({"gates": [Gate.parse("drift==0").unmet("no images")]}, "The requirement drift==0 is not met"),
     ],
 )
 def test_no_headline_reassures_above_bad_news(checked, register, visit, news, headline):
