@@ -46,9 +46,7 @@ def audit(session: Session, no_pairs: bool, **keywords: Any) -> None:
 
 @command(
     *flags.JUDGING,
-    flag(
-        "--deletion-images", int, "Measure deletion and removal on this many images. The default is 80 to 600.", min=0
-    ),
+    flag("--deletion-images", int, "Measure deletion and removal on this many images (usually 80 to 600).", min=0),
     flag("--groups", Path, "Measure accuracy for each group in this table of images and groups."),
     *flags.ANALYSIS,
 )

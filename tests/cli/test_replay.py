@@ -15,6 +15,7 @@ import torch
 from colours import QUICK, photo, save, write_model, write_photos
 
 from flint_cli.cli import replay, watching
+from flint_cli.cli.session import Session
 from flint_cli.cli.watching import SYSTEM, Inputs, are_unchanged
 
 COMMAND = ["check", "--model", "net.py:build", "--weights", "best.pt", "--data", "data", "--no-names", *QUICK]
@@ -104,6 +105,15 @@ def test_weights_that_code_fetches_by_itself_are_asked_for_again(monkeypatch, bi
     Path("stored.json").write_text(json.dumps(fields | {"builders": {"net.py:build": replay._built("net.py:build")}}))
     monkeypatch.setenv("BIAS", bias)
     assert bool(replay._current(Path("stored.json"))) == is_same == Path("stored.json").exists()
+
+
+def test_no_outcome_is_stored_once_the_users_code_has_run_unwatched(monkeypatch):
+    """Asking a function for its weights loads torch, and leaves its helpers' files read."""
+    monkeypatch.setattr(replay, "_may_replay", lambda flags: True)
+    worked = []
+    replay.replayed(worked.append)(Session())
+    assert len(worked) == 1
+    assert not Path("cache/checks").exists()
 
 
 def watched(read, outputs=()):
