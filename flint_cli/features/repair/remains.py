@@ -4,6 +4,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from flint_cli.cues.traits import Trait
+from flint_cli.experiment import Estimate
+from flint_cli.experiment.judge import judge_factor
 from flint_cli.features.audit import Audit
 from flint_cli.features.repair.plan import Plan
 from flint_cli.output.plain_words import quoted, rounded
@@ -18,7 +20,6 @@ from flint_cli.verdict import Finding
 WANTED = 30
 TO_LABEL = "to-label.csv"
 FEWEST_IN_FIELD = 50
-STILL_USED = 0.6
 # In balanced accuracy, below the test images'.
 STILL_POOR = 0.1
 # In a class's share of the answers, above the test images'.
@@ -66,7 +67,7 @@ def in_factors(factors: list[FactorChange]) -> list[Remainder]:
             _both_ways(quoted(one.name)),
         )
         for one in factors
-        if one.auc.after.value >= STILL_USED and one.auc.after.interval[0] > 0.5
+        if judge_factor(Estimate(one.auc.after.value, *one.auc.after.interval)) == "proven"
     ]
 
 
