@@ -4,7 +4,7 @@ import torch
 
 from flint_cli.config.naming import DEFAULT_NAMER
 from flint_cli.cues.traits.words import read_contrasts
-from flint_cli.embeddings.loading import load_namer
+from flint_cli.embeddings.namer import load_namer
 from flint_cli.embeddings.phrases import SHIPPED, embed_phrases, text_key
 from flint_cli.features.naming.words.fields import TEXTS
 from flint_cli.features.naming.words.vocabulary import read_vocabulary

@@ -18,6 +18,7 @@ from flint_cli.api.arguments import (
 from flint_cli.config.naming import DEFAULT_NAMER
 from flint_cli.config.recipe_files import load_recipe
 from flint_cli.data.tensors import read_dataset
+from flint_cli.embeddings.vectors import embedders_at_hand
 from flint_cli.features import audit as audit_engine
 from flint_cli.features import compare as compare_engine
 from flint_cli.features import dataset as dataset_engine
@@ -26,7 +27,7 @@ from flint_cli.features import evaluate as evaluate_engine
 from flint_cli.features import probe as probe_engine
 from flint_cli.features import slices as slices_engine
 from flint_cli.features.fit import check_weights_current
-from flint_cli.features.labels import LabelsOutput, Part, check_labels, embedders_at_hand
+from flint_cli.features.labels import LabelsOutput, Part, check_labels
 from flint_cli.run.remembered import remember_suspects
 from flint_cli.run.run import Run
 from flint_cli.support.errors import InputError
@@ -144,7 +145,7 @@ def labels(run: Run, data: Data | None = None, *, labels: File = None, skip_bad:
     """The labels of both splits that may be wrong, likeliest first. `labels` is a table of reviewed ones."""
     run.require_one_answer("Looking for wrong labels")
     parts = {split: Part.of(images_of(run, data, split, skip_bad, split)) for split in ("train", "test")}
-    embedders = embedders_at_hand(run, download=True)
+    embedders = list(embedders_at_hand(run, download=True))
     checked = check_labels(run, parts, embedders, path_or_none(labels))
     if checked.is_of_own_images:
         remember_suspects(run, checked.found, "labels")

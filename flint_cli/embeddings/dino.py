@@ -14,10 +14,6 @@ STD = (0.229, 0.224, 0.225)
 BATCH = 8
 
 
-def has_dino(download: bool) -> bool:
-    return hub.is_at_hand(hub.DINO, "find the subject in photos", download)
-
-
 def load_dino(device: torch.device) -> nn.Module:
     from transformers import AutoModel
 

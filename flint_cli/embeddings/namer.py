@@ -1,19 +1,29 @@
 """The image-text model: phrases and the cells of images as unit vectors in one space."""
 
 import hashlib
+import re
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from flint_cli.config.naming import DEFAULT_NAMER
+from flint_cli.support.devices import training_dtype
+from flint_cli.support.errors import InputError
+from flint_cli.support.hub import Unavailable, cached_model, download_model, first_line, quiet_transformers
+
 # A model with a fine grid is shown images at this share of its usual side, which halves its work.
 SHRINK = 5 / 7
 FINE_FROM = 12
+INSTALL = "Install them with: pip install 'flint-interpret[names]'"
 
 
-class Namer:
+class Namer(ABC):
     """A model and tokenizer of `transformers`. Without a tokenizer, it has the image half alone."""
 
     padding = "longest"
@@ -26,7 +36,8 @@ class Namer:
         vision = model.config.vision_config
         usual = vision.image_size // vision.patch_size
         self.grid = round(SHRINK * usual) if usual >= FINE_FROM else usual
-        self.side = self.grid * vision.patch_size
+        self.patch_side = vision.patch_size
+        self.side = self.grid * self.patch_side
 
     def digest(self) -> str:
         """Differs between models, wherever they are kept."""
@@ -42,9 +53,9 @@ class Namer:
         tokens = self.tokenizer(lowered, padding=self.padding, max_length=longest, truncation=True, return_tensors="pt")
         return _unit(self._text_features(tokens["input_ids"].to(self.model.device)))
 
-    def read_patches(self, pixels: Tensor) -> Tensor:
+    def read_patches(self, pixels: Tensor, side: int | None = None) -> Tensor:
         """The features (N, patches, width) of images (N, C, H, W) in [0, 1]. Nearly all of the time goes here."""
-        pixels = F.interpolate(pixels.cpu(), self.side, mode="bicubic", antialias=True).clamp(0, 1)
+        pixels = F.interpolate(pixels.cpu(), side or self.side, mode="bicubic", antialias=True).clamp(0, 1)
         inputs = (pixels.to(self.model.device) - self.mean) / self.std
         return self._patch_features(inputs.to(self.model.dtype))
 
@@ -58,15 +69,15 @@ class Namer:
         """(N, D) for what `read_patches` gave."""
         return _unit(self.embed_cells(patches).mean(1))
 
-    def _text_features(self, tokens: Tensor) -> Tensor:
-        raise NotImplementedError
+    @abstractmethod
+    def _text_features(self, tokens: Tensor) -> Tensor: ...
 
-    def _patch_features(self, inputs: Tensor) -> Tensor:
-        raise NotImplementedError
+    @abstractmethod
+    def _patch_features(self, inputs: Tensor) -> Tensor: ...
 
+    @abstractmethod
     def _project(self, features: Tensor) -> Tensor:
         """Features (N, P, width) in the space (N, P, D) that texts share."""
-        raise NotImplementedError
 
 
 class Siglip(Namer):
@@ -82,7 +93,13 @@ class Siglip(Namer):
         return self.model.text_model(input_ids=tokens).pooler_output
 
     def _patch_features(self, inputs: Tensor) -> Tensor:
-        return siglip_patches(self.model.vision_model, inputs)
+        tower = self.model.vision_model
+        patches = tower.embeddings.patch_embedding(inputs)
+        # The model has never seen a blend of two positions, and is misled by one. So positions are picked.
+        usual = tower.embeddings.image_size // tower.embeddings.patch_size
+        picked = torch.linspace(0, usual - 1, patches.shape[2]).round().long()
+        positions = tower.embeddings.position_embedding.weight[(picked[:, None] * usual + picked).flatten()]
+        return tower.post_layernorm(tower.encoder(patches.flatten(2).mT + positions).last_hidden_state)
 
     def _project(self, features: Tensor) -> Tensor:
         head = self.model.vision_model.head
@@ -113,16 +130,59 @@ class Clip(Namer):
 FAMILIES: dict[str, type[Namer]] = {"siglip": Siglip, "clip": Clip}
 
 
-def siglip_patches(tower: Any, inputs: Tensor) -> Tensor:
-    """The features (N, patches, width) of square, normalised `inputs` (N, 3, H, H) up to the usual size."""
-    layer = tower.embeddings
-    patches = layer.patch_embedding(inputs)
-    # The model has never seen a blend of two positions, and is misled by one. So positions are picked.
-    usual = layer.image_size // layer.patch_size
-    picked = torch.linspace(0, usual - 1, patches.shape[2]).round().long()
-    positions = layer.position_embedding.weight[(picked[:, None] * usual + picked).flatten()]
-    return tower.post_layernorm(tower.encoder(patches.flatten(2).mT + positions).last_hidden_state)
-
-
 def _unit(vectors: Tensor) -> Tensor:
     return F.normalize(vectors.float(), dim=-1).cpu()
+
+
+class NamerUnavailable(InputError):
+    """The `names` extra is not installed, or the model cannot be fetched."""
+
+
+def has_default_namer() -> bool:
+    """Whether there is no download to wait for."""
+    return cached_model(DEFAULT_NAMER) is not None
+
+
+def load_namer(name: str, device: torch.device, reads_text: bool = True) -> Namer:
+    """`name` is a folder or a hub id. The hub is asked only for a model that its cache lacks."""
+    try:
+        with quiet_transformers():
+            folder = Path(name).expanduser()
+            if folder.is_dir():
+                return _load(folder, name, device, reads_text)
+            if not re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", name):
+                raise InputError(f"--namer {name} is neither a folder nor a hub id such as {DEFAULT_NAMER}.")
+            if cached := cached_model(name):
+                with suppress(NamerUnavailable):  # A download that was cut short.
+                    return _load(cached, name, device, reads_text)
+            return _load(download_model(name, "suggest names"), name, device, reads_text)
+    except Unavailable as error:
+        raise NamerUnavailable(
+            f"Cannot download the naming model {name} ({error}). You can also pass a local copy with --namer FOLDER."
+        ) from None
+    except ImportError as error:
+        raise NamerUnavailable(f"Suggesting names needs more packages ({first_line(error)}). {INSTALL}") from None
+
+
+def _load(folder: Path, name: str, device: torch.device, reads_text: bool) -> Namer:
+    from safetensors import SafetensorError
+    from transformers import AutoConfig, AutoImageProcessor, AutoModel, AutoTokenizer
+
+    try:
+        family = AutoConfig.from_pretrained(folder, trust_remote_code=False).model_type
+        if family not in FAMILIES:
+            raise InputError(f"--namer {name} is a '{family}' model. It must be of the SigLIP or CLIP family.")
+        model, report = AutoModel.from_pretrained(folder, trust_remote_code=False, output_loading_info=True)
+        if report["missing_keys"]:
+            raise ValueError(f"its weights lack {min(report['missing_keys'])}")
+        tokenizer = AutoTokenizer.from_pretrained(folder, trust_remote_code=False) if reads_text else None
+        processor = AutoImageProcessor.from_pretrained(folder, trust_remote_code=False)
+    except (OSError, ValueError, TypeError, RuntimeError, SafetensorError) as error:
+        raise NamerUnavailable(
+            f"The naming model {name} cannot be loaded ({first_line(error)}). "
+            "It needs the weights, tokenizer and image processor, as `save_pretrained` writes them."
+        ) from None
+    if not reads_text:
+        del model.text_model
+    model = model.to(device, training_dtype("auto", device))
+    return FAMILIES[family](model, tokenizer, processor.image_mean, processor.image_std)

@@ -1,11 +1,9 @@
 """A vector for each whole image, from a helper model that never saw the user's labels."""
 
-import hashlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
-from typing import Any
+from itertools import chain
 
 import torch
 import torch.nn.functional as F
@@ -14,10 +12,10 @@ from torch import Tensor
 from flint_cli import __version__
 from flint_cli.data.imageset import ImageSet
 from flint_cli.embeddings.dino import load_dino, read_whole
-from flint_cli.embeddings.loading import load_namer
-from flint_cli.embeddings.store import read_vectors, write_vectors
+from flint_cli.embeddings.namer import Namer, load_namer
+from flint_cli.embeddings.store import VectorStore, image_key
+from flint_cli.run.run import Run
 from flint_cli.support import hub
-from flint_cli.support.cache import cache_folder
 from flint_cli.support.files import value_digest
 from flint_cli.support.sharing import on_rank_zero
 
@@ -44,63 +42,46 @@ class Embedder:
 
     def vectors(self, images: ImageSet, indices: Tensor) -> Tensor:
         """Unit vectors (n, D) of the `images` at `indices` (n,)."""
-        path = cache_folder() / "images" / f"{value_digest([__version__, self.model])}.safetensors"
-        known = read_vectors(path)
+        store = VectorStore("images", value_digest([__version__, self.model]), self.private)
 
-        def embed(_: Tensor, pixels: Tensor) -> list[tuple[int, Tensor]]:
-            keys = [_key(image) for image in pixels]
-            if missing := [number for number, key in enumerate(keys) if key not in known]:
-                self._embed = self._embed or _load(self.model, images.device)
-                known.update(
-                    zip((keys[number] for number in missing), self._embed(pixels[missing]).half(), strict=True)
-                )
-            return [(key, known[key]) for key in keys]
+        def compute(pixels: Tensor) -> Tensor:
+            self._embed = self._embed or _load(self.model, images.device)
+            return self._embed(pixels).half()
 
-        parts = images.subset(indices.numpy()).mapped(embed, "Describing the images")
-        found = [pair for part in parts for pair in part]
-        if not self.private:
-            on_rank_zero(lambda: _keep(path, dict(found)))
-        return F.normalize(torch.stack([vector for _, vector in found]).float())
+        def embed(_: Tensor, pixels: Tensor) -> tuple[list[int], Tensor]:
+            keys = list(map(image_key, pixels))
+            return keys, store.vectors(keys, lambda missing: compute(pixels[missing]))
+
+        keys, parts = zip(*images.subset(indices.numpy()).mapped(embed, "Describing the images"), strict=True)
+        # Other processes computed some of them.
+        store.known.update(zip(chain(*keys), torch.cat(parts), strict=True))
+        store.save()
+        return F.normalize(torch.cat(parts).float())
 
 
-def find_embedder(
-    side: int, download: bool, private: bool, models: Sequence[str] = (hub.SIGLIP, hub.DINO)
-) -> Embedder | None:
-    """The first of the `models` that is at hand, for images whose shorter `side` is so long."""
+def embedders_at_hand(run: Run, download: bool, unrelated: bool = False) -> Iterator[Embedder]:
+    """SigLIP knows words, but is shown images small. DINOv2 tells fine classes apart. Each is fetched when it is taken.
 
-    def first() -> str | None:
-        return next((model for model in models if hub.is_at_hand(model, "describe the images", download)), None)
+    The classifier is not built on one that is `unrelated`.
+    """
+    for model in (hub.SIGLIP, hub.DINO) if min(run.preprocessing.size) >= SMALLEST_SIDE else ():
+        is_wanted = not (unrelated and run.model.predictor.is_built_on(model))
+        if is_wanted and on_rank_zero(partial(hub.is_at_hand, model, "describe the images", download)):
+            yield Embedder(model, private=not run.recipe.thumbnails)
 
-    model = on_rank_zero(first) if side >= SMALLEST_SIDE else None
-    return Embedder(model, private) if model else None
+
+def embedder_for(run: Run, download: bool) -> Embedder | None:
+    """The one that describes the traits. Thumbnails are not worth a download."""
+    return next(embedders_at_hand(run, download and not run.manifest.has_small_images, unrelated=True), None)
 
 
 def _load(model: str, device: torch.device) -> Embed:
     if model == hub.DINO:
         return partial(read_whole, load_dino(device))
-    return partial(_read_siglip, load_namer(model, device, reads_text=False).model.vision_model)
+    return partial(_read_siglip, load_namer(model, device, reads_text=False))
 
 
-def _read_siglip(tower: Any, pixels: Tensor) -> Tensor:
+def _read_siglip(namer: Namer, pixels: Tensor) -> Tensor:
     """Unit vectors (N, D) of images (N, C, H, W), which are shown small, as the time goes with their area."""
-    layer = tower.embeddings
-    grid = min(max(max(pixels.shape[2:]) // layer.patch_size, FEWEST_PATCHES), MOST_PATCHES)
-    resized = F.interpolate(pixels.cpu(), grid * layer.patch_size, mode="bicubic", antialias=True).clamp(0, 1)
-    inputs = (2 * resized.expand(-1, 3, -1, -1) - 1).to(layer.patch_embedding.weight)
-    # The model has never seen a blend of two positions, and is misled by one. So positions are picked.
-    usual = layer.image_size // layer.patch_size
-    picked = torch.linspace(0, usual - 1, grid).round().long()
-    positions = layer.position_embedding.weight[(picked[:, None] * usual + picked).flatten()]
-    patches = tower.encoder(layer.patch_embedding(inputs).flatten(2).mT + positions).last_hidden_state
-    return F.normalize(tower.head(tower.post_layernorm(patches)).float()).cpu()
-
-
-def _key(pixels: Tensor) -> int:
-    content = (pixels * 255).round().byte().cpu().numpy().tobytes()
-    return int.from_bytes(hashlib.sha256(content).digest()[:8], "little", signed=True)
-
-
-def _keep(path: Path, found: dict[int, Tensor]) -> None:
-    known = read_vectors(path)
-    if not found.keys() <= known.keys():
-        write_vectors(path, known | found)
+    grid = min(max(max(pixels.shape[2:]) // namer.patch_side, FEWEST_PATCHES), MOST_PATCHES)
+    return namer.embed_whole(namer.read_patches(pixels, grid * namer.patch_side))

@@ -4,14 +4,14 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import torch
+from scipy import ndimage
 from torch import Tensor
 
 from flint_cli.data.ground import is_plain, one_ground
 from flint_cli.experiment.pool import ImagePool
 from flint_cli.interpreter.regions import enlarge
-from flint_cli.regions.band import CENTRED, inside_band, shared_layout
 from flint_cli.regions.frames import frame_masks, has_frame
-from flint_cli.regions.masks import Subject, parts_of
+from flint_cli.regions.masks import CENTRED, Subject, inside_band, shared_layout
 from flint_cli.regions.repetition import IMAGES, find_repetition, originals
 
 ORDINARY_IMAGES = 96
@@ -113,7 +113,7 @@ class MarkFinder:
             things = [whole]
             if subject.objects:
                 classes = subject.objects.present[row][0].nonzero()[:, 0].tolist()
-                things = [part for c in classes for part in parts_of(subject.objects.masks(row, c)[0, 0])]
+                things = [part for c in classes for part in _parts_of(subject.objects.masks(row, c)[0, 0])]
             hidden.append(max((float(mask[thing].float().mean()) for thing in things if thing.any()), default=0.0))
         return bool(torch.tensor(hidden).quantile(0.75) > 0.5)
 
@@ -123,3 +123,9 @@ def _is_at_edge(cells: Tensor, pixels: Tensor) -> bool:
     size = (pixels.shape[2], pixels.shape[3])
     heat = enlarge(cells, size).mean(0, keepdim=True)
     return bool(heat[~inside_band(size)].mean() > heat.mean())
+
+
+def _parts_of(mask: Tensor) -> list[Tensor]:
+    """The separate things (H, W) in a `mask` (H, W)."""
+    things, count = ndimage.label(mask.numpy())
+    return [torch.from_numpy(things == number) for number in range(1, count + 1)]

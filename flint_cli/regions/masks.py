@@ -1,4 +1,4 @@
-"""The subject's masks, and how far they can be trusted."""
+"""The subject's masks, how far they can be trusted, and the outer band that stands in for a background."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -6,9 +6,11 @@ from typing import Literal
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 from scipy import ndimage
 from torch import Tensor
 
+from flint_cli.support.pooling import average_pool
 from flint_cli.support.records import Record
 
 # Parts that lie within this share of the image's side of each other are one thing.
@@ -17,6 +19,12 @@ TOUCHING = 0.06
 MAIN_PART = 0.25
 
 Locate = Callable[[Tensor], Tensor]
+# The band's width, as a share of the image's side.
+BAND = 0.15
+# The mean correlation between two images' layouts. It is under 0.1 for photos, up to 0.3 for close-ups that are
+# only centred, whose subject may reach the band, and 0.4 to 0.6 for chest X-rays.
+ALIGNED = 0.35
+CENTRED = 0.1
 
 
 class SubjectSource(Record):
@@ -110,12 +118,28 @@ def main_parts(masks: Tensor) -> Tensor:
     return torch.from_numpy(np.stack(kept))[:, None]
 
 
-def parts_of(mask: Tensor) -> list[Tensor]:
-    """The separate things (H, W) in a `mask` (H, W)."""
-    things, count = ndimage.label(mask.numpy())
-    return [torch.from_numpy(things == number) for number in range(1, count + 1)]
-
-
 def border(planes: Tensor) -> Tensor:
     """The outermost values (..., n) of `planes` (..., H, W)."""
     return torch.cat([planes[..., 0, :], planes[..., -1, :], planes[..., 0], planes[..., -1]], -1)
+
+
+def inside_band(size: tuple[int, int]) -> Tensor:
+    """A mask (1, 1, H, W) of all but the band."""
+    rows, columns = (max(round(BAND * side), 1) for side in size)
+    mask = torch.zeros(1, 1, *size, dtype=torch.bool)
+    mask[..., rows:-rows, columns:-columns] = True
+    return mask
+
+
+def are_aligned(pixels: Tensor) -> bool:
+    """Whether images (N, C, H, W) share one layout, as scans that were framed around their subject do."""
+    return shared_layout(pixels) > ALIGNED
+
+
+def shared_layout(pixels: Tensor) -> float:
+    """The mean correlation between the layouts of two of the images (N, C, H, W)."""
+    layouts = average_pool(pixels.cpu().mean(1, keepdim=True), (16, 16))[:, 0]
+    # A bright sky over dark land is no alignment, so only differences along a row count.
+    layouts = F.normalize((layouts - layouts.mean(2, keepdim=True)).flatten(1))
+    count = len(layouts)
+    return float((layouts @ layouts.T).triu(1).sum()) / max(count * (count - 1) / 2, 1)

@@ -7,8 +7,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from flint_cli.data.ground import SAME_COLOUR
-from flint_cli.regions.band import inside_band
-from flint_cli.regions.masks import border, main_parts
+from flint_cli.regions.masks import border, inside_band, main_parts
 
 # Pixels along the edge typically lie within this of one colour. In photos they lie about 0.25 from it.
 MOST_NOISE = 0.05

@@ -1,15 +1,22 @@
 """Telling the subject from its background by what stands out to DINOv2."""
 
-from collections.abc import Callable
+from functools import cache
 
 import torch
 import torch.nn.functional as F
 from sklearn.linear_model import Ridge
 from torch import Tensor
 
-from flint_cli.embeddings.dino import GRID
+from flint_cli import __version__
+from flint_cli.embeddings.dino import GRID, load_dino, read_patches
+from flint_cli.embeddings.store import VectorStore, image_key
+from flint_cli.experiment import ImagePool
 from flint_cli.interpreter.regions import enlarge
-from flint_cli.regions.masks import border, main_parts
+from flint_cli.regions.masks import Remembered, Subject, SubjectSource, border, main_parts
+from flint_cli.run.run import Run
+from flint_cli.support.files import value_digest
+from flint_cli.support.progress import log
+from flint_cli.support.sharing import on_rank_zero
 
 # Where there is a subject to find, DINOv2 attends to the edge far less than to the rest: 0.3 to 0.7 as much in
 # photos of things, and more than 1 in X-rays and close-ups of skin.
@@ -20,20 +27,70 @@ SURELY_OUTSIDE = -0.3
 SURELY_INSIDE = 0.35
 # A tight mask that keeps less of the loose one may have lost a small or faint subject.
 LEAST_KEPT = 0.3
+# With a clear subject in fewer of the images than this, the frame is all subject.
+LEAST_CLEAR = 0.25
 
-# It gives each patch's score (N, GRID, GRID) from the patches' features (N, GRID, GRID, D).
-Probe = Callable[[Tensor], Tensor]
+
+def salient_subject(run: Run, images: ImagePool, sample: Tensor) -> Subject | None:
+    """By a probe that is fitted to a `sample` (n, C, H, W), unless that shows no clear subject.
+
+    The model takes much of an audit's time, so the probe and each image's scores are kept in the user's cache.
+    """
+    model = cache(lambda: load_dino(run.device))
+    name = value_digest([__version__, run.device.type])
+    probes, scores = (VectorStore(folder, name, not run.recipe.thumbnails) for folder in ("probes", "subjects"))
+    sample_key = image_key(sample)
+
+    def keys_of(pixels: Tensor) -> list[int]:
+        return [sample_key ^ image_key(image) for image in pixels]
+
+    def scored(features: Tensor, attention: Tensor, probe: Tensor) -> Tensor:
+        """Each patch's score, and then 1 if the image has a clear subject (n, GRID² + 1)."""
+        return torch.cat([scores_of(features, probe).flatten(1), has_clear_subject(attention)[:, None]], 1)
+
+    def fit(_: list[int]) -> Tensor:
+        """The probe (1, D + 1), which is all 0 if there is no subject to fit it to."""
+        log.info("Finding the subject in the images.")
+        features, attention = read_patches(model(), sample)
+        is_clear = has_clear_subject(attention)
+        if is_clear.float().mean() < LEAST_CLEAR:
+            return torch.zeros(1, features.shape[3] + 1)
+        probe = probe_from_attention(features[is_clear], attention[is_clear])
+        scores.vectors(keys_of(sample), lambda missing: scored(features, attention, probe)[missing])
+        return probe[None]
+
+    probe = on_rank_zero(lambda: probes.vectors([sample_key], fit)[0])
+    probes.save()
+    if not probe.any():
+        return None
+
+    @Remembered
+    def read(rows: Tensor) -> Tensor:
+        pixels = images.pixels(rows)
+        return scores.vectors(keys_of(pixels), lambda missing: scored(*read_patches(model(), pixels[missing]), probe))
+
+    return Subject(
+        SubjectSource(source="model", description="what stands out to DINOv2, a self-supervised model"),
+        locate=lambda rows: masks_of(read(rows)[:, :-1].unflatten(1, (GRID, GRID)), run.preprocessing.size),
+        covered=torch.ones(len(images), dtype=torch.bool),
+        tight=lambda rows: tight_masks_of(read(rows)[:, :-1].unflatten(1, (GRID, GRID)), run.preprocessing.size),
+        trust=lambda rows: read(rows)[:, -1] > 0,
+    )
 
 
-def fit_probe(features: Tensor, inside: Tensor, outside: Tensor) -> Probe:
-    """One ridge regression across images, of the patches `inside` (N, GRID, GRID) against those `outside`."""
+def fit_probe(features: Tensor, inside: Tensor, outside: Tensor) -> Tensor:
+    """Weights and an intercept (D + 1,) that tell the patches `inside` (N, GRID, GRID) from those `outside`."""
     known = inside | outside
     fitted = Ridge(alpha=100).fit(features[known].numpy(), (2.0 * inside[known] - 1).numpy())
-    weights = torch.from_numpy(fitted.coef_).float()
-    return lambda patches: patches @ weights + float(fitted.intercept_)
+    return torch.tensor([*fitted.coef_, fitted.intercept_]).float()
 
 
-def probe_from_attention(features: Tensor, attention: Tensor) -> Probe:
+def scores_of(features: Tensor, probe: Tensor) -> Tensor:
+    """Each patch's score (N, GRID, GRID), from the patches' `features` (N, GRID, GRID, D)."""
+    return features @ probe[:-1] + probe[-1]
+
+
+def probe_from_attention(features: Tensor, attention: Tensor) -> Tensor:
     """The tenth of the patches with most `attention` (N, GRID, GRID) are subject, and dull ones at the edge are not."""
     middle, high = attention.flatten(1).quantile(torch.tensor([0.5, 0.9]), 1)[..., None, None]
     is_edge = F.pad(torch.zeros(GRID - 2, GRID - 2, dtype=torch.bool), [1] * 4, value=True)

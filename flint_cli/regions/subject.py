@@ -5,26 +5,23 @@ from torch import Tensor, nn
 
 from flint_cli.data.annotations import Annotations, read_annotations
 from flint_cli.data.imageset import ImageSet
-from flint_cli.embeddings.dino import GRID, has_dino, load_dino, read_patches
+from flint_cli.embeddings.dino import GRID, load_dino, read_patches
 from flint_cli.embeddings.vectors import SMALLEST_SIDE
-from flint_cli.experiment.pool import ImagePool
+from flint_cli.experiment import ImagePool
 from flint_cli.regions import salient
-from flint_cli.regions.band import are_aligned, inside_band
-from flint_cli.regions.masks import Objects, Subject, SubjectSource
+from flint_cli.regions.masks import Objects, Subject, SubjectSource, are_aligned, inside_band
 from flint_cli.regions.plain import plain_background
 from flint_cli.run.run import Run
 from flint_cli.run.scored import score_splits
+from flint_cli.support import hub
 from flint_cli.support.errors import InputError
 from flint_cli.support.pooling import average_pool
-from flint_cli.support.progress import log
 from flint_cli.support.sharing import on_rank_zero
 
 # A source is fitted to, and judged on, this many images.
 SAMPLE = 64
 # The share of an image that things on a plain background may cover.
 MOST_COVERED = 0.5
-# With a clear subject in fewer of the images than this, the frame is all subject.
-LEAST_CLEAR = 0.25
 # With fewer annotated images a class, the others' masks are learnt from them.
 ENOUGH_ANNOTATED = 100
 # The overlap (intersection over union) that learnt masks need with annotations that they were not fitted to.
@@ -37,8 +34,7 @@ def find_subject(run: Run, images: ImagePool, given: str | None, download: bool)
     """`given` is the user's `--subject`. Without `download`, the model is used only if it is cached."""
     if given:
         return _annotated(run, images, given, download)
-    rows = images.audited_first[:SAMPLE]
-    pixels = images.pixels(rows)
+    pixels = images.pixels(images.audited_first[:SAMPLE])
     background = plain_background(pixels)
     # A scan between dark margins is more than its subject. Small images are cropped so tightly that theirs is as large.
     if background and (run.manifest.has_small_images or background.things(pixels).float().mean() < MOST_COVERED):
@@ -46,34 +42,9 @@ def find_subject(run: Run, images: ImagePool, given: str | None, download: bool)
         return Subject(source, lambda rows: background.subject(images.pixels(rows)), _everywhere(images))
     if min(run.preprocessing.size) < SMALLEST_SIDE:
         return _band(images, pixels, "the images have no plain background, and are too small for a model to find it")
-    model = _model(run, download)
-    if model is None:
+    if not _has_model(download):
         return _band(images, pixels, NO_MODEL)
-    log.info("Finding the subject in the images.")
-    features, attention = read_patches(model, pixels)
-    is_clear = on_rank_zero(lambda: salient.has_clear_subject(attention))
-    if is_clear.float().mean() < LEAST_CLEAR:
-        return _band(images, pixels, NO_SUBJECT)
-    probe = salient.probe_from_attention(features[is_clear], attention[is_clear])
-    size = run.preprocessing.size
-    known = dict(zip(rows.tolist(), zip(probe(features), is_clear, strict=True), strict=True))
-
-    def read(rows: Tensor) -> tuple[Tensor, Tensor]:
-        """Each patch's score (n, h, w), and whether the image has a clear subject (n,)."""
-        if missing := sorted(set(rows.tolist()) - set(known)):
-            features, attention = read_patches(model, images.pixels(torch.tensor(missing)))
-            found = zip(probe(features), salient.has_clear_subject(attention), strict=True)
-            known.update(zip(missing, found, strict=True))
-        scores, is_clear = zip(*(known[row] for row in rows.tolist()), strict=True)
-        return torch.stack(scores), torch.stack(is_clear)
-
-    return Subject(
-        SubjectSource(source="model", description="what stands out to DINOv2, a self-supervised model"),
-        locate=lambda rows: salient.masks_of(read(rows)[0], size),
-        covered=_everywhere(images),
-        tight=lambda rows: salient.tight_masks_of(read(rows)[0], size),
-        trust=lambda rows: read(rows)[1],
-    )
+    return salient.salient_subject(run, images, pixels) or _band(images, pixels, NO_SUBJECT)
 
 
 def annotations_digest(run: Run, images: ImageSet, given: str) -> str:
@@ -112,10 +83,9 @@ def _annotated(run: Run, images: ImagePool, given: str, download: bool) -> Subje
     classes = images.predictions.classes
     wanted = classes.bincount().clamp_max(ENOUGH_ANNOTATED)
     has_enough = (classes[covered].bincount(minlength=len(wanted)) >= wanted).all()
-    if has_enough or min(run.preprocessing.size) < SMALLEST_SIDE:
+    if has_enough or min(run.preprocessing.size) < SMALLEST_SIDE or not _has_model(download):
         return subject
-    model = _model(run, download)
-    return _extended(subject, images, model) if model else subject
+    return _extended(subject, images, load_dino(run.device))
 
 
 def _objects(annotations: Annotations, images: ImagePool, classes: list[str]) -> Objects:
@@ -138,7 +108,7 @@ def _extended(subject: Subject, images: ImagePool, model: nn.Module) -> Subject:
     if int(is_held_out.sum()) < 4:
         return subject
     probe = salient.fit_probe(features[~is_held_out], inside[~is_held_out], ~inside[~is_held_out])
-    guessed = salient.masks_of(probe(features[is_held_out]), size, 0)
+    guessed = salient.masks_of(salient.scores_of(features[is_held_out], probe), size, 0)
     true = masks[is_held_out]
     overlaps = (guessed & true).flatten(1).sum(1) / (guessed | true).flatten(1).sum(1).clamp_min(1)
     overlap = on_rank_zero(lambda: float(overlaps.mean()))
@@ -147,7 +117,7 @@ def _extended(subject: Subject, images: ImagePool, model: nn.Module) -> Subject:
     probe = salient.fit_probe(features, inside, ~inside)
 
     def locate(rows: Tensor) -> Tensor:
-        found = salient.masks_of(probe(read_patches(model, images.pixels(rows))[0]), size, 0)
+        found = salient.masks_of(salient.scores_of(read_patches(model, images.pixels(rows))[0], probe), size, 0)
         if (annotated := subject.covered[rows]).any():
             found[annotated] = subject.masks(rows[annotated])
         return found
@@ -156,10 +126,9 @@ def _extended(subject: Subject, images: ImagePool, model: nn.Module) -> Subject:
     return Subject(subject.source.model_copy(update={"description": words}), locate, _everywhere(images))
 
 
-def _model(run: Run, download: bool) -> nn.Module | None:
+def _has_model(download: bool) -> bool:
     """The first process downloads it, and the others then find it cached."""
-    is_at_hand = on_rank_zero(lambda: has_dino(download))
-    return load_dino(run.device) if is_at_hand else None
+    return on_rank_zero(lambda: hub.is_at_hand(hub.DINO, "find the subject in photos", download))
 
 
 def _everywhere(images: ImagePool) -> Tensor:

@@ -10,9 +10,7 @@ from torch import Tensor
 
 from flint_cli.cues.bench import Bench
 from flint_cli.data.imageset import ImageSet
-from flint_cli.embeddings.vectors import Embedder, find_embedder
-from flint_cli.run.run import Run
-from flint_cli.support import hub
+from flint_cli.embeddings.vectors import Embedder
 
 # In the order in which they name a cause that several of them see: the plainest first.
 Source = Literal["column", "words", "appearance", "file", "group"]
@@ -59,11 +57,3 @@ class Description:
         blank = [np.full(len(part), "", object) for part in samples]
         known = [part.columns[heading][part.rows] if heading in part.columns else None for part in samples]
         return np.concatenate([none if own is None else own for own, none in zip(known, blank, strict=True)])
-
-
-def embedder_for(run: Run, download: bool) -> Embedder | None:
-    """Thumbnails are not worth a download."""
-    is_own = run.model.predictor.is_built_on
-    allowed = [model for model in (hub.SIGLIP, hub.DINO) if not is_own(model)]
-    download = download and not run.manifest.has_small_images
-    return find_embedder(min(run.preprocessing.size), download, not run.recipe.thumbnails, allowed)

@@ -6,9 +6,10 @@ from torch import Tensor
 
 from flint_cli.cues.augmentation import Augmentation, Recolouring
 from flint_cli.cues.bench import Bench
-from flint_cli.cues.traits.description import Description, embedder_for
+from flint_cli.cues.traits.description import Description
 from flint_cli.cues.traits.search import TraitSearch
 from flint_cli.cues.traits.trait import Trait
+from flint_cli.embeddings.vectors import embedder_for
 from flint_cli.support.errors import InputError
 
 # Training images that a trait is fitted to, beside any that it is asked about.

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from flint_cli.cues.traits.description import Candidate, Description
-from flint_cli.embeddings.loading import load_namer
+from flint_cli.embeddings.namer import load_namer
 from flint_cli.embeddings.phrases import embed_phrases, shipped_phrases
 from flint_cli.support import hub
 from flint_cli.support.files import read_text

@@ -9,9 +9,8 @@ from pathlib import Path
 from torch import Tensor
 
 from flint_cli.cues import Background, Bench, Cue, Cues, CueTest, MarkCue, SubjectSwap, find_cues
-from flint_cli.cues.traits.description import embedder_for
 from flint_cli.data.imageset import ImageSet
-from flint_cli.embeddings.vectors import Embedder
+from flint_cli.embeddings.vectors import Embedder, embedder_for
 from flint_cli.experiment import FEW_TRIALS, ImagePool, Measurement
 from flint_cli.experiment.judge import is_settled, is_spoilt
 from flint_cli.features.audit.doubts import Coverage

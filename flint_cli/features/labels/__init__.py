@@ -3,4 +3,3 @@
 # ruff: noqa: F401
 from flint_cli.features.labels.finding import Part, check_labels
 from flint_cli.features.labels.output import LabelsOutput
-from flint_cli.features.labels.vectors import embedders_at_hand

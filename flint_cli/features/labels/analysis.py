@@ -4,10 +4,9 @@ import torch
 
 from flint_cli.data.imageset import ImageSet
 from flint_cli.data.samples import sample_indices
-from flint_cli.embeddings.vectors import Embedder
+from flint_cli.embeddings.vectors import Embedder, embedder_for
 from flint_cli.features.labels.finding import LabelCheck, Part, check_labels
 from flint_cli.features.labels.output import LabelsOutput
-from flint_cli.features.labels.vectors import embedders_at_hand
 from flint_cli.gates import Gate
 from flint_cli.run.images import DataChoice, own_split, training_images
 from flint_cli.run.remembered import remember_suspects, remembered_suspects
@@ -25,10 +24,8 @@ def analyse(context: Context, gates: list[Gate]) -> Result | None:
     splits = {"train": training_images(run, DataChoice()), split: context.images}
     audit = context.results["audit"].detail
     described = set(audit.traits.images) if audit else set()
-    unrelated = [
-        one for one in embedders_at_hand(run, download=False) if not run.model.predictor.is_built_on(one.model)
-    ]
-    embedders = unrelated[:1] if described else []
+    embedder = embedder_for(run, download=False)
+    embedders = [embedder] if embedder and described else []
     parts = {name: _part(images, embedders, described) for name, images in splits.items() if images}
     fuller = remembered_suspects(run, "labels") if set(parts) == {"train", "test"} else None
     checked = LabelCheck(run, parts, fuller) if fuller else check_labels(run, parts, embedders)

@@ -7,10 +7,7 @@ from torch import Tensor
 
 from flint_cli.data.imageset import ImageSet
 from flint_cli.embeddings.phrases import shipped_phrases
-from flint_cli.embeddings.vectors import SMALLEST_SIDE, Embedder
-from flint_cli.run.run import Run
-from flint_cli.support import hub
-from flint_cli.support.sharing import on_rank_zero
+from flint_cli.embeddings.vectors import Embedder
 
 # All are among the phrases whose vectors ship with flint.
 PLACES = (
@@ -20,13 +17,6 @@ PLACES = (
 FILTERS = 96
 FILTER_SIDE = 5
 BATCH = 256
-
-
-def embedders_at_hand(run: Run, download: bool) -> list[Embedder]:
-    """SigLIP knows what a background is, but is shown images small. DINOv2 tells fine classes apart."""
-    models = (hub.SIGLIP, hub.DINO) if min(run.preprocessing.size) >= SMALLEST_SIDE else ()
-    found = on_rank_zero(lambda: [model for model in models if hub.is_at_hand(model, "judge the labels", download)])
-    return [Embedder(model, private=not run.recipe.thumbnails) for model in found]
 
 
 def described(embedders: list[Embedder], parts: list[tuple[ImageSet, Tensor]]) -> tuple[Tensor, Tensor | None]:

@@ -1,7 +1,7 @@
 """Names for attributes: given by a person, suggested by a model, or carried from an earlier run."""
 
 # ruff: noqa: F401
-from flint_cli.embeddings.loading import NamerUnavailable, has_default_namer
+from flint_cli.embeddings.namer import NamerUnavailable, has_default_namer
 from flint_cli.features.naming.carry_output import CarriedOutput
 from flint_cli.features.naming.carrying import CarryOptions, adopt, carry
 from flint_cli.features.naming.editing import accept_suggestions, apply_edits, edit_names, edits_file, parse_edits

@@ -14,8 +14,7 @@ from torch import Tensor
 from flint_cli.config.naming import DEFAULT_NAMER
 from flint_cli.data.imageset import ImageSet
 from flint_cli.data.samples import sample_indices
-from flint_cli.embeddings.loading import load_namer
-from flint_cli.embeddings.namer import Namer
+from flint_cli.embeddings.namer import Namer, load_namer
 from flint_cli.embeddings.phrases import are_shipped, embed_phrases
 from flint_cli.features.explain import scan_of
 from flint_cli.features.naming.words.blur import BLUR, LEAST_BLUR_SCORE

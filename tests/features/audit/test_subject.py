@@ -1,5 +1,6 @@
 """Where the subject is taken to be, and when that is trusted."""
 
+from pathlib import Path
 from unittest.mock import MagicMock
 
 import numpy as np
@@ -12,7 +13,7 @@ from sklearn.datasets import load_sample_image
 
 from flint_cli.embeddings.dino import load_dino, read_patches
 from flint_cli.regions import salient
-from flint_cli.regions.band import are_aligned
+from flint_cli.regions.masks import are_aligned
 from flint_cli.regions.plain import plain_background
 from flint_cli.regions.subject import find_subject
 from flint_cli.support import hub
@@ -74,7 +75,8 @@ def test_dino_finds_a_flower_and_sees_no_subject_in_a_texture(without_helpers, m
     pixels = torch.stack([photo[:, top : top + 420, left : left + 420] for top, left in corners])
     model = load_dino(torch.device("cpu"))
     features, attention = read_patches(model, pixels)
-    masks = salient.masks_of(salient.probe_from_attention(features, attention)(features), (420, 420))[:, 0]
+    scores = salient.scores_of(features, salient.probe_from_attention(features, attention))
+    masks = salient.masks_of(scores, (420, 420))[:, 0]
     # The petals are the only orange thing.
     petals = pixels[:, 0] > pixels[:, 2] + 0.3
     assert masks[petals].float().mean() > 0.95
@@ -91,3 +93,28 @@ def test_a_scan_between_dark_margins_is_not_all_subject(radius, source):
     images = MagicMock(audited_first=torch.arange(20), pixels=pixels.__getitem__, __len__=lambda _: 20)
     run = MagicMock(**{"manifest.has_small_images": False, "preprocessing.size": (96, 96)})
     assert find_subject(run, images, None, download=False).source.source == source
+
+
+@pytest.mark.parametrize("is_private", [False, True])
+def test_the_model_sees_each_image_once_unless_the_run_is_private(monkeypatch, is_private):
+    seen = []
+
+    def read(model, pixels):
+        """The bright middle draws the attention."""
+        seen.append(len(pixels))
+        return pixels.permute(0, 2, 3, 1), pixels.mean(1) ** 4
+
+    monkeypatch.setattr(salient, "load_dino", lambda device: None)
+    monkeypatch.setattr(salient, "read_patches", read)
+    pixels = 0.3 * torch.rand(30, 3, 16, 16)
+    pixels[1:, :, 4:12, 4:12] += 0.7
+    images = MagicMock(pixels=pixels.__getitem__, __len__=lambda _: 30)
+    run = MagicMock(device=torch.device("cpu"), **{"preprocessing.size": (16, 16), "recipe.thumbnails": not is_private})
+    masks = []
+    for _ in range(2):
+        subject = salient.salient_subject(run, images, pixels[:20])
+        masks.append(subject.masks(torch.arange(30)))
+        assert subject.is_trusted(torch.arange(30)).tolist() == [False] + [True] * 29
+    assert masks[0].equal(masks[1]) and masks[0][1:, 0, 4:12, 4:12].all() and masks[0][1:].float().mean() < 0.3
+    assert seen == [20, 10] * (2 if is_private else 1)
+    assert Path("cache").exists() != is_private

@@ -15,7 +15,7 @@ from sklearn.metrics import roc_auc_score
 
 import flint_cli
 from flint_cli.embeddings import phrases
-from flint_cli.embeddings.loading import NamerUnavailable, load_namer
+from flint_cli.embeddings.namer import NamerUnavailable, load_namer
 from flint_cli.features.naming import suggestions as suggest
 from flint_cli.features.naming.words import fields, vocabulary
 from flint_cli.features.naming.words.blur import blurriness
