@@ -165,7 +165,7 @@ def repair(
     )
     with _new_run_folder(out, "repaired", resume) as folder:
         found = repair_engine.repair(run, folder, options)
-    result = RepairOutput.of(_rank_zero_result(found))
+    result = _rank_zero_result(found)
     if save:
         result.save(folder, force)
     return result
@@ -197,7 +197,7 @@ def repair_export(
         subject=text_or_none(subject),
         review=path_or_none(review),
     )
-    return ExportOutput.of(repair_engine.export(run, options))
+    return repair_engine.export(run, options)
 
 
 def make_job(arguments: Json, posthoc: bool) -> Job:

@@ -1,15 +1,12 @@
-"""A repair, and an export in its place, as JSON, rows and files."""
+"""A repair as JSON, rows and files."""
 
+from dataclasses import dataclass, field
 from pathlib import Path
 
-import numpy as np
-
-from flint_cli.features.audit import AuditOutput
+from flint_cli.features.audit import Audit, AuditOutput
 from flint_cli.features.fit import save_curves
-from flint_cli.features.repair.exporting import Export
 from flint_cli.features.repair.remains import write_to_label
-from flint_cli.features.repair.stages import Repair
-from flint_cli.output.base import Output, write_rows
+from flint_cli.output.base import Output
 from flint_cli.output.changes import (
     change_row,
     figure_words,
@@ -22,12 +19,23 @@ from flint_cli.output.changes import (
 from flint_cli.output.summary import Rows
 from flint_cli.run.format import HEAD, PRETRAINED, REPAIRED_WEIGHTS
 from flint_cli.run.repair import EffectChange
-from flint_cli.support.files import Json, atomic, read_text, write_json, write_text
+from flint_cli.run.run import Run
+from flint_cli.support.files import Json
 
-EXAMPLE = Path(__file__).parents[2] / "assets" / "export-example.txt"
 
+@dataclass(frozen=True, eq=False, repr=False)
+class RepairOutput(Output):
+    """`run` is the repaired model's, and `audit` its audit if this call made one.
 
-class RepairOutput(Repair, Output):
+    With nothing to remove there is no run and no `record`, and `unchanged` says why.
+    """
+
+    original: Run
+    run: Run | None = None
+    record: RepairRecord | None = None
+    audit: Audit | None = None
+    unchanged: Unchanged = field(default_factory=Unchanged)
+
     @property
     def verdict(self) -> str:
         return self.record.verdict if self.record else self.unchanged.verdict
@@ -64,43 +72,6 @@ class RepairOutput(Repair, Output):
             AuditOutput.of(self.audit).write(self.run.path / "audit")
         write_to_label(folder, self.record.to_label)
         return {"csv": write_changed(folder, self.record.changed)}
-
-
-class ExportOutput(Export, Output):
-    @property
-    def verdict(self) -> str:
-        if not self.samples:
-            return self.plan.nothing_found
-        groups = {sample.group for sample in self.samples}
-        return f"Sorted {len(self.samples):,} training images into {len(groups):,} groups."
-
-    def to_dict(self) -> Json:
-        return {
-            "original": str(self.run.path),
-            "verdict": self.verdict,
-            "removed": [target.to_dict() for target in self.targets],
-            "images": len(self.samples),
-        }
-
-    def rows(self) -> list[Json]:
-        return [sample.to_dict() for sample in self.samples]
-
-    def fingerprint(self) -> str:
-        return self.data
-
-    def write(self, folder: Path) -> Json:
-        if not self.targets:
-            return {}
-        with atomic(folder / "masks.npy") as file:
-            np.save(file, self.masks.numpy())
-        steps = self.run.preprocessing
-        write_json(folder / "edits.json", {"mean": steps.mean, "std": steps.std, "bgr": steps.bgr, "edits": self.edits})
-        return {
-            "edits": str(folder / "edits.json"),
-            "csv": write_rows(folder / "samples.csv", ("image", "class", "group", "weight"), self.rows()),
-            "masks": str(folder / "masks.npy"),
-            "example": str(write_text(folder / "example.py", read_text(EXAMPLE))),
-        }
 
 
 def _effect_rows(effect: EffectChange) -> Rows:

@@ -1,7 +1,6 @@
 """A whole repair: plan, tune, fit a new interpreter, and check. Like a training, it writes as it goes."""
 
 from contextlib import ExitStack
-from dataclasses import dataclass, field
 from pathlib import Path
 
 import torch
@@ -12,12 +11,13 @@ from flint_cli.config.repair import Tuning, default_steps
 from flint_cli.cues import Bench
 from flint_cli.data.samples import Source
 from flint_cli.experiment.pool import ImagePool
-from flint_cli.features.audit import Audit, AuditRequest, current_audit
+from flint_cli.features.audit import AuditRequest, current_audit
 from flint_cli.features.fit import describe, interpret
 from flint_cli.features.naming import CarryOptions, adopt, carry
-from flint_cli.features.repair.checking import Unchanged, check, unchanged
+from flint_cli.features.repair.checking import check, unchanged
 from flint_cli.features.repair.grouping import Known
 from flint_cli.features.repair.mending import cut_at, mend, settled
+from flint_cli.features.repair.output import RepairOutput
 from flint_cli.features.repair.plan import Plan, announce
 from flint_cli.features.repair.progress import Begun, begin, chosen_candidate, earlier_plan, note_candidate
 from flint_cli.features.repair.refit import new_recipe, new_setup
@@ -27,7 +27,7 @@ from flint_cli.features.repair.weights import copy_predictor, own_state, write_o
 from flint_cli.run.folders import claimed, clear_run
 from flint_cli.run.format import METRICS, REPAIR_TUNING, REPAIRED_WEIGHTS
 from flint_cli.run.images import remember_choosers
-from flint_cli.run.repair import RepairRecord, read_repair, write_repair
+from flint_cli.run.repair import read_repair, write_repair
 from flint_cli.run.run import Run
 from flint_cli.run.scored import score_images
 from flint_cli.support.distributed import from_rank_zero, rank
@@ -38,21 +38,7 @@ from flint_cli.support.tensor_files import read_tensors, write_tensors
 from flint_cli.verdict import review_path
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class Repair:
-    """`run` is the repaired model's, and `audit` its audit if this call made one.
-
-    With nothing to remove there is no run and no `record`, and `unchanged` says why.
-    """
-
-    original: Run
-    run: Run | None = None
-    record: RepairRecord | None = None
-    audit: Audit | None = None
-    unchanged: Unchanged = field(default_factory=Unchanged)
-
-
-def repair(run: Run, folder: Path, options: RepairOptions) -> Repair | None:
+def repair(run: Run, folder: Path, options: RepairOptions) -> RepairOutput | None:
     """Under torchrun only the first process stores or returns a result."""
     first = rank() == 0
     if folder.resolve() == run.path.resolve():
@@ -64,7 +50,9 @@ def repair(run: Run, folder: Path, options: RepairOptions) -> Repair | None:
         plan = from_rank_zero(stages.plan() if first else None)
         assert plan
         if plan.is_empty:
-            return Repair(run, unchanged=unchanged(stages.test, run, plan, stages.others, folder)) if first else None
+            return (
+                RepairOutput(run, unchanged=unchanged(stages.test, run, plan, stages.others, folder)) if first else None
+            )
         bench = stages.bench(plan)
         if not from_rank_zero((folder / METRICS).exists()):
             stages.make_run(bench, plan)
@@ -122,13 +110,13 @@ class _Stages:
         log.info(f"The repaired weights are in {weights}. Now fitting a new interpreter to check them.")
         interpret(setup, self.folder)
 
-    def finish(self, bench: Bench, plan: Plan) -> Repair:
+    def finish(self, bench: Bench, plan: Plan) -> RepairOutput:
         old = self.run
         new = Run(self.folder, old.device, old.source, old.trusted)
         new.images_in_memory = old.images_in_memory if self.data.data is None else _in_memory(self.data.data)
         if record := read_repair(self.folder):
             log.info(f"{self.folder} is already finished.")
-            return Repair(old, new, record)
+            return RepairOutput(old, new, record)
         if old.names.by_attribute:
             adopt(carry(new, self.request.test, CarryOptions(old)))
         decisions = review_path(old, self.request.options.review)
@@ -141,7 +129,7 @@ class _Stages:
         audited = current_audit(new, self.request.test, request)
         record = check(bench, plan, self.known, audited, self.others, chosen_candidate(self.folder))
         write_repair(new, record, [old.path, *old.places])
-        return Repair(old, new, record, audited)
+        return RepairOutput(old, new, record, audited)
 
     def _tune(self, bench: Bench, plan: Plan) -> State:
         sizes = (len(self.request.train), len(self.run.classes), self.run.manifest.has_small_images)

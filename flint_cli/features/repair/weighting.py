@@ -1,4 +1,4 @@
-"""Sample weights that untie the class from what goes with it, and samples that keep those weights."""
+"""Sample weights that decorrelate the class from what goes with it, and samples that keep those weights."""
 
 import torch
 from sklearn.linear_model import LogisticRegression

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from flint_cli.features.repair.tuning.images import BATCH, TuningImages
 from flint_cli.features.repair.tuning.last_layer import find_last_layer, layer_logits
-from flint_cli.features.repair.tuning.lbfgs import minimise
+from flint_cli.features.repair.tuning.loss import minimise
 from flint_cli.support.distributed import from_rank_zero
 
 

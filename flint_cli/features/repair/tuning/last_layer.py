@@ -9,8 +9,7 @@ from torch import Tensor, nn
 
 from flint_cli.classifiers.predictor import Predictor
 from flint_cli.features.repair.tuning.images import BATCH, TuningImages
-from flint_cli.features.repair.tuning.lbfgs import minimise
-from flint_cli.features.repair.tuning.loss import repair_losses
+from flint_cli.features.repair.tuning.loss import minimise, repair_losses
 from flint_cli.support.errors import InputError
 from flint_cli.support.progress import track
 

@@ -1,6 +1,6 @@
-"""What a repair minimises."""
+"""What a repair minimises, and how in a small convex fit."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import torch
 import torch.nn.functional as F
@@ -19,3 +19,19 @@ def repair_losses(views: Sequence[Tensor], labels: Tensor, offsets: Tensor) -> T
     first, second = views[0].log_softmax(1), views[-1].log_softmax(1)
     # The symmetric Kullback-Leibler divergence. Matching the logits instead would shrink them, at a cost in accuracy.
     return torch.stack(wrong).mean(0) + ((first.exp() - second.exp()) * (first - second)).sum(1)
+
+
+@torch.enable_grad()
+def minimise(loss: Callable[..., Tensor], start: list[Tensor]) -> list[Tensor]:
+    """The arguments, shaped like `start`, at which `loss` is least."""
+    values = [value.clone(memory_format=torch.contiguous_format).requires_grad_() for value in start]
+    optimiser = torch.optim.LBFGS(values, max_iter=100, line_search_fn="strong_wolfe")
+
+    def evaluate() -> Tensor:
+        optimiser.zero_grad()
+        found = loss(*values)
+        found.backward()
+        return found
+
+    optimiser.step(evaluate)
+    return [value.detach() for value in values]

@@ -1,6 +1,6 @@
 """Projecting the user's factors out of the last layer, so that within a class no score goes with any of them.
 
-Reweighting alone leaves much of such a tie: the few images that break it are soon learnt by heart.
+Reweighting alone leaves much of such a correlation: the few images that break it are soon learnt by heart.
 """
 
 import torch
@@ -14,7 +14,7 @@ from flint_cli.experiment import ERROR_RATE
 
 @torch.no_grad()
 def project_out(layer: nn.Linear, inputs: Tensor, labels: Tensor, factors: Tensor) -> bool:
-    """Change the `layer`'s scores for its `inputs` (N, D) as little as will untie them from `factors` (N, K).
+    """Change the `layer`'s scores for its `inputs` (N, D) as little as will decorrelate them from `factors` (N, K).
 
     A factor is 1, 0 or UNKNOWN. Each costs the layer a direction, so one goes only if the scores surely go with it
     within a class (N,). Returns whether any went.
@@ -28,19 +28,19 @@ def project_out(layer: nn.Linear, inputs: Tensor, labels: Tensor, factors: Tenso
     shrunk = covariance + covariance.diagonal().mean().clamp_min(1e-12) * torch.eye(len(covariance))
     goes = torch.zeros(factors.shape[1], dtype=torch.bool)
     change = torch.zeros_like(weight)
-    # Taking some factors out can tie the scores to another.
-    while (is_new := _are_tied(features @ (weight + change).T, values) & ~goes).any():
+    # Taking some factors out can correlate the scores with another.
+    while (is_new := _are_correlated(features @ (weight + change).T, values) & ~goes).any():
         goes |= is_new
-        ties = features.T @ values[:, goes]
-        directions = torch.linalg.solve(shrunk, ties)
-        change = -weight @ ties @ torch.linalg.pinv(ties.T @ directions, rtol=1e-9) @ directions.T
+        products = features.T @ values[:, goes]
+        directions = torch.linalg.solve(shrunk, products)
+        change = -weight @ products @ torch.linalg.pinv(products.T @ directions, rtol=1e-9) @ directions.T
     layer.weight.add_(change.to(layer.weight))
     if layer.bias is not None:
         layer.bias.sub_((change @ inputs.mean(0)).to(layer.bias))
     return bool(goes.any())
 
 
-def _are_tied(scores: Tensor, values: Tensor) -> Tensor:
+def _are_correlated(scores: Tensor, values: Tensor) -> Tensor:
     """Which of centred `values` (N, K) correlate with any of centred `scores` (N, C) beyond chance, as (K,)."""
     errors = len(scores) ** 0.5 * F.normalize(values, dim=0).T @ F.normalize(scores, dim=0)
     return (errors.abs() > float(stats.norm.isf(ERROR_RATE / 2 / errors.numel()))).any(1)
