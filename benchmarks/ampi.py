@@ -13,8 +13,8 @@ from common import OUTPUT, print_heading, print_row
 from real_sets import imagenette_run
 
 import flint_cli
-from flint_cli.config.ampi import Ampi
 from flint_cli.config.naming import DEFAULT_NAMER
+from flint_cli.config.recipe import Ampi
 from flint_cli.embeddings.namer import load_namer
 from flint_cli.features.explain.maximisation import maximise
 from flint_cli.output.pictures.drawing import column, row

@@ -98,7 +98,7 @@ def check_data(
     is_path = isinstance(data, str | Path)
     recipe = load_recipe([], {"data.path": data if is_path else None, "data.skip_bad": skip_bad, **(settings or {})})
     in_memory = None if isinstance(data, str | Path) else read_dataset(data, None)[0]
-    return dataset_engine.DataOutput.of(dataset_engine.check_data(recipe.data, listed(require), in_memory))
+    return dataset_engine.check_data(recipe.data, listed(require), in_memory)
 
 
 def drift(

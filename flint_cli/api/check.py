@@ -11,10 +11,9 @@ from pathlib import Path
 from flint_cli.api.arguments import Data, File, Settings, Texts, images_of, listed, open_run, path_or_none, text_or_none
 from flint_cli.api.runs import Classifier, make_job, run_job
 from flint_cli.config.data import Data as DataSettings
-from flint_cli.config.durations import parse_duration
-from flint_cli.config.model_names import kind_of
+from flint_cli.config.fields import parse_duration
 from flint_cli.config.naming import DEFAULT_NAMER
-from flint_cli.config.paths import anchored_at
+from flint_cli.config.paths import anchored_at, kind_of
 from flint_cli.config.recipe import Recipe
 from flint_cli.data.folders import entries, image_files
 from flint_cli.data.sources import read_source

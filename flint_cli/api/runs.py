@@ -10,7 +10,7 @@ from torch import nn
 from torch.utils.data import DataLoader, Dataset
 
 from flint_cli.api.arguments import Data, File, Settings, data_choice, listed, path_or_none, text_or_none, trusts
-from flint_cli.config.model_names import IN_MEMORY, kind_of
+from flint_cli.config.paths import IN_MEMORY, kind_of
 from flint_cli.config.recipe import Recipe
 from flint_cli.config.recipe_files import POSTHOC, bundled_recipes, load_recipe
 from flint_cli.config.repair import tuning_from

@@ -12,7 +12,7 @@ from flint_cli.classifiers.grids import sizes_like
 from flint_cli.classifiers.predictor import Predictor
 from flint_cli.classifiers.probing import Output, layer_outputs
 from flint_cli.classifiers.taps import Tap
-from flint_cli.config.training import Interpreter
+from flint_cli.config.recipe import Interpreter
 from flint_cli.support.errors import InputError, listing, suggestion
 from flint_cli.support.progress import log
 

@@ -15,8 +15,7 @@ from typing import Any
 from flint_cli.support.files import Json
 from flint_cli.support.ledger import ledger_json
 from flint_cli.support.progress import log, set_tracker
-from flint_cli.support.shell import command_line
-from flint_cli.support.text import printable
+from flint_cli.support.text import command_line, printable
 
 PROGRESS_LINE_SECONDS = 30
 WIDEST = 100

@@ -13,8 +13,7 @@ from flint_cli.output.summary import percent
 from flint_cli.run.folders import find_run
 from flint_cli.support.errors import listing
 from flint_cli.support.progress import log
-from flint_cli.support.shell import command_line
-from flint_cli.support.text import attribute_label
+from flint_cli.support.text import attribute_label, command_line
 
 if TYPE_CHECKING:
     from flint_cli.features.naming import CarriedOutput, NamesOutput, SearchOutput, SuggestedOutput

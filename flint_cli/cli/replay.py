@@ -17,12 +17,11 @@ import typer
 import flint_cli
 from flint_cli.cli.session import NOT_MET, Session, Work
 from flint_cli.cli.watching import SYSTEM, Inputs, States, are_unchanged
-from flint_cli.config.model_names import kind_of
+from flint_cli.config.paths import kind_of
 from flint_cli.run.format import MANIFEST, read_documents, read_record
 from flint_cli.support import hub
-from flint_cli.support.cache import cache_folder
 from flint_cli.support.errors import InputError
-from flint_cli.support.files import Json, value_digest, write_json
+from flint_cli.support.files import Json, cache_folder, value_digest, write_json
 from flint_cli.support.ownership import is_run
 from flint_cli.support.progress import log
 from flint_cli.support.records import Record

@@ -24,7 +24,7 @@ from flint_cli.support.files import Json
 from flint_cli.support.hub import allowing_downloads
 from flint_cli.support.ledger import keeping_ledger, ledger_lines
 from flint_cli.support.progress import log
-from flint_cli.support.shell import command_line
+from flint_cli.support.text import command_line
 
 if TYPE_CHECKING:
     from flint_cli.output.base import Output

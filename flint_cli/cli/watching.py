@@ -16,8 +16,7 @@ from pathlib import Path
 from typing import Any
 
 from flint_cli.config.paths import MODEL_SUFFIXES, PATH_EVENT
-from flint_cli.support.cache import cache_folder
-from flint_cli.support.files import digest, value_digest
+from flint_cli.support.files import cache_folder, digest, value_digest
 
 # The records of what was installed in these folders stand for all that is in them.
 LIBRARIES = {*map(sysconfig.get_path, ("stdlib", "purelib", "platlib")), site.getusersitepackages()}

@@ -4,6 +4,7 @@ import ast
 import csv
 import os
 import re
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,7 @@ from flint_cli.support.yaml_text import parse_yaml
 KEYS = ["id2label", "label2id", "class_to_idx", "idx_to_class", "class_indices", "class_names", "label_names"]
 KEYS += ["classes", "labels", "names", "categories"]
 _NUMBERED_LINE = re.compile(r"(\d+)\s*[:,;\t]\s*(.+)")
+Name = str | int | float
 
 
 def class_list(value: str | None) -> list[str] | None:
@@ -34,20 +36,14 @@ def class_list(value: str | None) -> list[str] | None:
     if path.suffix.lower() in (".yaml", ".yml"):
         return _names(parse_yaml(text, str(path)), path)
     if re.match(r"\[\s*'|\{\s*['\d]", text):
-        return _names(_parse_printed(text), path)
+        with suppress(SyntaxError, ValueError, TypeError, RecursionError, MemoryError):
+            return _names(ast.literal_eval(text), path)  # A list or a dict, as Python prints it.
+        return _names(None, path)
     return _lines(text, path)
 
 
 def _joined(text: str) -> list[str]:
     return [name.strip() for name in next(csv.reader([text], skipinitialspace=True))]
-
-
-def _parse_printed(text: str) -> Any:
-    """A list or a dict as Python prints it, or else None."""
-    try:
-        return ast.literal_eval(text)
-    except (SyntaxError, ValueError, TypeError, RecursionError, MemoryError):
-        return None
 
 
 def _lines(text: str, path: Path) -> list[str]:
@@ -65,10 +61,10 @@ def _lines(text: str, path: Path) -> list[str]:
 def _names(content: Any, path: Path) -> list[str]:
     if isinstance(content, dict):
         content = next((content[key] for key in KEYS if isinstance(content.get(key), dict | list)), content)
-    if isinstance(content, list) and content and all(map(_is_name, content)):
+    if isinstance(content, list) and content and all(isinstance(name, Name) for name in content):
         return [str(name).strip() for name in content]
     pairs = _pairs(content)
-    if pairs and all(_is_name(value) for _, value in pairs):
+    if pairs and all(isinstance(value, Name) for _, value in pairs):
         texts = [(str(key).strip(), str(value).strip()) for key, value in pairs]
         values_are_outputs = all(isinstance(value, int) and isinstance(key, str) for key, value in pairs)
         if not values_are_outputs and all(key.isdecimal() for key, _ in texts):
@@ -88,10 +84,6 @@ def _pairs(content: Any) -> list[tuple[Any, Any]]:
     if isinstance(content, list) and all(isinstance(item, dict) for item in content):
         return [(str(item.get("id")), item.get("name")) for item in content]
     return []
-
-
-def _is_name(value: Any) -> bool:
-    return isinstance(value, str | int | float)
 
 
 def _by_output(pairs: list[tuple[str, str]], path: Path) -> list[str]:

@@ -1,26 +1,13 @@
 """The recipe's `data` settings."""
 
-import re
-from pathlib import Path
 from typing import Annotated, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
 from flint_cli.config.fields import Count, Index, NameList, Positive, Section, Side, as_list, as_range, as_size
-from flint_cli.config.model_names import kind_of
-from flint_cli.support.errors import InputError
+from flint_cli.config.paths import kind_of
 
 NO_COLUMN = "none"
-
-
-def is_box(subject: str) -> bool:
-    """Whether a subject is given as numbers, and not as a path."""
-    return "," in subject and bool(re.fullmatch(r"[\d\s.,+%-]+", subject))
-
-
-def check_subject(subject: str) -> None:
-    if not is_box(subject) and not Path(subject).expanduser().exists():
-        raise InputError(f"--subject '{subject}' does not exist. Give masks, boxes, or one box as 0.15,0.1,0.85,0.9.")
 
 
 def _as_box(value: object) -> object:

@@ -1,13 +1,18 @@
 """The types that settings share, and how typed text becomes them."""
 
+import re
 from collections import Counter
 from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
 
+from flint_cli.support.errors import InputError
+
 MAX_CLASSES = 2_000
 MAX_ATTRIBUTES = 4_096
 MAX_SIDE = 2_048
+UNITS = {"h": 3600, "m": 60, "s": 1}
+_PART = r"\s*(\d+(?:\.\d+)?)\s*(h(?:ours?|rs?)?|m(?:inutes?|ins?)?|s(?:econds?|ecs?)?)\s*"
 
 
 def as_list(value: Any) -> Any:
@@ -46,3 +51,12 @@ class Section(BaseModel):
     model_config = ConfigDict(
         extra="forbid", allow_inf_nan=False, use_attribute_docstrings=True, coerce_numbers_to_str=True
     )
+
+
+def parse_duration(text: str, flag: str) -> float:
+    """The seconds in such as `90s`, `5 min` or `1h30m`."""
+    typed = text.lower()
+    seconds = sum(float(amount) * UNITS[unit[0]] for amount, unit in re.findall(_PART, typed))
+    if not seconds or not re.fullmatch(f"(?:{_PART})+", typed):
+        raise InputError(f"{flag} {text} is not a length of time. Give it with a unit, such as 90s, 5m or 1h30m.")
+    return seconds

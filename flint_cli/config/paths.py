@@ -1,12 +1,13 @@
-"""The settings that name files, and moving between their absolute and relative forms."""
+"""The settings that name files or models, and moving between their absolute and relative forms."""
 
 import os
+import re
 import sys
 from collections.abc import Callable
 from pathlib import Path
+from typing import Literal
 
-from flint_cli.config.data import is_box
-from flint_cli.config.model_names import kind_of
+from flint_cli.support.errors import InputError
 from flint_cli.support.files import Json
 
 PATH_SETTINGS = (("data", "path"), ("data", "subject"), ("model", "weights"), ("model", "head"))
@@ -16,6 +17,10 @@ MODEL_SUFFIXES = (".onnx", ".safetensors", ".pt", ".pth", ".bin", ".ckpt", ".npz
 # An audit event for a path that is about to be resolved. A repeated check must notice a link that has moved on.
 PATH_EVENT = "flint_cli.path"
 Convert = Callable[[str], str]
+BUILT_IN = ("convnet", "resnet", "resnet18", "paper-convnet", "paper-resnet18")
+IN_MEMORY = "python-object"
+
+Kind = Literal["built-in", "object", "file", "hub", "folder"]
 
 
 def anchored_at(folder: Path) -> Convert:
@@ -56,3 +61,25 @@ def convert_settings(settings: Json, convert: Convert) -> Json:
             elif key != "subject" or not is_box(text):
                 values[key] = convert(text)
     return settings
+
+
+def kind_of(name: str) -> Kind:
+    """It tells a model's name from a path without loading anything."""
+    if name in BUILT_IN:
+        return "built-in"
+    if name == IN_MEMORY:
+        return "object"
+    if name.rpartition(":")[0].endswith(".py"):
+        return "file"
+    # A single letter is a Windows drive.
+    return "hub" if re.match(r"[a-z][a-z0-9-]+:", name) else "folder"
+
+
+def is_box(subject: str) -> bool:
+    """Whether a subject is given as numbers, and not as a path."""
+    return "," in subject and bool(re.fullmatch(r"[\d\s.,+%-]+", subject))
+
+
+def check_subject(subject: str) -> None:
+    if not is_box(subject) and not Path(subject).expanduser().exists():
+        raise InputError(f"--subject '{subject}' does not exist. Give masks, boxes, or one box as 0.15,0.1,0.85,0.9.")

@@ -21,7 +21,7 @@ from flint_cli.regions.patches import pattern_text
 from flint_cli.run.predictions import Predictions
 from flint_cli.run.run import Run
 from flint_cli.run.scored import Presence
-from flint_cli.support.pooling import average_pool
+from flint_cli.support.devices import average_pool
 from flint_cli.support.records import Record
 from flint_cli.support.sharing import shared
 from flint_cli.support.statistics import auc

@@ -1,11 +1,14 @@
-"""Sets that come as arrays: MNIST's IDX files, CIFAR-10's batches and QuickDraw's bitmaps."""
+"""Sets that come as arrays, and their download: MNIST's IDX files, CIFAR-10's batches and QuickDraw's bitmaps."""
 
 import gzip
+import hashlib
+import http.client
 import io
 import math
 import pickle
 import re
 import tarfile
+import urllib.request
 import zlib
 from pathlib import Path
 from typing import Any
@@ -14,7 +17,9 @@ import numpy as np
 
 from flint_cli.data.samples import BY_LIST, Samples, Source
 from flint_cli.support.errors import InputError
+from flint_cli.support.files import cache_folder, write_bytes
 from flint_cli.support.ledger import account
+from flint_cli.support.progress import log
 
 IDX_NAME = re.compile(r"(?:.*-)?(train|t10k|test)-(images|labels)[-.]idx\d-ubyte(?:\.gz)?")
 CIFAR_NAME = re.compile(r"(data_batch_\d|test_batch)(\.bin)?")
@@ -22,6 +27,10 @@ CIFAR_ARCHIVE = re.compile(r"cifar-10-(python|binary)\.tar\.gz")
 CIFAR_CLASSES = ["airplane", "automobile", "bird", "cat", "deer", "dog", "frog", "horse", "ship", "truck"]
 # As many drawings as the paper uses. QuickDraw's files hold over 100,000 each.
 PER_CLASS = 10_000
+DEMO = Path(__file__).parent.parent / "assets" / "demo"
+QUICKDRAW_URL = "https://storage.googleapis.com/quickdraw_dataset/full/numpy_bitmap/"
+QUICKDRAW_CLASSES = ("ant", "apple", "banana", "carrot", "cat", "cow", "dog", "frog", "grapes", "lion")
+TIMEOUT_SECONDS = 10
 
 
 def read_arrays(files: list[Path]) -> Source | None:
@@ -91,16 +100,12 @@ class _BatchUnpickler(pickle.Unpickler):
 
 
 def _unpacked(path: Path) -> dict[str, bytes]:
-    batches = {}
     try:
         with tarfile.open(path) as archive:
-            for member in archive:
-                name = Path(member.name).name
-                if CIFAR_NAME.fullmatch(name) and (file := archive.extractfile(member)):
-                    batches[name] = file.read()
+            members = (member for member in archive if CIFAR_NAME.fullmatch(Path(member.name).name))
+            return {Path(member.name).name: file.read() for member in members if (file := archive.extractfile(member))}
     except (tarfile.TarError, EOFError, OSError) as error:
         raise InputError(f"{path} is damaged ({error}). Download it again.") from None
-    return batches
 
 
 def _cifar_source(batches: dict[str, bytes], origin: Path) -> Source:
@@ -150,3 +155,40 @@ def _bitmaps(path: Path) -> np.ndarray:
         raise InputError(f"{path} holds {array.dtype} {array.shape}; QuickDraw bitmaps are uint8 (N, 784).")
     account(path, "rows", min(len(array), PER_CLASS), {f"past the first {PER_CLASS:,}": range(PER_CLASS, len(array))})
     return array[:PER_CLASS].reshape(-1, 28, 28, 1)
+
+
+def dataset_folder(name: str) -> Path:
+    """The folder of a named set, downloading the files that it lacks."""
+    if name == "demo":
+        return DEMO
+    folder = cache_folder() / name
+    for url, md5 in _remote_files(name):
+        path = folder / url.rpartition("/")[2]
+        if not path.exists():
+            _download(url, path, md5)
+    return folder
+
+
+def _remote_files(name: str) -> list[tuple[str, str | None]]:
+    """Each file's address and MD5. torchvision keeps these current for its sets."""
+    if name == "quickdraw":
+        return [(f"{QUICKDRAW_URL}{word}.npy", None) for word in QUICKDRAW_CLASSES]
+    from torchvision import datasets
+
+    if name == "cifar10":
+        return [(datasets.CIFAR10.url, datasets.CIFAR10.tgz_md5)]
+    dataset = datasets.MNIST if name == "mnist" else datasets.FashionMNIST
+    return [(dataset.mirrors[0] + file, md5) for file, md5 in dataset.resources]
+
+
+def _download(url: str, path: Path, md5: str | None) -> None:
+    # torchvision's own downloader has no time-out and leaves half a file behind when it fails.
+    log.info(f"Downloading {url} to {path.parent}")
+    try:
+        with urllib.request.urlopen(url, timeout=TIMEOUT_SECONDS) as response:
+            content = response.read()
+        if md5 and hashlib.md5(content, usedforsecurity=False).hexdigest() != md5:
+            raise OSError("the file arrived damaged")
+        write_bytes(path, content)
+    except (OSError, http.client.HTTPException) as error:
+        raise InputError(f"Cannot download {url} ({error}). Pass a local copy with --data PATH.") from None

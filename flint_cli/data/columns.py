@@ -1,18 +1,19 @@
-"""Which of a table's columns give the image, the label and the split."""
+"""Which of a table's columns give the image, the label, the split and the group."""
 
-import functools
 import re
 from collections.abc import Collection
-from dataclasses import dataclass, replace
+
+import numpy as np
 
 from flint_cli.config.data import NO_COLUMN, Data
-from flint_cli.data.formats import has_image_suffix
-from flint_cli.data.labels import find_separator, meaning, plain
-from flint_cli.data.sheet import IMAGE_HEADINGS, Sheet
+from flint_cli.data.labels import as_flag, as_mark, plain
+from flint_cli.data.sheet import Column, Sheet, headed
 from flint_cli.data.split_names import SplitKind, split_kind
-from flint_cli.support.errors import InputError, suggestion
+from flint_cli.support.errors import InputError, listing, suggestion
+from flint_cli.support.ledger import account
 from flint_cli.support.progress import log
 
+_ID = "(id|uid|no|num|number|name|code|key|idx|index)?"
 # Patterns for `plain` headings, the surest first.
 LABEL_HEADINGS = (
     "label|class|classname|category",
@@ -21,234 +22,188 @@ LABEL_HEADINGS = (
     "level|grade|diagnosis|dx|finding|findinglabels?|species|breed|tags?|outcome",
 )
 SPLIT_HEADINGS = ("split", "(data|dataset)?(split|set|subset|partition)(name|type)?|dataset|usage|phase|stage|mode")
-_FLAGS: dict[object, bool] = {1: True, "true": True, "t": True, "yes": True, "y": True}
-_FLAGS |= {0: False, "false": False, "f": False, "no": False, "n": False}
+GROUP_HEADINGS = (
+    f"(patient|subject|person|participant|individual|animal){_ID}|pid|mrn",
+    f"(lesion|case|study|exam|slide|specimen|video|clip|sequence|seq|scene|series|session)(instance)?{_ID}",
+    f"(site|hospital|center|centre|clinic|location|camera|group){_ID}",
+)
+# A column with fewer values is a property of the images, such as which of two hospitals, and no unit to hold out.
+FEWEST_GROUPS = 8
+NO_GROUP = ("", "unknown", "missing", "none", "anonymous", "anonymized", "anonymised")
 _MOST = 0.8
 # As CelebA and Waterbirds number them.
 _NUMBERED_SPLITS: dict[str, SplitKind] = {"0": "train", "1": "val", "2": "test"}
 
 
-@dataclass(frozen=True)
-class Columns:
-    """Positions in a sheet. `labels` is empty, or one column of names, or a column of 0 and 1 for each class.
+def find_columns(
+    sheet: Sheet, settings: Data, no_labels: Collection[str]
+) -> tuple[Column, Column | None, list[Column], bool]:
+    """The columns of the image, the split and the labels, and whether the last are `_ragged`.
 
-    They may give an image `several` classes. Then they may be lists of names, with a `separator` inside a cell.
+    Each is what `data.columns` names, or else the one that fits.
     """
-
-    image: int
-    labels: list[int]
-    split: int | None
-    several: bool = False
-    are_lists: bool = False
-    separator: str | None = None
-
-
-def find_columns(sheet: Sheet, settings: Data, no_labels: Collection[str]) -> Columns:
-    """What `data.columns` names, and for the rest the one column that fits."""
     given = settings.columns
-    images = named_columns(sheet, "path", [given.path] if given.path else [])
-    labels = named_columns(sheet, "label", given.label or [])
-    splits = named_columns(sheet, "split", [given.split] if given.split else [])
-    if not images:
-        images = _single(sheet, [column for column in sheet.image_columns() if column not in labels], "path")
-    if not images:
+    image = _named(sheet, "path", given.path)
+    split = _named(sheet, "split", given.split)
+    labels = [column for name in given.label or () if (column := _named(sheet, "label", name))]
+    image = image or _one(sheet, [column for column in sheet.image_columns() if column not in labels], "path")
+    if not image:
         raise _lacks(sheet, "path")
-    others = [column for column in sheet.filled_columns() if column not in images + labels + splits]
     if not given.split:
-        splits = _single(sheet, _split_columns(sheet, others), "split")
-    others = [column for column in others if column not in splits and sheet.headings[column] not in no_labels]
-    ragged = [] if given.label or settings.multi_label is False else _ragged_columns(sheet, others)
-    labels = labels if given.label else ragged or _label_columns(sheet, others, settings.multi_label)
-    columns = Columns(images[0], labels, splits[0] if splits else None)
-    if not labels or settings.multi_label is False:
-        return columns
-    cells = {cell for column in labels for cell in sheet.values(column)}
-    is_plural = settings.multi_label and sheet.headed(["labels|classes|tags"], labels)
-    if not ragged and (len(labels) > 1 or (all(map(_is_mark, cells)) and not is_plural)):
-        return replace(columns, several=settings.multi_label or (len(labels) > 1 and not _are_one_hot(sheet, labels)))
-    separator = find_separator(cells, [*(settings.classes or ()), *settings.rename], bool(settings.multi_label))
-    several = bool(settings.multi_label or ragged or separator or any(cell in ("[]", "()") for cell in cells))
-    return replace(columns, several=several, are_lists=several, separator=separator)
+        split = _one(sheet, _split_columns(sheet.others(image, *labels)), "split")
+    if given.label:
+        return image, split, labels, False
+    others = [column for column in sheet.others(image, split) if column.heading not in no_labels]
+    ragged = [] if settings.multi_label is False else _ragged(others)
+    return image, split, ragged or _label_columns(sheet, others, settings.multi_label), bool(ragged)
 
 
-def _ragged_columns(sheet: Sheet, others: list[int]) -> list[int]:
-    """Where each row goes on for as many labels as it has: with no headings, past `labels`, or as label1, label2."""
-    stems = {column: plain(sheet.headings[column]).rstrip("0123456789") for column in others}
-    columns = [column for column, stem in stems.items() if re.fullmatch("|".join(["", *LABEL_HEADINGS]), stem)]
-    rows = [[row.cells[column] for column in columns] for row in sheet.rows]
-    lists = [list(filter(None, cells)) for cells in rows]
-    if len({stems[column] for column in columns} - {""}) > 1 or len(set(map(len, lists)) - {0}) < 2:
-        return []
-    are_packed = all(
-        cells[: len(names)] == list(dict.fromkeys(names)) for cells, names in zip(rows, lists, strict=True)
+def _named(sheet: Sheet, role: str, name: str | None) -> Column | None:
+    if not name or name == NO_COLUMN:
+        return None
+    alike = [column for column in sheet.columns if plain(column.heading) == plain(name)]
+    if not alike:
+        advice = suggestion(name, [column.heading for column in sheet.columns])
+        raise InputError(f"data.columns.{role} is '{name}', but {sheet.path} has no such column. {advice}")
+    return _one(sheet, [column for column in alike if column.heading == name] or alike, role)
+
+
+def _one(sheet: Sheet, columns: list[Column], role: str) -> Column | None:
+    if len(columns) > 1:
+        raise InputError(
+            f"{sheet.path} has several columns that could be the {role}: {listing(columns)}. "
+            f"Choose with --set data.columns.{role}=HEADING, or head that one, and no other, '{role}'."
+        )
+    return columns[0] if columns else None
+
+
+def _lacks(sheet: Sheet, role: str) -> InputError:
+    without = f" (=A,B,C for one-hot columns, ={NO_COLUMN} for no labels)" if role == "label" else ""
+    return InputError(
+        f"Cannot tell which column of {sheet.path} is the {role}; found {listing(sheet.columns)}. "
+        f"Head it '{role}', or name it with --set data.columns.{role}=HEADING{without}."
     )
-    are_alike = not {cells[0] for cells in rows}.isdisjoint(name for names in lists for name in names[1:])
-    return columns if are_packed and are_alike else []
 
 
-def read_splits(sheet: Sheet, column: int | None) -> list[SplitKind]:
-    """Each row's split."""
+def read_splits(sheet: Sheet, column: Column | None) -> np.ndarray:
+    """Each row's split (rows,)."""
     if column is None:
-        return ["train"] * len(sheet.rows)
-    kinds = _split_values(sheet, column)
-    for row in sheet.rows:
-        value = row.cells[column]
-        if value not in kinds:
-            fault = f"split '{value}' is not train, val or test" if value else "the split is empty"
-            raise InputError(
-                f"{sheet.path}, line {row.line}: {fault}. Mend it, or if {sheet.quoted([column])} is not the split, "
-                f"name the column that is, or pass --set data.columns.split={NO_COLUMN}."
-            )
-    return [kinds[value] for value in sheet.values(column)]
+        return np.full(len(sheet.lines), "train", object)
+    splits = _splits_in(column)
+    if None in splits:
+        row = splits.index(None)
+        fault = f"split '{column.cells[row]}' is not train, val or test" if column.cells[row] else "the split is empty"
+        raise InputError(
+            f"{sheet.at(row)}: {fault}. Mend it, or if {column} is not the split, "
+            f"name the column that is, or pass --set data.columns.split={NO_COLUMN}."
+        )
+    return np.array(splits, object)
 
 
-def read_labels(sheet: Sheet, columns: list[int]) -> list[str]:
-    """Each row's label as it is spelt, or the heading of its marked column. Empty where it has none."""
-    if len(columns) == 1:
-        return sheet.values(columns[0])
-    check_marks(sheet, columns)
-    labels = []
-    for row in sheet.rows:
-        marked = [column for column in columns if as_flag(row.cells[column])]
-        if len(marked) > 1:
-            raise InputError(
-                f"{sheet.path}, line {row.line} marks several classes: {sheet.quoted(marked)}. Mend it or, if an "
-                "image can have several, pass --set model.task=multi-label."
-            )
-        labels.append(sheet.headings[marked[0]] if marked else "")
-    return labels
-
-
-def check_marks(sheet: Sheet, columns: list[int]) -> None:
-    for row in sheet.rows:
-        if odd := [column for column in columns if not _is_mark(row.cells[column])]:
-            raise InputError(
-                f"{sheet.path}, line {row.line}: {sheet.quoted(odd[:1])} holds '{row.cells[odd[0]]}', but a column "
-                "for one class holds 1, 0, -1 or nothing. Mend it, or name the classes in data.columns.label."
-            )
-
-
-def flag_headings(sheet: Sheet, columns: Columns) -> tuple[str, ...]:
-    """Of the columns of 0 and 1 in a table without labels. Several are how a multi-label set gives its own."""
-    others = [column for column in sheet.filled_columns() if column not in (columns.image, columns.split)]
-    return () if columns.labels else tuple(sheet.headings[column] for column in _mark_columns(sheet, others))
-
-
-def named_columns(sheet: Sheet, role: str, names: list[str]) -> list[int]:
-    if names == [NO_COLUMN]:
-        return []
-    columns = []
-    for name in names:
-        exact = [column for column, heading in enumerate(sheet.headings) if heading == name]
-        alike = [column for column, heading in enumerate(sheet.headings) if plain(heading) == plain(name)]
-        if not alike:
-            advice = suggestion(name, sheet.headings)
-            raise InputError(f"data.columns.{role} is '{name}', but {sheet.path} has no such column. {advice}")
-        columns += _single(sheet, exact or alike, role)
-    return columns
-
-
-def _split_columns(sheet: Sheet, others: list[int]) -> list[int]:
+def _split_columns(others: list[Column]) -> list[Column]:
     """A column headed `split`, else those whose values are splits. A `set` of playing cards is no split."""
-    if headed := sheet.headed(SPLIT_HEADINGS[:1], others):
-        return headed
-    labels = sheet.headed(LABEL_HEADINGS, others)
-    found = []
+    if sure := headed(SPLIT_HEADINGS[:1], others):
+        return sure
+    labels = headed(LABEL_HEADINGS, others)
+    found = {}
     for column in [column for column in others if column not in labels]:
-        kinds = _split_values(sheet, column)
-        is_headed = bool(sheet.headed(SPLIT_HEADINGS, [column]))
-        has_both = "train" in kinds.values() and len(set(kinds.values())) > 1
-        all_fit = set(kinds) == set(sheet.values(column))
-        if kinds and (is_headed or has_both or all_fit) and not _is_a_class(sheet, column, others):
-            found.append(column)
-    if len({tuple(map(_split_values(sheet, column).get, sheet.values(column))) for column in found}) == 1:
-        return found[:1]
-    return found
+        splits = _splits_in(column)
+        kinds = set(splits) - {None}
+        fits = headed(SPLIT_HEADINGS, [column]) or ("train" in kinds and len(kinds) > 1) or None not in splits
+        # A column `train` among one-hot columns is the vehicle.
+        marks = mark_columns(others) if split_kind(column.heading) else []
+        if kinds and fits and not (column in marks and len(marks) > 1 and are_one_hot(marks)):
+            found[column] = splits
+    return list(found)[:1] if len(set(found.values())) == 1 else list(found)
 
 
-def _is_a_class(sheet: Sheet, column: int, others: list[int]) -> bool:
-    """A column `train` among one-hot columns is the vehicle."""
-    marks = _mark_columns(sheet, others)
-    is_bare = bool(split_kind(sheet.headings[column]))
-    return is_bare and column in marks and len(marks) > 1 and _are_one_hot(sheet, marks)
-
-
-def _split_values(sheet: Sheet, column: int) -> dict[str, SplitKind]:
-    """The split that each of a column's values stands for, where it stands for one."""
-    values = set(sheet.values(column))
-    heading = re.sub("^(is|in|for)", "", plain(sheet.headings[column]))
-    flagged = split_kind(heading)
-    if flagged and all(as_flag(value) is not None for value in values):
+def _splits_in(column: Column) -> tuple[SplitKind | None, ...]:
+    """The split that each cell stands for, if any."""
+    cells = set(column.cells)
+    heading = re.sub("^(is|in|for)", "", plain(column.heading))
+    if (flagged := split_kind(heading)) and None not in map(as_flag, cells):
         other: SplitKind = "test" if flagged == "train" else "train"
-        return {value: flagged if as_flag(value) else other for value in values}
-    if values == set(_NUMBERED_SPLITS) and re.fullmatch("split|partition", heading):
-        return _NUMBERED_SPLITS
-    return {value: kind for value in values if (kind := split_kind(value))}
+        return tuple(flagged if as_flag(cell) else other for cell in column.cells)
+    is_numbered = cells == set(_NUMBERED_SPLITS) and heading in ("split", "partition")
+    return tuple(_NUMBERED_SPLITS[cell] if is_numbered else split_kind(cell) for cell in column.cells)
 
 
-def _label_columns(sheet: Sheet, others: list[int], several: bool | None) -> list[int]:
-    empty = [column for column in sheet.columns if not any(sheet.values(column))]
-    if sure := sheet.headed(LABEL_HEADINGS[:1], others):
-        return _single(sheet, sure, "label")
-    marks = _mark_columns(sheet, others)
-    if len(marks) > 1 and not sheet.headed(LABEL_HEADINGS, others) and (several or _are_one_hot(sheet, marks)):
+def _label_columns(sheet: Sheet, others: list[Column], several: bool | None) -> list[Column]:
+    found = headed(LABEL_HEADINGS, others)
+    marks = [] if found else mark_columns(others)
+    if len(marks) > 1 and (several or are_one_hot(marks)):
         return marks
-    if headed := sheet.headed(LABEL_HEADINGS, others) or sheet.headed(LABEL_HEADINGS[:1], empty):
-        return _single(sheet, headed, "label")
-    others = [column for column in others if not names_images(sheet, column)]
-    if len(marks) > 1 and marks == others:
-        return marks
-    if len(others) > 1:
+    empty = [column for column in sheet.columns if not any(column.cells)]
+    if column := _one(sheet, found or headed(LABEL_HEADINGS[:1], empty), "label"):
+        return [column]
+    others = [column for column in others if not column.names_images]
+    if len(others) > 1 and marks != others:
         raise _lacks(sheet, "label")
-    if others and sheet.has_headings:
+    if len(others) == 1 and sheet.has_headings:
         log.warning(
-            f"Taking {sheet.quoted(others)} in {sheet.path} for the label, as its only other column. "
+            f"Taking {others[0]} in {sheet.path} for the label, as its only other column. "
             f"If it is not, pass --set data.columns.label={NO_COLUMN}."
         )
     return others
 
 
-def names_images(sheet: Sheet, column: int) -> bool:
-    """Ids, or the paths of masks, beside the images' paths."""
-    values = sheet.values(column)
-    is_id = bool(sheet.headed(IMAGE_HEADINGS, [column])) and len(set(values)) == len(values)
-    return is_id or any(map(has_image_suffix, values))
+def _ragged(others: list[Column]) -> list[Column]:
+    """Where each row goes on for as many labels as it has: with no headings, past `labels`, or as label1, label2."""
+    stems = {column: plain(column.heading).rstrip("0123456789") for column in others}
+    columns = [column for column, stem in stems.items() if re.fullmatch("|".join(["", *LABEL_HEADINGS]), stem)]
+    rows = {cells: tuple(filter(None, cells)) for cells in zip(*(column.cells for column in columns), strict=True)}
+    if len({stems[column] for column in columns} - {""}) > 1 or len(set(map(len, rows.values())) - {0}) < 2:
+        return []
+    are_packed = all(cells[: len(names)] == tuple(dict.fromkeys(names)) for cells, names in rows.items())
+    are_alike = not {cells[0] for cells in rows}.isdisjoint(name for names in rows.values() for name in names[1:])
+    return columns if are_packed and are_alike else []
 
 
-@functools.lru_cache
-def as_flag(text: str) -> bool | None:
-    return _FLAGS.get(meaning(text.lower()))
-
-
-@functools.lru_cache
-def _is_mark(text: str) -> bool:
-    return as_flag(text) is not None or meaning(text) in ("", -1, "nan", "na")
-
-
-def _mark_columns(sheet: Sheet, columns: list[int]) -> list[int]:
+def mark_columns(columns: list[Column]) -> list[Column]:
     """A stray value does not rule a column out, or its class would be lost. It is named when the labels are read."""
-    return [column for column in columns if sum(map(_is_mark, sheet.values(column))) > _MOST * len(sheet.rows)]
+    return [column for column in columns if np.mean([as_mark(cell) is not None for cell in column.cells]) > _MOST]
 
 
-def _are_one_hot(sheet: Sheet, columns: list[int]) -> bool:
+def are_one_hot(columns: list[Column]) -> bool:
     """Most rows mark just one. The others are named when the labels are read."""
-    counts = [sum(1 for column in columns if as_flag(row.cells[column])) for row in sheet.rows]
-    return counts.count(1) > _MOST * len(counts)
+    counts = np.sum([[as_mark(cell) == 1 for cell in column.cells] for column in columns], 0)
+    return bool(np.mean(counts == 1) > _MOST)
 
 
-def _single(sheet: Sheet, columns: list[int], role: str) -> list[int]:
-    if len(columns) > 1:
-        raise InputError(
-            f"{sheet.path} has several columns that could be the {role}: {sheet.quoted(columns)}. "
-            f"Choose with --set data.columns.{role}=HEADING, or head that one, and no other, '{role}'."
-        )
-    return columns
+def group_column(sheet: Sheet, given: str | None, classes: int) -> Column | None:
+    """The column that `data.columns.group` names, or else a likely one in which values repeat."""
+    if given:
+        return _named(sheet, "group", given)
+    for column in (column for pattern in GROUP_HEADINGS for column in headed([pattern], sheet.columns)):
+        names = list(filter(None, column.values))
+        if max(FEWEST_GROUPS, 2 * classes) <= len(set(names)) < len(names):
+            log.info(
+                f"Images with the same {column} count as one group. "
+                f"If they should not, pass --set data.columns.group={NO_COLUMN}."
+            )
+            return column
+    return None
 
 
-def _lacks(sheet: Sheet, role: str) -> InputError:
-    found = sheet.quoted(sheet.columns)
-    without = f" (=A,B,C for one-hot columns, ={NO_COLUMN} for no labels)" if role == "label" else ""
-    return InputError(
-        f"Cannot tell which column of {sheet.path} is the {role}; found {found}. "
-        f"Head it '{role}', or name it with --set data.columns.{role}=HEADING{without}."
-    )
+def other_values(sheet: Sheet, taken: list[Column | None], group: Column | None) -> dict[str, np.ndarray]:
+    """The values (rows,) of the `group`, and of the other columns that describe the images, by their headings."""
+    others = sheet.others(*taken, group)
+    ids = [column for column in others if column.names_images or _is_serial(column)]
+    labels = [column for column in headed(["|".join(LABEL_HEADINGS)], others) if column not in ids]
+    kept = [column for column in others if column not in ids + labels]
+    unused = {"ids, serial numbers or other paths": ids, "headed as a further label": labels}
+    headings = {reason: [column.heading for column in columns] for reason, columns in unused.items()}
+    account(sheet.path, "columns", len({*taken, *kept, group} - {None}), headings)
+    values = {column.heading: column.values for column in kept}
+    if group:
+        values[group.heading] = np.where([plain(name) in NO_GROUP for name in group.values], "", group.values)
+    return values
+
+
+def _is_serial(column: Column) -> bool:
+    """Numbers that count the rows, or are headed as ids, only show how the table was sorted."""
+    cells = column.cells
+    if len(set(cells)) < len(cells) or not all(cell.isdecimal() and len(cell) < 19 for cell in cells):
+        return False
+    counts_rows = np.sum(np.abs(np.diff(np.array(cells, np.int64))) == 1) > len(cells) / 2
+    return bool(counts_rows or re.search(r"(\b|_)(id|index|idx|row|serial)$", column.heading, re.IGNORECASE))

@@ -40,14 +40,6 @@ class DatasetYaml:
         labels = labels.absolute()
         return next(filter(None, map(cls.inside, [labels, *labels.parents[:3]])), None)
 
-    @classmethod
-    def splits_in(cls, root: Path) -> dict[SplitKind, Path]:
-        """Those that a file in `root` declares, unless it was written for another place."""
-        found = cls.inside(root)
-        with suppress(InputError):
-            return found.splits(root) if found else {}
-        return {}
-
     @property
     def names(self) -> list[str]:
         return class_list(str(self.path)) or [] if self.content.get("names") else []
@@ -59,11 +51,6 @@ class DatasetYaml:
             return math.prod(map(int, self.content.get("kpt_shape") or [0]))
         except (TypeError, ValueError):
             raise InputError(f"{self.path}: kpt_shape must be two numbers, such as [17, 3].") from None
-
-    @property
-    def root(self) -> Path:
-        stated = self.path.parent / str(self.content.get("path") or "")
-        return stated.resolve() if stated.is_dir() else self.path.parent
 
     def splits(self, root: Path) -> dict[SplitKind, Path]:
         """The folder or list of each. Roboflow writes ../train for the folder that lies beside the file."""

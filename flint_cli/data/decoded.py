@@ -6,19 +6,23 @@ import tempfile
 import threading
 import weakref
 from contextlib import suppress
+from pathlib import Path
 
 import numpy as np
 
 from flint_cli.data.images import Preprocessing
+from flint_cli.data.samples import file_digest
+from flint_cli.data.sketches import sketch_in_passing
+from flint_cli.data.tensors import Transformed
 
 MOST_BYTES = 2**31
 
 
-class Decoded:
-    """Images of one `shape` (H, W, C), by their files' digests. Once it is full, it takes no more."""
+class _Store:
+    """The images that some `steps` gave, by their files' digests. Once it is full, it takes no more."""
 
-    def __init__(self, shape: tuple[int, int, int]):
-        self._shape = shape
+    def __init__(self, steps: Preprocessing):
+        self._shape = (*steps.size, steps.channels)
         self._room = min(MOST_BYTES, shutil.disk_usage(tempfile.gettempdir()).free // 4)
         self._places: dict[int, int] = {}
         self._lock = threading.Lock()
@@ -42,6 +46,19 @@ class Decoded:
                 self._places[digest] = place
 
 
-@functools.lru_cache(2)
-def decoded_by(steps: Preprocessing) -> Decoded:
-    return Decoded((*steps.size, steps.channels))
+_store_for = functools.lru_cache(2)(_Store)
+
+
+def decode_file(path: Path, steps: Preprocessing) -> np.ndarray:
+    """uint8 (H, W, C)."""
+    digest = file_digest(path)
+    # The user's transform is known by its name alone, and its code may have changed since.
+    store = None if isinstance(steps, Transformed) else _store_for(steps)
+    if store and (known := store.get(digest)) is not None:
+        return known
+    image = steps.open(path)
+    sketch_in_passing(image, digest, steps)
+    pixels = steps.pixels(image)
+    if store:
+        store.put(digest, pixels)
+    return pixels

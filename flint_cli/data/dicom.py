@@ -7,35 +7,37 @@ from typing import TYPE_CHECKING
 import numpy as np
 from PIL import Image
 
+from flint_cli.data.formats import MAX_PIXELS
 from flint_cli.support.errors import InputError
 
 if TYPE_CHECKING:
     from pydicom import Dataset
-    from pydicom.uid import UID
 
 # pydicom remarks on every tag that strays from the standard, as most scanners' do.
 warnings.filterwarnings("ignore", module="pydicom")
 
 
-def open_dicom(path: Path, value_range: tuple[float, float] | None, most_pixels: int) -> Image.Image:
+def open_dicom(path: Path, value_range: tuple[float, float] | None) -> Image.Image:
     """An 8-bit grey or RGB image. `value_range`, in rescaled units, takes the place of the file's own window."""
     try:
-        import pydicom
+        from pydicom import dcmread, errors, uid
     except ImportError:
         raise InputError(f"{path} is a DICOM file. To read it: pip install 'flint-interpret[dicom]'") from None
     try:
-        scan = pydicom.dcmread(path, defer_size="1 MB", force=True)
+        scan = dcmread(path, defer_size="1 MB", force=True)
         if "Rows" not in scan:
             raise ValueError("this DICOM file holds no image")
         if (frames := int(scan.get("NumberOfFrames") or 1)) > 1:
             raise ValueError(f"this DICOM file holds {frames} frames; save the ones to use as files of their own")
-        if scan.Rows * scan.Columns > most_pixels:
+        if scan.Rows * scan.Columns > MAX_PIXELS:
             raise Image.DecompressionBombError
-        if "TransferSyntaxUID" not in scan.file_meta:
-            scan.file_meta.TransferSyntaxUID = _plain_syntax(scan)
+        if "TransferSyntaxUID" not in scan.file_meta:  # A file with no header states none, but pydicom found it.
+            plain = (uid.ImplicitVRLittleEndian, uid.ExplicitVRLittleEndian, uid.ExplicitVRBigEndian)
+            by_encoding = {(syntax.is_implicit_VR, syntax.is_little_endian): syntax for syntax in plain}
+            scan.file_meta.TransferSyntaxUID = by_encoding[scan.original_encoding]  # type: ignore[index]
         is_grey = scan.PhotometricInterpretation.startswith("MONOCHROME")
         shades = _grey(scan, value_range) if is_grey else _colour(scan)
-    except (pydicom.errors.BytesLengthException, AttributeError, KeyError, RuntimeError, OverflowError) as error:
+    except (errors.BytesLengthException, AttributeError, KeyError, RuntimeError, OverflowError) as error:
         # For compressed pixels, this names the package that decodes them.
         raise ValueError(" ".join(str(error).split())) from None
     return Image.fromarray((shades * 255).round().clip(0, 255).astype(np.uint8))
@@ -49,16 +51,6 @@ def _colour(scan: "Dataset") -> np.ndarray:
         colours = apply_color_lut(scan.pixel_array, scan)[..., :3]
         return colours / np.iinfo(colours.dtype).max
     return scan.pixel_array / (2**scan.BitsStored - 1)
-
-
-def _plain_syntax(scan: "Dataset") -> "UID":
-    """A file without a header does not state its encoding, but pydicom has had to find it."""
-    from pydicom import uid
-
-    is_implicit, is_little_endian = scan.original_encoding
-    if is_implicit:
-        return uid.ImplicitVRLittleEndian
-    return uid.ExplicitVRLittleEndian if is_little_endian else uid.ExplicitVRBigEndian
 
 
 def _grey(scan: "Dataset", value_range: tuple[float, float] | None) -> np.ndarray:

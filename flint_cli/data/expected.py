@@ -58,7 +58,7 @@ def read_expected(path: Path, classes: list[str], parts: list[Samples]) -> list[
     def find(text: str) -> list[str]:
         return files.on_disk(text) or files.find(text)
 
-    records = _json_records(path) if path.suffix.lower() == ".json" else _table_records(path, find)
+    records = _records(path, find)
     if not 0 < len(records) <= MOST_IMAGES:
         raise InputError(f"{path} must list from 1 to {MOST_IMAGES:,} images. {FORM}")
     found = []
@@ -74,23 +74,20 @@ def read_expected(path: Path, classes: list[str], parts: list[Samples]) -> list[
     return found
 
 
-def _table_records(path: Path, find: Callable[[str], list[str]]) -> list[tuple[str, Json]]:
-    sheet = read_sheet(path, find, [*ANSWER_HEADINGS, *CONFIDENCE_HEADINGS])
-    if not sheet.has_headings:
-        raise InputError(f"{path} has no headings. {FORM}")
-    others = [column for column in sheet.columns if column != sheet.image and any(sheet.values(column))]
-    return [(row.cells[sheet.image], {sheet.headings[c]: row.cells[c] for c in others}) for row in sheet.rows]
-
-
-def _json_records(path: Path) -> list[tuple[str, Json]]:
-    content = read_json(path)
-    if not isinstance(content, dict):
+def _records(path: Path, find: Callable[[str], list[str]]) -> list[tuple[str, Json]]:
+    """Each image as it is written, with its values by their headings."""
+    if path.suffix.lower() != ".json":
+        sheet = read_sheet(path, find, [*ANSWER_HEADINGS, *CONFIDENCE_HEADINGS])
+        if not sheet.has_headings:
+            raise InputError(f"{path} has no headings. {FORM}")
+        others = [column for column in sheet.columns if column != sheet.image and any(column.cells)]
+        return [(text, {one.heading: one.cells[row] for one in others}) for row, text in enumerate(sheet.image.cells)]
+    if not isinstance(content := read_json(path), dict):
         raise InputError(f"{path} must map each image's path to its class or its list of scores.")
-    return [(image, _record(value)) for image, value in content.items()]
-
-
-def _record(value: Any) -> Json:
-    return value if isinstance(value, dict) else {"scores" if isinstance(value, list) else "predicted": value}
+    return [
+        (text, value if isinstance(value, dict) else {"scores" if isinstance(value, list) else "predicted": value})
+        for text, value in content.items()
+    ]
 
 
 def _expected(image: Path, record: Json, classes: list[str]) -> Expected:
@@ -141,7 +138,8 @@ def _number(value: Any) -> float:
 
 def _class_index(text: str, classes: list[str]) -> int:
     """By name, or else by the output's number."""
-    for names in (classes, map(str, range(len(classes)))):
-        if (index := {meaning(name): i for i, name in enumerate(names)}.get(meaning(text))) is not None:
-            return classes.index(text) if text in classes else index
-    raise ValueError(f"'{text}' is none of the classes {listing(classes, 5)}")
+    numbers = {meaning(str(index)): index for index in range(len(classes))}
+    known = numbers | {meaning(name): index for index, name in enumerate(classes)}
+    if meaning(text) not in known:
+        raise ValueError(f"'{text}' is none of the classes {listing(classes, 5)}")
+    return classes.index(text) if text in classes else known[meaning(text)]

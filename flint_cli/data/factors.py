@@ -7,9 +7,9 @@ from pathlib import Path
 
 import numpy as np
 
-from flint_cli.data.columns import LABEL_HEADINGS, as_flag
+from flint_cli.data.columns import LABEL_HEADINGS
 from flint_cli.data.image_table import read_image_table
-from flint_cli.data.labels import as_number, plain
+from flint_cli.data.labels import as_flag, as_number, plain
 from flint_cli.data.samples import Samples
 from flint_cli.data.split_names import split_kind
 from flint_cli.support.errors import InputError, listing
@@ -27,12 +27,10 @@ def read_factors(path: Path, parts: Sequence[Samples]) -> dict[str, np.ndarray]:
     columns = read_image_table(path, parts, FEWEST_LISTED)
     is_listed = np.any([values != "" for values in columns.values()], 0)
     classes = np.concatenate([part.class_names for part in parts])
-    factors: dict[str, np.ndarray] = {}
-    unused = []
-    for heading, values in columns.items():
-        found = {} if _is_label_or_split(heading, values, classes) else _factors(heading, values, is_listed)
-        factors |= found
-        unused += [] if found else [heading]
+    usable = [heading for heading, values in columns.items() if not _is_label_or_split(heading, values, classes)]
+    found = {heading: _factors(heading, columns[heading], is_listed) for heading in usable}
+    factors = {name: answers for own in found.values() for name, answers in own.items()}
+    unused = [heading for heading in columns if not found.get(heading)]
     if not factors:
         raise InputError(f"{path} has no factor: {listing(unused)} are labels, splits or ids. Add a column of 0 and 1.")
     note = f" Not used: {listing(unused)}." if unused else ""

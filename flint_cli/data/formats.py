@@ -2,25 +2,35 @@
 
 import functools
 import re
+import struct
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from PIL import Image
+from PIL import Image, ImageFile, UnidentifiedImageError
 
 from flint_cli.support.errors import InputError
 
+MAX_PIXELS = 100_000_000
 # Formats that need an extra are listed even without it, so that they are refused by name and not passed over.
 IMAGE_SUFFIXES = {".png", ".jpg", ".jpeg", ".jfif", ".webp", ".bmp", ".tif", ".tiff", ".gif", ".ppm", ".pgm"}
 IMAGE_SUFFIXES |= {".dcm", ".dicom", ".heic", ".heif", ".avif"}
 # Pictures that flint does not read, though a camera's raw file starts as a TIFF does.
 OTHER_PICTURES = {".jp2", ".jxl", ".psd", ".svg", ".tga", ".exr", ".nii", ".cr2", ".cr3", ".nef", ".dng", ".arw"}
 _NEVER_IMAGES = {".txt", ".xml", ".json", ".csv", ".npy", ".bak", ".orig", *OTHER_PICTURES}
-_PLAIN_START = re.compile(
-    rb"\x89PNG|\xff\xd8\xff|GIF8[79]a|RIFF....WEBP|BM....\0{4}|II[*+]\0|MM\0[*+]|P[56]\s", re.DOTALL
-)
 PLAIN_FORMATS = ("PNG", "JPEG", "WEBP", "BMP", "TIFF", "GIF", "PPM")
-_HEIF_BRANDS = (b"heic", b"heix", b"heim", b"heis", b"hevc", b"hevx", b"mif1", b"msf1")
-# A file without the preamble begins at once with a low tag of group 2 or 8, and then that tag's type or length.
-_BARE_DICOM = re.compile(rb"[\x02\x08]\x00[\x00-\x20]\x00(?:[A-Z]{2}|.\x00\x00\x00)", re.DOTALL)
+_SIGNATURES = {
+    # A file without the preamble begins at once with a low tag of group 2 or 8, and then that tag's type or length.
+    "DICOM": rb".{128}DICM|[\x02\x08]\x00[\x00-\x20]\x00([A-Z]{2}|.\x00\x00\x00)",
+    "AVIF": rb"....ftyp.{0,20}avi[fs]",
+    "HEIF": rb"....ftyp(hei[cxms]|hev[cx]|m[is]f1)",
+    "TIFF": rb"II[*+]\0|MM\0[*+]",
+    "other": rb"\x89PNG|\xff\xd8\xff|GIF8[79]a|RIFF....WEBP|BM....\0{4}|P[56]\s",
+}
+
+# Our own limit stands in for Pillow's warning, which starts a little below it.
+warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
 
 
 def has_image_suffix(text: str) -> bool:
@@ -32,48 +42,50 @@ def is_image(path: Path) -> bool:
     """By its suffix, or else by its content: scanners and upload forms give their files none."""
     if has_image_suffix(path.name):
         return True
-    if path.suffix.lower() in _NEVER_IMAGES or path.name == "DICOMDIR" or not path.is_file():
-        return False
-    return bool(_PLAIN_START.match(_head(path)) or special_format(path))
+    may_be_one = path.suffix.lower() not in _NEVER_IMAGES and path.name != "DICOMDIR" and path.is_file()
+    return may_be_one and _signature(path) is not None
 
 
 def special_format(path: Path) -> str | None:
     """DICOM, HEIF or AVIF, which not every installation reads, or else None."""
-    head = _head(path)
-    if head[128:] == b"DICM" or _BARE_DICOM.match(head):
-        return "DICOM"
-    if head[4:8] != b"ftyp":
-        return None
-    if b"avif" in head[8:32] or b"avis" in head[8:32]:
-        return "AVIF"
-    return "HEIF" if head[8:12] in _HEIF_BRANDS else None
+    return kind if (kind := _signature(path)) in ("DICOM", "HEIF", "AVIF") else None
 
 
-def pillow_formats(path: Path, special: str | None) -> tuple[str, ...]:
-    """The formats that Pillow may try on the file."""
+def _signature(path: Path) -> str | None:
+    """None also for a file that cannot be read: whoever opens it next says why."""
+    head = b""
+    with suppress(OSError), path.open("rb") as file:
+        head = file.read(132)
+    return next((kind for kind, start in _SIGNATURES.items() if re.match(start, head, re.DOTALL)), None)
+
+
+@contextmanager
+def decoding(path: Path) -> Iterator[None]:
+    """Whatever a decoder raises in here is given as a fault of the file."""
+    try:
+        yield
+    except Image.DecompressionBombError:
+        raise InputError(f"{path} has more than {MAX_PIXELS:,} pixels. Scale it down.") from None
+    except UnidentifiedImageError:
+        why = f"damaged or not an image in a format that flint reads ({', '.join(PLAIN_FORMATS)}, AVIF, HEIC, DICOM)"
+        if _signature(path) == "TIFF":
+            why = "a damaged TIFF, or one with bands that are neither grey nor RGB. Save the bands to use as those"
+        raise InputError(f"{path} is {why if path.stat().st_size else 'empty'}.") from None
+    except (OSError, SyntaxError, ValueError, EOFError, IndexError, TypeError, RuntimeError, struct.error) as error:
+        raise InputError(f"{path} cannot be read: {getattr(error, 'strerror', None) or error}.") from None
+
+
+def open_header(path: Path, special: str | None = None) -> ImageFile.ImageFile:
+    """The file, not yet decoded, if it is within the limit. `special` is its `special_format`."""
     if special == "HEIF" and not _has_heif():
         raise InputError(f"{path} is a HEIC file. To read it: pip install 'flint-interpret[heic]'")
     if special == "AVIF" and ".avif" not in Image.registered_extensions():
         raise InputError(f"{path} is an AVIF file. To read it: pip install --upgrade pillow")
-    return (special,) if special else PLAIN_FORMATS
-
-
-def why_unidentified(path: Path) -> str:
-    head = _head(path)
-    if not head:
-        return "is empty."
-    if head.startswith((b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")):
-        return "is a damaged TIFF, or one with bands that are neither grey nor RGB. Save the bands to use as those."
-    return f"is damaged or not an image in a format that flint reads ({', '.join(PLAIN_FORMATS)}, AVIF, HEIC, DICOM)."
-
-
-def _head(path: Path) -> bytes:
-    """Empty for a file that cannot be read: whoever opens it next says why."""
-    try:
-        with path.open("rb") as file:
-            return file.read(132)
-    except OSError:
-        return b""
+    image = Image.open(path, formats=(special,) if special else PLAIN_FORMATS)
+    if image.width * image.height > MAX_PIXELS:
+        image.close()
+        raise Image.DecompressionBombError
+    return image
 
 
 @functools.cache

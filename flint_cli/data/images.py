@@ -1,24 +1,20 @@
 """The one image loader, for training and explaining alike."""
 
-import functools
 import math
 import re
-import struct
-import warnings
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
-from PIL import ExifTags, Image, ImageFile, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageFile
+from PIL.TiffImagePlugin import EXTRASAMPLES, SAMPLESPERPIXEL, TiffImageFile
 
-from flint_cli.data.bands import without_extra_bands
 from flint_cli.data.dicom import open_dicom
-from flint_cli.data.formats import PLAIN_FORMATS, pillow_formats, special_format, why_unidentified
+from flint_cli.data.formats import decoding, open_header, special_format
 from flint_cli.support.errors import InputError
-from flint_cli.support.progress import log
+from flint_cli.support.progress import warn_once
 
-MAX_PIXELS = 100_000_000
 # A long, thin image would swell past this if it were scaled whole before its crop.
 MAX_SCALED_PIXELS = 20_000_000
 # The key in an opened image's `info` of its file's size, format and mean JPEG quantisation step.
@@ -33,9 +29,11 @@ TURNS = {
     7: Image.Transpose.TRANSVERSE,
     8: Image.Transpose.ROTATE_90,
 }
-
-# Our own limit stands in for Pillow's warning, which starts a little below it.
-warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
+_UNUSED_BITS = (
+    "A 16-bit image uses 12 bits or fewer, so it will look nearly black. "
+    "If these are 12-bit scans, train with --set data.range=[0,4095]."
+)
+_BANDS = "flint reads only grey or RGB. If your model does too, fit with --set data.extra_bands=drop"
 
 
 @dataclass(frozen=True)
@@ -140,40 +138,32 @@ def open_image(
 
     With `least_side`, a JPEG is decoded at a fraction of its size that is no smaller, which is much quicker.
     """
-    try:
-        special = special_format(path)
+    special = special_format(path)
+    with decoding(path):
         if special == "DICOM":
-            return open_dicom(path, value_range, MAX_PIXELS)
-        formats = pillow_formats(path, special)
-        with Image.open(path, formats=formats) as image:
-            if image.width * image.height > MAX_PIXELS:
-                raise Image.DecompressionBombError
+            return open_dicom(path, value_range)
+        with open_header(path, special) as image:
             if image.format == "PNG":  # Decoding alone ignores its checksums.
-                with Image.open(path, formats=formats) as again:
+                with open_header(path) as again:
                     again.verify()
             _check_deep_colour(image, value_range)
             steps = getattr(image, "quantization", {}).get(0, [0])
             stored = (image.size, f"{image.format} {image.mode}", sum(steps) / len(steps))
             if least_side:
                 image.draft(None, (least_side, least_side))
-            plain = plain_image(without_extra_bands(image, extra_bands), value_range, background, exif)
+            if extra_bands == "refuse":
+                _check_bands(image)
+            drops_alpha = extra_bands == "drop" and _alpha_is_data(image)
+            plain = plain_image(image.convert(image.mode[:-1]) if drops_alpha else image, value_range, background, exif)
             plain.info[STORED] = stored
             return plain
-    except Image.DecompressionBombError:
-        raise InputError(f"{path} has more than {MAX_PIXELS:,} pixels. Scale it down.") from None
-    except UnidentifiedImageError:
-        raise InputError(f"{path} {why_unidentified(path)}") from None
-    except (OSError, SyntaxError, ValueError, EOFError, IndexError, TypeError, RuntimeError, struct.error) as error:
-        raise InputError(f"{path} cannot be read: {getattr(error, 'strerror', None) or error}.") from None
 
 
 def plain_image(
     image: Image.Image, value_range: tuple[float, float] | None, background: str, exif: bool
 ) -> Image.Image:
     """Any Pillow image as an 8-bit grey or RGB one."""
-    image.load()  # Loading turns a TIFF upright and drops its tag.
-    turn = upright_turn(image) if exif else None
-    image = image.copy() if turn is None else image.transpose(turn)
+    image = upright(image) if exif else image.copy()
     if image.mode.startswith(("I", "F")):
         image = _to_8_bits(image, value_range)
     mode = "L" if image.mode in ("1", "L", "LA") else "RGB"
@@ -195,19 +185,21 @@ def as_image(pixels: np.ndarray) -> Image.Image:
     return Image.fromarray(np.ascontiguousarray(pixels))
 
 
+def upright(image: Image.Image) -> Image.Image:
+    image.load()  # Loading turns a TIFF upright and drops its tag.
+    return image.copy() if (turn := _turn(image)) is None else image.transpose(turn)
+
+
 def upright_size(path: Path) -> tuple[int, int]:
     """Width and height after any EXIF rotation, from the header alone where that tells."""
-    with (
-        suppress(OSError, ValueError, Image.DecompressionBombError),
-        Image.open(path, formats=("PNG", "JPEG")) as image,
-    ):
+    with suppress(InputError), decoding(path), Image.open(path, formats=("PNG", "JPEG")) as image:
         # For a PNG, asking for a tag that is not in the header would decode it.
-        turn = upright_turn(image) if "exif" in image.info or image.format == "JPEG" else None
+        turn = _turn(image) if "exif" in image.info or image.format == "JPEG" else None
         return (image.height, image.width) if turn in [TURNS[tag] for tag in (5, 6, 7, 8)] else image.size
     return open_image(path, (0, 65535), extra_bands=None).size
 
 
-def upright_turn(image: Image.Image) -> Image.Transpose | None:
+def _turn(image: Image.Image) -> Image.Transpose | None:
     return TURNS.get(image.getexif().get(ExifTags.Base.Orientation, 1))
 
 
@@ -224,8 +216,8 @@ class Header:
         """Of a readable image."""
         if special_format(path):
             return cls()
-        with Image.open(path, formats=PLAIN_FORMATS) as image:
-            turn = None if image.format == "TIFF" else upright_turn(image)
+        with open_header(path) as image:
+            turn = None if image.format == "TIFF" else _turn(image)
             return cls(image.has_transparency_data, image.mode.startswith("I"), turn)
 
 
@@ -236,7 +228,7 @@ def _check_deep_colour(image: ImageFile.ImageFile, value_range: tuple[float, flo
     if value_range not in (None, (0, 65535)):
         raise ValueError("data.range cannot apply to 16-bit colour or alpha; save it as plain 16-bit grey")
     if 0 < np.asarray(image.convert("RGB")).max() < 16:
-        _warn_of_unused_bits()
+        warn_once(_UNUSED_BITS)
 
 
 def _to_8_bits(image: Image.Image, value_range: tuple[float, float] | None) -> Image.Image:
@@ -245,16 +237,41 @@ def _to_8_bits(image: Image.Image, value_range: tuple[float, float] | None) -> I
     if value_range is None and (values.min() < low or values.max() > high):
         raise ValueError(f"its values run from {values.min():g} to {values.max():g}; set data.range to match")
     if value_range is None and image.mode != "F" and 0 < values.max() < 4096:
-        _warn_of_unused_bits()
+        warn_once(_UNUSED_BITS)
     grey = Image.fromarray(((values - low) / (high - low) * 255).round().clip(0, 255).astype(np.uint8))
     if "transparency" in image.info:
         grey.putalpha(Image.fromarray(values != image.info["transparency"]))
     return grey
 
 
-@functools.cache
-def _warn_of_unused_bits() -> None:
-    log.warning(
-        "A 16-bit image uses 12 bits or fewer, so it will look nearly black. "
-        "If these are 12-bit scans, train with --set data.range=[0,4095]."
-    )
+def _check_bands(image: Image.Image) -> None:
+    """Pillow drops bands beyond grey or RGB, such as a satellite's infrared, or takes them for transparency."""
+    if not isinstance(image, TiffImageFile):
+        if _alpha_is_data(image):  # The other formats state that the band is alpha.
+            warn_once(
+                "An image is translucent nearly everywhere, and is laid on data.background. If its alpha band holds "
+                "data, flint cannot read that band; to keep it from fading the colours, fit with "
+                "--set data.extra_bands=drop."
+            )
+        return
+    bands = image.tag_v2.get(SAMPLESPERPIXEL, 1)
+    if bands > len(image.getbands()) or 0 in image.tag_v2.get(EXTRASAMPLES, ()):
+        raise ValueError(f"it has {bands} bands, and the last is data, not transparency. {_BANDS}")
+    if image.is_animated:
+        size = image.size
+        image.seek(1)
+        if image.size == size:  # A smaller page is a thumbnail.
+            raise ValueError(f"it is a stack of {image.n_frames} pages, and only the first can be used. {_BANDS}")
+        image.seek(0)
+    if _alpha_is_data(image):
+        raise ValueError(f"it has {bands} bands, and the last looks like data, though marked as alpha. {_BANDS}")
+
+
+def _alpha_is_data(image: Image.Image) -> bool:
+    """Real transparency leaves most pixels clear or solid, and hides no whole picture."""
+    if image.mode not in ("RGBA", "LA"):
+        return False
+    alpha = np.asarray(image.getchannel("A"))
+    if alpha.max() < 128 and np.ptp(np.asarray(image.convert("L"))) > 0:
+        return True
+    return bool(np.mean((alpha > 0) & (alpha < 250)) > 0.75)

@@ -5,7 +5,7 @@ import math
 import os
 from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import TypeVar
 
@@ -15,12 +15,12 @@ from torch import Tensor
 
 from flint_cli.config.data import Data
 from flint_cli.data.copies import copies_of, copy_sets, units
-from flint_cli.data.decoded import decoded_by
+from flint_cli.data.decoded import decode_file
 from flint_cli.data.images import Preprocessing, as_image
-from flint_cli.data.samples import Samples, file_digest
-from flint_cli.data.sketches import sketch, sketch_in_passing
+from flint_cli.data.samples import Samples
+from flint_cli.data.sketches import sketch
+from flint_cli.data.tensors import Transformed
 from flint_cli.data.threads import ahead, worker_count
-from flint_cli.data.transforms import Transformed
 from flint_cli.support.errors import InputError, listing
 from flint_cli.support.ledger import strike
 from flint_cli.support.progress import log, track
@@ -84,9 +84,14 @@ class ImageSet:
     @cached_property
     def fingerprint(self) -> str:
         """A digest of the labels and the images' whole content, which survives moving or copying the data."""
-        if not self.samples.are_files:
-            return on_rank_zero(self.samples.array_fingerprint)
-        return hashlib.sha256(self.samples.targets.astype("<i8").tobytes() + self.digests.tobytes()).hexdigest()[:32]
+        samples = self.samples
+        digest = hashlib.sha256(samples.targets.astype("<i8").tobytes())
+        if samples.are_files:
+            digest.update(self.digests.tobytes())
+        else:
+            for start in range(0, len(self), 4096):
+                digest.update(samples.images[samples.rows[start : start + 4096]].tobytes())
+        return digest.hexdigest()[:32]
 
     @cached_property
     def digests(self) -> np.ndarray:
@@ -133,21 +138,19 @@ class ImageSet:
         held = np.empty(shape, dtype) if fits else None
         good: list[int] = []
         faults: dict[int, str] = {}
-        chunks = [chunk.tolist() for chunk in self.chunks()]
 
-        def decode(chunk: list[int]) -> list[tuple[int, np.ndarray | str | None]]:
-            tried = [(index, self._try(index)) for index in chunk]
-            return [(index, found if fits or isinstance(found, str) else None) for index, found in tried]
+        def decode(chunk: Tensor) -> list[np.ndarray | str | None]:
+            return [found if fits or isinstance(found, str) else None for found in map(self._try, chunk.tolist())]
 
+        chunks = self.chunks()
         results = gathered(ahead(decode, own(chunks), self.settings.workers), len(chunks))
-        for result in track(results, description, len(chunks)):
-            for index, pixels in result:
-                if isinstance(pixels, str):
-                    faults[index] = pixels
-                    continue
-                if held is not None:
-                    held[len(good)] = pixels
-                good.append(index)
+        for index, pixels in enumerate(chain.from_iterable(track(results, description, len(chunks)))):
+            if isinstance(pixels, str):
+                faults[index] = pixels
+                continue
+            if held is not None:
+                held[len(good)] = pixels
+            good.append(index)
         account_for_unreadable(self.samples, faults, self.settings.skip_bad)
         readable = self.subset(np.array(good, np.int64))
         readable.held = None if held is None else torch.from_numpy(held[: len(good)]).to(self.device)
@@ -166,9 +169,9 @@ class ImageSet:
             self.checked("Reading images")  # It names the faults.
         return to_float(torch.from_numpy(np.stack(readable)).to(self.device))
 
-    def chunks(self) -> list[Tensor]:
-        """The indices (n,) of each batch, in order."""
-        return list(torch.arange(len(self)).split(self.batch_size)) if len(self) else []
+    def chunks(self, start: int = 0) -> list[Tensor]:
+        """The indices (n,) of each batch from `start` on, in order."""
+        return list(torch.arange(start, len(self)).split(self.batch_size)) if start < len(self) else []
 
     def stream(self, batches: Iterable[Tensor]) -> Iterator[Tensor]:
         """uint8 pixels (n, H, W, C) on the device, for each batch of indices (n,)."""
@@ -185,7 +188,7 @@ class ImageSet:
 
     def mapped(self, work: Callable[[Tensor, Tensor], R], description: str, start: int = 0) -> Iterable[R]:
         """`work(indices (n,), pixels (n, C, H, W))` for each batch from `start` on. Processes share the batches."""
-        chunks = torch.arange(start, len(self)).split(self.batch_size) if start < len(self) else ()
+        chunks = self.chunks(start)
         mine = own(chunks)
         results = map(work, mine, map(to_float, self.stream(mine)))
         return track(gathered(results, len(chunks)), description, len(chunks))
@@ -203,7 +206,7 @@ class ImageSet:
         item = self.samples.images[self.samples.rows[index]]
         steps = self.preprocessing
         if self.samples.are_files:
-            return self._decode_file(item)
+            return decode_file(item, steps)
         is_input = item.dtype != np.uint8  # Tensors that came as the model's input are never resampled.
         is_ready = is_input or (steps.crop == 1 and not isinstance(steps, Transformed))
         if item.shape == (*steps.size, steps.channels) and is_ready:
@@ -211,20 +214,6 @@ class ImageSet:
         if is_input:
             raise InputError(f"The tensors are {item.shape[0]}x{item.shape[1]}x{item.shape[2]}, not the model's input.")
         return steps.pixels(as_image(item))
-
-    def _decode_file(self, path: Path) -> np.ndarray:
-        steps = self.preprocessing
-        digest = file_digest(path)
-        # The user's transform is known by its name alone, and its code may have changed since.
-        store = None if isinstance(steps, Transformed) else decoded_by(steps)
-        if store and (known := store.get(digest)) is not None:
-            return known
-        image = steps.open(path)
-        sketch_in_passing(image, digest, steps)
-        pixels = steps.pixels(image)
-        if store:
-            store.put(digest, pixels)
-        return pixels
 
     def _try(self, index: int) -> np.ndarray | str:
         try:
@@ -236,7 +225,8 @@ class ImageSet:
 def leaks(train: ImageSet, test: ImageSet) -> tuple[np.ndarray, np.ndarray]:
     """Which `test` images (N,) are copies of a training image, and which are of the same group as one."""
     copied = on_rank_zero(lambda: copies_of(train.samples, test.samples, test.settings))
-    return copied, test.samples.shares_group(train.samples)
+    trained = set(train.samples.group_names) - {""}
+    return copied, np.array([name in trained for name in test.samples.group_names], bool)
 
 
 def warn_of_leaks(train: ImageSet, test: ImageSet) -> np.ndarray:

@@ -82,23 +82,19 @@ def _open(item: ImageInput | Unreadable, steps: Preprocessing, invert: bool, pho
         return item
     if isinstance(item, np.ndarray) and item.dtype != np.uint8:
         return _as_input(item, steps, invert, photos)
-    path = None
-    if isinstance(item, str | Path):
-        path = Path(item)
-        name = str(item)
-        stem = file_stem(path.stem, str(path.absolute()))
+    path = Path(item) if isinstance(item, str | Path) else None
+    if path:
         try:
             image = steps.open(path)
         except InputError as error:
-            return Unreadable(name, str(error))
+            return Unreadable(str(item), str(error))
     else:
         image = item if isinstance(item, Image.Image) else as_image(np.asarray(item))
         image = plain_image(image, steps.range, steps.background, steps.exif)
-        name = "image"
-        stem = _stem(image.tobytes())
+    stem = file_stem(path.stem, str(path.absolute())) if path else _stem(image.tobytes())
     image = ImageOps.invert(image) if invert else image
     photo = _small_copy(image) if photos else None
-    return Opened(name, stem, image.size, steps.pixels(image), photo, _is_colour(image), path)
+    return Opened(str(item) if path else "image", stem, image.size, steps.pixels(image), photo, _is_colour(image), path)
 
 
 def _as_input(values: np.ndarray, steps: Preprocessing, invert: bool, photos: bool) -> Opened:

@@ -1,5 +1,6 @@
 """Labels as people and programs spell them: which are one class, which are missing or lists, and their order."""
 
+import functools
 import re
 import unicodedata
 from collections import Counter, defaultdict
@@ -17,6 +18,10 @@ _MISSING_AMONG_NUMBERS = ("none", "na", "-", "?", ".")
 # Pascal VOC's names for COCO's classes.
 ALIASES = {"aeroplane": "airplane", "motorbike": "motorcycle", "sofa": "couch", "tvmonitor": "tv"}
 SEPARATORS = ("|", ";", ",", " ")
+_FLAGS: dict[object, bool] = {1: True, "true": True, "t": True, "yes": True, "y": True}
+_FLAGS |= {0: False, "false": False, "f": False, "no": False, "n": False}
+BLANK = -2
+_MARKS = {**_FLAGS, -1: -1, "": BLANK, "nan": BLANK, "na": BLANK}
 _BRACKETED = re.compile(r"\[(.*)\]|\((.*)\)")
 
 
@@ -35,6 +40,17 @@ def meaning(label: str) -> Decimal | str:
 
 def plain(name: str) -> str:
     return re.sub(r"[\W_]", "", name.lower())
+
+
+@functools.lru_cache
+def as_flag(text: str) -> bool | None:
+    return _FLAGS.get(meaning(text.lower()))
+
+
+@functools.lru_cache
+def as_mark(text: str) -> int | None:
+    """1, 0, −1 or BLANK, which are what a column for one class may hold."""
+    return _MARKS.get(meaning(text.lower()))
 
 
 def class_for(name: str, classes: list[str]) -> str | None:
@@ -61,11 +77,8 @@ def missing_labels(labels: Iterable[str]) -> set[str]:
     found = set(labels)
     missing = {label for label in found if _MISSING.fullmatch(label)}
     words = {label for label in found - missing if as_number(label) is None}
-    has_numbers = bool(found - missing - words)
-    only_gaps = all(word.lower() in _MISSING_AMONG_NUMBERS for word in words)
-    # Digits beside a minus sign or a point are the classes of handwritten sums.
-    if has_numbers and only_gaps:
-        missing |= {word for word in words if word not in ("-", ".")}
+    if found - missing - words and all(word.lower() in _MISSING_AMONG_NUMBERS for word in words):
+        missing |= words - {"-", "."}  # Beside digits, these are the classes of handwritten sums.
     return missing
 
 

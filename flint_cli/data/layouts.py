@@ -2,25 +2,33 @@
 
 import os
 from collections import Counter
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from flint_cli.config.data import Data
-from flint_cli.data.annotations.files import annotation_files
+from flint_cli.data.annotations.readers import annotation_files
 from flint_cli.data.dataset_yaml import DatasetYaml
 from flint_cli.data.folders import Contents, below, entries
 from flint_cli.data.formats import OTHER_PICTURES
 from flint_cli.data.samples import Samples, Source
 from flint_cli.data.split_names import SplitKind, pair_splits, split_kind, split_name, splits_named
 from flint_cli.data.split_tables import SplitTables
-from flint_cli.data.table import by_split
 from flint_cli.support.errors import InputError, listing
 from flint_cli.support.progress import log
+from flint_cli.support.yaml_text import read_mapping
 
 # A split's name, and the folder or table of its images.
 Place = tuple[str, Path]
+
+
+def read_yaml(path: Path, settings: Data) -> Source:
+    stated = DatasetYaml(path, read_mapping(path))
+    root = path.parent / str(stated.content.get("path") or "")
+    root = root.resolve() if root.is_dir() else path.parent
+    return read_folder(root, settings, stated.splits(root))
 
 
 def read_folder(root: Path, settings: Data, declared: dict[SplitKind, Path] | None = None) -> Source:
@@ -31,26 +39,26 @@ def read_folder(root: Path, settings: Data, declared: dict[SplitKind, Path] | No
     tables = SplitTables(contents, settings)
     annotations = annotation_files(contents)
     home = _home(contents, root)
-    if declared := declared or DatasetYaml.splits_in(root):
+    if not declared and (stated := DatasetYaml.inside(root)):
+        with suppress(InputError):  # It may have been written for another place.
+            declared = stated.splits(root)
+    if declared:
         places: list[Place] = list(declared.items())
     else:
         places = _places(*pair_splits(_split_folders(contents, home))) or _places(*tables.of_splits())
     source = _with_splits(places, contents, home, tables, annotations) if len(places) > 1 else None
     if source is None:
         whole = _of_place(contents, home, tables, places[0][1]) if declared else _undivided(contents, home)
-        source = by_split(Source(tables.label(whole, in_own_order=True)))
+        source = Source(tables.label(whole, in_own_order=True)).by_split()
     used = [path for part in source.parts for path in part.images]
     spare = [path for part in source.parts for further in part.spare for path in further.images]
-    contents.account(
-        [*used, *tables.read], {**tables.unlisted, "of a further split": spare, "annotations": annotations}
-    )
-    if (
-        len(source.train.classes) < 2
-        and not annotations
-        and (unread := [path.name for path in tables.tables if path not in tables.read])
-    ):
+    unused = {**tables.unlisted, "of a further split": spare, "annotations": annotations}
+    contents.account([*used, *tables.read], unused)
+    lacks_classes = len(source.train.classes) < 2
+    unread = [path.name for path in tables.tables if path not in tables.read]
+    if lacks_classes and unread and not annotations:
         log.warning(f"{root} has no class folders. If {listing(unread, 3)} holds the labels, pass that file as --data.")
-    own = root if annotations and len(source.train.classes) < 2 else None
+    own = root if annotations and lacks_classes else None
     source = source.changed(lambda part: replace(part, masks=contents.masks, annotations=own))
     return replace(tables.ordered, train=source.train, test=source.test) if tables.ordered else source
 

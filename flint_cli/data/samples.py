@@ -2,7 +2,6 @@
 
 import functools
 import hashlib
-from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -84,21 +83,19 @@ class Samples:
         """The `labels` (N,), or the `ticks` (N, C) where there are any."""
         return self.labels if self.ticks is None else self.ticks[self.rows]
 
+    def column(self, heading: str) -> np.ndarray:
+        """Each image's value (N,), or empty texts if there is no such column."""
+        return self.columns[heading][self.rows] if heading in self.columns else np.full(len(self), "", object)
+
     @property
     def group_names(self) -> np.ndarray:
-        """Each image's group (N,), or an empty text where it has none."""
-        return self.columns[self.group_column][self.rows] if self.group_column else np.full(len(self), "", object)
+        return self.column(self.group_column) if self.group_column else np.full(len(self), "", object)
 
     @cached_property
     def groups(self) -> np.ndarray:
         """A number (N,) below N that images share only if they are of one group."""
         first: dict[str, int] = {}
         return np.array([first.setdefault(name, i) if name else i for i, name in enumerate(self.group_names)], np.int64)
-
-    def shares_group(self, others: "Samples") -> np.ndarray:
-        """Which images (N,) are of a group that one of the `others` is of."""
-        theirs = set(others.group_names) - {""}
-        return np.array([name in theirs for name in self.group_names], bool)
 
     def name(self, index: int) -> str:
         row = self.rows[index]
@@ -141,13 +138,9 @@ class Samples:
         """
         own = self.targets
         ticks = np.full((len(self), len(classes)), np.where(is_absent, 0, UNLABELLED), np.int8)
-        columns = defaultdict(list)
-        for column, names in enumerate(meant):
-            for name in names:
-                columns[name].append(column)
         for c, name in enumerate(classes):
-            if name in columns:
-                ticks[:, c] = np.where((own[:, columns[name]] == 1).any(1), 1, own[:, columns[name]].min(1))
+            if columns := [column for column, names in enumerate(meant) if name in names]:
+                ticks[:, c] = np.where((own[:, columns] == 1).any(1), 1, own[:, columns].min(1))
         return self.with_ticks(ticks, classes)
 
     def with_ticks(self, ticks: np.ndarray, classes: list[str]) -> "Samples":
@@ -155,12 +148,6 @@ class Samples:
         every = np.full((len(self.images), len(classes)), UNLABELLED, np.int8)
         every[self.rows] = ticks
         return replace(self, labels=np.full(len(self), UNLABELLED, np.int64), classes=classes, ticks=every)
-
-    def array_fingerprint(self) -> str:
-        digest = hashlib.sha256(self.targets.astype("<i8").tobytes())
-        for start in range(0, len(self), 4096):
-            digest.update(self.images[self.rows[start : start + 4096]].tobytes())
-        return digest.hexdigest()[:32]
 
     def digests(self) -> np.ndarray:
         """A number (N,) for each image that depends on its whole content alone."""
@@ -214,3 +201,11 @@ class Source:
 
     def changed(self, change: Callable[[Samples], Samples]) -> "Source":
         return replace(self, train=change(self.train), test=change(self.test) if self.test else None)
+
+    def by_split(self) -> "Source":
+        """Of a table that was read as one split. Its validation and test rows together make the test split."""
+        whole = self.train
+        is_train = np.ones(len(whole), bool) if whole.splits is None else whole.splits == "train"
+        if is_train.all() or not is_train.any():
+            return self
+        return replace(self, train=whole.only(np.flatnonzero(is_train)), test=whole.only(np.flatnonzero(~is_train)))

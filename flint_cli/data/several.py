@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 
 from flint_cli.config.data import Data
-from flint_cli.data.annotations.files import read_source
 from flint_cli.data.annotations.objects import Objects
+from flint_cli.data.annotations.readers import read_regions
 from flint_cli.data.labels import SEPARATORS, class_for, names_in, numbered_class
 from flint_cli.data.samples import BY_LIST, UNLABELLED, Samples, Source
 from flint_cli.support.errors import InputError, listing
@@ -28,13 +28,13 @@ def with_ticks(source: Source, settings: Data, are_own_images: bool = True) -> S
     given = [path for path in given if path.exists() and source.train.are_files]
     found = None
     for path in given:
-        _, annotated = read_source(path, source.parts)
+        _, annotated = read_regions(path, source.parts)
         if isinstance(annotated, Objects) and annotated.classes:
             found = _renamed(annotated, settings.rename)
             break
-        if are_own_images and not annotated:
+        if are_own_images and not (annotated.regions if isinstance(annotated, Objects) else annotated):
             raise InputError(f"{path} annotates none of these images, such as {source.train.name(0)}. Check its names.")
-    if not found:
+    if found is None:
         return source.changed(lambda samples: samples.with_ticks(np.zeros((len(samples), 0)), []))
 
     def ticked(samples: Samples) -> Samples:
@@ -43,7 +43,7 @@ def with_ticks(source: Source, settings: Data, are_own_images: bool = True) -> S
             log.warning(
                 f"No image in {samples.origin} is annotated. Their labels are unknown, so they give no accuracy."
             )
-        return replace(samples.with_ticks(ticks, found.classes), covers=found.covers)
+        return replace(samples.with_ticks(ticks, found.classes), covers=tuple(found.listed) or None)
 
     order = found.classes if found.may_be_numbered else None
     return replace(source.changed(ticked), named=not found.is_numbered, order=order, ordered_by=found.ordered_by)

@@ -2,6 +2,7 @@
 
 import re
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -9,21 +10,18 @@ import numpy as np
 
 from flint_cli.config.data import NO_COLUMN, Data
 from flint_cli.config.recipe import Recipe
-from flint_cli.data.arrays import read_arrays, read_quickdraw
-from flint_cli.data.columns import as_flag
-from flint_cli.data.dataset_yaml import YAML_SUFFIXES, DatasetYaml
-from flint_cli.data.downloads import dataset_folder
+from flint_cli.data.arrays import dataset_folder, read_arrays, read_quickdraw
+from flint_cli.data.dataset_yaml import YAML_SUFFIXES
 from flint_cli.data.folders import entries, image_files
-from flint_cli.data.labels import meaning
-from flint_cli.data.layouts import read_folder
+from flint_cli.data.labels import as_flag, meaning
+from flint_cli.data.layouts import read_folder, read_yaml
 from flint_cli.data.lookup import composed
 from flint_cli.data.samples import Samples, Source, sample_indices
 from flint_cli.data.several import one_column, ticks_for, with_ticks
-from flint_cli.data.table import TABLE_SUFFIXES, by_split, read_table
+from flint_cli.data.table import TABLE_SUFFIXES, read_table
 from flint_cli.support.errors import InputError, listing
 from flint_cli.support.ledger import account
 from flint_cli.support.progress import log
-from flint_cli.support.yaml_text import read_mapping
 
 
 @dataclass(frozen=True)
@@ -37,12 +35,9 @@ class Splits:
 
 def read_source(settings: Data) -> Source:
     """List the recipe's data. Both splits come back with the same class list, matched by name."""
-    if settings.path:
-        source = _recognise(Path(settings.path), settings)
-    elif settings.dataset:
-        source = _recognise(dataset_folder(settings.dataset), settings)
-    else:
+    if not (settings.path or settings.dataset):
         raise InputError("The recipe names no data. Pass --data PATH.")
+    source = _recognise(Path(settings.path or dataset_folder(str(settings.dataset))), settings)
     if settings.columns.group not in (None, NO_COLUMN) and not source.train.group_column:
         raise InputError(f"data.columns.group is '{settings.columns.group}', but the data have no table of labels.")
     splits = source.parts
@@ -79,31 +74,25 @@ def label_source(source: Source, classes: list[str], recipe: Recipe) -> Source:
     if recipe.model.output is not None and flags and None not in flags:
         names = [classes[bool(flag)] for flag in flags]
         return source.changed(lambda part: part.renamed(names, classes))
-    apply = recipe.model.output is None or set(source.train.classes) <= set(classes)
-    if not apply:
-        log.warning(f"The data's classes are not {listing(classes)}, so their labels are not used.")
-    return with_classes(source, classes, keep_labels=apply)
+    if recipe.model.output is None or set(source.train.classes) <= set(classes):
+        return with_classes(source, classes)
+    log.warning(f"The data's classes are not {listing(classes)}, so their labels are not used.")
+    return source.changed(lambda part: part.renamed([None] * len(part.classes), classes))
 
 
-def with_classes(source: Source, classes: list[str], keep_labels: bool = True) -> Source:
-    """Make labels index `classes`: by name, or by position where the data have only numbers."""
-    found = source.train.classes
-    if not keep_labels:
-        names: list[str | None] = [None] * len(found)
-    elif not source.named and not set(found) <= set(classes):
-        if len(found) > len(classes):
-            raise InputError(f"The data have {len(found)} classes but only {len(classes)} are named.")
-        names = list(classes[: len(found)])
-    else:
-        names = _matches(source, classes)
+def with_classes(source: Source, classes: list[str]) -> Source:
+    names = _matches(source, classes)
     return source.changed(lambda part: part.renamed(names, classes))
 
 
-def _matches(source: Source, classes: list[str]) -> list[str | None]:
-    """The class of each name in the data. Beside classes that are words, a table's whole numbers are outputs."""
+def _matches(source: Source, classes: list[str]) -> Sequence[str | None]:
+    """The class of each name in the data. Bare numbers are outputs, as are a table's beside classes that are words."""
     found = source.train.classes
-    known = set(classes)
-    names = [name if name in known else _match(name, classes) for name in found]
+    if not source.named and not set(found) <= set(classes):
+        if len(found) > len(classes):
+            raise InputError(f"The data have {len(found)} classes but only {len(classes)} are named.")
+        return classes[: len(found)]
+    names = [_match(name, classes) for name in found]
     unknown = [name for name, match in zip(found, names, strict=True) if match is None]
     if not unknown:
         return names
@@ -144,10 +133,7 @@ def _warn_of_twins(folders: list[str], settings: Data) -> None:
 
 def split_source(source: Source, settings: Data, seed: int) -> Splits:
     """Keep the source's test split, or hold out a seeded share of every class."""
-    train = source.train
-    test = source.test
-    if not test:
-        train, test = _hold_out(train, settings.holdout, seed)
+    train, test = (source.train, source.test) if source.test else _hold_out(source.train, settings.holdout, seed)
     if settings.validate_only:
         train, test = _hold_out(train, settings.holdout, seed)
     train = train.subset(sample_indices(len(train), settings.limit, seed))
@@ -197,10 +183,9 @@ def _recognise(path: Path, settings: Data) -> Source:
         raise InputError(f"There are no data at {path}. If they have moved, pass --data PATH.")
     if path.is_file():
         if path.suffix.lower() in TABLE_SUFFIXES:
-            return by_split(read_table(path, settings))
+            return read_table(path, settings).by_split()
         if path.suffix.lower() in YAML_SUFFIXES:
-            stated = DatasetYaml(path, read_mapping(path))
-            return read_folder(stated.root, settings, stated.splits(stated.root))
+            return read_yaml(path, settings)
         if path.name.endswith(".tar.gz") and (arrays := read_arrays([path])):
             return arrays
         raise InputError(f"{path} is a single file. --data takes the set's folder, or a table saved as CSV.")

@@ -11,12 +11,10 @@ from pathlib import Path
 import numpy as np
 
 from flint_cli.config.data import Data
-from flint_cli.data.annotations.coco import is_coco, read_coco
-from flint_cli.data.annotations.matching import Matcher
-from flint_cli.data.annotations.table import is_box_table
+from flint_cli.data.annotations.readers import is_box_table, is_coco, read_coco
 from flint_cli.data.folders import Contents
 from flint_cli.data.labels import in_order
-from flint_cli.data.lookup import ImageIndex
+from flint_cli.data.lookup import ImageIndex, Matcher
 from flint_cli.data.samples import BY_ALPHABET, BY_NUMBERS, Samples, Source, sample_indices
 from flint_cli.data.split_names import pair_splits, split_name, splits_named
 from flint_cli.data.table import TABLE_SUFFIXES, read_table

@@ -1,17 +1,24 @@
-"""A Dataset or DataLoader, whose tensors are already the model's input."""
+"""The model's input as the user's own code makes it: a Dataset, a DataLoader or a transform.
 
+Its normalisation is undone, so that pictures and edits still work on pixels.
+"""
+
+import inspect
 import tempfile
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 import torch
+from PIL import Image
 from torch import Tensor
 from torch.utils.data import DataLoader, Dataset, IterableDataset
 
+from flint_cli.data.images import Preprocessing
 from flint_cli.data.samples import BY_LIST, UNLABELLED, Samples, Source
 from flint_cli.support.errors import InputError, listing
+from flint_cli.support.user_code import load_object, user_errors
 
 TensorData = Dataset[Any] | DataLoader[Any]
 IMAGE_KEYS = ("pixel_values", "image")
@@ -74,27 +81,19 @@ def _from_extremes(inputs: np.ndarray) -> Normalisation:
 
 def _batches(data: TensorData) -> Iterator[tuple[Tensor, list[int]]]:
     """Inputs (n, C, H, W) and their labels."""
-    if isinstance(data, DataLoader) and data.batch_sampler is not None:
-        for batch in data:
-            inputs, labels = _unpack(batch)
-            yield _checked(inputs, labels)
-        return
-    streams = isinstance(data, DataLoader | IterableDataset)
+    is_batched = isinstance(data, DataLoader) and data.batch_sampler is not None
     items: Any = data
-    for item in items if streams else (items[index] for index in range(len(items))):
-        inputs, label = _unpack(item)
-        yield _checked(inputs[None], None if label is None else label[None])
+    for item in items if isinstance(data, DataLoader | IterableDataset) else (items[i] for i in range(len(items))):
+        inputs, labels = _unpack(item)
+        if not is_batched:
+            inputs, labels = inputs[None], None if labels is None else labels[None]
+        yield _checked(inputs, labels)
 
 
 def _unpack(item: Any) -> tuple[Tensor, Tensor | None]:
-    inputs = item
-    label = None
     if isinstance(item, Mapping):
-        inputs = next((item[key] for key in IMAGE_KEYS if key in item), None)
-        label = next((item[key] for key in LABEL_KEYS if key in item), None)
-    elif isinstance(item, tuple | list):
-        inputs = item[0]
-        label = item[1] if len(item) > 1 else None
+        item = [next((item[key] for key in keys if key in item), None) for keys in (IMAGE_KEYS, LABEL_KEYS)]
+    inputs, label, *_ = [*item, None] if isinstance(item, tuple | list) else [item, None]
     try:
         return torch.as_tensor(inputs), None if label is None else torch.as_tensor(label)
     except (TypeError, ValueError, RuntimeError):
@@ -125,3 +124,59 @@ def _class_names(data: Any) -> list[str]:
     if hasattr(data, "classes"):
         return [str(name) for name in data.classes]
     return _class_names(data.dataset) if hasattr(data, "dataset") else []
+
+
+@dataclass(frozen=True)
+class Transform:
+    name: str
+    function: Callable[[Image.Image], Any] = field(compare=False)
+
+    @classmethod
+    def load(cls, name: str, trusted: bool) -> "Transform":
+        """`FILE.py:NAME` is the transform, or a function of no arguments that returns it."""
+        found = load_object(name, trusted, "--transform")
+        parameters = inspect.signature(found).parameters.values()
+        if inspect.isfunction(found) and all(one.default is not one.empty for one in parameters):
+            with user_errors(name):
+                found = found()
+        return cls(name, found)
+
+    def __call__(self, image: Image.Image) -> np.ndarray:
+        """The model's input (C, H, W)."""
+        with user_errors(self.name):
+            values = np.asarray(self.function(image.copy()), np.float32)
+        values = values[0] if values.ndim == 4 and len(values) == 1 else values
+        if values.ndim != 3 or len(values) not in (1, 3):
+            raise InputError(
+                f"{self.name} returns values shaped {list(values.shape)}. It must take a Pillow image and return "
+                "the model's input, shaped (channels, height, width)."
+            )
+        return values
+
+
+@dataclass(frozen=True, kw_only=True)
+class Transformed(Preprocessing):
+    """The `transform` does the work. The other fields describe it as nearly as they can."""
+
+    transform: Transform
+
+    def pixels(self, image: Image.Image) -> np.ndarray:
+        levels = self._levels(image)
+        if levels.min() < -1 or levels.max() > 256:
+            raise InputError(f"{self.transform.name} gives values far beyond those that it gave other images.")
+        return levels.round().clip(0, 255).astype(np.uint8)
+
+    def mask_levels(self, mask: Image.Image) -> np.ndarray:
+        # Against the opposite mask, so that padding, which is alike in both, counts as outside.
+        lead = (self._levels(mask) - self._levels(mask.point(lambda value: 255 - value))).mean(2)
+        return np.where(lead > 0, 255, 0).astype(np.uint8)
+
+    def describe(self) -> str:
+        return f"{self._shape()}, by {self.transform.name}, {self._reading()}"
+
+    def _levels(self, image: Image.Image) -> np.ndarray:
+        """Pixels (H, W, C) on the scale of 0 to 255, unrounded."""
+        values = self.transform(image.convert("L" if self.channels == 1 else "RGB"))
+        if values.shape != (self.channels, *self.size):
+            raise InputError(f"{self.transform.name} gives images of several sizes. End it with a resize or a crop.")
+        return Normalisation(self.mean, self.std, self.bgr).undo(values.transpose(1, 2, 0))

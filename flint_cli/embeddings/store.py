@@ -7,9 +7,9 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
-from flint_cli.support.cache import cache_folder
 from flint_cli.support.distributed import rank
 from flint_cli.support.errors import InputError
+from flint_cli.support.files import cache_folder
 from flint_cli.support.progress import log
 from flint_cli.support.tensor_files import read_tensors, write_tensors
 

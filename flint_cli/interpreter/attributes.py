@@ -5,10 +5,10 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from flint_cli.classifiers.taps import Tap
-from flint_cli.config.training import Interpreter
+from flint_cli.config.recipe import Interpreter
 from flint_cli.interpreter.network import Attributes
 from flint_cli.interpreter.reader import GridNetwork
-from flint_cli.support.precision import full_precision
+from flint_cli.support.devices import full_precision
 
 # Makes a head with weights near 1 give logits of a classifier's usual size from the first step.
 START_GAIN = 16.0

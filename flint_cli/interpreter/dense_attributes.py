@@ -4,9 +4,9 @@ import torch
 from torch import Tensor, nn
 
 from flint_cli.classifiers.taps import Tap
-from flint_cli.config.training import Interpreter
+from flint_cli.config.recipe import Interpreter
 from flint_cli.interpreter.network import AttributeNetwork, Attributes
-from flint_cli.support.pooling import average_pool
+from flint_cli.support.devices import average_pool
 
 
 class DenseAttributes(AttributeNetwork):

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from flint_cli.interpreter.model import Flint
 from flint_cli.interpreter.relevance import contributions, local_relevance
-from flint_cli.support.pooling import average_pool
+from flint_cli.support.devices import average_pool
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 from flint_cli.classifiers.predictor import Predictor
 from flint_cli.classifiers.tasks import SINGLE_LABEL, Task
-from flint_cli.config.training import Interpreter
+from flint_cli.config.recipe import Interpreter
 from flint_cli.data.images import Preprocessing
 from flint_cli.interpreter.attributes import MapAttributes
 from flint_cli.interpreter.decoder import Decoder

@@ -9,8 +9,8 @@ from torch import Tensor, nn
 from flint_cli.classifiers.taps import Tap
 from flint_cli.interpreter.network import AttributeNetwork
 from flint_cli.interpreter.regions import resize_grid
+from flint_cli.support.devices import full_precision
 from flint_cli.support.distributed import global_mean
-from flint_cli.support.precision import full_precision
 
 
 class TapReader(nn.Module):

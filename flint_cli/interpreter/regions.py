@@ -6,7 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from flint_cli.support.pooling import average_pool
+from flint_cli.support.devices import average_pool
 
 # An attribute's region is where its map passes this share of the map's own peak.
 REGION_ABOVE = 0.25

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from flint_cli.config.model_names import IN_MEMORY
-from flint_cli.support.shell import quoted_word
+from flint_cli.config.paths import IN_MEMORY
+from flint_cli.support.text import quoted_word
 
 if TYPE_CHECKING:
     from flint_cli.run.run import Run

@@ -5,7 +5,7 @@ import torch
 from scipy import ndimage
 from torch import Tensor
 
-from flint_cli.data.ground import is_ground
+from flint_cli.data.appearance import is_ground
 
 DEEPEST = 0.25
 EVEN_WITHIN = 0.03

@@ -7,7 +7,7 @@ import torch
 from scipy import ndimage
 from torch import Tensor
 
-from flint_cli.data.ground import is_plain, one_ground
+from flint_cli.data.appearance import is_plain, one_ground
 from flint_cli.experiment.pool import ImagePool
 from flint_cli.interpreter.regions import enlarge
 from flint_cli.regions.frames import frame_masks, has_frame

@@ -10,7 +10,7 @@ import torch.nn.functional as F
 from scipy import ndimage
 from torch import Tensor
 
-from flint_cli.support.pooling import average_pool
+from flint_cli.support.devices import average_pool
 from flint_cli.support.records import Record
 
 # Parts that lie within this share of the image's side of each other are one thing.

@@ -6,7 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from flint_cli.data.ground import SAME_COLOUR
+from flint_cli.data.appearance import SAME_COLOUR
 from flint_cli.regions.masks import border, inside_band, main_parts
 
 # Pixels along the edge typically lie within this of one colour. In photos they lie about 0.25 from it.

@@ -13,7 +13,7 @@ import torch.nn.functional as F
 from scipy import ndimage, signal
 from torch import Tensor
 
-from flint_cli.data.ground import outlines
+from flint_cli.data.appearance import outlines
 from flint_cli.interpreter.regions import enlarge
 
 IMAGES = 16

@@ -14,8 +14,8 @@ from flint_cli.regions.plain import plain_background
 from flint_cli.run.run import Run
 from flint_cli.run.scored import score_splits
 from flint_cli.support import hub
+from flint_cli.support.devices import average_pool
 from flint_cli.support.errors import InputError
-from flint_cli.support.pooling import average_pool
 from flint_cli.support.sharing import on_rank_zero
 
 # A source is fitted to, and judged on, this many images.

@@ -5,7 +5,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from flint_cli.classifiers.taps import Tap
-from flint_cli.config.training import Interpreter
+from flint_cli.config.recipe import Interpreter
 from flint_cli.interpreter.attributes import strongest
 from flint_cli.interpreter.network import Attributes
 from flint_cli.interpreter.reader import GridNetwork

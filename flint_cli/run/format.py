@@ -11,8 +11,7 @@ from typing import TypeVar
 
 from pydantic import TypeAdapter
 
-from flint_cli.config.model_names import kind_of
-from flint_cli.config.paths import Convert, anchored_at, convert_name, convert_settings
+from flint_cli.config.paths import Convert, anchored_at, convert_name, convert_settings, kind_of
 from flint_cli.support.errors import InputError
 from flint_cli.support.files import Json, parse_json, read_text
 from flint_cli.support.ownership import MANIFEST as MANIFEST

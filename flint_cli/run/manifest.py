@@ -10,7 +10,7 @@ from pydantic import BaseModel
 from flint_cli.classifiers.scores import Scores
 from flint_cli.classifiers.taps import Tap
 from flint_cli.classifiers.tasks import TASKS
-from flint_cli.config.model_names import kind_of
+from flint_cli.config.paths import kind_of
 from flint_cli.data.appearance import Appearance
 from flint_cli.data.images import Preprocessing
 from flint_cli.data.imageset import ImageSet

@@ -4,7 +4,7 @@ import json
 
 from torch import Tensor
 
-from flint_cli.config.data import is_box
+from flint_cli.config.paths import is_box
 from flint_cli.data.annotations import BESIDE
 from flint_cli.run.cache import provenance, read_cached, tensor_text
 from flint_cli.run.privacy import found_path

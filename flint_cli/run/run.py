@@ -15,12 +15,11 @@ from flint_cli.classifiers.renaming import current_layer
 from flint_cli.classifiers.source import Classifier, Request
 from flint_cli.classifiers.tasks import TASKS
 from flint_cli.config.model import Model
-from flint_cli.config.model_names import IN_MEMORY, kind_of
-from flint_cli.config.paths import anchored_at, convert_name
+from flint_cli.config.paths import IN_MEMORY, anchored_at, convert_name, kind_of
 from flint_cli.config.recipe_files import validate
 from flint_cli.data.images import Preprocessing
 from flint_cli.data.samples import Source
-from flint_cli.data.transforms import Transform, Transformed
+from flint_cli.data.tensors import Transform, Transformed
 from flint_cli.interpreter.model import Flint
 from flint_cli.run import format
 from flint_cli.run.earlier_network import EarlierNetwork

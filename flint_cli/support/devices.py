@@ -1,13 +1,15 @@
-"""Choosing the device and its precision, and keeping within its memory."""
+"""Choosing the device and its precision, keeping within its memory, and standing in for what it lacks."""
 
 import ctypes
 import platform
 import re
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import TypeVar
 
 import torch
+import torch.nn.functional as F
+from torch import Tensor
 
 from flint_cli.support.errors import InputError
 from flint_cli.support.progress import log
@@ -94,6 +96,26 @@ def halving(attempt: Callable[[int], T], images: int) -> tuple[T, int]:
 
 
 def _cpu_has_bf16() -> bool:
-    if hasattr(torch.cpu, "get_capabilities"):
-        return bool(torch.cpu.get_capabilities().get("avx512_bf16"))
-    return torch.cpu._is_avx512_bf16_supported()  # type: ignore[attr-defined, unused-ignore]
+    return bool(torch.cpu.get_capabilities().get("avx512_bf16"))
+
+
+def full_precision(device: torch.device) -> AbstractContextManager[object]:
+    """A context in which matrix products stay in fp32, for sums too long or too fine for half precision."""
+    return torch.autocast(device.type, enabled=False) if torch.amp.is_autocast_available(device.type) else nullcontext()
+
+
+def average_pool(planes: Tensor, size: tuple[int, int]) -> Tensor:
+    """`F.adaptive_avg_pool2d` of `planes` (N, C, H, W) to (N, C, *size).
+
+    Apple's MPS has it only for sizes that divide the input's, so there it is two matrix products.
+    """
+    if planes.device.type == "mps":
+        return pool_by_products(planes, size)
+    return F.adaptive_avg_pool2d(planes, size)
+
+
+def pool_by_products(planes: Tensor, size: tuple[int, int]) -> Tensor:
+    """`planes` (N, C, H, W) averaged to (N, C, *size), over the windows that torch's adaptive pooling uses."""
+    # Pooling the identity gives each window's weights (length, count).
+    rows, columns = map(F.adaptive_avg_pool1d, map(torch.eye, planes.shape[2:]), size)
+    return rows.T.to(planes) @ planes @ columns.to(planes)

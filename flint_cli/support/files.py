@@ -26,9 +26,6 @@ class Stage:
     folder: Path
     files: dict[Path, Path]
 
-    def place_for(self, path: Path) -> Path:
-        return self.files.setdefault(path, self.folder / str(len(self.files)))
-
 
 _stage: ContextVar[Stage | None] = ContextVar("stage", default=None)
 
@@ -47,7 +44,7 @@ def writing_to(stage: Stage | None) -> Iterator[None]:
 def atomic(path: Path) -> Iterator[IO[bytes]]:
     """Open a file that takes the place of `path` only once it is whole and on disk."""
     if (stage := _stage.get()) is not None:
-        with stage.place_for(path).open("wb") as file:
+        with stage.files.setdefault(path, stage.folder / str(len(stage.files))).open("wb") as file:
             yield file
         return
     path.parent.mkdir(parents=True, exist_ok=True)
@@ -146,3 +143,9 @@ def digest(path: Path) -> str:
     """A short name for a file's content."""
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()[:32]
+
+
+def cache_folder() -> Path:
+    """For what is slow to get and safe to delete."""
+    usual = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache") / "flint"
+    return Path(os.environ.get("FLINT_CACHE") or usual).expanduser()

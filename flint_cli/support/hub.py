@@ -49,12 +49,12 @@ def allowing_downloads(is_allowed: bool) -> Iterator[None]:
         _consent.reset(token)
 
 
-def ask_to_download(name: str, purpose: str, megabytes: int | None) -> None:
+def _ask_to_download(name: str, purpose: str) -> None:
     """Raise Unavailable unless the user agrees to the download. Nothing is contacted before that."""
     answers = _consent.get({})
     if answers.get(ANY) or os.environ.get("FLINT_DOWNLOAD") == "1":
         return
-    size = f"{megabytes} MB" if megabytes else "of a size that only the hub can tell"
+    size = f"{MEGABYTES[name]} MB" if name in MEGABYTES else "of a size that only the hub can tell"
     if name not in answers and sys.stdin and sys.stdin.isatty() and sys.stderr.isatty():
         question = f"To {purpose}, flint needs {name} ({size}) from Hugging Face. Download it, once? [y/N] "
         print(printable(question), end="", file=sys.stderr, flush=True)
@@ -66,7 +66,7 @@ def ask_to_download(name: str, purpose: str, megabytes: int | None) -> None:
 def download_model(name: str, purpose: str) -> Path:
     from huggingface_hub import HfApi, constants, snapshot_download
 
-    ask_to_download(name, purpose, MEGABYTES.get(name))
+    _ask_to_download(name, purpose)
     revision = REVISIONS.get(name)
     try:
         listed = HfApi().model_info(name, revision=revision, timeout=20).siblings or []

@@ -1,27 +1,24 @@
 """What a command was pointed at, and how much of it was used. Readers write here, and the command line shows it."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NamedTuple
 
-from flint_cli.support.errors import listing
 from flint_cli.support.files import Json
 
 EXAMPLES = 3
 
 
-@dataclass
-class _Account:
-    """`used` is a number, or the images themselves, of which some may be struck later."""
+class _Account(NamedTuple):
+    """Of the things `used`, those that are `images` may be struck later."""
 
-    used: int | list[Path]
+    used: int
+    images: list[Path]
     unused: dict[str, list[object]]
-
-    @property
-    def count(self) -> int:
-        return self.used if isinstance(self.used, int) else len(self.used)
 
 
 @dataclass
@@ -43,16 +40,16 @@ def keeping_ledger() -> Iterator[None]:
         _ledger.reset(token)
 
 
-def account(source: Path, kind: str, used: int | Iterable[Path], unused: Mapping[str, Iterable[object]]) -> None:
+def account(source: Path, kind: str, used: int | list[Path], unused: Mapping[str, Iterable[object]]) -> None:
     """Note what was `used` of a `kind` of thing in `source`, such as its rows, and the others under their reasons.
 
     Of several readings of one source, the fullest stands.
     """
     if ledger := _ledger.get():
-        lists = {reason: list(things) for reason, things in unused.items()}
-        new = _Account(used if isinstance(used, int) else list(used), lists)
-        old = ledger.accounts.get((source.absolute(), kind), new)
-        ledger.accounts[source.absolute(), kind] = max(new, old, key=lambda one: one.count)
+        count, images = (used, []) if isinstance(used, int) else (len(used), used)
+        key = (source.absolute(), kind)
+        if key not in ledger.accounts or count >= ledger.accounts[key].used:
+            ledger.accounts[key] = _Account(count, images, {why: list(things) for why, things in unused.items()})
 
 
 def strike(reason: str, images: Iterable[Path]) -> None:
@@ -73,27 +70,25 @@ def ledger_lines() -> list[str]:
 
 
 def _entry(source: Path, kind: str, one: _Account, struck: dict[Path, str]) -> Json:
-    unused = dict(one.unused)
-    lost = [] if isinstance(one.used, int) else [image for image in one.used if image in struck]
-    for reason in dict.fromkeys(struck[image] for image in lost):
-        unused[reason] = [image for image in lost if struck[image] == reason]
+    lost: dict[str, list[object]] = defaultdict(list)
+    for image in filter(struck.__contains__, one.images):
+        lost[struck[image]].append(image)
     skipped = [
         {"reason": reason, "count": len(things), "examples": list(map(_short, things[:EXAMPLES]))}
-        for reason, things in unused.items()
+        for reason, things in {**one.unused, **lost}.items()
         if things
     ]
-    used = one.count - len(lost)
-    total = used + sum(map(len, unused.values()))
+    total = one.used + sum(map(len, one.unused.values()))
+    used = one.used - sum(map(len, lost.values()))
     return {"source": source.name, "kind": kind, "total": total, "used": used, "skipped": skipped}
 
 
 def _sentence(entry: Json) -> str:
-    reasons = "".join(f"; {one['count']:,} {one['reason']} ({_examples(one)})" for one in entry["skipped"])
-    return f"Read {entry['used']:,} of {entry['total']:,} {entry['kind']} in {entry['source']}{reasons}."
-
-
-def _examples(skipped: Json) -> str:
-    return listing(skipped["examples"]) + (", …" if skipped["count"] > EXAMPLES else "")
+    sentence = f"Read {entry['used']:,} of {entry['total']:,} {entry['kind']} in {entry['source']}"
+    for one in entry["skipped"]:
+        more = ", …" if one["count"] > EXAMPLES else ""
+        sentence += f"; {one['count']:,} {one['reason']} ({', '.join(one['examples'])}{more})"
+    return f"{sentence}."
 
 
 def _short(thing: object) -> str:

@@ -1,5 +1,6 @@
 """Progress and messages from library code, silent until the command line listens."""
 
+import functools
 import logging
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
@@ -9,6 +10,7 @@ T = TypeVar("T")
 Tracker = Callable[[Iterable[Any], str, int], Iterable[Any]]
 
 log = logging.getLogger("flint_cli")
+warn_once = functools.cache(log.warning)
 _tracker: Tracker | None = None
 
 

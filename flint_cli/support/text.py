@@ -1,6 +1,9 @@
-"""Users' words as they are shown, in the terminal and in pictures alike."""
+"""Users' words as they are shown: in the terminal, in pictures, and in commands that people copy."""
 
 import re
+import shlex
+import sys
+from collections.abc import Iterable
 
 # Control characters but for tab and line feed, overrides of the text's direction, and what no encoding can hold.
 _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
@@ -22,3 +25,18 @@ def markdown_text(text: str) -> str:
 
 def attribute_label(attribute: int, name: str | None) -> str:
     return f"#{attribute} {name or ''}".strip()
+
+
+def quoted_word(word: object) -> str:
+    text = str(word)
+    if sys.platform != "win32":
+        return shlex.quote(text)
+    if re.fullmatch(r"[\w.:/\\+=-]+", text):
+        return text
+    # Both cmd and PowerShell take double quotes. A backslash before a quote would escape it.
+    escaped = re.sub(r'(\\+)(?="|$)', r"\1\1", text).replace('"', '""')
+    return f'"{escaped}"'
+
+
+def command_line(words: Iterable[object]) -> str:
+    return " ".join(map(quoted_word, words))

@@ -45,12 +45,8 @@ def _check_limits(text: str, origin: str) -> None:
     aliases = 0
     depth = 0
     for event in yaml.parse(text, _Loader):
-        if isinstance(event, yaml.AliasEvent):
-            aliases += 1
-        elif isinstance(event, yaml.CollectionStartEvent):
-            depth += 1
-        elif isinstance(event, yaml.CollectionEndEvent):
-            depth -= 1
+        aliases += isinstance(event, yaml.AliasEvent)
+        depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
         if aliases > MAX_ALIASES or depth > MAX_DEPTH:
             raise InputError(f"{origin} is over the limit of {MAX_ALIASES} YAML aliases or {MAX_DEPTH} levels.")
 

@@ -16,7 +16,7 @@ from torch.utils.data import TensorDataset
 import flint_cli
 from flint_cli.classifiers.layers import choose_taps, survey_layers
 from flint_cli.classifiers.taps import Tap
-from flint_cli.config.training import Interpreter
+from flint_cli.config.recipe import Interpreter
 from flint_cli.data.images import Preprocessing
 from flint_cli.features.fit.classifier import first_pass
 from flint_cli.support.errors import InputError

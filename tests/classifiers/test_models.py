@@ -20,7 +20,7 @@ from flint_cli.classifiers.source import Request
 from flint_cli.classifiers.sources import timm_models
 from flint_cli.classifiers.taps import Tap
 from flint_cli.config.model import Model
-from flint_cli.config.training import Interpreter
+from flint_cli.config.recipe import Interpreter
 from flint_cli.data.images import Preprocessing
 from flint_cli.features.fit.classifier import first_pass
 from flint_cli.support.devices import training_dtype

@@ -9,7 +9,7 @@ import torch.nn.functional as F
 import flint_cli
 from flint_cli.classifiers.taps import Tap
 from flint_cli.features.fit.accuracy import accuracy_warnings
-from flint_cli.support.pooling import pool_by_products
+from flint_cli.support.devices import pool_by_products
 
 LAYOUTS = [
     (Tap("", "channels-first", 5, (2, 3)), (4, 5, 2, 3)),

@@ -173,11 +173,12 @@ def test_masks_are_united_and_empty_ones_do_not_count():
     assert not found.covers(B)
 
 
+@pytest.mark.parametrize("is_turned_upright", [True, False])
 @pytest.mark.parametrize("orientation", range(1, 9))
-def test_a_mask_with_its_image_s_exif_tag_lands_on_the_subject(orientation):
+def test_a_mask_with_its_image_s_exif_tag_lands_on_the_subject(orientation, is_turned_upright):
     exif = Image.Exif()
     exif[274] = orientation
-    images = files(A)
+    images = image_set(files(A).samples, Preprocessing((20, 20), 3, "crop", exif=is_turned_upright))
     save(A, SUBJECT * 255, exif=exif)
     save("s/a.png", SUBJECT, exif=exif)
     assert torch.equal(read_annotations("s", [images]).mask(A), images.pixels(torch.tensor([0]))[0, 0] > 0.5)

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from flint_cli.data.groups import read_groups
+from flint_cli.data.image_table import read_groups
 from flint_cli.data.samples import Samples
 from flint_cli.support.errors import InputError
 

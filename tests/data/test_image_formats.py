@@ -5,10 +5,11 @@ import pytest
 from PIL import Image
 
 from flint_cli.config.data import Data
-from flint_cli.data import bands, formats
+from flint_cli.data import formats
 from flint_cli.data.images import open_image
 from flint_cli.data.sources import read_source
 from flint_cli.support.errors import InputError
+from flint_cli.support.progress import warn_once
 
 CT = {"RescaleSlope": 2, "RescaleIntercept": -1000, "WindowCenter": [0.5, 300], "WindowWidth": [401, 50]}
 
@@ -108,7 +109,7 @@ def test_a_stack_of_pages_is_refused_but_a_thumbnail_is_not(tmp_path):
 
 
 def test_real_transparency_passes_and_data_in_a_pngs_alpha_is_warned_of(tmp_path, caplog):
-    bands._warn_of_alpha.cache_clear()
+    warn_once.cache_clear()
     Image.frombytes("RGBA", (2, 1), bytes([9, 9, 9, 255, 0, 0, 0, 0])).save(tmp_path / "a.tif")
     assert np.asarray(open_image(tmp_path / "a.tif"))[0, :, 0].tolist() == [9, 255]
     assert not caplog.text

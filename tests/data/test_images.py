@@ -9,11 +9,11 @@ from PIL import Image, ImageOps
 
 from flint_cli.classifiers.source import Classifier, Expected
 from flint_cli.config.data import Data
-from flint_cli.data import images
 from flint_cli.data.augment import balanced_draws, flip_and_shift, random_crops
 from flint_cli.data.images import Preprocessing, open_image
 from flint_cli.features.fit.classifier import resolve_preprocessing
 from flint_cli.support.errors import InputError
+from flint_cli.support.progress import warn_once
 
 
 def saved(image, path, **options):
@@ -45,7 +45,7 @@ def test_16_bit_grey_is_scaled_not_clipped(tmp_path, suffix):
 
 
 def test_12_bit_scans_warn_and_follow_the_range(tmp_path, caplog):
-    images._warn_of_unused_bits.cache_clear()
+    warn_once.cache_clear()
     path = saved(Image.fromarray(np.array([[0, 2048, 4095]], np.uint16)), tmp_path / "a.png")
     assert np.asarray(open_image(path, (0, 4095))).tolist() == [[0, 128, 255]]
     assert not caplog.text
@@ -93,7 +93,7 @@ def test_an_odd_exif_tag_does_not_stop_a_photo(tmp_path):
 
 
 def test_16_bit_colour_is_never_left_black_in_silence(tmp_path, caplog):
-    images._warn_of_unused_bits.cache_clear()
+    warn_once.cache_clear()
     header, row = struct.pack(">IIBBBBB", 1, 1, 16, 2, 0, 0, 0), struct.pack(">BHHH", 0, 4095, 2048, 0)
     (path := tmp_path / "a.png").write_bytes(png(b"IHDR" + header, b"IDAT" + zlib.compress(row), b"IEND"))
     assert np.asarray(open_image(path)).tolist() == [[[15, 8, 0]]]

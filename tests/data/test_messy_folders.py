@@ -10,7 +10,7 @@ from colours import NAMES, QUICK, every_image, fit, on_run, photo, save, write_m
 from conftest import flint
 
 from flint_cli.config.data import Data
-from flint_cli.data.groups import read_groups
+from flint_cli.data.image_table import read_groups
 from flint_cli.data.sources import read_source
 from flint_cli.support.errors import InputError
 

@@ -18,7 +18,7 @@ from hypothesis import strategies as st
 from PIL import Image, ImageOps
 
 from flint_cli.config.data import Data
-from flint_cli.data import downloads, images
+from flint_cli.data import arrays, images
 from flint_cli.data.arrays import read_idx
 from flint_cli.data.images import Preprocessing
 from flint_cli.data.imageset import ImageSet, warn_of_leaks
@@ -306,8 +306,8 @@ def server(tmp_path, monkeypatch):
     with http.server.HTTPServer(("127.0.0.1", 0), handler) as running:
         threading.Thread(target=running.serve_forever, args=(0.01,), daemon=True).start()
         monkeypatch.setenv("no_proxy", "127.0.0.1")
-        monkeypatch.setattr(downloads, "QUICKDRAW_URL", f"http://127.0.0.1:{running.server_port}/")
-        monkeypatch.setattr(MNIST, "mirrors", [downloads.QUICKDRAW_URL])
+        monkeypatch.setattr(arrays, "QUICKDRAW_URL", f"http://127.0.0.1:{running.server_port}/")
+        monkeypatch.setattr(MNIST, "mirrors", [arrays.QUICKDRAW_URL])
         yield folder
         running.shutdown()
 
@@ -324,13 +324,13 @@ def test_a_named_set_downloads_once(server):
 def test_a_failed_or_damaged_download_names_data_and_leaves_nothing(server, tmp_path, monkeypatch):
     monkeypatch.setattr("torchvision.datasets.MNIST.resources", [("a.gz", hashlib.md5(b"right").hexdigest())])
     with pytest.raises(InputError, match=r"404.*--data"):
-        downloads.dataset_folder("mnist")
+        arrays.dataset_folder("mnist")
     (server / "a.gz").write_bytes(b"wrong")
     with pytest.raises(InputError, match=r"damaged.*--data"):
-        downloads.dataset_folder("mnist")
-    assert not list((tmp_path / "cache" / "mnist").iterdir())
+        arrays.dataset_folder("mnist")
+    assert not list((tmp_path / "cache").glob("mnist/*"))
     (server / "a.gz").write_bytes(b"right")
-    assert (downloads.dataset_folder("mnist") / "a.gz").read_bytes() == b"right"
+    assert (arrays.dataset_folder("mnist") / "a.gz").read_bytes() == b"right"
 
 
 def test_renaming_keeps_the_order_of_the_folders(tmp_path):

@@ -1,3 +1,5 @@
+import csv
+import io
 import logging
 
 import pytest
@@ -175,6 +177,66 @@ def test_one_hot_columns_are_classes_in_their_own_order(read, yes, no):
 def test_lists_of_path_and_label(read, tmp_path, text, images, classes):
     train = read(text, images, "list.txt").train
     assert (files(train, tmp_path), labels(train)) == (images, classes)
+
+
+AWKWARD = ["tench, Tinca", "a;b", 'the "big" one', "0,5", "it's"]
+
+
+def saved(rows, **dialect):
+    text = io.StringIO()
+    csv.writer(text, **dialect).writerows(rows)
+    return text.getvalue()
+
+
+@pytest.mark.parametrize("delimiter", ",;\t|")
+@pytest.mark.parametrize("quoting", [csv.QUOTE_MINIMAL, csv.QUOTE_ALL])
+@pytest.mark.parametrize("suffix", [".png", ""])
+@pytest.mark.parametrize("step", [1, -1])
+def test_cells_may_hold_any_other_delimiter(read, delimiter, quoting, suffix, step):
+    rows = [["image", "note", "label"], *([f"{n}{suffix}", "x; y,\nz", name] for n, name in enumerate(AWKWARD))]
+    train = read(saved([row[::step] for row in rows], delimiter=delimiter, quoting=quoting)).train
+    assert labels(train) == AWKWARD
+    assert [path.name for path in train.images] == [f"{n}.png" for n in range(5)]
+
+
+@pytest.mark.parametrize("delimiter", ",;\t|")
+@pytest.mark.parametrize("first", range(len(AWKWARD)))
+def test_without_headings_a_label_does_not_pass_for_the_delimiter(read, delimiter, first):
+    names = [AWKWARD[first], "cat"]
+    assert labels(read(saved([["0.png", names[0]], ["1.png", "cat"]], delimiter=delimiter)).train) == names
+
+
+@pytest.mark.parametrize("delimiter", ",;\t|")
+@pytest.mark.parametrize("line_end", ["\n", "\r\r\n"])
+def test_a_title_does_not_give_the_delimiter(read, delimiter, line_end):
+    rows = saved([["id", "label"], *enumerate(PETS)], delimiter=delimiter, lineterminator=line_end)
+    assert labels(read(f"My photos, May\n\n{rows}").train) == PETS
+
+
+@pytest.mark.parametrize("text", ["a.png\nb, c.png", 'path\na.png\n"b, c.png"', '"path"\r\n"a.png"\r\n"b, c.png"\r\n'])
+def test_one_column_is_a_list_of_images(read, tmp_path, text):
+    train = read(text, ["a.png", "b, c.png"]).train
+    assert (files(train, tmp_path), train.classes) == (["a.png", "b, c.png"], [])
+
+
+def test_ids_in_one_column_may_hold_spaces(read, tmp_path):
+    train = read("red fox/1\nred fox/2\ncat/3", ["red fox/1.png", "red fox/2.png", "cat/3.png"]).train
+    assert (files(train, tmp_path), train.classes) == (["red fox/1.png", "red fox/2.png", "cat/3.png"], [])
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ('path,label\n0.png,cat\n1.png,"dog\n2.png,cat\n3.png,dog\n', "unclosed quote"),
+        ('path,label\n0.png,"cat\n1.png,dog\n2.png,"cat\n3.png,dog\n', "line 4.*unclosed quote"),
+        ("path,label\n0.png,cat\n1.png;dog\n", "line 3 .* ';' after its path.* parted by ','"),
+        ('path,label\n"0.png,cat"\n"1.png,dog"\n', "line 2 .*whole row in quotes"),
+    ],
+)
+@pytest.mark.parametrize("skip_bad", [False, True])
+def test_no_row_is_lost_to_a_stray_quote_or_delimiter(read, text, cause, skip_bad):
+    with pytest.raises(InputError, match=cause):
+        read(text, skip_bad=skip_bad)
 
 
 @pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be", "utf-8"])

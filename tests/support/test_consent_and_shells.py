@@ -8,7 +8,7 @@ import pytest
 
 from flint_cli.cli.console import _ForgivingPipe
 from flint_cli.support.hub import Unavailable, allowing_downloads, download_model
-from flint_cli.support.shell import command_line
+from flint_cli.support.text import command_line
 
 NAMER = "google/siglip-base-patch16-224"
 

@@ -7,7 +7,7 @@ from torch import nn
 from flint_cli.classifiers.builtin import build_builtin
 from flint_cli.classifiers.modules import check_usable, copy_module
 from flint_cli.classifiers.source import MEAN_ADVICE, Classifier, Expected, Request, Source
-from flint_cli.config.model_names import BUILT_IN, IN_MEMORY, kind_of
+from flint_cli.config.paths import BUILT_IN, IN_MEMORY, kind_of
 from flint_cli.support.errors import InputError
 from flint_cli.support.user_code import code_digests, load_object, user_errors
 

@@ -6,7 +6,7 @@ from torch import Tensor
 
 from flint_cli.cues.traits.description import Candidate, Description
 from flint_cli.regions.masks import border
-from flint_cli.support.pooling import average_pool
+from flint_cli.support.devices import average_pool
 
 OVERALL = "the overall appearance"
 BORDER_CELLS = 8

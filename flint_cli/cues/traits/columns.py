@@ -6,8 +6,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from flint_cli.cues.traits.description import Candidate, Description
-from flint_cli.data.descriptors import COLUMN, column_cues, image_cues
-from flint_cli.data.sketches import sketch
+from flint_cli.data.sketches import COLUMN, column_cues, image_cues, sketch
 
 FILE_FACTS = {"size": "the image's size", "format": "the file's format", "compression": "the file's compression"}
 BINS = 8

@@ -10,11 +10,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from flint_cli.config.data import is_box
-from flint_cli.data.annotations.files import FORMS, read_source
+from flint_cli.config.paths import is_box
 from flint_cli.data.annotations.masks import Masks, Region, as_masks, check_polarity
-from flint_cli.data.annotations.objects import Objects
-from flint_cli.data.annotations.regions import Shape, Shapes, box, numbers
+from flint_cli.data.annotations.objects import Objects, Shape, Shapes, box, numbers
+from flint_cli.data.annotations.readers import FORMS, read_regions
 from flint_cli.data.images import Header, Preprocessing, upright_size
 from flint_cli.data.imageset import ImageSet
 from flint_cli.data.labels import class_for, numbered_class
@@ -37,12 +36,8 @@ class Annotations:
         self._path = path
         self._steps = sets[0].preprocessing
         self._names = _names(sets)
-        self._arrays = {
-            images.samples.name(index): images.samples.images[row]
-            for images in sets
-            if not images.samples.are_files
-            for index, row in enumerate(images.samples.rows)
-        }
+        parts = [images.samples for images in sets if not images.samples.are_files]
+        self._arrays = {part.name(i): part.images[row] for part in parts for i, row in enumerate(part.rows)}
 
     @cached_property
     def digest(self) -> str:
@@ -99,7 +94,7 @@ class Annotations:
         if array is not None and array.dtype != np.uint8:
             steps = Preprocessing(steps.size, 1)  # Tensors that came as the model's input are never cropped.
         drawn = region.draw(upright_size(Path(name)) if array is None else (array.shape[1], array.shape[0]))
-        if array is None and not steps.exif and (turn := Header.of(Path(name)).turn):
+        if array is None and not steps.exif and (turn := Header.of(Path(name)).turn) is not None:
             # Annotations are of the upright image, which this model does not see. Four turns of any kind undo it.
             drawn = drawn.transpose(turn).transpose(turn).transpose(turn)
         levels = steps.mask_levels(drawn)
@@ -122,9 +117,9 @@ def read_annotations(given: str, sets: Sequence[ImageSet]) -> Annotations:
             f"{path} is matched to images by file name, but these images are arrays and have none. "
             "Save them as image files, or give one box such as --subject 0.15,0.1,0.85,0.9."
         )
-    description, found = read_source(path, [images.samples for images in sets])
+    description, found = read_regions(path, [images.samples for images in sets])
     if isinstance(found, Objects):
-        return _checked(path, description, _with_classes(found, samples.classes, sets[0].settings.rename), sets)
+        found = _with_classes(found, samples.classes, sets[0].settings.rename)
     return _checked(path, description, found, sets)
 
 

@@ -9,11 +9,11 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from flint_cli.data.annotations.matching import Matcher
-from flint_cli.data.annotations.regions import Shapes, Size, check_proportions
-from flint_cli.data.formats import PLAIN_FORMATS, is_image
-from flint_cli.data.images import MAX_PIXELS, upright_turn
-from flint_cli.data.mask_files import SUFFIX
+from flint_cli.data.annotations.objects import Shapes, Size, check_proportions
+from flint_cli.data.folders import MASK_SUFFIX
+from flint_cli.data.formats import decoding, is_image, open_header
+from flint_cli.data.images import upright
+from flint_cli.data.lookup import Matcher
 from flint_cli.support.errors import InputError
 from flint_cli.support.files import digest
 
@@ -74,7 +74,7 @@ def read_masks(files: list[Path], matcher: Matcher) -> dict[str, Region]:
     for path in files:
         if is_image(path) and not matcher.is_image(path):
             text = matcher.text_of(path)
-            by_text[text if matcher.find(text) else SUFFIX.sub("", text)].append(path)
+            by_text[text if matcher.find(text) else MASK_SUFFIX.sub("", text)].append(path)
     return as_masks(matcher.match_texts(by_text))
 
 
@@ -108,18 +108,13 @@ def check_polarity(folder: Path, regions: Iterable[Region]) -> None:
 
 def _levels(path: Path) -> tuple[np.ndarray, bool]:
     """Values (h, w) that are zero off the subject, and whether they hold JPEG noise."""
-    try:
-        with Image.open(path, formats=PLAIN_FORMATS) as file:
-            if file.width * file.height > MAX_PIXELS:
-                raise Image.DecompressionBombError
-            file.load()
-            is_lossy = file.format == "JPEG"
-            turn = upright_turn(file)
-            image = file.copy() if turn is None else file.transpose(turn)
-    except Image.DecompressionBombError:
-        raise InputError(f"{path} has more than {MAX_PIXELS:,} pixels. Scale it down.") from None
-    except (OSError, SyntaxError, ValueError) as error:
-        raise InputError(f"{path} cannot be read as a mask: {error}. {REDRAW}") from None
+    with decoding(path):
+        try:
+            with open_header(path) as file:
+                is_lossy = file.format == "JPEG"
+                image = upright(file)
+        except (OSError, SyntaxError, ValueError) as error:
+            raise InputError(f"{path} cannot be read as a mask: {error}. {REDRAW}") from None
     if image.has_transparency_data:
         grey, alpha = np.asarray(image.convert("RGBA").convert("LA")).transpose(2, 0, 1)
         if alpha.min() == 0:

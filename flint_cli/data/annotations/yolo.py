@@ -8,11 +8,10 @@ import numpy as np
 
 from flint_cli.config.class_files import class_list
 from flint_cli.config.fields import MAX_CLASSES
-from flint_cli.data.annotations.matching import Matcher
-from flint_cli.data.annotations.objects import Objects
-from flint_cli.data.annotations.regions import OVERHANG, Shape, Shapes, numbers, polygon, sized_box
+from flint_cli.data.annotations.objects import OVERHANG, Objects, Shape, Shapes, numbers, polygon, sized_box
 from flint_cli.data.dataset_yaml import DatasetYaml
 from flint_cli.data.labels import as_number
+from flint_cli.data.lookup import Matcher
 from flint_cli.data.samples import BY_LIST, BY_NUMBERS
 from flint_cli.support.errors import InputError
 from flint_cli.support.files import read_text
@@ -41,7 +40,7 @@ def read_yolo(files: list[Path], matcher: Matcher) -> Objects:
     for name, path in matched.items():
         places = {f"{path}, line {number}": words for number, words in enumerate(lines[name], 1) if words}
         regions[name] = Shapes([_shape(words, place, names, keypoints) for place, words in places.items()], True)
-    found = Objects(regions, listed=names, lists_outputs=True, unlisted_are_empty=True)
+    found = Objects(regions, listed=names, is_exhaustive=True)
     are_numbers = all(shape.name.isdecimal() for shape in found.shapes if shape.name)
     return replace(found, ordered_by=BY_LIST if names else BY_NUMBERS) if names or are_numbers else found
 

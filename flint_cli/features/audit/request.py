@@ -3,7 +3,7 @@
 from dataclasses import replace
 from pathlib import Path
 
-from flint_cli.config.data import is_box
+from flint_cli.config.paths import is_box
 from flint_cli.cues import Bench, Cues, find_cues
 from flint_cli.data.annotations import BESIDE
 from flint_cli.data.imageset import ImageSet

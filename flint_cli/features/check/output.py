@@ -10,7 +10,7 @@ from flint_cli.output.plain_words import attribute_words, quoted
 from flint_cli.output.summary import escape, markdown_summary
 from flint_cli.run.run import Run
 from flint_cli.support.files import Json, write_json
-from flint_cli.support.shell import command_line
+from flint_cli.support.text import command_line
 from flint_cli.verdict import Finding
 
 MOST_SAID = 3

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from flint_cli.config.data import check_subject
 from flint_cli.config.naming import DEFAULT_NAMER
+from flint_cli.config.paths import check_subject
 from flint_cli.data.imageset import ImageSet
 from flint_cli.features.check.output import Check
 from flint_cli.features.drift import open_field

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from flint_cli.data.groups import read_groups
+from flint_cli.data.image_table import read_groups
 from flint_cli.data.imageset import ImageSet
 from flint_cli.data.samples import sample_indices
 from flint_cli.experiment.changes import changed_images, paired_change, slice_changes, worst_slices

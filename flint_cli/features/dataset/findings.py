@@ -1,16 +1,62 @@
 """All that is measured of a data set."""
 
 from collections import Counter, defaultdict
+from functools import cached_property
 
 import numpy as np
+from PIL import Image
 
-from flint_cli.data.copies import copy_sets
-from flint_cli.data.copies import units as joined_units
-from flint_cli.data.descriptors import column_cues, image_cues
+from flint_cli.config.data import Data
+from flint_cli.data.copies import copy_sets, units
 from flint_cli.data.imageset import account_for_unreadable
+from flint_cli.data.samples import Samples
+from flint_cli.data.sketches import column_cues, image_cues, sketch, small_image
 from flint_cli.features.dataset.giveaways import Giveaway, balanced_sample, find_giveaways
-from flint_cli.features.dataset.listing import Listing
+from flint_cli.support.files import value_digest
 from flint_cli.support.records import Record
+
+
+class Listing:
+    """The images of all splits as one list: the training and test images, or one set. Rows run through them in turn."""
+
+    def __init__(self, given: list[Samples], settings: Data):
+        self.settings = settings
+        self.splits = _by_split(given)
+        parts = list(self.splits.values())
+        self.places = [(split, index) for split, part in self.splits.items() for index in range(len(part))]
+        self.classes = np.concatenate([part.class_names for part in parts])
+        self.group_names = np.concatenate([part.group_names for part in parts])
+        self.digests = np.concatenate([part.digests() for part in parts])
+        self.group_column = parts[0].group_column if all(part.group_column for part in parts) else None
+        shared = [name for name in parts[0].columns if all(name in part.columns for part in parts if part.labelled)]
+        self.columns = {name: np.concatenate([part.column(name) for part in parts]) for name in shared}
+
+    @cached_property
+    def fingerprint(self) -> str:
+        columns = {heading: values.tolist() for heading, values in self.columns.items()}
+        sizes = [len(samples) for samples in self.splits.values()]
+        return value_digest([self.digests.tobytes().hex(), self.classes.tolist(), columns, sizes, self.group_column])
+
+    def name(self, row: int) -> str:
+        split, index = self.places[row]
+        return self.splits[split].name(index)
+
+    def image(self, row: int) -> Image.Image:
+        split, index = self.places[row]
+        return small_image(self.splits[split], index, self.settings)
+
+
+def _by_split(parts: list[Samples]) -> dict[str, Samples]:
+    """Validation images are told from test images again."""
+    test = parts[-1]
+    names = np.full(len(test), "test") if test.splits is None else test.splits[test.rows]
+    tests = {str(name): test.subset(np.flatnonzero(names == name)) for name in dict.fromkeys(names)}
+    for spare in test.spare:
+        labels = [name if set(spare.classes) <= set(test.classes) else None for name in spare.classes]
+        tests[str(spare.splits[0] if spare.splits is not None else "val")] = spare.renamed(labels, test.classes)
+    if len(tests) == 1:
+        tests = {"test" if len(parts) > 1 else "all": test}
+    return {"train": parts[0], **tests} if len(parts) > 1 else tests
 
 
 class Duplicate(Record):
@@ -47,21 +93,20 @@ class DataFindings(Record):
 
 
 def measure(listing: Listing) -> DataFindings:
-    sketches = listing.sketches()
+    parts = [sketch(samples, listing.settings) for samples in listing.splits.values()]
+    for samples, own in zip(listing.splits.values(), parts, strict=True):
+        faults = {index: fault for index, fault in enumerate(own["fault"]) if fault}
+        account_for_unreadable(samples, faults, listing.settings.skip_bad)
+    sketches = np.concatenate(parts)
     is_bad = sketches["fault"] != ""
-    starts = np.cumsum([len(samples) for samples in listing.splits.values()])[:-1]
-    for samples, faults in zip(listing.splits.values(), np.split(sketches["fault"], starts), strict=True):
-        account_for_unreadable(
-            samples, {i: fault for i, fault in enumerate(faults) if fault}, listing.settings.skip_bad
-        )
     copies = copy_sets(sketches, listing.digests)
-    units = joined_units(copies, listing.group_names)
-    rows = balanced_sample(np.where(is_bad, "", listing.classes), units)
+    joined = units(copies, listing.group_names)
+    rows = balanced_sample(np.where(is_bad, "", listing.classes), joined)
     giveaways = []
     if len(rows):
-        columns = {name: values[rows] for name, values in listing.columns().items() if name != listing.group_column}
+        columns = {name: values[rows] for name, values in listing.columns.items() if name != listing.group_column}
         cues = image_cues(sketches[rows]) | column_cues(columns)
-        giveaways = find_giveaways(cues, listing.classes[rows], units[rows])
+        giveaways = find_giveaways(cues, listing.classes[rows], joined[rows])
     return DataFindings(
         images={split: len(samples) for split, samples in listing.splits.items()},
         group_column=listing.group_column,

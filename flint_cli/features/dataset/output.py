@@ -1,18 +1,22 @@
 """A data check as cards, JSON and a table."""
 
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
 from PIL import Image, ImageOps
 
-from flint_cli.data.descriptors import COLUMN
-from flint_cli.features.dataset.checking import DataCheck
+from flint_cli.data.sketches import COLUMN
+from flint_cli.features.dataset.findings import DataFindings, Listing
 from flint_cli.features.dataset.giveaways import Giveaway
+from flint_cli.gates import GateResult
 from flint_cli.output.base import write_rows
 from flint_cli.output.cards import Card, CardOutput, Strip
 from flint_cli.output.pictures.tiles import TILE
 from flint_cli.output.plain_words import counted, quoted, rounded
 from flint_cli.output.summary import percents
+from flint_cli.run.repair import Figure
+from flint_cli.run.run import Run
 from flint_cli.support.errors import listing
 from flint_cli.support.files import Json
 
@@ -25,13 +29,23 @@ SOURCES = {
     "colour": "the overall colour",
     "sharpness": "sharpness",
 }
-NOTABLE_LEAK = 0.01
 MEAN_OF = 60
 MOST_CLASSES = 12
 MOST_SHOWN = 6
 
 
-class DataOutput(DataCheck, CardOutput):
+@dataclass(frozen=True, eq=False, repr=False)
+class DataOutput(CardOutput):
+    """With a `run`, so many of its checked images are `leaked`, and the others give the `accuracy_without` them."""
+
+    listing: Listing
+    found: DataFindings
+    gates: list[GateResult] = field(default_factory=list)
+    run: Run | None = None
+    leaked: int = 0
+    accuracy_with: Figure | None = None
+    accuracy_without: Figure | None = None
+
     command = "data"
 
     def to_dict(self) -> Json:
@@ -59,20 +73,10 @@ class DataOutput(DataCheck, CardOutput):
     def notable(self) -> list[Giveaway]:
         return [giveaway for giveaway in self.found.giveaways if giveaway.notable]
 
-    @property
-    def leaks_matter(self) -> bool:
-        """Whether enough of the checked images leak to move a figure by a point."""
-        return self.accuracy_with is not None and self.leaked >= NOTABLE_LEAK * self.accuracy_with.images
-
-    @property
-    def has_leaks(self) -> bool:
-        return bool(self.found.duplicates or self.found.shared_groups or self.leaked)
-
     def verdict(self) -> Card:
         if problems := self.problems(False):
-            return Card(
-                problems[0].title, [f"{card.title}." for card in problems[1:]], "bad" if self.has_leaks else "doubt"
-            )
+            has_leaks = self.found.duplicates or self.found.shared_groups or self.leaked
+            return Card(problems[0].title, [f"{card.title}." for card in problems[1:]], "bad" if has_leaks else "doubt")
         compared = f"flint compared {counted(sum(self.found.images.values()), 'image')}."
         if not self.found.giveaways:
             why = "Whether the class is given away was not measured: that needs two classes with five images each."

@@ -10,7 +10,7 @@ from torch import Tensor
 from flint_cli.data.imageset import ImageSet
 from flint_cli.data.samples import sample_indices
 from flint_cli.experiment import ERROR_RATE
-from flint_cli.support.pooling import average_pool
+from flint_cli.support.devices import average_pool
 
 IMAGES = 600
 GRID = 4

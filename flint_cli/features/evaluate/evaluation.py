@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from flint_cli.data.groups import read_groups
+from flint_cli.data.image_table import read_groups
 from flint_cli.data.imageset import ImageSet
 from flint_cli.features.evaluate.data_shift import shift_behind
 from flint_cli.features.evaluate.metrics import agreement, all_measures, answers_only, measure_groups

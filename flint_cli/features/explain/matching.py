@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from flint_cli.classifiers.taps import listening
 from flint_cli.interpreter.model import Flint
 from flint_cli.interpreter.regions import enlarge
-from flint_cli.support.pooling import average_pool
+from flint_cli.support.devices import average_pool
 
 # How much of the image's contrast the start keeps, away from the attribute and on it.
 START_CONTRAST = (0.3, 0.7)

@@ -6,7 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from flint_cli.config.ampi import Ampi
+from flint_cli.config.recipe import Ampi
 from flint_cli.features.explain.matching import attribute_window, match_features
 from flint_cli.interpreter.model import Flint
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import torch
 from torch import Tensor
 
-from flint_cli.config.ampi import Ampi
+from flint_cli.config.recipe import Ampi
 from flint_cli.config.recipe_files import validate
 from flint_cli.data.imageset import ImageSet
 from flint_cli.features.explain.global_relevance import scan_of

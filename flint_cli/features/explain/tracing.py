@@ -18,7 +18,7 @@ from flint_cli.run.predictions import Predictions
 from flint_cli.run.remembered import stored_suspects
 from flint_cli.run.run import Run
 from flint_cli.run.scored import predictions_of, stored_predictions
-from flint_cli.support.pooling import average_pool
+from flint_cli.support.devices import average_pool
 from flint_cli.support.progress import log
 from flint_cli.support.records import Record
 

@@ -20,7 +20,7 @@ from flint_cli.config.recipe import Recipe
 from flint_cli.data.appearance import common_size
 from flint_cli.data.images import Preprocessing
 from flint_cli.data.samples import Samples, sample_indices
-from flint_cli.data.transforms import Transform, Transformed
+from flint_cli.data.tensors import Transform, Transformed
 from flint_cli.features.fit import earlier_run
 from flint_cli.features.fit.preflight.transform import describe_transform
 from flint_cli.support.devices import is_out_of_memory

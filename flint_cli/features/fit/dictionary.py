@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from flint_cli.classifiers.taps import Tap
-from flint_cli.config.training import Dictionary
+from flint_cli.config.recipe import Dictionary
 from flint_cli.interpreter.reader import GridNetwork
 from flint_cli.interpreter.regions import resize_grid, unusualness
 from flint_cli.support.distributed import global_mean

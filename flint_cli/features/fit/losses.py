@@ -4,9 +4,9 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from flint_cli.classifiers.tasks import SINGLE_LABEL, Task
-from flint_cli.config.training import Term
+from flint_cli.config.recipe import Term
+from flint_cli.support.devices import average_pool
 from flint_cli.support.distributed import global_mean
-from flint_cli.support.pooling import average_pool
 
 
 def scheduled_weight(term: Term, epochs_done: float) -> float:

@@ -6,15 +6,14 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 
-from flint_cli.config.recipe import Recipe
-from flint_cli.config.training import Loss
+from flint_cli.config.recipe import Loss, Recipe
 from flint_cli.features.fit import losses
 from flint_cli.features.fit.dictionary import anchor, dictionary_loss
 from flint_cli.interpreter.model import Flint, Reading
 from flint_cli.interpreter.network import Attributes
 from flint_cli.interpreter.reader import GridNetwork
+from flint_cli.support.devices import full_precision
 from flint_cli.support.distributed import world_size
-from flint_cli.support.precision import full_precision
 
 TERMS = ("prediction", *Loss.model_fields)
 STATISTICS = ("loss", *(f"{term}_loss" for term in TERMS), "accuracy", "fidelity")

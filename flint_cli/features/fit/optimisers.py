@@ -7,8 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from flint_cli.classifiers.builtin import BATCH_NORM_NETS
-from flint_cli.config.recipe import Recipe
-from flint_cli.config.training import Train
+from flint_cli.config.recipe import Recipe, Train
 from flint_cli.interpreter.model import Flint
 
 MUON_RATE = 6.0

@@ -7,7 +7,7 @@ from torch import nn
 
 from flint_cli.classifiers.checkpoints import State, own_keys, read_weights
 from flint_cli.classifiers.linear_head import backbone_of, read_head
-from flint_cli.config.model_names import kind_of
+from flint_cli.config.paths import kind_of
 from flint_cli.config.recipe_files import with_settings
 from flint_cli.features.fit.classifier import load_classifier
 from flint_cli.run.run import Run

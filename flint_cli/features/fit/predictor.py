@@ -12,7 +12,7 @@ from flint_cli.classifiers.predictor import Predictor
 from flint_cli.classifiers.scores import Scores, check_not_regression, entries_of, find_scores, task_of
 from flint_cli.classifiers.source import Classifier
 from flint_cli.classifiers.tasks import LOCATING
-from flint_cli.config.model_names import kind_of
+from flint_cli.config.paths import kind_of
 from flint_cli.data.samples import Source
 from flint_cli.features.fit.class_names import fitting_classes
 from flint_cli.features.fit.classifier import build_for_data, first_pass

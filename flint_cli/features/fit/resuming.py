@@ -3,7 +3,7 @@
 from dataclasses import replace
 from pathlib import Path
 
-from flint_cli.config.model_names import kind_of
+from flint_cli.config.paths import kind_of
 from flint_cli.config.recipe import Recipe
 from flint_cli.config.recipe_files import flat_settings, is_set, validate, with_settings
 from flint_cli.features.fit.budget import BUDGETED

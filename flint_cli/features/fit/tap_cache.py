@@ -19,8 +19,8 @@ from flint_cli.data.samples import UNLABELLED, sample_indices
 from flint_cli.features.fit.objective import Batch
 from flint_cli.interpreter.model import Flint, Reading
 from flint_cli.run.predictions import Predictions, check_finite, read_images
+from flint_cli.support.devices import average_pool
 from flint_cli.support.distributed import all_agree
-from flint_cli.support.pooling import average_pool
 from flint_cli.support.progress import log
 from flint_cli.support.sharing import portable, shared
 

@@ -16,8 +16,8 @@ from flint_cli.output.base import Output, write_rows
 from flint_cli.run.repair import Shortcut
 from flint_cli.run.run import Run
 from flint_cli.run.scored import score_images
+from flint_cli.support.devices import average_pool
 from flint_cli.support.files import Json, atomic, read_text, write_json, write_text
-from flint_cli.support.pooling import average_pool
 from flint_cli.support.progress import track
 from flint_cli.support.records import Record
 

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from flint_cli.cues import Bench
 from flint_cli.data.factors import UNKNOWN, read_factors
-from flint_cli.data.groups import read_groups
+from flint_cli.data.image_table import read_groups
 from flint_cli.data.imageset import ImageSet
 from flint_cli.data.samples import Samples
 from flint_cli.features.repair.plan import Plan, as_shortcut

@@ -2,8 +2,7 @@
 
 from pathlib import Path
 
-from flint_cli.config.data import is_box
-from flint_cli.config.paths import Convert, anchored_at, relative_to
+from flint_cli.config.paths import Convert, anchored_at, is_box, relative_to
 from flint_cli.config.recipe import Recipe
 from flint_cli.config.recipe_files import flat_settings
 from flint_cli.config.repair import Tuning

@@ -9,7 +9,7 @@ import torch.nn.functional as F
 from PIL import Image, ImageDraw, ImageFont
 
 from flint_cli.cues.filter_search import find_filters
-from flint_cli.data.ground import is_plain, one_ground
+from flint_cli.data.appearance import is_plain, one_ground
 from flint_cli.experiment.filters import ImageFilter, blurred
 from flint_cli.experiment.pool import ImagePool
 from flint_cli.regions.frames import control_pixels, frame_masks, has_frame

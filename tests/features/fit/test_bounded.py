@@ -14,7 +14,7 @@ import flint_cli
 from flint_cli.classifiers.predictor import Predictor
 from flint_cli.classifiers.quick_pass import QuickPass, quick_logits, safe_margin
 from flint_cli.classifiers.taps import Tap
-from flint_cli.config.durations import parse_duration
+from flint_cli.config.fields import parse_duration
 from flint_cli.config.recipe_files import load_recipe
 from flint_cli.data.appearance import Appearance
 from flint_cli.data.images import Preprocessing

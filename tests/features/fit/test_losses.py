@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from flint_cli.classifiers.taps import Tap
-from flint_cli.config.training import Dictionary, Term, Train
+from flint_cli.config.recipe import Dictionary, Term, Train
 from flint_cli.features.fit import losses
 from flint_cli.features.fit.dictionary import anchor, dictionary_error, tap_weights
 from flint_cli.features.fit.optimisers import _orthogonalise, rate_factor

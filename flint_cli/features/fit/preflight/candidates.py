@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from torch import Tensor
 
 from flint_cli.data.images import Header, Preprocessing
-from flint_cli.data.transforms import Transformed
+from flint_cli.data.tensors import Transformed
 from flint_cli.features.fit.preflight.trials import Trials
 from flint_cli.support.files import Json
 

@@ -8,7 +8,7 @@ from PIL import Image
 
 from flint_cli.classifiers.processors import measure
 from flint_cli.data.images import Preprocessing
-from flint_cli.data.transforms import Transform, Transformed
+from flint_cli.data.tensors import Transform, Transformed
 from flint_cli.support.errors import InputError
 
 PLAIN_SIDE = 512

@@ -17,7 +17,7 @@ from flint_cli.config.recipe import Recipe
 from flint_cli.config.recipe_files import with_settings
 from flint_cli.data.images import Preprocessing
 from flint_cli.data.imageset import ImageSet, to_float
-from flint_cli.data.transforms import Transformed
+from flint_cli.data.tensors import Transformed
 from flint_cli.features.fit.classifier import resolve_preprocessing
 from flint_cli.support.deadline import NEVER
 from flint_cli.support.devices import is_out_of_memory

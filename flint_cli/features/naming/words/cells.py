@@ -8,7 +8,7 @@ from torch import Tensor
 
 from flint_cli.data.imageset import ImageSet
 from flint_cli.data.samples import sample_indices
-from flint_cli.data.transforms import Transformed
+from flint_cli.data.tensors import Transformed
 from flint_cli.embeddings.namer import Namer
 from flint_cli.features.naming.words.blur import blurriness
 from flint_cli.interpreter.model import Flint
