@@ -56,7 +56,9 @@ if __name__ == "__main__":
     print_heading("Picture", f"Matched, of {ATTRIBUTES}", "With each side's mean taken off", "CPU seconds a picture")
     for name, start in (("The photo itself", None), ("From the photo", photos), ("From grey", 0 * photos + 0.5)):
         started = time.process_time()
-        drawn = photos if start is None else maximise(run.model, start, attributes, Ampi(), references).pixels
+        drawn = photos
+        if start is not None:
+            drawn = torch.stack([one.pixels for one in maximise(run.model, start, attributes, Ampi(), references)])
         seconds = (time.process_time() - started) / ATTRIBUTES
         pictures = embedded(namer, drawn)
         centred = F.normalize(pictures - pictures.mean(0)) @ F.normalize(targets - targets.mean(0)).T

@@ -12,8 +12,9 @@ import flint_cli
 from flint_cli.config.naming import DEFAULT_NAMER
 from flint_cli.data.samples import sample_indices
 from flint_cli.embeddings.namer import load_namer
-from flint_cli.features.naming.suggestions import LEAST_SCORE, NamerOptions, chooser_for, read_blocks
-from flint_cli.features.naming.words.cells import AT_RANDOM, last_grid, on_grid, random_maps, read_cells
+from flint_cli.features.naming.cells import AT_RANDOM, last_grid, on_grid, random_maps, read_cells
+from flint_cli.features.naming.choosing import LEAST_SCORE
+from flint_cli.features.naming.suggestions import NamerOptions, chooser_for, read_blocks
 from flint_cli.run.images import DataChoice, open_images
 
 DIRECTIONS = 30

@@ -6,8 +6,7 @@ from flint_cli.config.naming import DEFAULT_NAMER
 from flint_cli.cues.traits.words import read_contrasts
 from flint_cli.embeddings.namer import load_namer
 from flint_cli.embeddings.phrases import SHIPPED, embed_phrases, text_key
-from flint_cli.features.naming.words.fields import TEXTS
-from flint_cli.features.naming.words.vocabulary import read_vocabulary
+from flint_cli.features.naming.vocabulary import TEXTS, read_vocabulary
 from flint_cli.support.tensor_files import write_tensors
 
 if __name__ == "__main__":

@@ -1,6 +1,6 @@
 """Looking at a run's attributes. A picture's `format` is png, svg or pdf, and each image in it has `size` pixels."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +10,7 @@ from torch import Tensor
 from flint_cli.api.arguments import Data, File, Texts, data_choice, images_of, listed
 from flint_cli.data.inputs import ImageInput
 from flint_cli.features import explain as engine
-from flint_cli.features.explain import Explanations, MasOutput, RelevanceOutput, TreeOutput
+from flint_cli.features.explain import Explanations, Mas, Relevance, TreeOutput
 from flint_cli.output.pictures.style import PictureStyle
 from flint_cli.output.pictures.tiles import TILE
 from flint_cli.run.images import open_images
@@ -41,19 +41,7 @@ def explain(
     inputs = [images] if isinstance(images, str | Path | Image.Image | np.ndarray | Tensor) else images
     style = PictureStyle(format, size)
     options = engine.ExplainOptions(top, pictures, trace, maps, invert, against, of_class, object, style)
-    return Explanations(explain_each(run, [inputs], options, out, force))
-
-
-def explain_each(
-    run: Run, groups: Iterable[Iterable[ImageInput]], options: engine.ExplainOptions, out: File, force: bool
-) -> Iterator[engine.ExplanationOutput | engine.UnreadableOutput]:
-    """Save and yield each result as soon as it is ready, so that a pipe need not wait for the next group of images."""
-    explainer = engine.Explainer(run, options)
-    for images in groups:
-        for found in explainer.explain(images):
-            result = engine.explanation_output(found)
-            result.deliver(out, "explain", force)
-            yield result
+    return Explanations(engine.explain_each(run, [inputs], options, out, force))
 
 
 def relevance(
@@ -66,12 +54,12 @@ def relevance(
     format: str = "png",
     size: int = TILE,
     skip_bad: bool = False,
-) -> RelevanceOutput:
+) -> Relevance:
     """Which attributes each class relies on."""
-    options = engine.RelevanceOptions(threshold, per_sample, PictureStyle(format, size))
+    style = PictureStyle(format, size)
     choice = data_choice(run, data, split, skip_bad)
     images = None if choice.is_training_set and not per_sample else open_images(run, choice, "train")
-    return RelevanceOutput.of(engine.relevance(run, images, options))
+    return engine.relevance(run, images, threshold, per_sample, style)
 
 
 def mas(
@@ -85,10 +73,10 @@ def mas(
     format: str = "png",
     size: int = TILE,
     skip_bad: bool = False,
-) -> MasOutput:
+) -> Mas:
     """The images that activate each attribute most, and where it fires."""
-    options = engine.MasOptions(listed(classes), listed(attributes), top, PictureStyle(format, size))
-    return MasOutput.of(engine.mas(run, images_of(run, data, split, skip_bad, "train"), options))
+    options = (listed(classes), listed(attributes), top, PictureStyle(format, size))
+    return engine.mas(run, images_of(run, data, split, skip_bad, "train"), *options)
 
 
 def ampi(
@@ -104,13 +92,13 @@ def ampi(
     format: str = "png",
     size: int = TILE,
     skip_bad: bool = False,
-) -> MasOutput:
+) -> Mas:
     """The same as `mas`, with each image redrawn to bring out its attribute."""
-    options = engine.MasOptions(listed(classes), listed(attributes), top, PictureStyle(format, size))
+    options = (listed(classes), listed(attributes), top, PictureStyle(format, size))
     images = images_of(run, data, split, skip_bad, "train")
-    return MasOutput.of(engine.ampi(run, images, options, objective, steps))
+    return engine.mas(run, images, *options, engine.ampi_settings(run, objective, steps))
 
 
 def tree(run: Run, *, format: str = "png", size: int = TILE) -> TreeOutput:
     """The decision tree that stands in for the linear head."""
-    return TreeOutput(run, run.tree, run.measures.tree_fidelity, PictureStyle(format, size))
+    return TreeOutput(run, run.measures.tree_fidelity, PictureStyle(format, size))

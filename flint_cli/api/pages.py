@@ -16,7 +16,7 @@ from flint_cli.config.naming import NameRequest
 from flint_cli.features import naming
 from flint_cli.features.report import ReportOutput, completed, images_if_at_hand, remembered_report
 from flint_cli.features.review import Review, decide
-from flint_cli.features.survey import SurveyOutput, SurveyScoresOutput, score_answers, survey
+from flint_cli.features.survey import Survey, SurveyScores, score_answers, survey
 from flint_cli.run.run import Run
 from flint_cli.verdict import Decision
 
@@ -33,7 +33,7 @@ def report(
     """The whole run, for one HTML file."""
     images = images_if_at_hand(run, data_choice(run, data, split, skip_bad))
     bare = remembered_report(run, images, text_or_none(subject), path_or_none(review))
-    return ReportOutput.of(completed(bare))
+    return completed(bare)
 
 
 def review(
@@ -72,7 +72,7 @@ def name(
     data: Data | None = None,
     split: str | None = None,
     skip_bad: bool = False,
-) -> naming.NamesOutput | naming.SuggestedOutput | naming.SearchOutput:
+) -> naming.NameList | naming.Suggested | naming.Search:
     """Name an attribute, or with empty text remove its name, and return all the names.
 
     The keywords are the flags of `flint name`: with `auto` it returns the suggestions, and with `search` the ranking.
@@ -82,16 +82,16 @@ def name(
         attribute, text, auto, accept, search, model, path_or_none(vocabulary), path_or_none(import_file)
     )
     if not request.needs_namer:
-        return naming.NamesOutput.of(naming.edit_names(run, request))
+        return naming.edit_names(run, request)
     images = images_of(run, data, split, skip_bad, "train")
     options = naming.NamerOptions(request.model, request.vocabulary)
     if search is not None:
-        return naming.SearchOutput.of(naming.search(run, images, search, options))
+        return naming.search(run, images, search, options)
     result = naming.suggest(run, images, options)
-    naming.store(result)
+    result.store()
     if accept:
         naming.accept_suggestions(run)
-    return naming.SuggestedOutput.of(result)
+    return result
 
 
 def carry_names(
@@ -102,18 +102,16 @@ def carry_names(
     split: str | None = None,
     min_similarity: float = 0.5,
     skip_bad: bool = False,
-) -> naming.CarriedOutput:
+) -> naming.Carried:
     """Carry the names of `old` over to `run`, as `flint name --from` does."""
-    carried = naming.carry(run, images_of(run, data, split, skip_bad, "test"), naming.CarryOptions(old, min_similarity))
-    naming.adopt(carried)
-    return naming.CarriedOutput.of(carried)
+    return naming.carry(run, old, images_of(run, data, split, skip_bad, "test"), min_similarity)
 
 
-def survey_make(run: Run, *, seed: int = 0) -> SurveyOutput:
+def survey_make(run: Run, *, seed: int = 0) -> Survey:
     """A questionnaire on the named attributes."""
-    return SurveyOutput.of(survey(run, seed))
+    return survey(run, seed)
 
 
-def survey_score(files: Sequence[str | Path], key: str | Path) -> SurveyScoresOutput:
+def survey_score(files: Sequence[str | Path], key: str | Path) -> SurveyScores:
     """Score readers' answers against a key file, or a folder of them."""
-    return SurveyScoresOutput.of(score_answers([Path(file) for file in files], Path(key)))
+    return score_answers([Path(file) for file in files], Path(key))

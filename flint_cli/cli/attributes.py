@@ -39,11 +39,11 @@ def relevance(session: Session, **keywords: Any) -> None:
     run = session.open_run()
     result = flint_cli.relevance(run, **keywords)
     saved = session.deliver(result, "relevance")
-    if result.never_predicted:
-        log.warning(f"These classes are never predicted, so they have no relevance: {listing(result.never_predicted)}.")
+    if never := saved["never_predicted"]:
+        log.warning(f"These classes are never predicted, so they have no relevance: {listing(never)}.")
     found: dict[str, list[str]] = {}
-    for pair in result.pairs:
-        found.setdefault(pair.class_name, []).append(f"{run.label(pair.attribute)} ({pair.relevance:.2f})")
+    for pair in saved["pairs"]:
+        found.setdefault(pair["class"], []).append(f"{run.label(pair['attribute'])} ({pair['relevance']:.2f})")
     session.table(("Class", "Attributes (relevance)"), [(name, ", ".join(row)) for name, row in found.items()])
     session.line(f"Wrote {' and '.join(saved[key] for key in ('picture', 'csv', 'samples') if key in saved)}")
     session.suggest("flint", "mas", *run_flags(run))
@@ -123,8 +123,7 @@ def explain(session: Session, images: list[str], everything: bool, require_agree
     """
     session.is_gated = require_agreement
     run = session.open_run()
-    from flint_cli.api.attributes import explain_each
-    from flint_cli.features.explain import ExplainOptions, ExplanationOutput, explanation_lines
+    from flint_cli.features.explain import ExplainOptions, Explanation, explain_each, explanation_lines
     from flint_cli.output.pictures.style import PictureStyle
 
     if everything:
@@ -133,7 +132,7 @@ def explain(session: Session, images: list[str], everything: bool, require_agree
     options = ExplainOptions(pictures=not keywords.pop("no_pictures"), style=style, **keywords)
     counts: Counter[str] = Counter()
     for result in explain_each(run, _groups(images), options, session.out, session.force):
-        if isinstance(result, ExplanationOutput):
+        if isinstance(result, Explanation):
             counts["agree" if result.agree else "disagree"] += 1
             for warning in result.warnings:
                 log.warning(f"{result.image}: {warning}")

@@ -16,7 +16,7 @@ from flint_cli.support.progress import log
 from flint_cli.support.text import attribute_label, command_line
 
 if TYPE_CHECKING:
-    from flint_cli.features.naming import CarriedOutput, NamesOutput, SearchOutput, SuggestedOutput
+    from flint_cli.features.naming import Carried, NameList, Search, Suggested
 
 SCORE = "The score is how well the phrase predicts where the attribute fires: 0.5 is chance, and 1 is perfect."
 SHOWN = 15
@@ -53,19 +53,19 @@ def name(session: Session, edits: Path | None, source: Path | None, min_similari
         old = flint_cli.open_run(source, model=session.model, device=session.device, trust_code=session.trust_code)
         _show_carried(session, flint_cli.carry_names(run, old, min_similarity=min_similarity, **images))
         return
-    from flint_cli.features.naming import SearchOutput, SuggestedOutput
+    from flint_cli.features.naming import Search, Suggested
 
     earlier = dict(run.names.by_attribute)
     result = flint_cli.name(run, import_file=edits, **keywords, **images)
-    if isinstance(result, SuggestedOutput):
+    if isinstance(result, Suggested):
         _show_suggested(session, result, earlier, request.accept)
-    elif isinstance(result, SearchOutput):
+    elif isinstance(result, Search):
         _show_search(session, result)
     else:
         _show_names(session, result)
 
 
-def _show_names(session: Session, result: "NamesOutput") -> None:
+def _show_names(session: Session, result: "NameList") -> None:
     run = result.run
     repair = command_line(repair_command(run, result.unwanted or []))
     session.json(result.to_dict() | ({"repair": repair} if result.unwanted else {}))
@@ -77,7 +77,7 @@ def _show_names(session: Session, result: "NamesOutput") -> None:
         session.line("To make the model do without the attributes marked as unwanted:", f"  {repair}")
 
 
-def _show_suggested(session: Session, result: "SuggestedOutput", earlier: dict[int, str], accept: bool) -> None:
+def _show_suggested(session: Session, result: "Suggested", earlier: dict[int, str], accept: bool) -> None:
     """`earlier` holds the names from before any suggestion was accepted."""
     accepted = sorted(result.run.names.by_attribute.keys() - earlier.keys())
     session.json(result.to_dict() | ({"accepted": accepted} if accept else {}))
@@ -94,7 +94,7 @@ def _show_suggested(session: Session, result: "SuggestedOutput", earlier: dict[i
         session.suggest("flint", "name", "--accept", *run_flags(result.run))
 
 
-def _show_search(session: Session, result: "SearchOutput") -> None:
+def _show_search(session: Session, result: "Search") -> None:
     from flint_cli.features.naming import LEAST_SCORE
 
     session.json(result.to_dict())
@@ -109,7 +109,7 @@ def _show_search(session: Session, result: "SearchOutput") -> None:
         session.suggest("flint", "mas", "--attribute", attribute, *run_flags(run))
 
 
-def _show_carried(session: Session, result: "CarriedOutput") -> None:
+def _show_carried(session: Session, result: "Carried") -> None:
     session.json(result.to_dict())
     rows = []
     for match in result.matched + result.gone:

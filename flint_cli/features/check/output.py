@@ -3,7 +3,7 @@
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-from flint_cli.features.report import Report, ReportOutput
+from flint_cli.features.report import ReportOutput
 from flint_cli.gates import GateResult
 from flint_cli.output.base import DictOutput
 from flint_cli.output.plain_words import attribute_words, quoted
@@ -20,7 +20,7 @@ MOST_SAID = 3
 class Check(DictOutput):
     """`unnamed` says why no names were suggested, if none were."""
 
-    report: Report
+    report: ReportOutput
     unnamed: str | None
 
     @property
@@ -86,13 +86,13 @@ class Check(DictOutput):
         return [self.report.run]
 
     def fingerprint(self) -> str | None:
-        return ReportOutput.of(self.report).fingerprint()
+        return self.report.fingerprint()
 
     def write(self, folder: Path) -> Json:
         for result in self.report.results.values():
             if result.write:
                 result.write(folder)
-        files = ReportOutput.of(self.report).write(folder)
+        files = self.report.write(folder)
         write_json(folder / "check.json", self.to_dict() | files)
         return files
 

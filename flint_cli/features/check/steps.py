@@ -16,7 +16,6 @@ from flint_cli.features.naming import (
     NamerUnavailable,
     has_default_namer,
     read_vocabulary,
-    store,
     suggest,
 )
 from flint_cli.features.report import bare_report, completed
@@ -119,5 +118,5 @@ def _suggest_names(run: Run, images: ImageSet, options: CheckOptions) -> str | N
         return "the naming model is not available"
     if all(entry.reason == SMALL_GREY for entry in found.suggestions):
         return SMALL_GREY
-    store(found)
+    found.store()
     return None

@@ -11,6 +11,7 @@ from torch import Tensor
 from flint_cli.data.imageset import ImageSet
 from flint_cli.features.evaluate.metrics import Groups
 from flint_cli.gates import GateResult
+from flint_cli.interpreter.local import Interpretation, interpret
 from flint_cli.output import summary
 from flint_cli.output.base import DictOutput
 from flint_cli.output.pictures.curves import conciseness_curve
@@ -96,6 +97,17 @@ class Evaluation(DictOutput):
             names |= {"label": case.label} if case.label else {}
             shown.append((self.images.pixels(torch.tensor([case.row]))[0], names))
         return shown
+
+    def samples(self) -> list[tuple[Tensor, int, Interpretation]]:
+        """The pixels (C, H, W), label and explanation of a seeded image of each of up to a dozen predicted classes."""
+        if not self.run.recipe.thumbnails:
+            return []
+        first: dict[int, int] = {}
+        for index in torch.randperm(len(self.images), generator=torch.Generator().manual_seed(0)).tolist()[:5000]:
+            first.setdefault(int(self.answers.predicted[index]), index)
+        chosen = torch.tensor([first[c] for c in sorted(list(first)[:12])])
+        pixels = self.images.pixels(chosen)
+        return list(zip(pixels, self.answers.labels[chosen].tolist(), interpret(self.run.model, pixels), strict=True))
 
     def picture(self) -> Image.Image:
         measures = self.measures

@@ -26,23 +26,18 @@ DETAIL_SIDE = 56
 
 
 @dataclass(frozen=True)
-class Maximised:
-    """`pixels` (N, C, H, W) in [0, 1], and φ_j (N,) on the source image, and before and after the optimisation."""
+class Amplified:
+    """An AM+PI picture (C, H, W) in [0, 1], with φ_j at its start and at its end."""
 
     pixels: Tensor
-    source: Tensor
-    before: Tensor
-    after: Tensor
-
-    @property
-    def failed(self) -> Tensor:
-        """Where the result does not excite the attribute more than the start did, or has lost it."""
-        return ~((self.after > 1.01 * self.before + 1e-6) & (self.after >= LOST * self.source))
+    before: float
+    after: float
+    failed: bool
 
 
 def maximise(
     model: Flint, pixels: Tensor, attributes: Tensor, settings: Ampi, references: list[Tensor] | None = None
-) -> Maximised:
+) -> list[Amplified]:
     """For each image (N, C, H, W), maximise its attribute in `attributes` (N,). Images do not affect each other.
 
     `references` has for each some real images (n, C, H, W) that show its attribute. Without them it is its own.
@@ -62,7 +57,9 @@ def maximise(
         start, result = _detailed(model, pixels, attributes, steps(DETAIL_STEPS))
     with torch.no_grad():
         source, before, after = (activation(model, x, attributes).cpu() for x in (pixels, start, result))
-    return Maximised(result.clamp(0, 1).cpu(), source, before, after)
+    # It has failed if it does not excite the attribute more than the start did, or has lost it.
+    failed = ~((after > 1.01 * before + 1e-6) & (after >= LOST * source))
+    return list(map(Amplified, result.clamp(0, 1).cpu(), before.tolist(), after.tolist(), failed.tolist()))
 
 
 def activation(model: Flint, pixels: Tensor, attributes: Tensor) -> Tensor:

@@ -1,114 +1,112 @@
-"""Maximum activating samples: the images of a class that excite each attribute most, and their AM+PI."""
+"""An attribute on an image: where it fires, its AM+PI picture, and the tiles that show those."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
-from flint_cli.config.recipe import Ampi
-from flint_cli.config.recipe_files import validate
-from flint_cli.data.imageset import ImageSet
-from flint_cli.features.explain.global_relevance import scan_of
-from flint_cli.features.explain.illustrations import Amplified, make_samples
-from flint_cli.interpreter.relevance import relevant_attributes
+from flint_cli.config.ampi import Ampi
+from flint_cli.data.imageset import inference_batch
+from flint_cli.features.explain.maximisation import Amplified, maximise
+from flint_cli.output.pictures.drawing import MUTED, Drawing, bar, captioned, row, text
 from flint_cli.output.pictures.style import PictureStyle
+from flint_cli.output.pictures.tiles import TILE, around_peak
+from flint_cli.run.cache import Cache
 from flint_cli.run.run import Run
-from flint_cli.run.scan import Scan
-from flint_cli.support.errors import InputError
-from flint_cli.support.progress import log, track
+from flint_cli.support.deadline import Deadline
+from flint_cli.support.records import Record
+from flint_cli.support.sharing import shared
+
+WHERE = "The orange outline is where the attribute fires."
+AMPI = "AM+PI is synthetic: it fades the image, and redraws it to show what the attribute responds to."
 
 
 @dataclass(frozen=True)
-class MasOptions:
-    """With no `classes`, all of them; with no `attributes`, each class's relevant ones."""
+class Sample:
+    """An attribute's map (h, w) and value on an image. It has no pixels, as hundreds of photos would fill memory."""
 
-    classes: Sequence[str] = ()
-    attributes: Sequence[int] = ()
-    top: int = 3
-    style: PictureStyle = field(default_factory=PictureStyle)
-
-
-@dataclass(frozen=True)
-class ActivatingImage:
-    """The image at `index` of the set, and an attribute's value and map (h, w) on it. Its pixels stay in the set."""
-
-    index: int
-    image: str
-    activation: float | None
     attribute_map: Tensor | None
+    activation: float
     amplified: Amplified | None
 
-
-@dataclass(frozen=True)
-class SampledPair:
-    class_name: str
-    attribute: int
-    relevance: float | None
-    samples: list[ActivatingImage]
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class Mas:
-    """`classes` are those asked for or found, even if one has no pair. `amplified` says that AM+PI was run."""
-
-    run: Run
-    images: ImageSet
-    options: MasOptions
-    classes: list[str]
-    pairs: list[SampledPair]
-    amplified: bool
+    def tiles(self, pixels: Tensor, style: PictureStyle) -> list[Drawing]:
+        """Of the image (C, H, W). People read real crops better than AM+PI, so one stands beside that."""
+        tiles = [captioned(style.tile(pixels, self.attribute_map), f"activation {self.activation:.1f}")]
+        if result := self.amplified:
+            crop = style.tile(around_peak(pixels, self.attribute_map))
+            tiles.append(captioned(crop, "real crop; AM+PI failed" if result.failed else "real crop"))
+            if not result.failed:
+                tiles.append(captioned(style.tile(result.pixels), f"AM+PI: {result.before:.1f} → {result.after:.1f}"))
+        return tiles
 
 
-def mas(run: Run, images: ImageSet, options: MasOptions, ampi: Ampi | None = None) -> Mas:
-    classes = [run.class_index(name, "--class") for name in options.classes]
-    for attribute in options.attributes:
-        run.check_attribute(attribute)
-    if options.top < 1:
-        raise InputError(f"--top {options.top} must be 1 or more.")
-    found = scan_of(run, images, options.top)
-    chosen = _choose_pairs(found, run.threshold, classes, options.attributes)
-    pairs = []
-    for c, attributes in track(chosen.items(), "Finding samples", len(chosen)):
-        wanted = [(index, j) for j in attributes for index in found.mas(c, j, options.top)]
-        samples: dict[int, list[ActivatingImage]] = {j: [] for j in attributes}
-        for start in range(0, len(wanted), images.batch_size):
-            indices, own = map(list, zip(*wanted[start : start + images.batch_size], strict=True))
-            made = make_samples(run, images.pixels(torch.tensor(indices)), own, ampi)
-            for index, j, one in zip(indices, own, made, strict=True):
-                name = images.samples.name(index)
-                samples[j].append(ActivatingImage(index, name, one.activation, one.attribute_map, one.amplified))
-        pairs += [SampledPair(run.classes[c], j, found.value(c, j), samples[j]) for j in attributes]
-    return Mas(run, images, options, [run.classes[c] for c in chosen], pairs, amplified=ampi is not None)
+def make_samples(run: Run, pixels: Tensor, attributes: list[int], ampi: Ampi | None) -> list[Sample]:
+    """For each image of `pixels` (N, C, H, W), its attribute's sample, with AM+PI if `ampi` is given."""
+    samples = []
+    size = inference_batch(run.preprocessing, run.device, run.recipe.data.inference_batch)
+    for start in range(0, len(attributes), size):
+        batch, chosen = pixels[start : start + size].to(run.device), attributes[start : start + size]
+        found = run.model.attributes_of(batch)
+        redrawn = []
+        if ampi:
+            stored = [_examples(run, j) for j in chosen]
+            references = [image[None] if own is None else own for own, image in zip(stored, batch, strict=True)]
+            redrawn = maximise(run.model, batch, torch.tensor(chosen), ampi, references)
+        for i, j in enumerate(chosen):
+            attribute_map = None if found.maps is None else found.maps[i, :, :, j].cpu().clone()
+            samples.append(Sample(attribute_map, float(found.values[i, j]), redrawn[i] if ampi else None))
+    return samples
 
 
-def ampi(run: Run, images: ImageSet, options: MasOptions, objective: str | None, steps: int | None) -> Mas:
-    """`objective` and `steps` are the recipe's unless given."""
-    usual = run.recipe.ampi
-    settings = usual.model_dump() | {"objective": objective or usual.objective, "steps": steps or usual.steps}
-    result = mas(run, images, options, validate({"ampi": settings}, "The choice of AM+PI").ampi)
-    failures = [sample.amplified.failed for pair in result.pairs for sample in pair.samples if sample.amplified]
-    if any(failures):
-        log.warning(f"AM+PI did not excite the attribute in {sum(failures)} of {len(failures)} pictures.")
-    return result
+def as_input(run: Run, thumbnails: Tensor) -> Tensor:
+    """Stored thumbnails (N, C, h, w) at the size and channels that `run` takes."""
+    pixels = F.interpolate(thumbnails, run.preprocessing.size, mode="bilinear", antialias=True)
+    if pixels.shape[1] != run.preprocessing.channels:
+        pixels = pixels.mean(1, keepdim=True).expand(-1, run.preprocessing.channels, -1, -1)
+    return pixels.to(run.device)
 
 
-def _choose_pairs(found: Scan, threshold: float, classes: list[int], attributes: Sequence[int]) -> dict[int, list[int]]:
-    """Attributes by class: those asked for, filled in with the relevant ones."""
-    relevant = relevant_attributes(found.relevance, threshold)
-    attributes = list(dict.fromkeys(attributes))
-    if not attributes:
-        return {c: relevant[c] for c in classes or range(len(relevant)) if relevant[c] or classes}
-    if classes:
-        return dict.fromkeys(classes, attributes)
-    chosen: dict[int, list[int]] = {}
-    for j in attributes:
-        for c in [c for c, js in enumerate(relevant) if j in js] or [_nearest_class(found, j)]:
-            chosen.setdefault(c, []).append(j)
-    return chosen
+def _examples(run: Run, attribute: int) -> Tensor | None:
+    """The attribute's stored examples as inputs (n, C, H, W), if it has any."""
+    examples = run.examples.of(attribute) if run.examples else []
+    return as_input(run, torch.stack([pixels for pixels, _ in examples])) if examples else None
 
 
-def _nearest_class(found: Scan, attribute: int) -> int:
-    """For an attribute that is relevant nowhere: the class that it helps most, or else the one it is strongest in."""
-    relevance = found.relevance[:, attribute].nan_to_num(0)
-    return int((relevance if relevance.max() > 0 else found.top_values[:, attribute, 0]).argmax())
+def redrawn_examples(run: Run, attributes: list[int], count: int) -> dict[int, list[Tensor | None]]:
+    """The AM+PI pictures (C, H, W) of each attribute's first examples, and None for each that failed."""
+
+    def redraw(attribute: int) -> list[Tensor | None]:
+        if (pixels := _examples(run, attribute)) is None:
+            return []
+        samples = make_samples(run, pixels[:count], [attribute] * len(pixels[:count]), run.recipe.ampi)
+        return [one.amplified.pixels if one.amplified and not one.amplified.failed else None for one in samples]
+
+    return dict(zip(attributes, shared(redraw, attributes, "Drawing attributes"), strict=True))
+
+
+def cached_redrawn(run: Run, attributes: list[int], deadline: Deadline) -> dict[int, Tensor]:
+    """The AM+PI picture (C, H, W) of each attribute's first example that there is time for. A failure is empty."""
+    cache = Cache(run, "redrawn")
+    cached = entry.tensors if (entry := cache.read(Record)) else {}
+    missing = [attribute for attribute in attributes if str(attribute) not in cached]
+    for group in [[attribute] for attribute in missing] if deadline.is_set else [missing]:
+        if not group or deadline.left() <= 0:
+            break
+        for attribute, pictures in redrawn_examples(run, group, 1).items():
+            # A failure is cached too, so that it is not tried again.
+            pixels = next((one for one in pictures if one is not None), torch.empty(0))
+            cached[str(attribute)] = (pixels * 255).round().byte()
+        cache.write(tensors=cached)
+    return {attribute: cached[str(attribute)] / 255 for attribute in attributes if str(attribute) in cached}
+
+
+def attribute_heading(label: str, relevance: float | None) -> Drawing:
+    measure = [] if relevance is None else [bar(relevance, 110), text(f"relevance {relevance:.2f}", 13, MUTED)]
+    return row([text(f"Attribute {label}", 16, bold=True, width=460), *measure], 12, middle=True)
+
+
+def example_strip(run: Run, attribute: int, style: PictureStyle, side: int = TILE) -> Drawing:
+    """The attribute's strongest training images, if the run keeps any."""
+    examples = run.examples.of(attribute) if run.examples else []
+    return row([style.tile(pixels, attribute_map, side) for pixels, attribute_map in examples], 3)

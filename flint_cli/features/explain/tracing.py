@@ -1,10 +1,10 @@
-"""What lies behind an attribute in one image: the answer without its region, and the training images most like it."""
+"""What lies behind an answer: proven shortcuts, the answer without a region, and the training images most like it."""
 
 from functools import cached_property
 
 import numpy as np
 import torch
-from pydantic import ConfigDict, Field
+from pydantic import Field
 from torch import Tensor
 
 from flint_cli.data.copies import copies_of
@@ -12,8 +12,10 @@ from flint_cli.data.imageset import ImageSet
 from flint_cli.data.samples import Samples
 from flint_cli.interpreter.local import Interpretation
 from flint_cli.interpreter.regions import resize_grid
+from flint_cli.interpreter.relevance import local_relevance
 from flint_cli.interpreter.removal import take_out
-from flint_cli.run.images import DataChoice, training_images
+from flint_cli.run.format import read_record
+from flint_cli.run.images import DataChoice, KnownLabels, training_images
 from flint_cli.run.predictions import Predictions
 from flint_cli.run.remembered import stored_suspects
 from flint_cli.run.run import Run
@@ -32,24 +34,18 @@ MOST_READ = 2000
 MOST_COARSE_CHANGE = 0.025
 
 
-class _Shown(Record):
-    """`pixels` (C, H, W) are for pictures, and stay out of the JSON."""
-
-    model_config = ConfigDict(arbitrary_types_allowed=True)
+class WithoutRegion(Record, arbitrary_types_allowed=True):
+    """f on the `pixels` (C, H, W) without an attribute's region: its answer, and the explained one's `probability`."""
 
     pixels: Tensor = Field(exclude=True)
-
-
-class WithoutRegion(_Shown):
-    """f on the image without an attribute's region: its answer, and its `probability` for the explained class."""
-
     predicted: str
     probability: float
 
 
-class Neighbour(_Shown):
-    """A training image. If `flint labels` doubts its label it is a `suspect`, and that has `suggested` another."""
+class Neighbour(Record, arbitrary_types_allowed=True):
+    """A training image (C, H, W). If `flint labels` doubts its label it is a `suspect`, and another is `suggested`."""
 
+    pixels: Tensor = Field(exclude=True)
     image: str
     label: str | None
     suspect: bool
@@ -66,11 +62,42 @@ class Trace(Record):
     neighbours: list[Neighbour]
 
 
+class KnownShortcut(Record):
+    """A cue that sways the classifier towards a class, in `words`, and the `attributes` that fire on it."""
+
+    class_name: str
+    attributes: list[int]
+    kind: str
+    words: str | None = None
+    proven: bool = False
+    decision: str | None = None
+
+
+class _AuditFile(Record):
+    """The audit's JSON is read, as its code is slow to import."""
+
+    findings: list[KnownShortcut] = []
+    provenance: dict[str, str | None] = {}
+
+
 class Tracer:
     """It opens the training images once, and does without neighbours if they are gone."""
 
     def __init__(self, run: Run):
         self.run = run
+        self.labels = KnownLabels(run)
+        path = run.path / "audit" / "audit.json"
+        audit = read_record(path, _AuditFile) if path.exists() else _AuditFile()
+        proven = [one for one in audit.findings if one.proven and one.decision != "accepted"]
+        faults = [one for one in proven if one.kind in ("mark", "context", "trait") or one.decision == "rejected"]
+        self.faults = faults if faults and audit.provenance.get("weights") == run.weights_digest else []
+
+    def shortcuts(self, found: Interpretation) -> list[KnownShortcut]:
+        """Those of f's class that nobody has accepted, and that have an attribute which is relevant to it here."""
+        run = self.run
+        own = [one for one in self.faults if one.class_name == run.classes[found.predicted]]
+        relevance = local_relevance(found.values[None] * run.model.head[:, found.predicted].cpu())[0]
+        return [one for one in own if (relevance[one.attributes] > run.threshold).any()]
 
     @torch.no_grad()
     def trace(self, pixels: Tensor, found: Interpretation, attribute: int) -> Trace:

@@ -1,7 +1,8 @@
 """Carrying an earlier run's names to a new run."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from pathlib import Path
 
 import torch
 import torch.nn.functional as F
@@ -13,16 +14,20 @@ from flint_cli.data.samples import sample_indices
 from flint_cli.features.audit import stored_audit
 from flint_cli.features.explain import as_input
 from flint_cli.features.naming.editing import editing_names
-from flint_cli.features.naming.matching import similarity
-from flint_cli.interpreter.regions import REGION_ABOVE, region
+from flint_cli.interpreter.model import Flint
+from flint_cli.interpreter.regions import REGION_ABOVE, region, resize_grid
+from flint_cli.output.base import Output, write_rows
 from flint_cli.regions.frames import frame_masks, has_frame
 from flint_cli.regions.patches import PATCHES, Patches
 from flint_cli.run.names import JOIN, Names
 from flint_cli.run.run import Run
 from flint_cli.run.scored import ScoredImages, score_images
 from flint_cli.support.errors import InputError
+from flint_cli.support.files import Json
 from flint_cli.support.records import Record
 
+# Coarse, so that a part still matches when its map has moved by a cell.
+GRID = (5, 5)
 # Of the new images, for the old run to pick regions and controls from.
 REGION_IMAGES = 160
 # Shares of an attribute's largest activation. On clean data it may fire faintly at something else.
@@ -30,14 +35,6 @@ SURELY_HAS = 1 / 2
 MAY_HAVE = 1 / 3
 # A region keeps at least the cells over this share of its peak.
 TIGHTEST = 0.6
-
-
-@dataclass(frozen=True)
-class CarryOptions:
-    """Attributes match if their maps correlate by `least` or more."""
-
-    old: Run
-    least: float = 0.5
 
 
 class Match(Record):
@@ -50,20 +47,33 @@ class Match(Record):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Carried:
-    """`new` lists the run's attributes that are like none of `old`'s. Each name `brought` pixels to test."""
+class Carried(Output):
+    """`new` lists the run's attributes that are like none of `old`'s."""
 
     run: Run
     old: Run
     matched: list[Match]
     gone: list[Match]
     new: list[int]
-    brought: list[CarriedName]
+
+    def to_dict(self) -> Json:
+        return {
+            "run": str(self.run.path),
+            "from": str(self.old.path),
+            "matched": [match.to_dict() for match in self.matched],
+            "gone": [match.to_dict() for match in self.gone],
+            "new": self.new,
+        }
+
+    def rows(self) -> list[Json]:
+        return [match.to_dict() for match in self.matched + self.gone]
+
+    def write(self, folder: Path) -> Json:
+        return {"csv": write_rows(folder / "matches.csv", list(Match.model_fields), self.rows())}
 
 
-def carry(run: Run, images: ImageSet, options: CarryOptions) -> Carried:
-    """Find the attribute of `run` most like each that the old run names."""
-    old = options.old
+def carry(run: Run, old: Run, images: ImageSet, least: float = 0.5) -> Carried:
+    """Give each name of `old` to the attribute of `run` whose map is most like its own, and by `least` or more."""
     if old.path.resolve() == run.path.resolve():
         raise InputError(f"--from {old.path} is the run being named. Give the new one with --run.")
     if not old.names.by_attribute:
@@ -75,38 +85,57 @@ def carry(run: Run, images: ImageSet, options: CarryOptions) -> Carried:
     matches = []
     for source, name in sorted(old.names.by_attribute.items()):
         score = float(alike[source].max())
-        target = int(alike[source].argmax()) if score >= options.least else None
+        target = int(alike[source].argmax()) if score >= least else None
         matches.append(Match(name=name, old_attribute=source, attribute=target, similarity=score))
     matched = [match for match in matches if match.attribute is not None]
     gone = [match for match in matches if match.attribute is None]
-    unmatched = (alike.amax(0) < options.least) & ~run.scan.dead
-    return Carried(run, old, matched, gone, unmatched.nonzero()[:, 0].tolist(), _brought(run, old, images, matches))
-
-
-def adopt(carried: Carried) -> None:
-    """Store the names in the run, in place of any earlier match of theirs."""
-    with editing_names(carried.run) as names:
-        for earlier in read_carried(carried.run):
-            if any(match.name == earlier.tag.name for match in carried.matched + carried.gone):
+    brought = _brought(run, old, images, matches)
+    with editing_names(run) as names:
+        for earlier in read_carried(run):
+            if earlier.tag.name in old.names.by_attribute.values():
                 _forget(names, earlier.tag.name, earlier.tag.attribute)
-        write_carried(carried.run, carried.brought)
-        for match in carried.matched + carried.gone:
+        write_carried(run, brought)
+        for match in matches:
             if match.attribute is None:
                 names.gone += [match.name, *match.name.split(JOIN)]
             else:
                 names.add(match.attribute, match.name)
+    unmatched = (alike.amax(0) < least) & ~run.scan.dead
+    return Carried(run, old, matched, gone, unmatched.nonzero()[:, 0].tolist())
+
+
+@torch.no_grad()
+def similarity(old: Flint, new: Flint, batches: Iterable[tuple[Tensor, Tensor]]) -> Tensor:
+    """The correlation (J_old, J_new) of maps, or of values if a run has none; 0 for a constant attribute.
+
+    Each batch holds the same images as each run's pixels.
+    """
+
+    def cells(model: Flint, pixels: Tensor) -> Tensor:
+        found = model.attributes_of(pixels)
+        if found.maps is None or old.has_maps != new.has_maps:
+            return found.values.cpu()
+        return resize_grid(found.maps.cpu(), GRID).flatten(0, 2)
+
+    split, count = len(old.head), 0
+    total = torch.zeros(split + len(new.head), dtype=torch.float64)
+    products = torch.outer(total, total)
+    for as_old, as_new in batches:
+        rows = torch.cat([cells(old, as_old), cells(new, as_new)], 1).double()
+        count += len(rows)
+        total += rows.sum(0)
+        products += rows.T @ rows
+    covariance = products / count - torch.outer(total, total) / count**2
+    spread = covariance.diagonal().clamp_min(1e-12).sqrt()
+    return (covariance / torch.outer(spread, spread))[:split, split:].float()
 
 
 def _forget(names: Names, name: str, attribute: int | None) -> None:
     """Undo an earlier carrying. A name that a person gave to another attribute stays."""
     parts = name.split(JOIN)
     names.gone = [other for other in names.gone if other not in (name, *parts)]
-    if attribute is None or attribute not in names.by_attribute:
-        return
-    if remaining := [part for part in names.by_attribute[attribute].split(JOIN) if part not in parts]:
-        names.by_attribute[attribute] = JOIN.join(remaining)
-    else:
-        del names.by_attribute[attribute]
+    if attribute is not None:
+        names.replace(attribute, JOIN.join(p for p in (names.get(attribute) or "").split(JOIN) if p not in parts))
 
 
 def _brought(run: Run, old: Run, images: ImageSet, matches: list[Match]) -> list[CarriedName]:
@@ -114,27 +143,23 @@ def _brought(run: Run, old: Run, images: ImageSet, matches: list[Match]) -> list
     samples = images.samples.subset(sample_indices(len(images), REGION_IMAGES, 0))
     scored = score_images(old, ImageSet(samples, old.preprocessing, run.recipe.data, old.device))
     audited = stored_audit(old, any_setup=True)
+    marks = [one for one in audited.tested if one.kind == "mark" and one.number in audited.patches] if audited else []
     brought = []
     for match in matches:
         attribute = match.old_attribute
-        marks = [one for one in audited.tested if one.kind == "mark" and attribute in one.attributes] if audited else []
-        image_filter = audited.cues.filter_of(attribute) if audited else None
-        if old.preprocessing.channels != run.preprocessing.channels:
-            image_filter = None
-        home = old.classes[int(old.scan.top_values[:, attribute].sum(1).argmax())]
-        outlined = next((one for one in marks if audited and one.number in audited.patches and not image_filter), None)
-        home = outlined.class_name if outlined else home
-        tag = Tag(name=match.name, attribute=match.attribute, class_name=home, look=image_filter)
-        if audited and outlined:
-            brought.append(CarriedName(tag, _resized(run, audited.patches[outlined.number])))
+        has_channels = old.preprocessing.channels == run.preprocessing.channels
+        look = audited.cues.filter_of(attribute) if audited and has_channels else None
+        mark = next((one for one in marks if attribute in one.attributes), None)
+        if audited and mark and not look:
+            home, cut = mark.class_name, audited.patches[mark.number]
+            masks = F.interpolate(cut.masks.float(), run.preprocessing.size, mode="bilinear", antialias=True) > 0
+            patches = Patches.of(as_input(run, cut.pixels / 255), masks, as_input(run, cut.stand_ins / 255))
         else:
-            brought.append(CarriedName(tag, _regions(run, old, scored, attribute, home)))
+            home = old.classes[int(old.scan.top_values[:, attribute].sum(1).argmax())]
+            patches = _regions(run, old, scored, attribute, home)
+        tag = Tag(name=match.name, attribute=match.attribute, class_name=home, look=look)
+        brought.append(CarriedName(tag, patches))
     return brought
-
-
-def _resized(run: Run, patches: Patches) -> Patches:
-    masks = F.interpolate(patches.masks.float(), run.preprocessing.size, mode="bilinear", antialias=True) > 0
-    return Patches.of(as_input(run, patches.pixels / 255), masks, as_input(run, patches.stand_ins / 255))
 
 
 @torch.no_grad()

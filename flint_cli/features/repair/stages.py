@@ -13,7 +13,7 @@ from flint_cli.data.samples import Source
 from flint_cli.experiment.pool import ImagePool
 from flint_cli.features.audit import AuditRequest, current_audit
 from flint_cli.features.fit import describe, interpret
-from flint_cli.features.naming import CarryOptions, adopt, carry
+from flint_cli.features.naming import carry
 from flint_cli.features.repair.checking import check, unchanged
 from flint_cli.features.repair.grouping import Known
 from flint_cli.features.repair.mending import cut_at, mend, settled
@@ -118,7 +118,7 @@ class _Stages:
             log.info(f"{self.folder} is already finished.")
             return RepairOutput(old, new, record)
         if old.names.by_attribute:
-            adopt(carry(new, self.request.test, CarryOptions(old)))
+            carry(new, old, self.request.test)
         decisions = review_path(old, self.request.options.review)
         if decisions.exists():
             write_bytes(review_path(new, None), decisions.read_bytes())

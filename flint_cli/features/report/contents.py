@@ -1,58 +1,37 @@
-"""Everything that a run's report shows."""
+"""The results that a run's report shows."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any
-
-import torch
-from torch import Tensor
 
 from flint_cli.data.imageset import ImageSet
 from flint_cli.features.audit import Audit, in_review_order, names_nothing, stored_audit
 from flint_cli.features.drift import open_field
 from flint_cli.features.evaluate import Evaluation
 from flint_cli.features.fit import check_weights_current
-from flint_cli.features.report.redrawn import current_redrawn
 from flint_cli.features.slices import Slices
 from flint_cli.gates import Gate, GateResult
-from flint_cli.interpreter.local import Interpretation, interpret
-from flint_cli.output.plain_words import counted
 from flint_cli.run.images import DataChoice, open_images
 from flint_cli.run.measures import Measures
-from flint_cli.run.predictions import Predictions
 from flint_cli.run.privacy import found_path
 from flint_cli.run.remembered import PageState, read_page_state, remembered_review
 from flint_cli.run.repair import RepairRecord, read_repair
 from flint_cli.run.run import Run
-from flint_cli.run.scored import predictions_of
-from flint_cli.support.deadline import NEVER, Deadline
 from flint_cli.support.errors import InputError
 from flint_cli.support.progress import log
 from flint_cli.verdict import Context, Finding, Result, Verdict, analyse, verdict
 
-MAX_EXPLANATIONS = 12
-# AM+PI takes a fraction of a second for a small image, and several seconds for a photo.
-REDRAWN_SMALL = 32
-REDRAWN_PHOTOS = 6
-
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Report:
-    """`results` are the analyses', by name. `review` is the file of decisions that they applied.
-
-    `repair` is set if the run came from one. `explanations` has test pixels (C, H, W) with their label and
-    interpretation. `redrawn` has the foremost attributes' AM+PI pictures (C, H, W).
-    """
+    """`results` are the analyses', by name, with the decisions in `review`. The run may come from a `repair`."""
 
     run: Run
     results: dict[str, Result]
     require: Sequence[str]
     review: Path | None
     repair: RepairRecord | None
-    explanations: list[tuple[Tensor, int, Interpretation]] = field(default_factory=list)
-    redrawn: dict[int, Tensor] = field(default_factory=dict)
 
     @cached_property
     def verdict(self) -> Verdict:
@@ -72,26 +51,19 @@ class Report:
 
     @property
     def evaluation(self) -> Evaluation | None:
-        return self._detail("measures")
+        return self.results["measures"].detail
 
     @property
     def audit(self) -> Audit | None:
-        return self._detail("audit")
+        return self.results["audit"].detail
 
     @property
     def slices(self) -> Slices | None:
-        return self._detail("slices")
-
-    @property
-    def predictions(self) -> Predictions | None:
-        return predictions_of(self.run, self.evaluation.images) if self.evaluation else None
+        return self.results["slices"].detail
 
     @property
     def measures(self) -> Measures:
         return self.evaluation.measures if self.evaluation else self.run.measures
-
-    def _detail(self, name: str) -> Any:
-        return self.results[name].detail
 
 
 def bare_report(context: Context, require: Sequence[str], lapsed: dict[str, str] | None = None) -> Report:
@@ -103,36 +75,15 @@ def bare_report(context: Context, require: Sequence[str], lapsed: dict[str, str]
     return Report(run, results, require, context.review, read_repair(run.path))
 
 
-def completed(bare: Report, deadline: Deadline = NEVER) -> Report:
-    run = bare.run
-    if not run.recipe.thumbnails:
-        return bare
-    foremost = _foremost(run, bare.verdict.findings)
-    redrawn = current_redrawn(run, foremost, deadline)
-    undrawn = counted(len(foremost) - len(redrawn), "attribute")
-    left_out = [f"AM+PI was not drawn for {undrawn}, for want of time."] if len(redrawn) < len(foremost) else []
-    return replace(
-        bare,
-        results=bare.results | {"pictures": Result(left_out=left_out)},
-        explanations=_explanations(bare.evaluation) if bare.evaluation else [],
-        redrawn={attribute: pixels for attribute, pixels in redrawn.items() if pixels.numel()},
-    )
-
-
 def remembered_report(
     run: Run, images: ImageSet | None, subject: str | None = None, review: Path | None = None, download: bool = True
 ) -> Report:
     """Bare, with the requirements of the run's latest check, and its decisions unless another `review` is given."""
     state = read_page_state(run)
-    context = Context(
-        run,
-        images,
-        field_images=_remembered_field(run, state) if images else None,
-        subject=subject,
-        review=review or remembered_review(run),
-        # A run that was audited without a download, on purpose or not, does not get one for a page.
-        download=download and (images is None or stored_audit(run, images) is None),
-    )
+    field = _remembered_field(run, state) if images else None
+    # A run that was audited without a download, on purpose or not, does not get one for a page.
+    download = download and (images is None or stored_audit(run, images) is None)
+    context = Context(run, images, field, subject, review or remembered_review(run), download=download)
     lapsed = {text: why for text in state.require if (why := _why_lapsed(run, images, state, Gate.parse(text)))}
     return bare_report(context, state.require, lapsed)
 
@@ -172,24 +123,3 @@ def images_if_at_hand(run: Run, choice: DataChoice) -> ImageSet | None:
             raise
         log.warning(f"{error} The report goes without test images, and shows only what the run has stored.")
         return None
-
-
-def _foremost(run: Run, findings: list[Finding]) -> list[int]:
-    """Each shortcut's leading attribute, then the most relevant ones."""
-    leading = [j for finding in findings if finding.is_shortcut for j in finding.attributes[:1]]
-    relevant = run.scan.relevance.nan_to_num(0).amax(0).argsort(descending=True, stable=True).tolist()
-    most = REDRAWN_SMALL if run.manifest.has_small_images else REDRAWN_PHOTOS
-    return list(dict.fromkeys(leading + relevant))[:most]
-
-
-def _explanations(evaluation: Evaluation) -> list[tuple[Tensor, int, Interpretation]]:
-    """A seeded image of each class, or of a seeded dozen of them."""
-    images = evaluation.images
-    outcomes = evaluation.answers
-    first: dict[int, int] = {}
-    for index in torch.randperm(len(images), generator=torch.Generator().manual_seed(0)).tolist()[:5000]:
-        first.setdefault(int(outcomes.predicted[index]), index)
-    chosen = sorted(list(first.items())[:MAX_EXPLANATIONS])
-    pixels = images.pixels(torch.tensor([index for _, index in chosen]))
-    labels = [int(outcomes.labels[index]) for _, index in chosen]
-    return list(zip(pixels, labels, interpret(evaluation.run.model, pixels), strict=True))

@@ -1,30 +1,40 @@
 """A report as one HTML page."""
 
-from dataclasses import asdict
+from dataclasses import dataclass
 from pathlib import Path
 
-from flint_cli.features.naming import decision_text, edits_file
+from torch import Tensor
+
+from flint_cli.features.explain import cached_redrawn
+from flint_cli.features.naming import decision_text
+from flint_cli.features.report.attributes import attribute_cards, namings
+from flint_cli.features.report.classes import class_cards, heat_rows
 from flint_cli.features.report.contents import Report
-from flint_cli.features.report.sections.attributes import attribute_cards, keywords, namings
-from flint_cli.features.report.sections.classes import class_cards, heat_rows
-from flint_cli.features.report.sections.details import disagreement_tiles, explained_images, what_was_checked
-from flint_cli.features.report.sections.findings import FindingCard, change_cards, finding_cards, subject_pictures
-from flint_cli.features.report.sections.mistakes import Mistakes, mistakes_section
+from flint_cli.features.report.details import disagreement_tiles, explained_images, what_was_checked
+from flint_cli.features.report.findings import change_cards, finding_cards, subject_pictures
+from flint_cli.features.report.mistakes import mistake_lists, slice_cards
 from flint_cli.output.base import Output
 from flint_cli.output.cards import Card
 from flint_cli.output.commands import from_anywhere, repair_command, run_command, shell_parts
 from flint_cli.output.html import data_uri, render_page
-from flint_cli.output.plain_words import rounded
+from flint_cli.output.plain_words import counted, rounded
 from flint_cli.output.summary import METRIC_HEADINGS, disagreement_accuracy, gate_rows, metric_rows
 from flint_cli.run.images import own_split
 from flint_cli.run.privacy import without_paths
 from flint_cli.run.remembered import read_page_state
-from flint_cli.support.files import Json, write_bytes
+from flint_cli.support.deadline import NEVER, Deadline
+from flint_cli.support.files import Json, file_stem, write_bytes
+from flint_cli.verdict import Result
 
 PAGE_NAME = "report.html"
 
 
+@dataclass(frozen=True, eq=False, repr=False)
 class ReportOutput(Report, Output):
+    """`redrawn` has the foremost attributes' AM+PI pictures (C, H, W)."""
+
+    redrawn: dict[int, Tensor]
+
     def to_dict(self) -> Json:
         return {"run": str(self.run.path)}
 
@@ -45,7 +55,7 @@ class ReportOutput(Report, Output):
     def _html(self, path: Path) -> str:
         run = self.run
         rows = heat_rows(run)
-        mistakes = mistakes_section(self)
+        figures = {"classes": run.answers, "threshold": run.threshold, "relevance": rows}
         findings = finding_cards(self)
         command = self.verdict.outcome.command
         return render_page(
@@ -59,21 +69,21 @@ class ReportOutput(Report, Output):
             repair=self.repair,
             changes=change_cards(self.repair) if self.repair else [],
             findings=findings,
-            subjects=subject_pictures(self.audit) if self.audit else [],
+            subjects=subject_pictures(self),
             subject_sentence=self.audit.subject_sentence if self.audit else "",
             sections=self._sections(),
             data_uri=data_uri,
-            mistakes=mistakes,
+            mistakes=self.slices and slice_cards(self, self.slices),
             shifts=(self.slices and self.slices.shifts) or [],
             classes=class_cards(self, rows),
-            attributes=attribute_cards(self, rows),
+            attributes=attribute_cards(self, rows, self.redrawn),
             explanations=explained_images(self),
             disagreements=disagreement_tiles(self),
             disagreement_accuracy=disagreement_accuracy(self.measures),
             measures=self.measures,
             metric_rows=metric_rows(self.measures),
             checked=what_was_checked(self),
-            data=self._script_data(rows, mistakes, findings) | self._commands(path),
+            data=figures | mistake_lists(self) | self._editing(findings) | self._commands(path),
         )
 
     def _sections(self) -> list[tuple[str, str, str, list[Card]]]:
@@ -104,28 +114,37 @@ class ReportOutput(Report, Output):
             "repair_command": self._parts(repair_command(run, [], self.review)) if run.is_repairable else [],
         }
 
-    def _script_data(self, rows: list[list[tuple[int, float]]], mistakes: Mistakes, cards: list[FindingCard]) -> Json:
-        run = self.run
-        state = read_page_state(run)
+    def _editing(self, cards: list[Json]) -> Json:
+        """What the page's edits are made against."""
+        state = read_page_state(self.run)
+        decisions = {
+            card["key"]: {
+                "cue": [identity.to_dict() for identity in card["finding"].cue.identities()],
+                "decision": decision_text(card["finding"].decision, card["finding"].reason),
+            }
+            for card in cards
+        }
         return {
-            "identity": run.weights_digest,
-            "classes": run.answers,
-            "threshold": run.threshold,
-            "relevance": rows,
-            "attributes": [asdict(naming) for naming in namings(run)],
-            "keywords": keywords(self),
-            "mistakes": [vars(entry) for entry in mistakes.wrong],
-            "mended": [vars(entry) for entry in mistakes.mended],
-            "broken": [vars(entry) for entry in mistakes.broken],
-            "pictures": mistakes.pictures,
-            "edits_file": edits_file(run),
+            "identity": self.run.weights_digest,
+            "attributes": namings(self),
+            "edits_file": f"names-{file_stem(self.run.path.resolve().name)}.json",
             "unwanted": state.unwanted,
             "applied": state.applied,
-            "findings": {
-                card.key: {
-                    "cue": [identity.to_dict() for identity in card.finding.cue.identities()],
-                    "decision": decision_text(card.finding.decision, card.finding.reason),
-                }
-                for card in cards
-            },
+            "findings": decisions,
         }
+
+
+def completed(bare: Report, deadline: Deadline = NEVER) -> ReportOutput:
+    """With AM+PI for each shortcut's leading attribute, and then for the most relevant ones."""
+    run = bare.run
+    leading = [j for finding in bare.verdict.findings if finding.is_shortcut for j in finding.attributes[:1]]
+    relevant = run.scan.relevance.nan_to_num(0).amax(0).argsort(descending=True, stable=True).tolist()
+    # AM+PI takes a fraction of a second for a small image, and several seconds for a photo.
+    most = 32 if run.manifest.has_small_images else 6
+    foremost = list(dict.fromkeys(leading + relevant))[:most] if run.recipe.thumbnails else []
+    redrawn = cached_redrawn(run, foremost, deadline)
+    undrawn = len(foremost) - len(redrawn)
+    left_out = [f"AM+PI was not drawn for {counted(undrawn, 'attribute')}, for want of time."] if undrawn else []
+    results = bare.results | {"pictures": Result(left_out=left_out)}
+    drawn = {attribute: pixels for attribute, pixels in redrawn.items() if pixels.numel()}
+    return ReportOutput(run, results, bare.require, bare.review, bare.repair, drawn)

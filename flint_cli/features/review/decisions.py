@@ -7,7 +7,7 @@ from pathlib import Path
 
 from flint_cli.data.imageset import ImageSet
 from flint_cli.features.audit import stored_audit
-from flint_cli.features.naming import apply_edits, parse_edits
+from flint_cli.features.naming import apply_edits
 from flint_cli.features.report import remembered_report, standing_words
 from flint_cli.output.base import Output
 from flint_cli.output.summary import Rows, number
@@ -85,7 +85,7 @@ def decide(
         raise InputError(f"{path} has no decision on finding {idle[0]} to withdraw.")
     entries = {n: Entry.on(findings[n - 1], decision, reason) for n, decision in chosen.items() if decision}
     if edits:
-        apply_edits(run, parse_edits(_decoded(edits), "--edits"), "--edits", path)
+        apply_edits(run, _decoded(edits), "--edits", path)
     set_decisions(path, [(findings[n - 1].cue.identities(), entries.get(n)) for n in chosen])
     if (chosen or edits) and file and path.exists():
         update_page_state(run, review=stored_path(run, path))

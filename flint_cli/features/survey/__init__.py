@@ -1,7 +1,5 @@
 """A questionnaire that tests the names on readers."""
 
 # ruff: noqa: F401
-from flint_cli.features.survey.output import SurveyOutput
-from flint_cli.features.survey.questions import survey
-from flint_cli.features.survey.scores import score_answers
-from flint_cli.features.survey.scores_output import SurveyScoresOutput
+from flint_cli.features.survey.questions import Survey, survey
+from flint_cli.features.survey.scores import SurveyScores, score_answers

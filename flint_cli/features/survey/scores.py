@@ -1,6 +1,5 @@
 """How readers' answers to a survey score."""
 
-import json
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,8 +8,9 @@ from typing import Literal, TypeVar
 
 from pydantic import ValidationError
 
+from flint_cli.output.base import Output
 from flint_cli.support.errors import InputError
-from flint_cli.support.files import parse_json, read_text
+from flint_cli.support.files import Json, read_text, write_json
 from flint_cli.support.progress import log
 from flint_cli.support.records import Record
 
@@ -46,13 +46,23 @@ class Tally(Record):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class SurveyScores:
+class SurveyScores(Output):
     """The answers to `right` descriptions and to `wrong` ones."""
 
     readers: int
     unanswered: int
     right: Tally
     wrong: Tally
+
+    def to_dict(self) -> Json:
+        counts = {"readers": self.readers, "unanswered": self.unanswered}
+        return counts | {"right": self.right.to_dict(), "wrong": self.wrong.to_dict()}
+
+    def rows(self) -> list[Json]:
+        return [{"description": "right"} | self.right.to_dict(), {"description": "wrong"} | self.wrong.to_dict()]
+
+    def write(self, folder: Path) -> Json:
+        return {"scores": str(write_json(folder / "scores.json", self.to_dict()))}
 
 
 def score_answers(files: Sequence[Path], key_path: Path) -> SurveyScores:
@@ -85,6 +95,6 @@ def _tally(counts: Counter[tuple[bool, str | None]], right: bool) -> Tally:
 
 def _read(kind: type[M], path: Path, what: str) -> M:
     try:
-        return kind.model_validate(parse_json(read_text(path)))
-    except (json.JSONDecodeError, ValidationError):
+        return kind.model_validate_json(read_text(path))
+    except ValidationError:
         raise InputError(f"{path} is not {what}.") from None

@@ -30,9 +30,9 @@ def training_curves(history: dict[str, list[float]]) -> Image.Image:
             right.plot(epochs, history[key], marker=".", label=label)
     left.set(title="On the training batches", xlabel="epoch", ylabel="% of images")
     right.set(title="Loss terms, before weighting", xlabel="epoch")
-    left.legend(frameon=False)
-    right.legend(frameon=False, loc="center left", bbox_to_anchor=(1, 0.5))
-    for axes in (left, right):
+    for axes, place in ((left, {}), (right, {"loc": "center left", "bbox_to_anchor": (1, 0.5)})):
+        if axes.lines:
+            axes.legend(frameon=False, **place)
         axes.xaxis.get_major_locator().set_params(integer=True, min_n_ticks=1)
     return _picture(figure)
 

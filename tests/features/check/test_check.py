@@ -17,9 +17,9 @@ from flint_cli.features.audit import stored_audit
 from flint_cli.features.audit.auditor import Auditor
 from flint_cli.features.check import steps as check_engine
 from flint_cli.features.evaluate import evaluation
+from flint_cli.features.explain import samples
 from flint_cli.features.naming.suggestions import Suggested
-from flint_cli.features.report import redrawn
-from flint_cli.features.report.sections import attributes, mistakes
+from flint_cli.features.report import attributes, mistakes
 from flint_cli.features.slices.output.words import slice_name
 from flint_cli.output.plain_words import rounded
 from flint_cli.run.names import Suggestion
@@ -31,13 +31,13 @@ QUICK = sets("train.min_steps=10", "train.epochs=1", "interpreter.attributes=4",
 
 
 def forbid(monkeypatch, *names):
-    modules = {"audit": Auditor, "all_measures": evaluation, "example_samples": redrawn}
+    modules = {"audit": Auditor, "all_measures": evaluation, "redrawn_examples": samples}
     for name in names:
         monkeypatch.setattr(modules[name], name, lambda *_, name=name, **__: pytest.fail(f"{name} was run again"))
 
 
 def test_it_ends_with_the_verdict_and_the_page_and_computes_nothing_twice(stamped, monkeypatch):
-    forbid(monkeypatch, "audit", "all_measures", "example_samples")
+    forbid(monkeypatch, "audit", "all_measures", "redrawn_examples")
     out = flint("check", "--run", stamped).out
     assert "Shortcut found. The classifier relies on a mark to answer “stamped”." in out
     assert f"flint repair --run {stamped} --out {stamped}-repaired --auto" in out
@@ -131,7 +131,7 @@ def test_other_images_are_measured_once_and_never_stand_in_for_the_runs_own(stam
     first = flint_cli.report(run, other)
     assert (first.measures.images, first.audit.images) == (24, 24)
     with monkeypatch.context() as patch:
-        forbid(patch, "audit", "all_measures", "example_samples")
+        forbid(patch, "audit", "all_measures", "redrawn_examples")
         assert flint_cli.report(flint_cli.open_run(stamped), other).measures == first.measures
     assert stored_audit(run).images == run.manifest.data.images["test"]
 
@@ -172,9 +172,9 @@ def test_a_card_keeps_a_rare_strong_test(checked):
 
 def test_past_its_allowance_of_pictures_a_page_still_lists_every_mistake(checked, monkeypatch):
     monkeypatch.setattr(mistakes, "MEGABYTES", 0.005)
-    section = mistakes.mistakes_section(flint_cli.report(flint_cli.open_run(checked)))
-    assert 0 < len(section.pictures) < len(section.wrong) == UNMARKED
-    assert f"only {len(section.pictures)} have a picture" in section.summary
+    section = mistakes.mistake_lists(flint_cli.report(flint_cli.open_run(checked)))
+    assert 0 < len(section["pictures"]) < len(section["mistakes"]) == UNMARKED
+    assert f"only {len(section['pictures'])} have a picture" in section["summary"]
 
 
 def test_a_share_is_never_rounded_to_all_or_none():

@@ -5,10 +5,9 @@ import pytest
 import torch
 import torch.nn.functional as F
 
-from flint_cli.config.recipe import Ampi
-from flint_cli.features.explain.illustrations import Amplified, Sample
-from flint_cli.features.explain.maximisation import maximise, paper_objective
-from flint_cli.features.explain.output.attribute_picture import sample_tiles
+from flint_cli.config.ampi import Ampi
+from flint_cli.features.explain.maximisation import Amplified, maximise, paper_objective
+from flint_cli.features.explain.samples import Sample
 from flint_cli.interpreter.local import interpret
 from flint_cli.output.pictures.rendering import rendered
 from flint_cli.output.pictures.style import PictureStyle
@@ -22,17 +21,17 @@ def test_ampi_raises_the_attribute_whatever_the_batch(opened, objective):
     attributes = torch.tensor([found.ranked(1)[0] for found in interpret(run.model, pixels)])
     together = maximise(run.model, pixels, attributes, settings)
     alone = maximise(run.model, pixels[1:2], attributes[1:2], settings)
-    assert (together.after > together.before).all()
-    assert not maximise(run.model, pixels, attributes, Ampi(objective=objective)).failed.any()
-    assert (together.pixels[1] - alone.pixels[0]).abs().mean() < 2e-3
+    assert all(one.after > one.before for one in together)
+    assert not any(one.failed for one in maximise(run.model, pixels, attributes, Ampi(objective=objective)))
+    assert (together[1].pixels - alone[0].pixels).abs().mean() < 2e-3
 
 
 def test_ampi_gives_each_attribute_its_own_picture_and_flags_a_failure(opened):
     run, _, pixels = opened
-    results = maximise(run.model, pixels[[0, 0, 0]], torch.arange(3), Ampi()).pixels
+    results = [one.pixels for one in maximise(run.model, pixels[[0, 0, 0]], torch.arange(3), Ampi())]
     assert all((a - b).abs().max() > 0.1 for a, b in itertools.combinations(results, 2))
     run.model.attributes.members[:, 0] = 0
-    assert maximise(run.model, pixels[:1], torch.tensor([0]), Ampi()).failed.all()
+    assert maximise(run.model, pixels[:1], torch.tensor([0]), Ampi())[0].failed
 
 
 @pytest.mark.parametrize(("needed", "dim", "failed"), [(0, 0.3, False), (0.25, 0.6, False), (0.45, 0.6, True)])
@@ -44,9 +43,9 @@ def test_ampi_dims_no_further_than_the_attribute_bears(needed, dim, failed):
 
     predictor = SimpleNamespace(passes_gradients=lambda _: True)
     model = SimpleNamespace(attributes_of=attributes_of, has_maps=True, predictor=predictor)
-    result = maximise(model, torch.full((1, 1, 16, 16), 0.5), torch.tensor([0]), Ampi())
-    assert float(result.pixels[0, 0, -1, -1]) == pytest.approx(0.5 * dim)
-    assert result.failed.tolist() == [failed]
+    (result,) = maximise(model, torch.full((1, 1, 16, 16), 0.5), torch.tensor([0]), Ampi())
+    assert float(result.pixels[0, -1, -1]) == pytest.approx(0.5 * dim)
+    assert result.failed is failed
 
 
 def test_the_papers_objective_on_paper(opened):
@@ -75,10 +74,10 @@ def test_a_photo_takes_on_what_its_references_show_where_the_attribute_fires():
     references[1, ..., :24] += torch.tensor([0.6, 0.6, 0.9]).view(3, 1, 1)
     photo = (0.3 + 0.4 * torch.rand(1, 1, 72, 72)).expand(2, 3, -1, -1)
     result = maximise(model, photo, torch.tensor([0, 0]), Ampi(steps=10), list(references))
-    assert not result.failed.any()
-    assert result.pixels.mean((2, 3)).argmax(1).tolist() == [0, 2]
+    assert not any(one.failed for one in result)
+    assert [one.pixels.mean((1, 2)).argmax() for one in result] == [0, 2]
     alone = maximise(model, photo[1:], torch.tensor([0]), Ampi(steps=10), [references[1]])
-    assert (alone.pixels[0] - result.pixels[1]).abs().mean() < 2e-3
+    assert (alone[0].pixels - result[1].pixels).abs().mean() < 2e-3
 
 
 def test_a_coarse_map_is_refined_to_the_outline():
@@ -99,6 +98,6 @@ def test_a_real_crop_stands_beside_ampi_and_replaces_a_failed_one(failed):
     pixels = torch.zeros(3, 32, 32)
     pixels[0, :16, 16:] = 1
     where = torch.tensor([[0.0, 1.0], [0.0, 0.0]])
-    sample = Sample(pixels, where, 1.0, Amplified(torch.ones(3, 32, 32), 1.0, 0.5, failed))
-    colours = [rendered(tile).getpixel((60, 60)) for tile in sample_tiles(sample, PictureStyle())[1:]]
+    sample = Sample(where, 1.0, Amplified(torch.ones(3, 32, 32), 1.0, 0.5, failed))
+    colours = [rendered(tile).getpixel((60, 60)) for tile in sample.tiles(pixels, PictureStyle())[1:]]
     assert colours == [(255, 0, 0)] + [(255, 255, 255)] * (not failed)

@@ -9,7 +9,7 @@ from conftest import flint
 from PIL import Image
 
 import flint_cli
-from flint_cli.features.explain import Explainer, ExplainOptions, tracing
+from flint_cli.features.explain import tracing
 from flint_cli.run.remembered import Suspect
 
 
@@ -30,7 +30,7 @@ def test_a_copy_of_a_training_image_finds_it_first_and_only_it_is_marked(run, sh
 
 def test_the_answer_without_a_region_is_the_classifiers_own(opened, shapes):
     run, _, _ = opened
-    (result,) = Explainer(run, ExplainOptions(pictures=False, trace=True)).explain([shapes / "test/ring/000.png"])
+    (result,) = flint_cli.explain(run, shapes / "test/ring/000.png", pictures=False, trace=True, out="out")
     without = result.traces[0].without
     chances = run.model.predictor.logits(without.pixels[None]).softmax(1)[0]
     assert without.pixels.max() < 0.5  # The ring is white, on a dark background.

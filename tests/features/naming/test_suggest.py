@@ -16,11 +16,10 @@ from sklearn.metrics import roc_auc_score
 import flint_cli
 from flint_cli.embeddings import phrases
 from flint_cli.embeddings.namer import NamerUnavailable, load_namer
+from flint_cli.features.naming import choosing, vocabulary
 from flint_cli.features.naming import suggestions as suggest
-from flint_cli.features.naming.words import fields, vocabulary
-from flint_cli.features.naming.words.blur import blurriness
-from flint_cli.features.naming.words.cells import Cells
-from flint_cli.features.naming.words.contrast import gather_evidence, share_below
+from flint_cli.features.naming.cells import Cells, blurriness
+from flint_cli.features.naming.choosing import gather_evidence, share_below
 from flint_cli.run.names import Suggestion, Suggestions, store_suggestions
 
 CPU = torch.device("cpu")
@@ -43,7 +42,7 @@ def cells_of(vectors, *maps):
 
 
 def names_of(cells, phrases=None):
-    chooser = suggest.Chooser(PHRASES, torch.eye(6, 8) if phrases is None else phrases)
+    chooser = choosing.Chooser(PHRASES, torch.eye(6, 8) if phrases is None else phrases)
     return sorted(chooser.name(cells), key=lambda entry: entry.attribute)
 
 
@@ -185,8 +184,8 @@ def test_a_cell_is_siglips_own_pool_of_that_cell_alone(siglip):
 
 
 def test_auto_stores_suggestions_and_leaves_names_alone(run, namer, monkeypatch):
-    monkeypatch.setattr(suggest, "LEAST_SCORE", 0)
-    monkeypatch.setattr(suggest, "DECOYS_NAMED", 1)
+    monkeypatch.setattr(choosing, "LEAST_SCORE", 0)
+    monkeypatch.setattr(choosing, "DECOYS_NAMED", 1)
     flint("name", 0, "mine")
     result = flint("name", "--auto", *namer, "--json").json
     found = result["suggestions"]
@@ -271,7 +270,7 @@ def test_a_model_that_cannot_be_had_is_one_error(run, tmp_path, monkeypatch):
 
 
 def test_every_phrase_of_ours_has_a_shipped_vector():
-    assert phrases.are_shipped([*fields.TEXTS, *vocabulary.read_vocabulary().values()])
+    assert phrases.are_shipped([*vocabulary.TEXTS, *vocabulary.read_vocabulary().values()])
     assert not phrases.are_shipped(["a photo of a thing that we never wrote down"])
 
 
@@ -285,7 +284,7 @@ def test_phrases_suit_the_field_and_the_users_own_always_stay(tmp_path):
 
 
 def test_a_field_counts_if_many_images_look_like_it():
-    descriptions = torch.eye(len(fields.TEXTS))
+    descriptions = torch.eye(len(vocabulary.TEXTS))
     shown = ["a chest X-ray"] * 5 + ["a photo of a dog"] * 4 + ["a satellite image"]
-    images = descriptions[[fields.TEXTS.index(text) for text in shown]]
-    assert fields.fields_of(images, descriptions) == {"scans", "everyday"}
+    images = descriptions[[vocabulary.TEXTS.index(text) for text in shown]]
+    assert vocabulary.fields_of(images, descriptions) == {"scans", "everyday"}

@@ -4,7 +4,7 @@ let searchTerms = [];
 const numbers = (text) => (text ? text.split(" ").map(Number) : []);
 const isFiltered = () => view.chosen >= 0 || searchTerms.length > 0;
 
-const wordsOf = (attribute) => [label(attribute), ...data.keywords[attribute]];
+const wordsOf = (attribute) => [label(attribute), ...data.attributes[attribute].keywords];
 
 // A number must match whole, so that 3 does not find attribute 13. In a file's name, any part matches.
 function termOf(word) {

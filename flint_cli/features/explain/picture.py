@@ -1,54 +1,35 @@
 """The picture of one explained image."""
 
+from __future__ import annotations
+
 from pathlib import PureWindowsPath
+from typing import TYPE_CHECKING
 
 from PIL import Image, ImageDraw, ImageOps
 
-from flint_cli.classifiers.tasks import Found
-from flint_cli.features.explain.local import MAX_DRAWN, Contribution, Explanation, Illustration
-from flint_cli.features.explain.output.attribute_picture import (
-    AMPI,
-    WHERE,
-    attribute_heading,
-    example_strip,
-    sample_tiles,
-)
-from flint_cli.features.explain.output.words import LIKENESS, alerts, details, label_sentence, marks, without
+from flint_cli.features.explain.samples import AMPI, WHERE, attribute_heading, example_strip
 from flint_cli.features.explain.tracing import Neighbour
-from flint_cli.output.pictures.drawing import (
-    ALERT,
-    FOR,
-    INK,
-    MUTED,
-    arranged,
-    captioned,
-    column,
-    framed,
-    paragraph,
-    row,
-    text,
-)
+from flint_cli.features.explain.words import LIKENESS, alerts, details, label_sentence, marks, without
+from flint_cli.output.pictures import drawing
+from flint_cli.output.pictures.drawing import ALERT, FOR, INK, MUTED, captioned, column, paragraph, row, text
 from flint_cli.output.pictures.rendering import Drawing, Rectangle
 from flint_cli.output.pictures.tiles import TILE
 
+if TYPE_CHECKING:
+    from flint_cli.features.explain.explanation import Contribution, Explanation
+
+MAX_DRAWN = 12
 WIDTH = 780
 PHOTO_SIDE = 220
 OBJECTS_SIDE = 320
 VERDICT_WIDTH = 620
 
 
-def in_pixels(result: Explanation, found: Found) -> list[float]:
-    """An object's left, top, right and bottom in the upright original."""
-    left, top, right, bottom = result.box
-    starts, sides = (left, top) * 2, (right - left, bottom - top) * 2
-    return [round(start + share * side, 2) for start, share, side in zip(starts, found.box, sides, strict=True)]
-
-
-def explanation_picture(result: Explanation, illustration: Illustration) -> Drawing:
+def explanation_picture(result: Explanation, photo: Image.Image) -> Drawing:
     parts = [paragraph(alert, WIDTH, 16, ALERT, bold=True) for alert in [*alerts(result), *result.warnings]]
-    parts.append(row([_photo(result, illustration.photo), _verdict(result)], 20))
-    parts += [_evidence(result, illustration, entry) for entry in result.attributes[:MAX_DRAWN] if entry.weight]
-    return framed(column(parts, 16))
+    parts.append(row([_photo(result, photo), _verdict(result)], 20))
+    parts += [_evidence(result, entry) for entry in result.attributes[:MAX_DRAWN] if entry.weight]
+    return drawing.framed(column(parts, 16))
 
 
 def _verdict(result: Explanation) -> Drawing:
@@ -88,7 +69,7 @@ def _photo(result: Explanation, photo: Image.Image) -> Drawing:
     for number, one in reversed(list(enumerate(result.objects, 1))):
         is_explained = result.run.classes[one.output] == result.predicted and result.options.object in (None, number)
         colour = ALERT if is_explained else "white"
-        corners = [edge * scale for edge in in_pixels(result, one)]
+        corners = [edge * scale for edge in result.in_pixels(one.box)]
         if one.mask is None:
             ImageDraw.Draw(drawn).rectangle(corners, outline=colour, width=stroke)
         else:
@@ -97,18 +78,18 @@ def _photo(result: Explanation, photo: Image.Image) -> Drawing:
         x, y = (max(round(edge / style.scale), 0) for edge in corners[:2])
         tag = text(f" {number} ", 12, INK, bold=True)
         numbers += [(x, y, Rectangle(tag.width, tag.height, "white")), (x, y, tag)]
-    return captioned(arranged([(0, 0, style.bitmap(drawn, side)), *numbers]), caption)
+    return captioned(drawing.arranged([(0, 0, style.bitmap(drawn, side)), *numbers]), caption)
 
 
-def _evidence(result: Explanation, illustration: Illustration, entry: Contribution) -> Drawing:
+def _evidence(result: Explanation, entry: Contribution) -> Drawing:
     run, style = result.run, result.options.style
     heading = attribute_heading(run.label(entry.attribute), entry.relevance)
-    if entry.attribute not in illustration.samples:
+    if entry.attribute not in result.samples:
         silence = "Dead: it never fires." if entry.dead else "It does not fire here."
         return column([heading, text(silence, 14, MUTED)], 4)
     if entry.relevance <= run.threshold:
         heading = row([heading, text("(a minor part)", 13, MUTED)], 8, middle=True)
-    tiles = sample_tiles(illustration.samples[entry.attribute], style)
+    tiles = result.samples[entry.attribute].tiles(result.pixels, style)
     trace = next((trace for trace in result.traces or [] if trace.attribute == entry.attribute), None)
     if trace and trace.without:
         tiles.append(captioned(style.tile(trace.without.pixels), "taken out"))
@@ -126,5 +107,5 @@ def _neighbour(result: Explanation, neighbour: Neighbour) -> Drawing:
     lines += [text(PureWindowsPath(neighbour.image).name, 11, MUTED, width=TILE)]
     lines += [text(mark, 12, ALERT, bold=True, width=TILE) for mark in marks(neighbour)]
     if not result.run.recipe.thumbnails:
-        return arranged([(0, 0, Drawing(TILE, TILE)), (0, 0, column(lines, 0))])
+        return drawing.arranged([(0, 0, Drawing(TILE, TILE)), (0, 0, column(lines, 0))])
     return column([result.options.style.tile(neighbour.pixels, neighbour.attribute_map), column(lines, 0)], 3)

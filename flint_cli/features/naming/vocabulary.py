@@ -1,8 +1,14 @@
-"""Which of the vocabulary's sections suit a set of images, so that a mole is not named after a dish."""
+"""The phrases that names are chosen from. Only those that suit the images' field count, so that no mole is a dish."""
+
+from pathlib import Path
 
 import torch
 from torch import Tensor
 
+from flint_cli.support.errors import InputError
+from flint_cli.support.files import read_text
+
+BUILT_IN = Path(__file__).parents[2] / "assets" / "vocabulary.txt"
 EVERYDAY = "everyday"
 # What the images of each field look like, as the model is told.
 DESCRIPTIONS = {
@@ -40,7 +46,35 @@ def fields_of(images: Tensor, descriptions: Tensor) -> set[str]:
     return {field for field, share in zip(DESCRIPTIONS, shares, strict=True) if share >= LEAST_SHARE}
 
 
-def suits(section: str, fields: set[str]) -> bool:
+def read_vocabulary(extra: Path | None = None, fields: set[str] | None = None) -> dict[str, str]:
+    """Each phrase with the text that the model is shown for it: ours that suit the `fields`, and the user's.
+
+    Where both have a phrase, in any case, the user's stands.
+    """
+    entries = _read(BUILT_IN, fields) + (_read(extra, None) if extra else [])
+    return dict({phrase.casefold(): (phrase, text) for phrase, text in entries}.values())
+
+
+def prompt(phrase: str) -> str:
+    return f"a photo of {phrase}"
+
+
+def _read(path: Path, fields: set[str] | None) -> list[tuple[str, str]]:
+    """Lines are `phrase` or `phrase = what it looks like`. Those that start with # are comments, and head a section."""
+    entries = []
+    is_wanted = True
+    for line in read_text(path).splitlines():
+        phrase, _, description = " ".join(line.split()).partition(" = ")
+        if phrase.startswith("#"):
+            is_wanted = fields is None or _suits(phrase.removeprefix("# "), fields)
+        elif phrase and is_wanted:
+            entries.append((phrase, description or prompt(phrase)))
+    if not entries:
+        raise InputError(f"{path} has no phrases. Write one to a line.")
+    return entries
+
+
+def _suits(section: str, fields: set[str]) -> bool:
     if section in SHARED_SECTIONS or any(section in SECTIONS.get(field, ()) for field in fields):
         return True
     return EVERYDAY in fields and section not in SPECIALIST_SECTIONS

@@ -1,8 +1,14 @@
 """An explanation in sentences."""
 
-from flint_cli.features.explain.local import Explanation
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
 from flint_cli.features.explain.tracing import Neighbour, WithoutRegion
 from flint_cli.support.errors import listing
+
+if TYPE_CHECKING:
+    from flint_cli.features.explain.explanation import Explanation
 
 MOST_LISTED = 8
 LIKENESS = (
@@ -14,7 +20,8 @@ LIKENESS = (
 def explanation_lines(result: Explanation) -> list[str]:
     """What the terminal shows."""
     label = result.run.label
-    verdict = "agrees" if result.agree else "disagrees" if result.scores else f"says {result.interpreter_predicted}"
+    dissent = f"says {result.interpreter_predicted}" if result.run.task.has_one_answer else "disagrees"
+    verdict = "agrees" if result.agree else dissent
     headings = [*alerts(result), f"{result.predicted} ({result.probability:.0%}); the interpreter {verdict}"]
     lines = [label_sentence(result)] if result.label else []
     traces = {trace.attribute: trace for trace in result.traces or []}
@@ -28,8 +35,9 @@ def explanation_lines(result: Explanation) -> list[str]:
             ]
     if any(trace.neighbours for trace in traces.values()):
         lines.append(LIKENESS)
-    steps = [f"{label(step.attribute)} {'>' if step.above else '<='} {step.threshold:.2f}" for step in result.tree_path]
-    lines += [*details(result), f"tree: {', '.join(steps) or 'always'} -> {result.tree_predicted}"]
+    tree = result["tree"]
+    steps = [f"{label(s['attribute'])} {'>' if s['above'] else '<='} {s['threshold']:.2f}" for s in tree["path"]]
+    lines += [*details(result), f"tree: {', '.join(steps) or 'always'} -> {tree['predicted']}"]
     return [f"{result.image}: {heading}" for heading in headings] + [f"  {line}" for line in lines]
 
 
@@ -61,22 +69,18 @@ def details(result: Explanation) -> list[str]:
 
 
 def label_sentence(result: Explanation) -> str:
-    return (
-        f"True label: {result.label}, so the classifier is {'right' if result.label == result.predicted else 'wrong'}."
-    )
+    verdict = "right" if result.label == result.predicted else "wrong"
+    return f"True label: {result.label}, so the classifier is {verdict}."
 
 
 def _all_answers(result: Explanation) -> list[str]:
     """What else a model with several answers says."""
-    if result.scores is None:
+    if "scores" not in result:
         return []
-    answers = [f"{name} ({result.scores[name]:.0%})" for name in result.answers or []]
+    answers = [f"{name} ({result['scores'][name]:.0%})" for name in result["answers"]]
     lines = [f"All answers: {listing(answers, MOST_LISTED) or 'none'}."]
-    objects = [
-        f"{number} {result.run.classes[one.output]} ({one.probability:.0%})"
-        for number, one in enumerate(result.objects, 1)
-    ]
-    if objects:
+    if result.objects:
+        objects = [f"{n} {one['class']} ({one['probability']:.0%})" for n, one in enumerate(result["objects"], 1)]
         lines.append(f"Objects: {listing(objects, MOST_LISTED)}.")
     if result.options.object:
         lines.append(f"Only the attributes within object {result.options.object} are counted.")
@@ -92,16 +96,12 @@ def by_default(result: Explanation) -> list[str]:
 
 def _why_not(result: Explanation) -> list[str]:
     """The answer to `--against`, if it was asked."""
-    against = result.against
-    if against is None:
+    if not (against := result.get("against")):
         return []
-    if against.class_name == result.interpreter_predicted:
-        return [f"The interpreter does say {against.class_name}, so there is no lead over it to explain."]
-    lines = [f"Why not {against.class_name}? The classifier gives it {against.probability:.0%}."]
-    for words, pushes in (
-        (f"For {result.interpreter_predicted} instead", against.present),
-        ("Missing", against.missing),
-    ):
-        if pushes:
-            lines.append(f"{words}: {', '.join(f'{result.run.label(p.attribute)} ({p.push:.1f})' for p in pushes)}")
+    if against["class"] == result.interpreter_predicted:
+        return [f"The interpreter does say {against['class']}, so there is no lead over it to explain."]
+    lines = [f"Why not {against['class']}? The classifier gives it {against['probability']:.0%}."]
+    for key, words in {"present": f"For {result.interpreter_predicted} instead", "missing": "Missing"}.items():
+        if pushes := [f"{result.run.label(one['attribute'])} ({one['push']:.1f})" for one in against[key]]:
+            lines.append(f"{words}: {', '.join(pushes)}")
     return lines

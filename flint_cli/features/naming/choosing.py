@@ -6,11 +6,12 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from flint_cli.features.naming.words.cells import Cells
+from flint_cli.features.naming.cells import Cells
 from flint_cli.interpreter.regions import REGION_ABOVE
+from flint_cli.run.names import Suggestion
 
 # An attribute's full strength is its peak in the image where it is this many from the strongest.
-FEWEST_IMAGES = 5
+FEWEST_FIRING = 5
 MOST_IMAGES = 24
 # It is absent from a cell below this share of that strength.
 ABSENT_BELOW = 0.1
@@ -19,6 +20,15 @@ ALL_CLASSES = 0.7
 # A phrase's similarity to the cells without the attribute counts this much against it. At 1, odd words win that fit
 # neither side.
 CONTRAST = 0.7
+LEAST_SCORE = 0.78
+# A name must also beat the score that this share of random directions reach, as those too fire on nameable things.
+DECOYS_NAMED = 0.1
+# Two attributes are the same thing if their cells differ from the rest in directions this much alike.
+SAME_THING = 0.6
+ALTERNATIVES = 4
+BLUR = "blur"
+# Blur is the name only for an attribute that it predicts this well, as plain scenes are often a little soft.
+LEAST_BLUR_SCORE = 0.9
 
 
 @dataclass(frozen=True)
@@ -72,12 +82,13 @@ class CellEvidence:
 
 def gather_evidence(cells: Cells, attribute: int) -> CellEvidence | None:
     """None if the attribute fires in too few images."""
-    if len(cells.maps) < FEWEST_IMAGES:
+    if len(cells.maps) < FEWEST_FIRING:
         return None
     strength = _strength(cells.maps[:, cells.attributes.index(attribute)])
     firing = torch.where(strength > REGION_ABOVE, strength.square(), 0)
     weights, images = firing.sum(1).topk(min(MOST_IMAGES, len(firing)))
-    if _effective_count(weights) < FEWEST_IMAGES:
+    # So many images of equal weight would say as much as these do.
+    if weights.sum().square() / weights.square().sum().clamp_min(1e-30) < FEWEST_FIRING:
         return None
     images = images[weights > 0]
     absent = _like_classes((strength < ABSENT_BELOW).float(), firing, cells.group)
@@ -103,7 +114,7 @@ def share_below(scores: Tensor, weights: Tensor) -> Tensor:
 def _strength(maps: Tensor) -> Tensor:
     """An attribute's maps (N, P) from 0 to 1. One that is never quite silent is measured from its quietest cells."""
     raised = maps - maps.flatten().quantile(0.1)
-    full = raised.amax(1).topk(FEWEST_IMAGES).values[-1]
+    full = raised.amax(1).topk(FEWEST_FIRING).values[-1]
     return (raised / full.clamp_min(1e-30)).clamp(0, 1)
 
 
@@ -116,6 +127,45 @@ def _like_classes(absent: Tensor, firing: Tensor, group: Tensor) -> Tensor:
     return F.normalize(matched.lerp(absent, ALL_CLASSES).flatten(), p=1, dim=0).view_as(absent)
 
 
-def _effective_count(weights: Tensor) -> float:
-    """How many images of equal weight would say as much as these `weights` (n,) do."""
-    return float(weights.sum().square() / weights.square().sum().clamp_min(1e-30))
+class Chooser:
+    """Hands out `phrases`, embedded as `vectors` (K, D), so that different things get different names."""
+
+    def __init__(self, phrases: list[str], vectors: Tensor):
+        self.phrases = phrases
+        self.vectors = vectors
+        # The phrases that are taken, each with the lead (D,) of the first attribute to take it.
+        self.taken: dict[int, Tensor] = {}
+
+    def name(self, cells: Cells) -> list[Suggestion]:
+        """The clearest attributes choose first."""
+        gathered = {j: gather_evidence(cells, j) for j in cells.attributes}
+        usable = {j: evidence for j, evidence in gathered.items() if evidence}
+        rare = [Suggestion(j, None, None, [], "it fires in too few images") for j in gathered if j not in usable]
+        order = sorted(usable, key=lambda j: -usable[j].check_choice(self.vectors))
+        by_chance = self._score_by_chance(cells)
+        return [self._choose(j, usable[j], check_blur(cells, j), by_chance) for j in order] + rare
+
+    def _score_by_chance(self, cells: Cells) -> float:
+        decoys = replace(cells, attributes=list(range(cells.decoys.shape[1])), maps=cells.decoys)
+        gathered = (gather_evidence(decoys, number) for number in decoys.attributes)
+        scores = torch.tensor([evidence.check_choice(self.vectors) if evidence else 0.0 for evidence in gathered])
+        return float(scores.quantile(1 - DECOYS_NAMED, interpolation="higher"))
+
+    def _choose(self, attribute: int, evidence: CellEvidence, blur_score: float, by_chance: float) -> Suggestion:
+        lead = evidence.lead
+        others = {i for i, held in self.taken.items() if F.cosine_similarity(lead, held, dim=0) < SAME_THING}
+        free = torch.tensor([i for i in range(len(self.phrases)) if i not in others])
+        vectors = self.vectors[free]
+        best = free[evidence.ranked(vectors)[: 1 + ALTERNATIVES]].tolist()
+        listed = [self.phrases[i] for i in best]
+        score = evidence.check_choice(vectors)
+        if blur_score >= max(score, LEAST_BLUR_SCORE) and BLUR in self.phrases:
+            return Suggestion(attribute, BLUR, blur_score, [name for name in listed[:ALTERNATIVES] if name != BLUR])
+        reason = "a phrase predicts a random direction as well" if score < by_chance else None
+        # The least bad of phrases that all miss can still set the cells apart.
+        if score < LEAST_SCORE or self.vectors[best[0]] @ evidence.inside <= 0:
+            reason = "no phrase predicts where it fires"
+        if reason:
+            return Suggestion(attribute, None, score, listed[:ALTERNATIVES], reason)
+        self.taken.setdefault(best[0], lead)
+        return Suggestion(attribute, listed[0], score, listed[1:])

@@ -1,79 +1,45 @@
 """The end of the page: sample explanations, disagreements, and what was checked."""
 
-from dataclasses import dataclass
-
-from torch import Tensor
-
 import flint_cli
 from flint_cli.config.recipe_files import typed_settings
+from flint_cli.features.report.album import Album
 from flint_cli.features.report.contents import Report
-from flint_cli.features.report.sections.pictures import Album
-from flint_cli.interpreter.local import Interpretation
 from flint_cli.output.plain_words import counted, quoted
 from flint_cli.run.images import own_split
-from flint_cli.run.run import Run
+from flint_cli.support.files import Json
 
 MOST_PARTS = 3
 SPLITS = {"test": "the run's test images", "train": "the run's training images", None: "given with --data"}
 
 
-@dataclass(frozen=True)
-class Part:
-    attribute: int
-    relevance: float
-    picture: str | None
-
-
-@dataclass(frozen=True)
-class ExplainedImage:
-    title: str
-    doubt: str | None
-    picture: str
-    parts: list[Part]
-    classes: list[int]
-
-
-@dataclass(frozen=True)
-class DisagreementTile:
-    picture: str
-    lines: list[str]
-    classes: list[int]
-
-
-def explained_images(report: Report) -> list[ExplainedImage]:
+def explained_images(report: Report) -> list[Json]:
+    run = report.run
     album = Album(128, 1)
-    return [_explained(report.run, *explanation, album) for explanation in report.explanations]
-
-
-def _explained(run: Run, pixels: Tensor, label: int, found: Interpretation, album: Album) -> ExplainedImage:
-    parts = [
-        Part(j, float(found.relevance[j]), None if found.maps is None else album.add(pixels, found.maps[j]))
-        for j in found.ranked(MOST_PARTS)
-        if found.relevance[j] > run.threshold
-    ]
-    name = quoted(run.classes[found.predicted])
-    title = f"Called {name}, {min(found.probability, 0.99):.0%} sure"
-    if not run.task.has_one_answer and found.probability <= 0.5:
-        title = f"Called nothing; the nearest is {name}, at {found.probability:.0%}"
-    if label >= 0:
-        title += ": right" if label == found.predicted else f": wrong, it is {run.classes[label]}"
-    doubt = None
-    if not found.agree:
+    cards = []
+    for pixels, label, found in report.evaluation.samples() if report.evaluation else []:
+        parts = [
+            (j, float(found.relevance[j]), None if found.maps is None else album.add(pixels, found.maps[j]))
+            for j in found.ranked(MOST_PARTS)
+            if found.relevance[j] > run.threshold
+        ]
+        name = quoted(run.classes[found.predicted])
+        title = f"Called {name}, {min(found.probability, 0.99):.0%} sure"
+        if not run.task.has_one_answer and found.probability <= 0.5:
+            title = f"Called nothing; the nearest is {name}, at {found.probability:.0%}"
+        if label >= 0:
+            title += ": right" if label == found.predicted else f": wrong, it is {run.classes[label]}"
         says = f"{run.classes[found.interpreted]} ({found.interpreter_probability:.0%})"
-        doubt = f"The interpreter says {says}, so this does not explain the classifier."
-    return ExplainedImage(title, doubt, album.add(pixels), parts, [found.predicted, label])
+        doubt = None if found.agree else f"The interpreter says {says}, so this does not explain the classifier."
+        classes = [found.predicted, label]
+        cards.append({"title": title, "doubt": doubt, "picture": album.add(pixels), "parts": parts, "classes": classes})
+    return cards
 
 
-def disagreement_tiles(report: Report) -> list[DisagreementTile]:
-    if not report.evaluation:
-        return []
+def disagreement_tiles(report: Report) -> list[tuple[str, dict[str, str], list[int]]]:
+    """Each has its picture, what each source calls it, and those classes."""
     album = Album(128, 1)
-    tiles = []
-    for pixels, answers in report.evaluation.shown_disagreements():
-        lines = [f"{who}: {name}" for who, name in answers.items() if name]
-        classes = [report.run.answers.index(name) for name in answers.values() if name]
-        tiles.append(DisagreementTile(album.add(pixels), lines, classes))
-    return tiles
+    shown = report.evaluation.shown_disagreements() if report.evaluation else []
+    return [(album.add(pixels), names, list(map(report.run.answers.index, names.values()))) for pixels, names in shown]
 
 
 def what_was_checked(report: Report) -> list[tuple[str, str]]:

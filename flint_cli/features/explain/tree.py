@@ -5,13 +5,11 @@ from pathlib import Path
 
 from PIL import Image
 
-from flint_cli.features.explain.output.attribute_picture import example_strip
+from flint_cli.features.explain.samples import example_strip
 from flint_cli.output.base import Output
-from flint_cli.output.pictures.drawing import FOR, MUTED, arranged, column, row, sheet, text
-from flint_cli.output.pictures.rendering import Drawing, Rectangle
+from flint_cli.output.pictures.drawing import FOR, MUTED, Drawing, Rectangle, arranged, column, row, sheet, text
 from flint_cli.output.pictures.style import PictureStyle
 from flint_cli.run.run import Run
-from flint_cli.run.tree import Tree
 from flint_cli.support.files import Json
 
 INDENT = 64
@@ -21,7 +19,6 @@ MAX_QUESTIONS = 120
 @dataclass(frozen=True, eq=False, repr=False)
 class TreeOutput(Output):
     run: Run
-    tree: Tree
     tree_fidelity: float
     style: PictureStyle
 
@@ -30,8 +27,8 @@ class TreeOutput(Output):
 
     def rows(self) -> list[Json]:
         """Each node, the root first."""
-        columns = asdict(self.tree) | {"predicted": [self.run.answers[c] for c in self.tree.predicted]}
-        nodes = range(len(self.tree.attribute))
+        columns = asdict(self.run.tree) | {"predicted": [self.run.answers[c] for c in self.run.tree.predicted]}
+        nodes = range(len(self.run.tree.attribute))
         return [{"node": node} | {key: values[node] for key, values in columns.items()} for node in nodes]
 
     def picture(self) -> Image.Image:
@@ -48,7 +45,7 @@ class TreeOutput(Output):
         return sheet("The classifier as a decision tree", explanation, [self._subtree(0)])
 
     def _subtree(self, node: int) -> Drawing:
-        tree = self.tree
+        tree = self.run.tree
         attribute = tree.attribute[node]
         if attribute < 0 or node > 2 * MAX_QUESTIONS:
             answer = self.run.answers[tree.predicted[node]] if attribute < 0 else "… (continued in tree.json)"

@@ -1,1 +1,0 @@
-"""Putting attributes into words, with an image-text model."""
