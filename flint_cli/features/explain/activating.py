@@ -7,7 +7,7 @@ from pathlib import Path
 import torch
 from PIL import Image
 
-from flint_cli.config.ampi import Ampi
+from flint_cli.config.recipe import Ampi
 from flint_cli.config.recipe_files import validate
 from flint_cli.data.imageset import ImageSet
 from flint_cli.features.explain.global_relevance import scan_of

@@ -6,7 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from flint_cli.config.ampi import Ampi
+from flint_cli.config.recipe import Ampi
 from flint_cli.data.imageset import inference_batch
 from flint_cli.features.explain.maximisation import Amplified, maximise
 from flint_cli.output.pictures.drawing import MUTED, Drawing, bar, captioned, row, text

@@ -5,7 +5,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 
-from flint_cli.config.ampi import Ampi
+from flint_cli.config.recipe import Ampi
 from flint_cli.features.explain.maximisation import Amplified, maximise, paper_objective
 from flint_cli.features.explain.samples import Sample
 from flint_cli.interpreter.local import interpret

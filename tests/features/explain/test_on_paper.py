@@ -16,7 +16,7 @@ from flint_cli.config.data import Data
 from flint_cli.data.images import Preprocessing
 from flint_cli.data.imageset import ImageSet
 from flint_cli.data.samples import Samples
-from flint_cli.features.audit.pairs import PairTester
+from flint_cli.features.audit.pairs import PairTester, RarePair
 from flint_cli.features.evaluate.faithfulness import deletion
 from flint_cli.interpreter.model import Reading
 from flint_cli.interpreter.network import Attributes
@@ -102,8 +102,8 @@ def test_an_attribute_that_fires_in_the_wrong_place_does_nothing():
 
 
 def test_too_few_images_give_no_figure():
-    pairs, rare = make_tester([0] * 20 + [1] * 4).test_all([0, 1], lambda *_: 16, 16)
-    assert pairs == []
+    rare = make_tester([0] * 20 + [1] * 4).test_class(1, [16, 16], 16)
+    assert all(isinstance(pair, RarePair) for pair in rare)
     assert [(pair.class_name, pair.attribute, pair.images) for pair in rare] == [("marked", 0, 4), ("marked", 1, 4)]
 
 
