@@ -14,7 +14,7 @@ from real_sets import classifier
 from torch import nn
 
 from flint_cli.api.runs import make_job
-from flint_cli.features.fit.ready import ready_classifier
+from flint_cli.features.fit.setup import ready_classifier
 from flint_cli.support.errors import InputError
 from flint_cli.support.progress import hushed
 

@@ -11,10 +11,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from flint_cli.classifiers.grids import cell_shape, is_like, sizes_like, stretched_grids, turned, usual_grids
-from flint_cli.classifiers.orders import LONGEST_SIDE, sorted_grid, stripes
-from flint_cli.classifiers.places import Places
+from flint_cli.classifiers.places import BANDS, LONGEST_SIDE, Places, bands, sorted_grid, stripes
 from flint_cli.classifiers.predictor import Predictor
-from flint_cli.classifiers.probing import BANDS, Output, Responses, bands, measure_responses
+from flint_cli.classifiers.probing import LayerShape, Responses, measure_responses
 from flint_cli.classifiers.taps import Tap
 
 # Agreements. Eight bands give a perfect grid 0.99; a wrong order or a wrong axis gives under 0.4.
@@ -46,7 +45,7 @@ class _Reading:
 class Geometry:
     """Measures on creation. `taps` holds the layers that are a vector or a grid of local cells, in their order."""
 
-    def __init__(self, predictor: Predictor, outputs: Mapping[str, Output]):
+    def __init__(self, predictor: Predictor, outputs: Mapping[str, LayerShape]):
         self.predictor = predictor
         self.outputs = outputs
         self.image = predictor.input_shape[1:]
@@ -69,7 +68,7 @@ class Geometry:
             if places.is_silent:
                 return self._as_before(name)
             reading = self._read(name, axis, places)
-            if reading and reading.agreement >= PLAUSIBLE:
+            if reading.agreement >= PLAUSIBLE:
                 readings.append(reading)
                 if reading.agreement >= CLEAR and shape.count(shape[axis]) == 1:
                     break
@@ -82,41 +81,38 @@ class Geometry:
         self._known[cell_shape(shape, best.axis)] = best.grid
         return _tap(name, self.outputs[name], best.axis, best.grid)
 
-    def _read(self, name: str, axis: int, places: Places) -> _Reading | None:
-        """The best grid for the layer's cells if `axis` holds its channels."""
+    def _read(self, name: str, axis: int, places: Places) -> _Reading:
+        """The best grid for the layer's cells if `axis` holds its channels. With none, its agreement is −1."""
+        nothing = _Reading(axis, np.empty((0, 0)), -1, places)
 
-        def best_of(grids: Iterable[np.ndarray]) -> _Reading | None:
+        def best_of(grids: Iterable[np.ndarray]) -> _Reading:
             readings = (_Reading(axis, grid, places.agreement(grid), places) for grid in grids)
             # Rounded, so that noise does not choose a part of a grid over the whole.
-            return max(readings, key=lambda reading: (round(reading.agreement, 2), reading.grid.size), default=None)
+            return max(readings, key=lambda reading: (round(reading.agreement, 2), reading.grid.size), default=nothing)
 
         shape = cell_shape(self.outputs[name].shape, axis)
         if math.prod(shape) > 4 * math.prod(self.image):
-            return None
+            return nothing
         known = best_of([self._known[shape]] if shape in self._known else [])
-        if known and known.agreement >= CLEAR:
+        if known.agreement >= CLEAR:
             return known
         usual = list(usual_grids(shape, self.image))
         best = best_of(usual)
-        if best and best.agreement >= CLEAR:
+        if best.agreement >= CLEAR:
             return best
         # Layers mostly keep the order of those before them, where it showed more clearly.
-        if known and known.agreement >= max(PLAUSIBLE, best.agreement - 0.05 if best else 0):
+        if known.agreement >= max(PLAUSIBLE, best.agreement - 0.05):
             return known
         other = best_of(form for grid in usual[:4] for form in turned(grid))
-        if other and other.agreement >= CLEAR:
-            return other
-        if places.sharpness > MOSTLY and places.moves_along_every_axis(shape) and not self._is_detour(shape):
-            found = best_of(self._measured_order(name, axis))
-            if found and found.agreement >= CLEAR:
-                return found
-        # Tried last, as tokens in small windows also pass for these.
-        other = best_of(stretched_grids(shape, self.image))
-        return other if other and other.agreement >= max(CLEAR, best.agreement if best else 0) else best
-
-    def _is_detour(self, shape: tuple[int, ...]) -> bool:
-        """Whether cells of `shape` are a known grid cut into windows, inside a block that soon joins them again."""
-        return len(shape) > 1 and any(tap.cells == math.prod(shape) for tap in self.taps.values())
+        # A known grid may be cut into windows, inside a block that soon joins them again.
+        is_detour = len(shape) > 1 and any(tap.cells == math.prod(shape) for tap in self.taps.values())
+        is_sortable = not is_detour and places.sharpness > MOSTLY and places.moves_along_every_axis(shape)
+        if other.agreement < CLEAR and is_sortable:
+            other = best_of(self._measured_order(name, axis))
+        if other.agreement < CLEAR:
+            # Tried last, as tokens in small windows also pass for these.
+            other = best_of(stretched_grids(shape, self.image))
+        return other if other.agreement >= CLEAR else best
 
     def _measured_order(self, name: str, axis: int) -> list[np.ndarray]:
         """The grid, if any, that gives each place the cell that answers most to it, on a second image."""
@@ -134,7 +130,7 @@ class Geometry:
         grid = sorted_grid(responses[: len(rows)], responses[len(rows) :], size)
         return [] if grid is None else [grid]
 
-    def _with_cells(self, shape: tuple[int, ...]) -> dict[str, Output]:
+    def _with_cells(self, shape: tuple[int, ...]) -> dict[str, LayerShape]:
         """The layers that can be read as cells of `shape`, each with only the channel axes that do so."""
         alike = {}
         for name, output in self.outputs.items():
@@ -154,12 +150,12 @@ class Geometry:
         return None
 
 
-def _vector_tap(name: str, output: Output) -> Tap:
+def _vector_tap(name: str, output: LayerShape) -> Tap:
     is_pooled_map = output.batch_axis == 0 and output.shape[1:] == (1, 1)
     return Tap(name, "channels-first" if is_pooled_map else "flat", output.shape.numel(), (1, 1), output.batch_axis)
 
 
-def _tap(name: str, output: Output, axis: int, grid: np.ndarray) -> Tap:
+def _tap(name: str, output: LayerShape, axis: int, grid: np.ndarray) -> Tap:
     """`axis` counts in one image's output; a tap's own axes count in the raw tensor."""
     shape = output.shape
     is_last = axis == len(shape) - 1

@@ -10,7 +10,7 @@ from torch import nn
 from flint_cli.classifiers.geometry import Geometry
 from flint_cli.classifiers.grids import sizes_like
 from flint_cli.classifiers.predictor import Predictor
-from flint_cli.classifiers.probing import Output, layer_outputs
+from flint_cli.classifiers.probing import LayerShape, layer_outputs
 from flint_cli.classifiers.taps import Tap
 from flint_cli.config.recipe import Interpreter
 from flint_cli.support.errors import InputError, listing, suggestion
@@ -51,7 +51,7 @@ def survey_layers(predictor: Predictor, layouts: Mapping[str, str]) -> Layers:
     return Layers(taps, repeated, [name for name in outputs if name not in found])
 
 
-def _stated_tap(name: str, output: Output, layout: str, image: tuple[int, int]) -> Tap:
+def _stated_tap(name: str, output: LayerShape, layout: str, image: tuple[int, int]) -> Tap:
     shape = output.shape
     if layout == "flat":
         return Tap(name, layout, shape.numel(), (1, 1), output.batch_axis)

@@ -26,9 +26,8 @@ PARTS = {"weight": "weight", "coef": "weight", "bias": "bias", "intercept": "bia
 class Headed(nn.Module):
     """Until it has a `head`, it returns the embedding. `offered` has the width of each that the backbone gives."""
 
-    def __init__(self, name: str, backbone: nn.Module, embedding: str | None, is_unit: bool):
+    def __init__(self, backbone: nn.Module, embedding: str | None, is_unit: bool):
         super().__init__()
-        self.name = name
         self.backbone = backbone
         self.head: nn.Linear | None = None
         self.embedding = embedding
@@ -86,7 +85,7 @@ def with_head(classifier: Classifier, settings: Model, head: State | None) -> Cl
         name, last = dense[-1]
         if last.in_features == head["weight"].shape[1] != last.out_features:
             backbone.set_submodule(name, Bypassed(last))
-    net = Headed(classifier.name, backbone, settings.embedding, bool(settings.unit_embedding))
+    net = Headed(backbone, settings.embedding, bool(settings.unit_embedding))
     if head:
         net.set_head(head)
     return replace(

@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Callable
+from functools import partial
 from typing import Any, Self, TypeVar
 
 import torch
@@ -10,7 +11,7 @@ from torch.autograd.graph import saved_tensors_hooks
 
 from flint_cli.classifiers.linear_head import Headed
 from flint_cli.classifiers.scores import Scores
-from flint_cli.classifiers.taps import Tap, recording, recording_until_last
+from flint_cli.classifiers.taps import Tap, listening, recording_until_last
 from flint_cli.classifiers.tasks import TASKS, Found, Task
 from flint_cli.data.images import Preprocessing
 from flint_cli.support.devices import halving
@@ -65,11 +66,6 @@ class Predictor(nn.Module):
         """The linear head on a backbone, if it is made so. That layer is then all that a repair may change."""
         return self.net.head if isinstance(self.net, Headed) else None
 
-    @property
-    def backbone(self) -> str | None:
-        """The name of the model under that head, such as `facebook/dinov2-small`."""
-        return self.net.name.rpartition(":")[2] if isinstance(self.net, Headed) else None
-
     def is_built_on(self, hub_name: str) -> bool:
         """Whether it holds a model of the family of one such as `facebook/dinov2-small`, whatever its source."""
         family = hub_name.rpartition("/")[2].partition("-")[0].lower()
@@ -92,25 +88,27 @@ class Predictor(nn.Module):
             inputs = inputs.flip(1)
         return inputs.contiguous(memory_format=self.memory_format)
 
+    def run(self, pixels: Tensor) -> Any:
+        """Whatever the network returns for pixels (N, channels, H, W) in [0, 1]."""
+        return self.net(self.normalise(pixels))
+
     def logits(self, pixels: Tensor) -> Tensor:
-        """Logits (N, C) for pixels (N, channels, H, W) in [0, 1]."""
-        return self._within_memory(lambda part: [self._logits(part)], pixels)[0]
+        """Logits (N, C) for pixels (N, channels, H, W)."""
+        return self._within_memory(lambda part: [self.scores.logits(self.run(part), len(part))], pixels)[0]
 
     def forward(self, pixels: Tensor) -> tuple[Tensor, list[Tensor]]:
         """Logits (N, C) and each tap (N, h, w, channels), from one pass on pixels (N, channels, H, W)."""
-        logits, *taps = self._within_memory(self._logits_and_taps, pixels)
+        *taps, logits = self._within_memory(partial(self._listen, listening), pixels)
         return logits, taps
+
+    def tapped(self, pixels: Tensor) -> list[Tensor]:
+        """Each tap (N, h, w, channels) of pixels (N, channels, H, W), running f no further than the last."""
+        return self._within_memory(partial(self._listen, recording_until_last), pixels)[: len(self.taps)]
 
     @torch.no_grad()
     def find(self, pixels: Tensor) -> list[list[Found]]:
         """The boxes or masks in each of `pixels` (N, channels, H, W). A classifier has none."""
-        if not self.task.locates:
-            return [[] for _ in pixels]
-        return self.scores.find(self._run(pixels), self.input_shape[1:])
-
-    def tapped(self, pixels: Tensor) -> list[Tensor]:
-        """Each tap (N, h, w, channels) of pixels (N, channels, H, W), running f no further than the last."""
-        return self._within_memory(self._taps_alone, pixels)
+        return self.scores.find(self.run(pixels), self.input_shape[1:]) if self.task.locates else [[] for _ in pixels]
 
     def logits_after(self, layer: str, output: Tensor, stand_in: Tensor) -> Tensor:
         """Logits (N, C) if the `layer` gave this `output` (N, ...). What leads to it runs on one `stand_in` image."""
@@ -119,7 +117,7 @@ class Predictor(nn.Module):
             return (output.clone(), *own[1:]) if isinstance(own, tuple | list) else output.clone()
 
         with self.net.get_submodule(layer).register_forward_hook(replaced):
-            return self.scores.logits(self._run(stand_in), len(output))
+            return self.scores.logits(self._for_backward(self.run, stand_in), len(output))
 
     @torch.enable_grad()
     def passes_gradients(self, pixels: Tensor) -> bool:
@@ -138,55 +136,44 @@ class Predictor(nn.Module):
             self.batch_limit = fitted
         return result
 
-    def _run(self, pixels: Tensor) -> Any:
-        """The network's output. If it overwrites a tensor that a backward pass needs, such tensors are copied."""
+    def _listen(self, listen: Callable[..., Any], pixels: Tensor) -> list[Tensor]:
+        """Each tap, and then the logits unless `listen` ends the pass."""
+        raw: dict[str, Tensor] = {}
+        logits = []
+        # Copied, as an in-place ReLU may come next.
+        with listen(self.net, [tap.name for tap in self.taps], lambda name, output: raw.update({name: output.clone()})):
+            logits.append(self.scores.logits(self.run(pixels), len(pixels)))
+        return [tap.arrange(raw[tap.name]) for tap in self.taps] + logits
+
+    def _for_backward(self, run: Callable[[Tensor], T], pixels: Tensor) -> T:
+        """`run(pixels)`. If the network overwrites a tensor that a backward pass needs, such tensors are copied."""
         if not torch.is_grad_enabled():
-            return self.net(self.normalise(pixels))
+            return run(pixels)
         if self._overwrites:
             with saved_tensors_hooks(lambda tensor: tensor.detach().clone(), lambda tensor: tensor):
-                return self.net(self.normalise(pixels))
+                return run(pixels)
         saved: list[tuple[Tensor, int]] = []
 
         def note(tensor: Tensor) -> Tensor:
             saved.append((tensor.detach(), tensor._version))
             return saved[-1][0]
 
-        try:
-            with saved_tensors_hooks(note, lambda tensor: tensor):
-                output = self.net(self.normalise(pixels))
-        finally:
-            self._overwrites = any(tensor._version != version for tensor, version in saved)
-            saved.clear()
-        return self._run(pixels) if self._overwrites else output
-
-    def _logits(self, pixels: Tensor) -> Tensor:
-        return self.scores.logits(self._run(pixels), len(pixels))
-
-    def _logits_and_taps(self, pixels: Tensor) -> list[Tensor]:
-        with recording(self.net, self.taps) as found:
-            logits = self._logits(pixels)
-        return [logits, *(found[tap.name] for tap in self.taps)]
-
-    def _taps_alone(self, pixels: Tensor) -> list[Tensor]:
-        was_known = self._overwrites
-        with recording(self.net, self.taps, recording_until_last) as found:
-            self._run(pixels)
-        if self._overwrites and not was_known:
-            return self._taps_alone(pixels)
-        return [found[tap.name] for tap in self.taps]
+        with saved_tensors_hooks(note, lambda tensor: tensor):
+            output = run(pixels)
+        self._overwrites = any(tensor._version != version for tensor, version in saved)
+        saved.clear()
+        return self._for_backward(run, pixels) if self._overwrites else output
 
     def _within_memory(self, run: Callable[[Tensor], list[Tensor]], pixels: Tensor) -> list[Tensor]:
         """`run(pixels)`, in ever smaller batches for as long as memory runs out.
 
         Not in training, where batch norm would notice, nor with gradients, whose memory is kept anyway.
         """
-        if self.training or pixels.requires_grad:
-            return run(pixels)
 
         def in_parts(count: int) -> list[Tensor]:
-            if count == len(pixels):
-                return run(pixels)
-            parts = [run(part) for part in pixels.split(count)]
-            return [torch.cat(tensors) for tensors in zip(*parts, strict=True)]
+            parts = [self._for_backward(run, part) for part in pixels.split(count)]
+            return parts[0] if len(parts) == 1 else [torch.cat(tensors) for tensors in zip(*parts, strict=True)]
 
+        if self.training or pixels.requires_grad:
+            return self._for_backward(run, pixels)
         return self.in_batches(in_parts, len(pixels))

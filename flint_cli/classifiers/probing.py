@@ -4,7 +4,7 @@ Nothing here needs gradients, training or data, or draws on torch's global rando
 """
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import torch
@@ -17,14 +17,12 @@ from flint_cli.classifiers.taps import listening, recording_until_last
 
 # Changed images per pass, each of which also holds the unchanged one.
 BATCH = 8
-# The first, coarse measure has so many stripes each way.
-BANDS = 8
 # How far each pixel of a stripe moves: alike, so that none counts for more. More would saturate a deep network.
 CHANGE = 0.2
 
 
 @dataclass(frozen=True)
-class Output:
+class LayerShape:
     """What a layer gives: its `shape` for one image, and where in the raw tensor the images' axis lies.
 
     `channel_axes` are those of `shape` that could be channels with cells beside them. A vector has none.
@@ -41,9 +39,8 @@ Responses = dict[int, Tensor]
 
 
 @torch.no_grad()
-def layer_outputs(predictor: Predictor, names: Iterable[str]) -> tuple[dict[str, Output], list[str]]:
+def layer_outputs(predictor: Predictor, names: list[str]) -> tuple[dict[str, LayerShape], list[str]]:
     """The layers that give one tensor per image, in the order in which they finish; and those that run again."""
-    names = list(names)
     of_two = _shapes(predictor, names, 2)
     of_three = dict(_shapes(predictor, names, 3))
     calls = Counter(name for name, _ in of_two)
@@ -53,19 +50,13 @@ def layer_outputs(predictor: Predictor, names: Iterable[str]) -> tuple[dict[str,
             grown = (*shape[:axis], 3, *shape[axis + 1 :])
             if calls[name] == 1 and shape[axis] == 2 and of_three.get(name) == grown:
                 own = shape[:axis] + shape[axis + 1 :]
-                outputs[name] = Output(own, axis, channel_axes(own, predictor.input_shape[1:]))
+                outputs[name] = LayerShape(own, axis, channel_axes(own, predictor.input_shape[1:]))
     return outputs, [name for name, count in calls.items() if count > 1]
-
-
-def bands(count: int, length: int) -> Tensor:
-    """`count` even bands along a side of `length` pixels, as weights (count, length)."""
-    band_of_pixel = ((torch.arange(length) + 0.5) * count / length).long()
-    return F.one_hot(band_of_pixel, count).T.float()
 
 
 @torch.no_grad()
 def measure_responses(
-    predictor: Predictor, outputs: Mapping[str, Output], rows: Tensor, columns: Tensor, seed: int
+    predictor: Predictor, outputs: Mapping[str, LayerShape], rows: Tensor, columns: Tensor, seed: int
 ) -> dict[str, Responses]:
     """Change a textured image in each horizontal stripe of `rows` (R, H), then each upright one of `columns` (S, W).
 
@@ -78,8 +69,8 @@ def measure_responses(
     change = CHANGE * (_texture(predictor.input_shape, random) - base).sign()
 
     def measure(count: int) -> list[dict[str, Responses]]:
-        batches = masks[:, None].split(count)
-        return [_responses(predictor, outputs, base, (base + batch * change).clamp(0, 1)) for batch in batches]
+        changed = ((base + batch * change).clamp(0, 1) for batch in masks[:, None].split(count))
+        return [_responses(predictor, outputs, torch.cat([base[None], batch])) for batch in changed]
 
     parts = predictor.in_batches(measure, BATCH)
     return {
@@ -87,44 +78,28 @@ def measure_responses(
     }
 
 
-def _responses(
-    predictor: Predictor, outputs: Mapping[str, Output], base: Tensor, changed: Tensor
-) -> dict[str, Responses]:
-    """Each layer's responses (n, cells) to the pixels `changed` (n, channels, H, W) from `base` (channels, H, W)."""
-    found: dict[str, Responses] = {}
-    last: tuple[Tensor, int | None, Responses] | None = None
+def _responses(predictor: Predictor, outputs: Mapping[str, LayerShape], pixels: Tensor) -> dict[str, Responses]:
+    """How far each layer's cells (n, cells) move from the first of `pixels` (1 + n, channels, H, W) to each other."""
+    found = {}
 
     def record(name: str, raw: Tensor) -> None:
-        nonlocal last
-        # Containers and identities pass on the tensor just seen. Its version counts changes made in place.
-        version = None if raw.is_inference() else raw._version
-        if last is None or last[0] is not raw or version is None or last[1] != version:
-            last = (raw, version, _changes(raw, outputs[name]))
-        found[name] = last[2]
+        first, *later = raw.unbind(outputs[name].batch_axis)
+        # One image at a time stays in the processor's cache.
+        found[name] = {
+            axis: torch.stack([(one - first).abs_().float().sum(axis).flatten() for one in later]).cpu()
+            for axis in outputs[name].channel_axes
+        }
 
-    pixels = torch.cat([base[None], changed]).to(predictor.mean.device)
     with recording_until_last(predictor.net, list(outputs), record):
-        predictor.net(predictor.normalise(pixels))
+        predictor.run(pixels.to(predictor.mean.device))
     return found
-
-
-def _changes(raw: Tensor, output: Output) -> Responses:
-    """How far each later image's part of the `raw` tensor is from the first's."""
-    first, *later = raw.unbind(output.batch_axis)
-    found: dict[int, list[Tensor]] = {axis: [] for axis in output.channel_axes}
-    # One image at a time stays in the processor's cache.
-    for changed in later:
-        change = (changed - first).abs_().float()
-        for axis, sums in found.items():
-            sums.append(change.sum(axis).flatten())
-    return {axis: torch.stack(sums).cpu() for axis, sums in found.items()}
 
 
 def _shapes(predictor: Predictor, names: list[str], images: int) -> list[tuple[str, torch.Size]]:
     seen: list[tuple[str, torch.Size]] = []
     pixels = _texture(predictor.input_shape, torch.Generator().manual_seed(0)).expand(images, -1, -1, -1)
     with listening(predictor.net, names, lambda name, output: seen.append((name, output.shape))):
-        predictor.net(predictor.normalise(pixels.to(predictor.mean.device)))
+        predictor.run(pixels.to(predictor.mean.device))
     return seen
 
 

@@ -1,4 +1,7 @@
-"""A frozen predictor in bf16, for passes over many images. Its answers stay those of fp32."""
+"""A frozen predictor in bf16, for passes over many images. Its answers stay those of fp32.
+
+A `margin` is the lead, in logits, that rounding cannot overturn. Closer calls are made again in fp32.
+"""
 
 from collections.abc import Callable
 
@@ -23,50 +26,46 @@ SAFETY = 4
 LARGEST_SCORE_ERROR = 0.1
 
 
-class QuickPass:
-    """Runs in bf16 only if it has a `margin`: the lead, in logits, that rounding cannot overturn."""
+def tap_margin(predictor: Predictor, images: ImageSet, recipe: Recipe) -> float | None:
+    """For `quick_pass` over `images`. None keeps it in fp32."""
+    height, width = images.preprocessing.size
+    if not _may_round(predictor, images, recipe) or len(images) * height * width < FEWEST_PIXELS:
+        return None
+    margin = on_rank_zero(lambda: safe_margin(predictor, images.probe(PROBE_IMAGES)))
+    if margin is not None:
+        log.info("The classifier runs in bf16 on the training images, and again in fp32 where it is unsure or wrong.")
+    return margin
 
-    def __init__(self, predictor: Predictor, margin: float | None = None):
-        self.predictor = predictor
-        self.margin = margin
 
-    @classmethod
-    def probed(cls, predictor: Predictor, images: ImageSet, recipe: Recipe) -> "QuickPass":
-        height, width = images.preprocessing.size
-        if not _may_round(predictor, images, recipe) or len(images) * height * width < FEWEST_PIXELS:
-            return cls(predictor)
-        margin = on_rank_zero(lambda: safe_margin(predictor, images.probe(PROBE_IMAGES)))
-        if margin is not None:
-            log.info(
-                "The classifier runs in bf16 on the training images, and again in fp32 where it is unsure or wrong."
-            )
-        return cls(predictor, margin)
+@torch.no_grad()
+def safe_margin(predictor: Predictor, pixels: Tensor) -> float | None:
+    """None unless bf16 gives `pixels` (N, C, H, W) nearly the same taps."""
+    logits, taps = predictor(pixels)
+    try:
+        with torch.autocast(pixels.device.type, torch.bfloat16):
+            rounded, rounded_taps = predictor(pixels)
+    except (RuntimeError, TypeError):
+        return None
+    errors = [(quick - tap).norm() / tap.norm() for quick, tap in zip(rounded_taps, taps, strict=True)]
+    margin = SAFETY * (rounded - logits).abs().max()
+    return float(margin) if margin.isfinite() and torch.stack(errors).max() < LARGEST_TAP_ERROR else None
 
-    def __call__(self, pixels: Tensor, labels: Tensor) -> tuple[Tensor, list[Tensor]]:
-        """Logits (N, C) and taps (N, h, w, channels) for `pixels` (N, C, H, W), whose `labels` (N,) may be −1."""
-        if self.margin is None:
-            return self.predictor(pixels)
-        logits, taps = _in_bf16(self.predictor, pixels)
-        is_mistake = (labels >= 0) & (logits.argmax(1) != labels)
-        again = (is_mistake | self._is_close(logits)).nonzero()[:, 0]
-        if len(again):
-            logits[again], exact = self.predictor(pixels[again])
-            for tap, part in zip(taps, exact, strict=True):
-                tap[again] = part
-        return logits, taps
 
-    def logits(self, pixels: Tensor) -> Tensor:
-        """Logits (N, C) for `pixels` (N, C, H, W)."""
-        logits = _logits_in_bf16(self.predictor, pixels)
-        if (again := self._is_close(logits)).any():
-            logits[again] = self.predictor.logits(pixels[again])
-        return logits
-
-    def _is_close(self, logits: Tensor) -> Tensor:
-        """Which of `logits` (N, C) rounding may have overturned or spoilt, as (N,)."""
-        assert self.margin is not None
-        best = logits.topk(2, 1).values
-        return ~((best[:, 0] - best[:, 1] > self.margin) & logits.isfinite().all(1))
+def quick_pass(
+    predictor: Predictor, margin: float | None, pixels: Tensor, labels: Tensor
+) -> tuple[Tensor, list[Tensor]]:
+    """Logits (N, C) and taps (N, h, w, channels) for `pixels` (N, C, H, W), whose `labels` (N,) may be −1."""
+    if margin is None:
+        return predictor(pixels)
+    with torch.autocast(pixels.device.type, torch.bfloat16):
+        logits, taps = predictor(pixels)
+    taps = [tap.float() for tap in taps]
+    is_mistake = (labels >= 0) & (logits.argmax(1) != labels)
+    if (again := is_mistake | _is_close(logits, margin)).any():
+        logits[again], exact = predictor(pixels[again])
+        for tap, part in zip(taps, exact, strict=True):
+            tap[again] = part
+    return logits, taps
 
 
 @torch.no_grad()
@@ -75,44 +74,34 @@ def quick_logits(predictor: Predictor, images: ImageSet, recipe: Recipe) -> Call
     # A probability near 1 rounds to 1, which loses the score.
     if not _may_round(predictor, images, recipe) or predictor.scores.form != "logits":
         return predictor.logits
+    in_bf16 = torch.autocast(images.device.type, torch.bfloat16)(predictor.logits)
 
-    margin = on_rank_zero(lambda: _score_margin(predictor, images.probe(PROBE_IMAGES)))
-    return predictor.logits if margin is None else QuickPass(predictor, margin).logits
+    def find_margin(pixels: Tensor) -> float | None:
+        if not runs_in_bf16(predictor.logits, pixels[:1]):
+            return None
+        exact = predictor.logits(pixels)
+        error = float((in_bf16(pixels) - exact).abs().max())
+        spread = float((exact - exact.mean(1, keepdim=True)).std(0, correction=0).mean())
+        return SAFETY * error if error < LARGEST_SCORE_ERROR * spread else None
 
+    margin = on_rank_zero(lambda: find_margin(images.probe(PROBE_IMAGES)))
+    if margin is None:
+        return predictor.logits
 
-@torch.no_grad()
-def safe_margin(predictor: Predictor, pixels: Tensor) -> float | None:
-    """None unless bf16 gives `pixels` (N, C, H, W) nearly the same taps."""
-    logits, taps = predictor(pixels)
-    try:
-        quick_logits, quick_taps = _in_bf16(predictor, pixels)
-    except (RuntimeError, TypeError):
-        return None
-    errors = [(quick - tap).norm() / tap.norm() for quick, tap in zip(quick_taps, taps, strict=True)]
-    margin = SAFETY * (quick_logits - logits).abs().max()
-    return float(margin) if margin.isfinite() and torch.stack(errors).max() < LARGEST_TAP_ERROR else None
+    def quickly(pixels: Tensor) -> Tensor:
+        logits = in_bf16(pixels)
+        if (again := _is_close(logits, margin)).any():
+            logits[again] = predictor.logits(pixels[again])
+        return logits
 
-
-def _score_margin(predictor: Predictor, pixels: Tensor) -> float | None:
-    """None unless bf16 gives `pixels` (N, C, H, W) nearly the same scores."""
-    if not runs_in_bf16(predictor.logits, pixels[:1]):
-        return None
-    logits = predictor.logits(pixels)
-    error = float((_logits_in_bf16(predictor, pixels) - logits).abs().max())
-    spread = float((logits - logits.mean(1, keepdim=True)).std(0, correction=0).mean())
-    return SAFETY * error if error < LARGEST_SCORE_ERROR * spread else None
+    return quickly
 
 
 def _may_round(predictor: Predictor, images: ImageSet, recipe: Recipe) -> bool:
     return predictor.task.has_one_answer and training_dtype(recipe.train.precision, images.device) == torch.bfloat16
 
 
-def _in_bf16(predictor: Predictor, pixels: Tensor) -> tuple[Tensor, list[Tensor]]:
-    with torch.autocast(pixels.device.type, torch.bfloat16):
-        logits, taps = predictor(pixels)
-    return logits.float(), [tap.float() for tap in taps]
-
-
-def _logits_in_bf16(predictor: Predictor, pixels: Tensor) -> Tensor:
-    with torch.autocast(pixels.device.type, torch.bfloat16):
-        return predictor.logits(pixels).float()
+def _is_close(logits: Tensor, margin: float) -> Tensor:
+    """Which of `logits` (N, C) rounding may have overturned or spoilt, as (N,)."""
+    best = logits.topk(2, 1).values
+    return ~((best[:, 0] - best[:, 1] > margin) & logits.isfinite().all(1))

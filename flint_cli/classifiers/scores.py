@@ -7,7 +7,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from flint_cli.classifiers.tasks import LOCATING, SINGLE_LABEL, TASKS, Found, Layout
+from flint_cli.classifiers.tasks import LOCATING, SINGLE_LABEL, TASKS
+from flint_cli.classifiers.tasks.locating import Found, Layout
 from flint_cli.config.model import Model
 from flint_cli.support.errors import InputError, listing
 from flint_cli.support.progress import log
@@ -66,29 +67,31 @@ class Scores:
         return f"{self.form} of {'one answer' if TASKS[self.task].has_one_answer else 'independent classes'}"
 
     def find(self, output: Any, size: tuple[int, int]) -> list[list[Found]]:
-        """The things in each image, with the run's classes as their `output`. A classifier locates none."""
-        if not self.layout:
-            return []
+        """The things in each image, with the run's classes as their `output`."""
+        assert self.layout
         classes = {own: c for c, own in enumerate(self.outputs or range(self.layout.width))}
         found = LOCATING[self.task].find(output, self.layout, size)
         return [[replace(one, output=classes[one.output]) for one in own if one.output in classes] for own in found]
 
 
-def find_scores(output: Any, count: int, settings: Model, dense_outputs: Sequence[Tensor] = ()) -> Scores:
-    """Work out how to read a model from its output on `count` real images.
-
-    Scores that come straight from a dense layer, among `dense_outputs` (N, width), are logits however small they are.
-    """
-    entries = _tables(output, count)
-    key = _choose_entry(entries, settings.key)
-    # An odd image, such as a blank one, may give NaN. It is named later.
-    finite = entries[key].isfinite().all(1)
-    if not finite.any():
+def find_scores(output: Any, count: int, settings: Model, dense: Sequence[Tensor] = ()) -> Scores:
+    """Work out how to read a model from its output on `count` real images, and those (N, width) of `dense` layers."""
+    tables = _tables(output, count)
+    key = _choose_entry(tables, settings.key)
+    scores = _finite(tables[key])
+    if not len(scores):
         raise InputError("The model's outputs are not finite. Check its weights, data.mean and data.std.")
-    scores = entries[key][finite]
-    raw = any(len(dense) == count and torch.equal(scores, dense[finite]) for dense in dense_outputs)
-    task = settings.task or SINGLE_LABEL.name
-    return Scores(key or None, _form(scores, settings, raw), stated_outputs(settings, scores.shape[1]), task=task)
+    width = scores.shape[1]
+    shares_softmax = width > 1 and settings.task != "multi-label"
+    form = "log-probabilities" if shares_softmax and scores.logsumexp(1).abs().max() < 1e-3 else "logits"
+    if settings.scores == "probabilities" or (settings.scores == "auto" and _are_chances(scores, dense)):
+        form = "probabilities"
+        if shares_softmax and settings.output is None and _do_not_add_up(scores):
+            raise InputError(
+                f"The model's {width} outputs lie in [0, 1] but do not sum to 1, like a multi-label model's. "
+                "Pass --set model.task=multi-label or, if they are logits, --set model.scores=logits."
+            )
+    return Scores(key or None, form, stated_outputs(settings, width), task=settings.task or SINGLE_LABEL.name)
 
 
 def stated_outputs(settings: Model, width: int) -> list[int] | None:
@@ -98,17 +101,26 @@ def stated_outputs(settings: Model, width: int) -> list[int] | None:
     return outputs or None
 
 
-def task_of(output: Any, count: int, settings: Model, dense_outputs: Sequence[Tensor]) -> str | None:
+def task_of(output: Any, count: int, settings: Model, dense: Sequence[Tensor]) -> str | None:
     """The task that a model's `output` for `count` images shows, where that is not a single label's."""
     if settings.key or settings.output is not None:
         return None
     tables = list(_tables(output, count).values())
     if not tables:
         return next((name for name, task in LOCATING.items() if task.claims(output)), None)
-    scores = tables[0][tables[0].isfinite().all(1)]
-    are_chances = len(tables) == 1 and scores.shape[1] > 1 and len(scores) and scores.min() >= 0 and scores.max() <= 1
-    is_raw = settings.scores == "logits" or any(torch.equal(dense, tables[0]) for dense in dense_outputs)
-    return "multi-label" if are_chances and not is_raw and _do_not_add_up(scores) else None
+    scores = _finite(tables[0])
+    is_open = len(tables) == 1 and len(scores) and scores.shape[1] > 1 and settings.scores != "logits"
+    return "multi-label" if is_open and _are_chances(scores, dense) and _do_not_add_up(scores) else None
+
+
+def _finite(scores: Tensor) -> Tensor:
+    """An odd image, such as a blank one, may give NaN in its row of `scores` (N, outputs). It is named later."""
+    return scores[scores.isfinite().all(1)]
+
+
+def _are_chances(scores: Tensor, dense: Sequence[Tensor]) -> bool:
+    """Scores that come straight from one of the `dense` layers are logits, however small they are."""
+    return bool(((scores >= 0) & (scores <= 1)).all()) and not any(torch.equal(scores, _finite(one)) for one in dense)
 
 
 def _do_not_add_up(scores: Tensor) -> bool:
@@ -127,22 +139,6 @@ def check_not_regression(values: Tensor) -> None:
             "'above a threshold', return output - threshold. If it is a logit, pass --set model.scores=logits."
         )
     log.warning(f"{found}. It is read as a logit; if this is a regression model, the results will mean nothing.")
-
-
-def _form(scores: Tensor, settings: Model, raw: bool) -> str:
-    """What `scores` (N, outputs) are. `raw` says that they come straight from a dense layer."""
-    width = scores.shape[1]
-    squashed = not raw and bool(((scores >= 0) & (scores <= 1)).all())
-    if settings.scores == "probabilities" or (settings.scores == "auto" and squashed):
-        if width > 1 and settings.output is None and settings.task != "multi-label" and _do_not_add_up(scores):
-            raise InputError(
-                f"The model's {width} outputs lie in [0, 1] but do not sum to 1, like a multi-label model's. "
-                "Pass --set model.task=multi-label or, if they are logits, --set model.scores=logits."
-            )
-        return "probabilities"
-    if width > 1 and settings.task != "multi-label" and scores.logsumexp(1).abs().max() < 1e-3:
-        return "log-probabilities"
-    return "logits"
 
 
 def _tables(output: Any, count: int) -> dict[str, Tensor]:

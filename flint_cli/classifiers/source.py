@@ -1,14 +1,15 @@
 """What a source of classifiers is asked for, and what it answers."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Any, Self
+from typing import Any
 
 from torch import nn
 
 from flint_cli.classifiers.checkpoints import State, load_strictly, own_keys
 from flint_cli.config.model import Model
-from flint_cli.data.images import Preprocessing
+from flint_cli.support.errors import InputError
 from flint_cli.support.files import Json
 
 MEAN_ADVICE = "If it was trained otherwise, set data.mean and data.std."
@@ -52,36 +53,14 @@ class Request:
 
 
 @dataclass(frozen=True)
-class Expected:
-    """The `data` settings that a model asks for. None leaves one to the images."""
-
-    size: tuple[int, int] | None = None
-    channels: int | None = None
-    resize: str | None = None
-    crop: float | None = None
-    interpolation: str | None = None
-    mean: tuple[float, ...] | None = None
-    std: tuple[float, ...] | None = None
-    bgr: bool | None = None
-    padding: tuple[int, ...] | None = None
-    rounds_down: bool | None = None
-    shorter: int | None = None
-
-    @classmethod
-    def of_stem(cls, net: nn.Module) -> Self:
-        """The channels of the first convolution."""
-        stem = next((layer for layer in net.modules() if isinstance(layer, nn.Conv2d)), None)
-        return cls(channels=stem.in_channels if stem else None)
-
-
-@dataclass(frozen=True)
 class Classifier:
     """A loaded network, and what its source knows about it."""
 
     name: str
     net: nn.Module | None
     """None if it is built to suit the data: ask again with `size`, `channels` and `outputs`."""
-    expects: Expected | Preprocessing = field(default_factory=Expected)
+    expects: Json = field(default_factory=dict)
+    """The fields of `Preprocessing` that it asks for. None leaves one to the images."""
     classes: list[str] | None = None
     """Its own names for its outputs."""
     task: str | None = None
@@ -112,10 +91,17 @@ class Classifier:
     """A doubt about its normalisation, shown unless the recipe states one."""
 
 
-@dataclass(frozen=True)
-class Source:
-    """`form` is how a user names its models, for messages; `claims` tells whether a name is one of them."""
+def stem_channels(net: nn.Module) -> int | None:
+    """Those that the first convolution reads."""
+    return next((layer.in_channels for layer in net.modules() if isinstance(layer, nn.Conv2d)), None)
 
-    form: str
-    claims: Callable[[str], bool]
-    load: Callable[[Request], Classifier]
+
+@contextmanager
+def hub_errors(name: str) -> Iterator[None]:
+    """Turn a failure to fetch or build the model `name` into a message."""
+    try:
+        yield
+    except InputError:
+        raise
+    except Exception as error:  # Each hub client has its own family of network errors.
+        raise InputError(f"Cannot load {name} ({error}). Pass local weights with --weights FILE.") from None

@@ -3,10 +3,9 @@
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import partial
 from typing import Any
 
-import torch
 from torch import Tensor, nn
 
 
@@ -43,29 +42,13 @@ class Tap:
         """The layer's raw output as (N, height, width, channels)."""
         if self.layout == "flat":
             return output.movedim(self.batch_axis, 0).reshape(-1, 1, 1, self.channels)
-        moved = output.movedim(self._axes, (0, -1))
-        if self.order is None and moved.shape[1:-1] == self.grid:
-            return moved
-        return moved.flatten(1, -2)[:, self._places(output.device)].unflatten(1, self.grid)
+        implied = 1 if self.layout == "channels-first" else -1
+        moved = output.movedim((self.batch_axis, implied if self.channel_axis is None else self.channel_axis), (0, -1))
+        places = slice(-self.cells, None) if self.order is None else list(self.order)
+        return moved.flatten(1, -2)[:, places].unflatten(1, self.grid)
 
     def describe(self) -> str:
         return f"{self.name} ({self.channels} channels, {self.size}, {self.arrangement})"
-
-    @property
-    def _axes(self) -> tuple[int, int]:
-        if self.channel_axis is not None:
-            return self.batch_axis, self.channel_axis
-        return self.batch_axis, 1 if self.layout == "channels-first" else -1
-
-    def _places(self, device: torch.device) -> slice | Tensor:
-        return slice(-self.cells, None) if self.order is None else _on_device(self.order, device)
-
-
-@cache
-@torch.inference_mode(False)
-def _on_device(order: tuple[int, ...], device: torch.device) -> Tensor:
-    """An index (cells,) that is copied once, and not in every pass."""
-    return torch.tensor(order, device=device)
 
 
 @contextmanager
@@ -80,7 +63,7 @@ def listening(net: nn.Module, names: Iterable[str], listener: Callable[[str, Ten
 
     with ExitStack() as hooks:
         for name in names:
-            hooks.callback(net.get_submodule(name).register_forward_hook(partial(hook, name)).remove)
+            hooks.enter_context(net.get_submodule(name).register_forward_hook(partial(hook, name)))
         yield
 
 
@@ -101,13 +84,3 @@ def recording_until_last(net: nn.Module, names: list[str], listener: Callable[[s
 
     with suppress(_Enough), listening(net, names, count):
         yield
-
-
-@contextmanager
-def recording(net: nn.Module, taps: list[Tap], listen: Callable[..., Any] = listening) -> Iterator[dict[str, Tensor]]:
-    """Each of the `taps` (N, h, w, channels) by name, once a forward pass has run in the context."""
-    by_name = {tap.name: tap for tap in taps}
-    found: dict[str, Tensor] = {}
-    # Copied, as an in-place ReLU may come next.
-    with listen(net, list(by_name), lambda name, output: found.update({name: by_name[name].arrange(output.clone())})):
-        yield found

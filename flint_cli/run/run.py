@@ -114,7 +114,7 @@ class Run:
             outputs=record.outputs,
             notes=record.notes,
         )
-        return replace(sources.load(request), expects=self.manifest.preprocessing)
+        return sources.load(request)
 
     def predictor(self, state: State | None = None) -> Predictor:
         """The same, frozen and tapped."""

@@ -168,7 +168,7 @@ def test_a_vit_fine_tuned_at_another_size(size):
     original = timm.create_model("test_vit", img_size=64, num_classes=2)
     first = load("timm:test_vit", original.state_dict(), size=size)
     reopened = load("timm:test_vit", original.state_dict(), notes=first.notes, size=(64, 64))
-    assert first.expects.size == (64, 64)
+    assert first.expects["size"] == (64, 64)
     assert same_outputs(first.net, original, 64)
     assert same_outputs(reopened.net, original, 64)
 
@@ -177,7 +177,7 @@ def test_a_vit_fine_tuned_at_another_size(size):
 def test_torchvisions_vit_at_another_size():
     with torch.device("meta"):
         state = torchvision.models.vit_b_32(image_size=96, num_classes=2).state_dict()
-        assert load("torchvision:vit_b_32", state).expects.size == (96, 96)
+        assert load("torchvision:vit_b_32", state).expects["size"] == (96, 96)
 
 
 def test_transform_input_is_a_guess_to_be_tested_unless_it_is_set():
@@ -266,7 +266,7 @@ def test_a_measured_processor_gives_the_processors_pixels(family):
     colours = np.random.RandomState(0).randint(0, 256, (12, 16, 3), np.uint8)
     image = Image.fromarray(colours).resize((640, 480), Image.Resampling.BICUBIC)
     expects = measure_processor(processor, 3)
-    ours = torch.tensor(Preprocessing(**vars(expects) | {"padding": (0,)}).pixels(image)) / 255
+    ours = torch.tensor(expects.pixels(image)) / 255
     theirs = processor(image, return_tensors="pt")["pixel_values"][0].permute(1, 2, 0)
     theirs = (theirs.flip(2) if expects.bgr else theirs) * torch.tensor(expects.std) + torch.tensor(expects.mean)
     assert (ours - theirs).abs().mean() < 0.01
@@ -297,8 +297,8 @@ def test_a_timm_folder_that_flint_writes_is_read_back_whole(name):
     steps = Preprocessing((64, 64), 3, mean=(0.1, 0.2, 0.3), std=(0.5,))
     first.save(first.net, Path("pretrained"), steps, ["b", "c", "a"])
     again = load("pretrained")
-    assert (again.classes, again.expects.size, again.expects.resize) == (["b", "c", "a"], (64, 64), "squash")
-    assert (again.expects.mean, again.expects.std, again.expects.crop) == (steps.mean, (0.5,) * 3, 1)
+    assert (again.classes, again.expects["size"], again.expects["resize"]) == (["b", "c", "a"], (64, 64), "squash")
+    assert (again.expects["mean"], again.expects["std"], again.expects["crop"]) == (steps.mean, (0.5,) * 3, 1)
     shutil.rmtree("pretrained")
     assert same_outputs(load(again.name, again.net.state_dict(), notes=again.notes).net, original, 64)
 
@@ -313,5 +313,5 @@ def test_a_timm_hub_model_reopens_from_its_notes(monkeypatch):
         hub.setattr(timm.models, "load_model_config_from_hf", described)
         hub.setattr(timm.models._factory, "load_model_config_from_hf", described)
         first = load("timm:hf-hub:someone/pets", original.state_dict())
-    assert (first.classes, first.expects.mean) == (["dog", "cat"], (0.1, 0.2, 0.3))
+    assert (first.classes, first.expects["mean"]) == (["dog", "cat"], (0.1, 0.2, 0.3))
     assert same_outputs(load("timm:hf-hub:someone/pets", original.state_dict(), notes=first.notes).net, original)

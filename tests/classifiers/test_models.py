@@ -13,7 +13,7 @@ from safetensors.torch import save_file, save_model
 from torch import nn
 
 from flint_cli.classifiers import sources
-from flint_cli.classifiers.checkpoints import load_strictly, read_weights, strip_prefix
+from flint_cli.classifiers.checkpoints import load_strictly, own_keys, read_weights
 from flint_cli.classifiers.layers import choose_taps, survey_layers
 from flint_cli.classifiers.scores import find_scores
 from flint_cli.classifiers.source import Request
@@ -222,7 +222,7 @@ def test_checkpoints_in_their_usual_wrappings(tmp_path, form):
         "script.pth": {"model": {f"module.{k}": v for k, v in state.items()}, "args": argparse.Namespace(lr=1)},
     }
     torch.save(contents[form], path) if form in contents else save_file(state, path)
-    load_strictly(net, strip_prefix(read_weights(path), net), form)
+    load_strictly(net, own_keys(read_weights(path), net), form)
     assert all(torch.equal(value, state[key]) for key, value in net.state_dict().items())
 
 
@@ -264,7 +264,7 @@ def test_a_hub_model_is_sized_from_its_checkpoint(name):
     original, pixels = timm.create_model("resnet18", num_classes=5, in_chans=1).eval(), torch.rand(2, 1, 32, 32)
     net, expects = build_hub_model(name, original.state_dict())
     assert torch.allclose(net.eval()(pixels), original(pixels), atol=1e-5)
-    assert (expects.channels, tuple(expects.size), expects.mean[0]) == (1, (224, 224), 0.485)
+    assert (expects["channels"], tuple(expects["size"]), expects["mean"][0]) == (1, (224, 224), 0.485)
 
 
 @pytest.mark.parametrize(
@@ -279,7 +279,7 @@ def test_a_hub_model_is_sized_from_its_checkpoint(name):
 def test_unusual_hub_models_load_their_fine_tuned_weights(name, build):
     original = build().eval()
     net, expects = build_hub_model(name, dict(original.state_dict()))
-    pixels = torch.rand(1, expects.channels, 32, 32)
+    pixels = torch.rand(1, expects["channels"], 32, 32)
     assert torch.equal(net.eval()(pixels), original(pixels))
 
 
@@ -303,7 +303,7 @@ def test_torchvisions_own_files_load(name, options, pattern, stored):
         old = {re.sub(pattern, stored, key): value for key, value in state.items()}
         net, expects = build_hub_model(f"torchvision:{name}", old)
     assert old.keys() != state.keys() == net.state_dict().keys()
-    assert expects.size[0] == options.get("image_size", 224)
+    assert expects["size"][0] == options.get("image_size", 224)
 
 
 @pytest.mark.filterwarnings("error::FutureWarning")
@@ -318,7 +318,7 @@ def test_a_model_that_timm_pads_for_gets_timms_pixels(mode, share):
 
     config = {"crop_mode": mode, "crop_pct": share, "interpolation": "bicubic", "mean": (0.5,) * 3, "std": (1,) * 3}
     expects = timm_models._expected(config, (32, 32), nn.Conv2d(3, 1, 1))
-    steps = Preprocessing(**{key: value for key, value in vars(expects).items() if value is not None})
+    steps = Preprocessing(**{key: value for key, value in expects.items() if value is not None})
     image = Image.fromarray(np.random.RandomState(0).randint(0, 256, (60, 95, 3), np.uint8))
     theirs = timm.data.create_transform((3, 32, 32), **config)(image).permute(1, 2, 0) + 0.5
     assert np.array_equal(steps.pixels(image), (255 * theirs).round())

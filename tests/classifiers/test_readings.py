@@ -13,7 +13,7 @@ from things import BODY, CLASSES, SIDE, ticks, write_annotations, write_rows, wr
 
 from flint_cli.api.runs import make_job
 from flint_cli.config.recipe_files import parse_overrides
-from flint_cli.features.fit.ready import ready_classifier
+from flint_cli.features.fit.setup import ready_classifier
 from flint_cli.support.errors import InputError
 
 CORNERS = "torch.cat([boxes[..., :2] - 4, boxes[..., :2] + 4], 2)"

@@ -7,7 +7,7 @@ import pytest
 import torch
 from PIL import Image, ImageOps
 
-from flint_cli.classifiers.source import Classifier, Expected
+from flint_cli.classifiers.source import Classifier
 from flint_cli.config.data import Data
 from flint_cli.data.augment import balanced_draws, flip_and_shift, random_crops
 from flint_cli.data.images import Preprocessing, open_image
@@ -150,7 +150,7 @@ def test_a_squash_gives_timms_pixels(crop):
 
 
 def test_asking_for_a_squash_keeps_the_whole_image():
-    classifier = Classifier(name="hub", net=None, expects=Expected(size=(8, 8), resize="crop", crop=0.5))
+    classifier = Classifier(name="hub", net=None, expects={"size": (8, 8), "resize": "crop", "crop": 0.5})
     assert resolve_preprocessing(Data(resize="squash"), classifier, Counter()).box(30, 20) == (0, 0, 30, 20)
 
 

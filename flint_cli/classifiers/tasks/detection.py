@@ -9,7 +9,7 @@ import torch.nn.functional as F
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
-from flint_cli.classifiers.tasks.locating import FLOOR, Found, Layout, Locating, main_tensor
+from flint_cli.classifiers.tasks.locating import FLOOR, Found, Layout, main_tensor
 from flint_cli.support.errors import InputError
 
 # YOLO's usual settings for drawing.
@@ -29,43 +29,47 @@ END_TO_END = ("yolo-end-to-end", "rt-detr-end-to-end")
 UNSUPPRESSED = ("yolo-v8", "yolo-v5", "yolox")
 
 
-class Detection(Locating):
-    name = "detection"
+def claims(output: Any) -> bool:
+    """Whether the shape of a model's `output` shows that this is its task."""
+    tensor = main_tensor(output)
+    is_table = tensor is not None and tensor.ndim == 3 and max(tensor.shape[1:]) >= 5
+    return _is_listed(output) or _has_queries(output) or is_table
 
-    def claims(self, output: Any) -> bool:
-        tensor = main_tensor(output)
-        is_table = tensor is not None and tensor.ndim == 3 and max(tensor.shape[1:]) >= 5
-        return _is_listed(output) or _has_queries(output) or is_table
 
-    def layouts(self, output: Any, classes: int, size: tuple[int, int]) -> list[Layout]:
-        if _has_queries(output):
-            width = output["logits"].shape[2]
-            return [Layout("softmax-queries", width - 1), Layout("queries", width)]
-        if _is_listed(output):
-            labels = _padded(output, "labels", -1)
-            # The labels count from 1, after the background, or from 0.
-            widths = (classes,) if (labels == 0).any() else (classes + 1, classes)
-            return [Layout("list", width) for width in widths if classes and (labels < width).all()]
-        table = main_tensor(output)
-        shaped = _table_layouts(table, classes, size) if table is not None and table.ndim == 3 else []
-        shares = {layout: _share_in_image(output, layout, size) for layout in shaped}
-        return sorted((layout for layout in shaped if shares[layout] > 0.5), key=lambda layout: -shares[layout])
+def layouts(output: Any, classes: int, size: tuple[int, int]) -> list[Layout]:
+    """Each that could be the `output`'s for images of this `size`, the likeliest first. 0 `classes` is unknown."""
+    if _has_queries(output):
+        width = output["logits"].shape[2]
+        return [Layout("softmax-queries", width - 1), Layout("queries", width)]
+    if _is_listed(output):
+        labels = _padded(output, "labels", -1)
+        # The labels count from 1, after the background, or from 0.
+        widths = (classes,) if (labels == 0).any() else (classes + 1, classes)
+        return [Layout("list", width) for width in widths if classes and (labels < width).all()]
+    table = main_tensor(output)
+    shaped = _table_layouts(table, classes, size) if table is not None and table.ndim == 3 else []
+    shares = {layout: _share_in_image(output, layout, size) for layout in shaped}
+    return sorted((layout for layout in shaped if shares[layout] > 0.5), key=lambda layout: -shares[layout])
 
-    def pooled(self, output: Any, layout: Layout) -> Tensor:
-        # An image may have no box at all.
-        return F.pad(_chances(output, layout), (0, 0, 0, 1)).amax(1).logit(FLOOR)
 
-    def find(self, output: Any, layout: Layout, size: tuple[int, int]) -> list[list[Found]]:
-        from torchvision.ops import batched_nms  # torchvision takes as long to import as torch.
+def pooled(output: Any, layout: Layout) -> Tensor:
+    """A logit (N, width) for each class."""
+    # An image may have no box at all.
+    return F.pad(_chances(output, layout), (0, 0, 0, 1)).amax(1).logit(FLOOR)
 
-        found = []
-        for boxes, chances in zip(_boxes(output, layout, size).cpu(), _chances(output, layout).cpu(), strict=True):
-            best, outputs = chances.max(1)
-            kept = (best >= LEAST_DRAWN).nonzero()[:, 0]
-            overlap = MOST_OVERLAP if layout.name in UNSUPPRESSED else math.inf
-            rows = kept[batched_nms(boxes[kept], best[kept], outputs[kept], overlap)][:MOST_FOUND].tolist()
-            found.append([Found(int(outputs[row]), float(best[row]), boxes[row].tolist()) for row in rows])
-        return found
+
+def find(output: Any, layout: Layout, size: tuple[int, int]) -> list[list[Found]]:
+    """The things in each image of this `size`, the likeliest first."""
+    from torchvision.ops import batched_nms  # torchvision takes as long to import as torch.
+
+    found = []
+    for boxes, chances in zip(_boxes(output, layout, size).cpu(), _chances(output, layout).cpu(), strict=True):
+        best, outputs = chances.max(1)
+        kept = (best >= LEAST_DRAWN).nonzero()[:, 0]
+        overlap = MOST_OVERLAP if layout.name in UNSUPPRESSED else math.inf
+        rows = kept[batched_nms(boxes[kept], best[kept], outputs[kept], overlap)][:MOST_FOUND].tolist()
+        found.append([Found(int(outputs[row]), float(best[row]), boxes[row].tolist()) for row in rows])
+    return found
 
 
 def _table_layouts(table: Tensor, classes: int, size: tuple[int, int]) -> list[Layout]:
@@ -104,9 +108,8 @@ def _share_in_image(output: Any, layout: Layout, size: tuple[int, int]) -> float
     # A dense table's boxes lie all over the image. Offsets from cells, taken for boxes, lie in one place.
     usual = boxes.mean(0)
     centres = ((usual[:, :2] + usual[:, 2:]) / 2)[(usual[:, 2:] > usual[:, :2]).all(1)]
-    if layout.name in UNSUPPRESSED and not (
-        len(centres) and (centres - centres.median(0).values).abs().mean() > SPREAD
-    ):
+    are_spread = len(centres) and (centres - centres.median(0).values).abs().mean() > SPREAD
+    if layout.name in UNSUPPRESSED and not are_spread:
         return 0.0
     likely = boxes[_chances(output, layout).amax(2) >= LEAST_DRAWN]
     is_inside = ((likely >= -OVERHANG) & (likely <= 1 + OVERHANG)).all(1) & (likely[:, 2:] > likely[:, :2]).all(1)

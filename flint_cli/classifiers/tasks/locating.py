@@ -1,13 +1,10 @@
 """What detectors and segmenters share: a score for each class is pooled from the things that they find."""
 
-from abc import abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from torch import Tensor
-
-from flint_cli.classifiers.tasks.multi_label import MultiLabel
 
 # The probability of a class of which nothing is found, and how near to 1 any may come.
 FLOOR = 1e-6
@@ -32,26 +29,6 @@ class Found:
     probability: float
     box: list[float]
     mask: Tensor | None = None
-
-
-class Locating(MultiLabel):
-    locates = True
-
-    @abstractmethod
-    def claims(self, output: Any) -> bool:
-        """Whether the shape of a model's `output` shows that this is its task."""
-
-    @abstractmethod
-    def layouts(self, output: Any, classes: int, size: tuple[int, int]) -> list[Layout]:
-        """Each that could be the `output`'s for images of this `size`, the likeliest first. 0 `classes` is unknown."""
-
-    @abstractmethod
-    def pooled(self, output: Any, layout: Layout) -> Tensor:
-        """A logit (N, width) for each class."""
-
-    @abstractmethod
-    def find(self, output: Any, layout: Layout, size: tuple[int, int]) -> list[list[Found]]:
-        """The things in each image of this `size`, the likeliest first."""
 
 
 def main_tensor(output: Any) -> Tensor | None:

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from flint_cli.classifiers.grids import is_like
-from flint_cli.classifiers.tasks.locating import FLOOR, Found, Layout, Locating, main_tensor
+from flint_cli.classifiers.tasks.locating import FLOOR, Found, Layout, main_tensor
 
 # The mean over all pixels would go by a thing's size, and the largest by a speck.
 POOLED_SHARE = 0.005
@@ -14,39 +14,40 @@ POOLED_SHARE = 0.005
 LAST = "-last"
 
 
-class Segmentation(Locating):
-    name = "segmentation"
+def claims(output: Any) -> bool:
+    planes = main_tensor(output)
+    return planes is not None and planes.ndim == 4 and sum(side > 1 for side in planes.shape[1:]) > 1
 
-    def claims(self, output: Any) -> bool:
-        planes = main_tensor(output)
-        return planes is not None and planes.ndim == 4 and sum(side > 1 for side in planes.shape[1:]) > 1
 
-    def layouts(self, output: Any, classes: int, size: tuple[int, int]) -> list[Layout]:
-        planes = main_tensor(output)
-        if planes is None or not self.claims(output):
-            return []
-        grids = {"": planes.shape[2:], LAST: planes.shape[1:3]}
-        endings = [ending for ending, grid in grids.items() if is_like(grid, size)] or list(grids)
-        are_chances = planes.min() >= 0 and planes.max() <= 1
-        names = ["probabilities"] if are_chances else ["sigmoid", "softmax"]
-        layouts = [Layout(name + ending, planes.shape[3 if ending else 1]) for ending in endings for name in names]
-        return [layout for layout in layouts if layout.width > 1 or "softmax" not in layout.name]
+def layouts(output: Any, classes: int, size: tuple[int, int]) -> list[Layout]:
+    planes = main_tensor(output)
+    if planes is None or not claims(output):
+        return []
+    grids = {"": planes.shape[2:], LAST: planes.shape[1:3]}
+    endings = [ending for ending, grid in grids.items() if is_like(grid, size)] or list(grids)
+    are_chances = planes.min() >= 0 and planes.max() <= 1
+    names = ["probabilities"] if are_chances else ["sigmoid", "softmax"]
+    layouts = [Layout(name + ending, planes.shape[3 if ending else 1]) for ending in endings for name in names]
+    return [layout for layout in layouts if layout.width > 1 or "softmax" not in layout.name]
 
-    def pooled(self, output: Any, layout: Layout) -> Tensor:
-        chances = _chances(output, layout).flatten(2)
-        return chances.topk(max(round(POOLED_SHARE * chances.shape[2]), 1)).values.logit(FLOOR).mean(2)
 
-    def find(self, output: Any, layout: Layout, size: tuple[int, int]) -> list[list[Found]]:
-        from torchvision.ops import masks_to_boxes
+def pooled(output: Any, layout: Layout) -> Tensor:
+    """A logit (N, width) for each class."""
+    chances = _chances(output, layout).flatten(2)
+    return chances.topk(max(round(POOLED_SHARE * chances.shape[2]), 1)).values.logit(FLOOR).mean(2)
 
-        found = []
-        every = (_chances(output, layout) > 0.5).cpu()
-        for masks, pooled in zip(every, self.pooled(output, layout).sigmoid().cpu(), strict=True):
-            present = [c for c in pooled.argsort(descending=True).tolist() if masks[c].any()]
-            corners = masks_to_boxes(masks[present]) + torch.tensor([0, 0, 1, 1])
-            boxes = (corners / torch.tensor([masks.shape[2], masks.shape[1]] * 2)).tolist()
-            found.append([Found(c, float(pooled[c]), box, masks[c]) for c, box in zip(present, boxes, strict=True)])
-        return found
+
+def find(output: Any, layout: Layout, size: tuple[int, int]) -> list[list[Found]]:
+    from torchvision.ops import masks_to_boxes
+
+    found = []
+    every = (_chances(output, layout) > 0.5).cpu()
+    for masks, chances in zip(every, pooled(output, layout).sigmoid().cpu(), strict=True):
+        present = [c for c in chances.argsort(descending=True).tolist() if masks[c].any()]
+        corners = masks_to_boxes(masks[present]) + torch.tensor([0, 0, 1, 1])
+        boxes = (corners / torch.tensor([masks.shape[2], masks.shape[1]] * 2)).tolist()
+        found.append([Found(c, float(chances[c]), box, masks[c]) for c, box in zip(present, boxes, strict=True)])
+    return found
 
 
 def _chances(output: Any, layout: Layout) -> Tensor:

@@ -46,7 +46,11 @@ def better_order(scores: Tensor, targets: Tensor) -> list[int] | None:
     return None if (measured[matches] == measured).all() else order.tolist()
 
 
-def order_doubt(order: list[int], classes: list[str]) -> str:
+def order_error(order: list[int], classes: list[str]) -> InputError:
+    return InputError(f"{_order_doubt(order, classes)}\nIf the order is right, {OVERRULE}.")
+
+
+def _order_doubt(order: list[int], classes: list[str]) -> str:
     swaps = [f"{classes[a]} and {classes[b]}" for a, b in enumerate(order) if a < b and order[b] == a]
     cause = f" ({'; '.join(swaps[:5])} look swapped)" if swaps else ""
     names = listing((classes[c] for c in order), 30).replace(", ", ",")
@@ -62,8 +66,8 @@ def accuracy_warnings(predicted: Tensor, labels: Tensor, classes: list[str], str
     answers = F.one_hot(predicted[rows], len(classes))
     if order := better_order(answers, labels[rows]):
         if strict:
-            raise InputError(f"{order_doubt(order, classes)}\nIf the order is right, {OVERRULE}.")
-        return [order_doubt(order, classes)]
+            raise order_error(order, classes)
+        return [_order_doubt(order, classes)]
     # Averaged over classes, so that always answering a dominant class still counts as chance.
     if mean_recall(predicted == labels, labels) >= 1 / len(classes) + 0.1:
         return []
@@ -71,6 +75,11 @@ def accuracy_warnings(predicted: Tensor, labels: Tensor, classes: list[str], str
         f"The predictor's accuracy, {(predicted == labels).float().mean():.0%}, is near chance. Check --weights, and "
         "give the preprocessing that it was trained with as --transform FILE.py:NAME."
     ]
+
+
+def p_better(new: Tensor, old: Tensor) -> float:
+    """Of the sign test, that `new` (N,) is no higher than `old` (N,). For right and wrong, this is McNemar's."""
+    return float(stats.binom.sf(int((new > old).sum()) - 1, int((new != old).sum()), 0.5))
 
 
 def mean_recall(right: Tensor, labels: Tensor) -> float:

@@ -1,14 +1,14 @@
 """Sizing a post-hoc fit to the time that a check has."""
 
 import time
-from dataclasses import dataclass
 
 import torch
 
 from flint_cli.classifiers.predictor import Predictor
-from flint_cli.config.recipe import Recipe
 from flint_cli.data.imageset import ImageSet
-from flint_cli.support.distributed import world_size
+from flint_cli.data.sources import split_source
+from flint_cli.features.fit.ready import Ready
+from flint_cli.support.distributed import from_rank_zero, world_size
 
 # The settings that a budget may lower. A fit that is resumed keeps them.
 BUDGETED = ("data.limit", "data.test_limit", "train.sample", "train.min_images", "train.min_steps")
@@ -23,37 +23,45 @@ FEWEST_STEPS = 300
 TIMED_BATCHES = 3
 
 
-@dataclass(frozen=True)
-class Pace:
-    """Seconds per image, over all processes."""
-
-    decoding: float
-    classifying: float
+def cut_to_budget(ready: Ready) -> dict[str, int]:
+    """Leave only the images that there is time for. Returns the splits' sizes before that."""
+    job, _, _, images = ready
+    data = job.recipe.data
+    if not job.begun_in:
+        _lower_settings(ready)
+    whole = split_source(images.source, data.model_copy(update={"limit": None, "test_limit": None}), job.recipe.seed)
+    splits = split_source(images.source, data, job.recipe.seed)
+    images.train = ImageSet(splits.train, images.train.preprocessing, data, images.train.device)
+    images.test = ImageSet(splits.test, images.test.preprocessing, data, images.test.device)
+    return {"train": len(whole.train), "test": len(whole.test)}
 
 
 @torch.no_grad()
-def measure_pace(predictor: Predictor, images: ImageSet) -> Pace:
+def measure_pace(predictor: Predictor, images: ImageSet) -> tuple[float, float]:
+    """The seconds that decoding and classifying take for each image, over all processes."""
     started = time.perf_counter()
     pixels = images.probe(TIMED_BATCHES * min(images.batch_size, 32))
     decoded = time.perf_counter()
     for batch in pixels.split(images.batch_size):
         predictor(batch)[0].cpu()
     count = len(pixels) * world_size()
-    return Pace((decoded - started) / count, (time.perf_counter() - decoded) / count)
+    return (decoded - started) / count, (time.perf_counter() - decoded) / count
 
 
-def fit_within(recipe: Recipe, seconds: float, pace: Pace, sizes: tuple[int, int], classes: int) -> None:
-    """Lower the BUDGETED settings for splits of these `sizes`, as far as `seconds` need and no further."""
-    train, test = sizes
-    passed = max(int(PASS_SHARE * seconds / (pace.decoding + pace.classifying)), FEWEST_IMAGES)
-    passed = max(passed, FEWEST_PER_CLASS * classes)
-    checked = max(int(CHECKING_SHARE * seconds / pace.decoding), passed)
-    if checked < train:
-        recipe.data.limit = checked
-    if passed < test:
-        recipe.data.test_limit = passed
-    settings = recipe.train
+def _lower_settings(ready: Ready) -> None:
+    """Lower the BUDGETED settings as far as the deadline needs, and no further."""
+    job, _, predictor, images = ready
+    decoding, classifying = from_rank_zero(measure_pace(predictor, images.train))
+    seconds = job.deadline.left()
+    fewest = max(FEWEST_IMAGES, FEWEST_PER_CLASS * len(images.classes))
+    passed = max(int(PASS_SHARE * seconds / (decoding + classifying)), fewest)
+    checked = max(int(CHECKING_SHARE * seconds / decoding), passed)
+    if checked < len(images.train):
+        job.recipe.data.limit = checked
+    if passed < len(images.test):
+        job.recipe.data.test_limit = passed
+    settings = job.recipe.train
     settings.min_images = min(settings.min_images, passed)
     settings.min_steps = min(settings.min_steps, max(passed // 2, FEWEST_STEPS))
-    if passed < train:
+    if passed < len(images.train):
         settings.sample = min(settings.sample, passed) if isinstance(settings.sample, int) else passed

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +13,7 @@ from torch import Tensor, nn
 from flint_cli.classifiers import sources
 from flint_cli.classifiers.checkpoints import read_weights
 from flint_cli.classifiers.predictor import Predictor
+from flint_cli.classifiers.processors import describe_transform
 from flint_cli.classifiers.source import Classifier, Request
 from flint_cli.classifiers.taps import listening
 from flint_cli.config.data import Data
@@ -21,8 +22,9 @@ from flint_cli.data.appearance import common_size
 from flint_cli.data.images import Preprocessing
 from flint_cli.data.samples import Samples, sample_indices
 from flint_cli.data.tensors import Transform, Transformed
-from flint_cli.features.fit import earlier_run
-from flint_cli.features.fit.preflight.transform import describe_transform
+from flint_cli.features.fit.job import Job
+from flint_cli.run.format import MANIFEST
+from flint_cli.run.run import Run
 from flint_cli.support.devices import is_out_of_memory
 from flint_cli.support.errors import InputError
 from flint_cli.support.files import Json
@@ -32,22 +34,36 @@ READING = ("range", "background", "extra_bands", "exif")
 TRANSFORM_IMAGES = 16
 
 
+@dataclass(frozen=True, kw_only=True)
+class EarlierClassifier(Classifier):
+    """A run's. It goes by the name of its first source, so that a new run does not depend on the old one's folder."""
+
+    run: Run
+
+
 def load_classifier(
     recipe: Recipe, trusted: bool, module: nn.Module | None = None, pretrained: bool = True, frozen: bool = True
 ) -> Classifier:
     """Without `pretrained`, a hub model with no weights file is left untrained and no weights are downloaded."""
-    data = recipe.data
-    classes = data.classes if pretrained else None
-    request = _request(
-        recipe, trusted=trusted, module=module, pretrained=pretrained, size=data.size, frozen=frozen, classes=classes
-    )
-    return sources.load(request, [earlier_run.SOURCE, *sources.SOURCES])
+    request = _request(recipe, trusted=trusted, module=module, pretrained=pretrained, frozen=frozen)
+    request = replace(request, size=recipe.data.size, classes=recipe.data.classes if pretrained else None)
+    return sources.load(request, _from_run if Path(request.name, MANIFEST).is_file() and request.name else None)
+
+
+def _from_run(request: Request) -> Classifier:
+    run = Run(Path(request.name), torch.device("cpu"), trusted=request.trusted)
+    classifier = run.classifier()
+    assert classifier.net is not None
+    request.fill(classifier.net).requires_grad_(True)
+    classifier = replace(classifier, expects=vars(run.manifest.preprocessing), task=run.recipe.model.task)
+    return EarlierClassifier(**vars(replace(classifier, classes=None, mean_warning=None)), run=run)
 
 
 def build_for_data(recipe: Recipe, preprocessing: Preprocessing, outputs: int) -> nn.Module:
     """The network of a source that had to wait for the data."""
-    request = _request(recipe, size=preprocessing.size, channels=preprocessing.channels, outputs=outputs)
-    net = sources.load(request).net
+    if not outputs:
+        raise InputError("A built-in model needs its classes. Name them with --classes.")
+    net = sources.load(_request(recipe, size=preprocessing.size, channels=preprocessing.channels, outputs=outputs)).net
     assert net is not None
     return net
 
@@ -62,7 +78,7 @@ def resolve_preprocessing(
     given = settings.model_dump(include=set(Preprocessing.__dataclass_fields__), exclude_unset=True, exclude_none=True)
     if isinstance(assumed, Transformed):
         return replace(assumed, **{key: given[key] for key in READING if key in given})
-    expects = vars(classifier.expects)
+    expects = classifier.expects
     chosen: Json = {key: value for key, value in expects.items() if value is not None}
     if settings.crop:
         chosen["resize"] = "crop"
@@ -87,20 +103,24 @@ def resolve_preprocessing(
     return Preprocessing(**chosen)
 
 
-def transformed(settings: Data, classifier: Classifier, samples: Samples, trusted: bool) -> Transformed:
+def transformed(job: Job, classifier: Classifier, samples: Samples) -> Transformed:
     """The preprocessing for `data.transform`. Files are read as `Image.open(path).convert("RGB")` reads them."""
+    settings = job.recipe.data
     assert settings.transform
-    earlier = classifier.expects if isinstance(classifier.expects, Preprocessing) else None
+    if job.images:
+        raise InputError("A Dataset's tensors are the model's input already. Drop `transform`, or pass the folder.")
+    usual: Json = {"background": "drop", "exif": False}
+    if isinstance(classifier, EarlierClassifier):
+        usual = {key: classifier.expects[key] for key in READING}
     given = settings.model_dump(include=set(READING), exclude_unset=True, exclude_none=True)
-    usual = {key: getattr(earlier, key) for key in READING} if earlier else {"background": "drop", "exif": False}
-    reading = Preprocessing((1, 1), classifier.expects.channels or settings.channels or 3, **(usual | given))
+    reading = Preprocessing((1, 1), classifier.expects.get("channels") or settings.channels or 3, **(usual | given))
     images = []
     for item in samples.images[samples.rows[sample_indices(len(samples), TRANSFORM_IMAGES, 0)]]:
         with suppress(InputError):
             images.append(reading.open(item) if samples.are_files else Image.fromarray(item.squeeze()))
     if not images:
         raise InputError(f"None of the images that were tried in {samples.origin} can be read.")
-    return describe_transform(Transform.load(settings.transform, trusted), reading, images)
+    return describe_transform(Transform.load(settings.transform, job.trusts_transform), reading, images)
 
 
 @torch.no_grad()
@@ -121,7 +141,7 @@ def first_pass(net: nn.Module, preprocessing: Preprocessing, pixels: Tensor) -> 
         predictor = Predictor(net, preprocessing, channels_last).to(pixels.device).eval()
         try:
             with listening(net, names, note):
-                return predictor, net(predictor.normalise(pixels)), dense
+                return predictor, predictor.run(pixels), dense
         except Exception as error:  # Users' code can raise anything.
             if is_out_of_memory(error) or isinstance(error, InputError):
                 raise

@@ -6,7 +6,7 @@ A training alone of the engine's work writes as it goes, since a run is its resu
 import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import torch
@@ -15,19 +15,15 @@ from flint_cli.config.paths import relative_to
 from flint_cli.features.fit.feed import Feed
 from flint_cli.features.fit.finishing import finish, write_history
 from flint_cli.features.fit.job import Job, Setup
-from flint_cli.features.fit.linear_probe import save_head
 from flint_cli.features.fit.loop import Trainer
-from flint_cli.features.fit.resuming import begun_attributes, check_unchanged, continuing, is_begun
+from flint_cli.features.fit.resuming import begun_with, resumed
 from flint_cli.features.fit.setup import set_up
 from flint_cli.run.folders import claimed, clear_run
-from flint_cli.run.format import CHECKPOINT, MANIFEST, METRICS, RECIPE, convert_paths, read_documents
-from flint_cli.run.manifest import Manifest
-from flint_cli.run.measures import TrainingMeasures
+from flint_cli.run.format import CHECKPOINT, HEAD, MANIFEST, METRICS, RECIPE, convert_paths
 from flint_cli.run.predictions import Predictions
 from flint_cli.run.run import Run
 from flint_cli.support.distributed import from_rank_zero, match_first, rank, wait_for_all
 from flint_cli.support.files import write_json, write_text
-from flint_cli.support.ownership import OtherInputs
 from flint_cli.support.progress import log
 from flint_cli.support.sharing import on_rank_zero, together
 from flint_cli.support.tensor_files import read_tensors, write_tensors
@@ -63,7 +59,7 @@ def fit(job: Job, options: TrainOptions, prepare: Prepare) -> Run | None:
     with together(), ExitStack() as stack:
         if first:
             stack.enter_context(claimed(folder, options.resume, options.force))
-        setup = _resumed(job, options)
+        setup = resumed(job, folder, options.device, options.force) if options.resume else None
         if setup is None:
             setup = set_up(job, options.device)
             on_rank_zero(lambda: clear_run(folder) if options.force else None)
@@ -78,28 +74,14 @@ def fit(job: Job, options: TrainOptions, prepare: Prepare) -> Run | None:
     return run
 
 
-def _resumed(job: Job, options: TrainOptions) -> Setup | None:
-    """The training that the folder began, if it is to go on. With `force`, another training gives way."""
-    folder = options.folder
-    if not options.resume or not on_rank_zero(lambda: is_begun(folder)):
-        return None
-    job = continuing(job, folder)
-    setup = set_up(job, options.device)
-    try:
-        on_rank_zero(lambda: check_unchanged(folder, _as_begun(job, setup, folder)))
-    except OtherInputs:
-        if not options.force:
-            raise
-        return None
-    return setup
-
-
 def fit_setup(setup: Setup, folder: Path, prepare: Prepare) -> None:
     """Train `setup` in a folder that the first process has claimed, going on from any checkpoint there."""
     first = rank() == 0
     checkpoint = folder / CHECKPOINT
     with together():
-        setup.manifest.data.fitted = on_rank_zero(lambda: _begun_sample(folder))
+        setup.manifest.data.fitted = on_rank_zero(
+            lambda: begun_with(folder)[1].data.fitted if checkpoint.exists() else None
+        )
         if first and not checkpoint.exists():
             describe(folder, setup)
         seconds = 0.0
@@ -111,24 +93,8 @@ def fit_setup(setup: Setup, folder: Path, prepare: Prepare) -> None:
             history, seconds = _train(folder, prepared, seconds)
         if first:
             describe(folder, prepared.setup)  # Merging may have left fewer attributes.
-        _store(folder, prepared, history, seconds)
+        finish(folder, prepared.setup, prepared.readings("Finding relevance"), history, prepared.warnings, seconds)
     wait_for_all()  # No process may exit while its last exchange is still being cleared away.
-
-
-def _begun_sample(folder: Path) -> int | None:
-    """The size of the sample that the folder's checkpoint was trained on."""
-    if not (folder / CHECKPOINT).exists():
-        return None
-    return Manifest.model_validate(read_documents(folder).manifest).data.fitted
-
-
-def _as_begun(job: Job, setup: Setup, folder: Path) -> Setup:
-    """`setup` with the number of attributes that the folder's training found, unless the recipe gives one."""
-    if job.recipe.interpreter.attributes:
-        return setup
-    recipe = setup.recipe.model_copy(deep=True)
-    recipe.interpreter.attributes = begun_attributes(folder)
-    return replace(setup, recipe=recipe)
 
 
 def describe(folder: Path, setup: Setup) -> None:
@@ -138,7 +104,8 @@ def describe(folder: Path, setup: Setup) -> None:
         convert_paths(manifest, recipe, relative_to(folder))
     write_json(folder / MANIFEST, manifest)
     write_text(folder / RECIPE, dump_yaml(recipe))
-    save_head(folder, setup)
+    if (head := setup.model.predictor.head) and setup.manifest.mode == "posthoc":
+        write_tensors(folder / HEAD, head.state_dict())  # As --head reads it.
 
 
 def _train(folder: Path, prepared: Prepared, spent: float) -> tuple[list[list[float]], float]:
@@ -159,19 +126,3 @@ def _train(folder: Path, prepared: Prepared, spent: float) -> tuple[list[list[fl
     if not setup.model.predictor.frozen:
         match_first(setup.model)
     return trainer.history, time.perf_counter() - started
-
-
-def _store(folder: Path, prepared: Prepared, history: list[list[float]], seconds: float) -> None:
-    measures = finish(folder, prepared.setup, prepared.readings("Finding relevance"), history)
-    if rank():
-        return
-    for warning in measures.warnings:
-        log.warning(warning)
-    additions = {
-        "warnings": prepared.warnings + measures.warnings,
-        "classifier_warnings": prepared.warnings,
-        "training_seconds": round(seconds, 1),
-    }
-    stored = TrainingMeasures.model_validate(dict(measures) | additions)
-    write_json(folder / METRICS, stored.to_dict())
-    (folder / CHECKPOINT).unlink()

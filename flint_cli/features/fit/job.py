@@ -20,8 +20,8 @@ from flint_cli.support.files import Json
 class Job:
     """What to train. `module` and `images` come from memory; `fixed_classes` means that the user typed them.
 
-    A post-hoc fit with a `deadline` takes as many images as that allows, unless it `is_begun` and has chosen them.
-    A begun one has also `found` its settings already. `expect` is the file of the user's own predictions.
+    A post-hoc fit with a `deadline` takes as many images as that allows, unless it was `begun_in` a folder.
+    A begun one has `found` its settings already. `expect` is the file of the user's own predictions.
     """
 
     recipe: Recipe
@@ -31,7 +31,6 @@ class Job:
     fixed_classes: bool = False
     images: Source | None = None
     deadline: Deadline = NEVER
-    is_begun: bool = False
     found: Json = field(default_factory=dict)
     expect: Path | None = None
     trusts_transform: bool = False

@@ -1,7 +1,5 @@
 """A linear probe: the head that flint fits for a backbone that comes with none."""
 
-from pathlib import Path
-
 import numpy as np
 import torch
 from sklearn.linear_model import LogisticRegression
@@ -11,12 +9,11 @@ from flint_cli.classifiers.checkpoints import State
 from flint_cli.classifiers.linear_head import read_head
 from flint_cli.classifiers.predictor import Predictor
 from flint_cli.data.imageset import ImageSet
-from flint_cli.features.fit.job import Job, Setup
+from flint_cli.features.fit.job import Job
 from flint_cli.run.format import HEAD
 from flint_cli.support.errors import InputError, listing
 from flint_cli.support.progress import hushed, log
 from flint_cli.support.sharing import on_rank_zero
-from flint_cli.support.tensor_files import write_tensors
 
 # A linear layer gains little from more. Each class also gets its first so many, whatever the budget.
 MOST_IMAGES = 4000
@@ -41,12 +38,6 @@ def probe_head(job: Job, predictor: Predictor, images: ImageSet, classes: list[s
     return on_rank_zero(lambda: _fitted(embeddings, targets, classes))
 
 
-def save_head(folder: Path, setup: Setup) -> None:
-    """A frozen classifier's linear head, in a file that --head reads."""
-    if (head := setup.model.predictor.head) and setup.manifest.mode == "posthoc":
-        write_tensors(folder / HEAD, head.state_dict())
-
-
 @torch.no_grad()
 def _embedded(job: Job, predictor: Predictor, images: ImageSet, classes: int) -> tuple[Tensor, Tensor]:
     """Embeddings (n, D) of a sample that holds every class, and its labels (n,) or ticks (n, C)."""
@@ -60,7 +51,7 @@ def _embedded(job: Job, predictor: Predictor, images: ImageSet, classes: int) ->
         sample = images.subset(order).checked("Reading images for the probe")
     deadline = job.deadline.sooner(BUDGET_SHARE)
     parts: list[Tensor] = []
-    for part in sample.mapped(lambda _, pixels: predictor.net(predictor.normalise(pixels)).cpu(), "Fitting a probe"):
+    for part in sample.mapped(lambda _, pixels: predictor.run(pixels).cpu(), "Fitting a probe"):
         parts.append(part)
         if deadline.left() < 0 and len(parts) * sample.batch_size >= is_first.sum():
             break

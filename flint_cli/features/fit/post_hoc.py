@@ -15,7 +15,7 @@ from flint_cli.features.fit.feed import Feed
 from flint_cli.features.fit.fitting import Prepared, TrainOptions, fit, fit_setup
 from flint_cli.features.fit.head import refit_head
 from flint_cli.features.fit.job import Job, Setup, build_model
-from flint_cli.features.fit.resuming import begun_attributes
+from flint_cli.features.fit.resuming import begun_with
 from flint_cli.features.fit.sample import FRESH_IMAGES, sample_sizes, stratified_order, why_grow
 from flint_cli.features.fit.start import start_from_clusters
 from flint_cli.features.fit.tap_cache import TapCache
@@ -23,7 +23,6 @@ from flint_cli.run.predictions import Predictions, renumbered
 from flint_cli.run.run import Run
 from flint_cli.support.distributed import from_rank_zero
 from flint_cli.support.progress import log
-from flint_cli.support.sharing import on_rank_zero
 
 
 def posthoc(job: Job, options: TrainOptions) -> Run | None:
@@ -54,8 +53,8 @@ def _prepare(attributes: int | None, setup: Setup, scratch: Path | None) -> Iter
             continue
         setup.manifest.data.fitted = size
         # Rounding could find one cluster more than the checkpoint has.
-        wanted = on_rank_zero(lambda: begun_attributes(scratch)) if size == begun else attributes
-        started = _started(setup, cache, wanted, is_first=size == sizes[0])
+        wanted = begun_with(scratch)[0].interpreter.attributes if size == begun and scratch else attributes
+        started = _started(setup, cache, from_rank_zero(wanted), is_first=size == sizes[0])
         yield Prepared(started, Feed(sample, started.recipe, cache), partial(_readings, cache, order), warnings)
         if started.model.bias is not None:
             refit_head(started.model, cache)

@@ -1,162 +1,179 @@
-"""From a job to a predictor whose input and output are known, or proven on labelled images."""
+"""From a loaded classifier to a predictor with its images: a first pass shows its task and how to read its scores."""
 
-from dataclasses import replace
-from functools import partial
+from collections import Counter
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 import torch
+from torch import Tensor, nn
 
-from flint_cli.classifiers.linear_head import Headed
+from flint_cli.classifiers.answers import check_repeatable
+from flint_cli.classifiers.linear_head import POOLED_KEYS, Headed, with_head
 from flint_cli.classifiers.predictor import Predictor
+from flint_cli.classifiers.scores import Scores, check_not_regression, entries_of, find_scores, task_of
 from flint_cli.classifiers.source import Classifier
-from flint_cli.config.recipe import Recipe
-from flint_cli.config.recipe_files import is_set, typed_settings, with_settings
-from flint_cli.data.labels import class_for
-from flint_cli.data.sources import read_source
-from flint_cli.features.fit.accuracy import OVERRULE, better_order, is_at_chance, mean_auc, order_doubt
-from flint_cli.features.fit.classifier import load_classifier
-from flint_cli.features.fit.earlier_run import EarlierClassifier
-from flint_cli.features.fit.images import FitImages
+from flint_cli.classifiers.tasks import LOCATING
+from flint_cli.config.paths import kind_of
+from flint_cli.data.appearance import native_shapes
+from flint_cli.data.imageset import ImageSet
+from flint_cli.data.samples import Source
+from flint_cli.data.several import with_ticks
+from flint_cli.data.sources import label_source, split_source
+from flint_cli.features.fit.class_names import adopt_task, choose_outputs, class_names, fitting_classes
+from flint_cli.features.fit.classifier import (
+    EarlierClassifier,
+    build_for_data,
+    first_pass,
+    resolve_preprocessing,
+    transformed,
+)
 from flint_cli.features.fit.job import Job
-from flint_cli.features.fit.predictor import prepare
-from flint_cli.features.fit.preflight.expect import Expectations
-from flint_cli.features.fit.preflight.settings import better_settings
-from flint_cli.features.fit.preflight.trials import SAMPLE, Assumed, Trials
-from flint_cli.features.fit.tasks import adopt_task
-from flint_cli.support.errors import InputError, listing
-from flint_cli.support.files import Json
-from flint_cli.support.progress import hushed, log
-from flint_cli.support.randomness import keeping_random_state
-from flint_cli.support.sharing import on_rank_zero
+from flint_cli.features.fit.layouts import possible_scores, proven_scores
+from flint_cli.features.fit.linear_probe import probe_head
+from flint_cli.support.devices import halving
+from flint_cli.support.errors import InputError, listing, suggestion
+from flint_cli.support.progress import log
 
-INPUT_SETTINGS = ("size", "resize", "crop", "mean", "std", "channel_order", "transform")
-# With an AUC below this on the first images, more are drawn to judge by.
-SURE_AUC = 0.9
-# A head whose likeliest class usually leads by more, in logits, was fitted to shorter embeddings.
-LARGEST_LEAD = 50
+PROBE_IMAGES = 13
+REPEATED_IMAGES = 6
+REGRESSION_IMAGES = 100
+# An embedding has at least so many values for each class.
+EMBEDDING_WIDTH = 8
 
 
-def ready_classifier(job: Job, device: torch.device) -> tuple[Job, Classifier, Predictor, FitImages]:
-    """The job comes back with any settings that were found on the images."""
-    classifier = _loaded(job)
-    adopt_task(job.recipe, classifier.task, job.posthoc)
-    source = job.images or read_source(job.recipe.data)
-    adopt_task(job.recipe, None if source.train.ticks is None else "multi-label", job.posthoc)
-    classifier, predictor, images = prepare(job, classifier, source, device)
-    expected = None
-    if job.expect:
-        expected = Expectations(job.expect, images.classes, [images.train.samples, images.test.samples])
-    is_proven = expected and expected.have_probabilities and not expected.differences(predictor, images.train)
-    is_known = is_proven or job.is_begun or isinstance(classifier, EarlierClassifier)
-    evidence = ""
-    if job.posthoc and job.recipe.data.search and not is_known and not classifier.headless:
-        found, evidence = on_rank_zero(lambda: _tested(job, classifier, predictor, images))
-        if found:
-            job = replace(job, recipe=with_settings(job.recipe, found), found=found)
-            with hushed():
-                classifier, predictor, images = prepare(job, _loaded(job), source, device)
-    elif not is_known:
-        _warn_of_untested(job.recipe, classifier)
-    if not predictor.task.has_one_answer:
-        log.info(f"Task: {predictor.task.name}")
-    log.info(f"Input: {images.train.preprocessing.describe()}")
-    if job.posthoc:
-        is_stated = classifier.classes or job.recipe.data.classes or job.recipe.model.class_map or not evidence
-        order = "" if is_stated else f", in the order of {images.source.ordered_by}"
-        log.info(f"Reading: {_reading(predictor)}, for {listing(images.classes, 5)}{order}{evidence}")
-    if expected:
-        expected.check(predictor, images.train)
-    return job, classifier, predictor, images
+@dataclass
+class FitImages:
+    """The two splits. `classes` is empty while only the model's width can tell them."""
+
+    train: ImageSet
+    test: ImageSet
+    classes: list[str]
+    held_out: bool
+    source: Source
+    shapes: Counter[tuple[int, int, int]]
 
 
-def _loaded(job: Job) -> Classifier:
-    torch.manual_seed(job.recipe.seed)
-    classifier = load_classifier(job.recipe, job.trusted, job.module, frozen=job.posthoc)
-    if isinstance(classifier, EarlierClassifier):
-        job.recipe.data.transform = job.recipe.data.transform or classifier.recipe.data.transform
-        if "thumbnails" not in job.recipe.model_fields_set:
-            job.recipe.thumbnails = classifier.recipe.thumbnails
-    if job.posthoc and classifier.net is None and not job.recipe.model.weights:
-        raise InputError(f"The built-in {classifier.name} is untrained. Give --weights, or use `flint train`.")
-    return classifier
+class Ready(NamedTuple):
+    """The `predictor` knows how to read its scores, but has no taps yet."""
+
+    job: Job
+    classifier: Classifier
+    predictor: Predictor
+    images: FitImages
 
 
-def _reading(predictor: Predictor) -> str:
-    net = predictor.net
-    head = f"a linear head on the {'unit ' * net.is_unit}{net.embedding} embedding, " if isinstance(net, Headed) else ""
-    return head + predictor.scores.describe()
+def prepare(job: Job, classifier: Classifier, source: Source, device: torch.device) -> Ready:
+    """It starts again if the first pass shows a bare backbone, which then gains a linear probe, or another task."""
+    settings = job.recipe.model
+    images = _list_images(job, classifier, source, device)
+    net = classifier.net
+    if net is None:
+        net = build_for_data(job.recipe, images.train.preprocessing, len(images.classes))
+    elif not job.posthoc and classifier.new_head and not settings.class_map:
+        classifier.new_head(net, len(images.classes))
+    pixels = images.train.probe(min(PROBE_IMAGES, max(images.train.batch_size, 2)))
+    first, count = halving(lambda count: first_pass(net, images.train.preprocessing, pixels[:count]), len(pixels))
+    predictor, output, dense = first
+    predictor.batch_limit = count if count < len(pixels) else images.train.batch_size
+    ready = Ready(job, classifier, predictor, images)
+    if job.posthoc and _gives_embeddings(ready, output, dense):
+        return prepare(job, with_head(replace(classifier, headless=True), settings, None), source, device)
+    if isinstance(net, Headed) and net.head is None:
+        output = net.set_head(probe_head(job, predictor, images.train, images.classes)).to(device)(output).detach()
+        dense = [output]
+    shown = task_of(output, count, settings, dense) if job.posthoc else None
+    # Labels cannot tell a multi-label classifier from a detector.
+    if shown and shown != settings.task and settings.task in (None, "multi-label"):
+        settings.task = None
+        adopt_task(job, shown)
+        return prepare(job, classifier, source, device)
+    predictor.scores = _scores(ready, output, count, dense)
+    check_repeatable(predictor, pixels[: min(count, REPEATED_IMAGES)])
+    outputs = predictor.scores.logits(output, count).shape[1]
+    if not images.classes and settings.has_several_answers:
+        job.recipe.data.classes = fitting_classes([], outputs)
+        images = _list_images(job, classifier, source, device)
+    images.classes = fitting_classes(images.classes, outputs)
+    _set_thresholds(job, predictor, images.classes)
+    return Ready(job, classifier, predictor, images)
 
 
-def _warn_of_untested(recipe: Recipe, classifier: Classifier) -> None:
-    if classifier.mean_warning and not (recipe.data.mean or recipe.data.std or recipe.data.transform):
-        log.warning(classifier.mean_warning)
-    for key, values in classifier.guesses.items():
-        log.warning(f"The weights do not record model.{key}. Taking it to be {str(values[0]).lower()}.")
-
-
-@keeping_random_state()
-def _tested(job: Job, classifier: Classifier, predictor: Predictor, images: FitImages) -> tuple[Json, str]:
-    """The settings that the training images call for, and the evidence for the reading, in words."""
+def _list_images(job: Job, classifier: Classifier, source: Source, device: torch.device) -> FitImages:
     recipe = job.recipe
-    is_labelled = images.train.samples.labelled and len(images.train.labels.unique()) > 1
-    if classifier.guesses and not is_labelled:
-        key, values = next(iter(classifier.guesses.items()))
+    if recipe.model.has_several_answers:
+        source = with_ticks(source, recipe.data)
+        choose_outputs(recipe, classifier, source)
+    classes = class_names(job, classifier, source)
+    if classes:
+        source = label_source(source, classes, recipe)
+    if not job.posthoc and not source.train.labelled and source.train.ticks is None:
+        raise InputError(f"To train one output (model.output), the data's classes must be {listing(classes)}.")
+    shapes = native_shapes(source.train, recipe.data)
+    own = transformed(job, classifier, source.train) if recipe.data.transform else None
+    preprocessing = resolve_preprocessing(recipe.data, classifier, shapes, own)
+    splits = split_source(source, recipe.data, recipe.seed)
+    if not len(splits.test):
+        raise InputError("There are too few images to hold any out for testing. Add more to each class.")
+    train, test = (ImageSet(samples, preprocessing, recipe.data, device) for samples in (splits.train, splits.test))
+    return FitImages(train, test, classes, splits.held_out, source, shapes)
+
+
+def _gives_embeddings(ready: Ready, output: Any, dense: list[Tensor]) -> bool:
+    """For a model whose source cannot say: by its outputs' names, or by a wide one that no `dense` layer makes."""
+    job, classifier, predictor, images = ready
+    settings = job.recipe.model
+    is_stated = settings.key or settings.class_map or settings.output is not None or settings.scores != "auto"
+    if is_stated or isinstance(classifier.net, Headed) or kind_of(classifier.name) in ("hub", "built-in"):
+        return False
+    entries = entries_of(output)
+    if "logits" not in entries and entries.keys() & {*POOLED_KEYS, "last_hidden_state"}:
+        return True
+    # An ONNX graph shows no dense layers.
+    if len(entries) != 1 or classifier.name.lower().endswith(".onnx"):
+        return False
+    (values,) = entries.values()
+    is_wide = values.ndim == 2 and 1 < len(images.classes) <= values.shape[1] / EMBEDDING_WIDTH
+    makers = [layer for layer in predictor.net.modules() if list(layer.parameters(recurse=False))]
+    ends_in_scores = bool(makers) and isinstance(makers[-1], nn.Conv2d) and makers[-1].kernel_size == (1, 1)
+    return is_wide and not ends_in_scores and all(one.shape != values.shape for one in dense)
+
+
+@torch.no_grad()
+def _scores(ready: Ready, output: Any, count: int, dense: list[Tensor]) -> Scores:
+    """How to read an `output` for `count` images. It stops for a regressor, or a table of independent labels."""
+    job, classifier, predictor, images = ready
+    settings = job.recipe.model
+    has_new_head = settings.head or (not job.posthoc and classifier.new_head is not None)
+    keeps_outputs = settings.output is None and not settings.class_map and not has_new_head
+    if isinstance(classifier, EarlierClassifier) and keeps_outputs:
+        return classifier.run.manifest.model.scores
+    if settings.task in LOCATING:
+        rivals = possible_scores(output, settings, classifier, images.classes, images.train.preprocessing.size)
+        return proven_scores(rivals, predictor, images.train)
+    scores = find_scores(output, count, settings, dense)
+    is_guess = job.posthoc and keeps_outputs and settings.scores == "auto" and not settings.task
+    if not is_guess or scores.form != "logits":
+        return scores
+    outputs = scores.read(output, count).shape[1]
+    if outputs == 1:
+        predictor.scores = scores
+        check_not_regression(predictor.logits(images.train.probe(REGRESSION_IMAGES))[:, 1])
+    elif outputs == len(images.source.flags):  # A softmax ignores an offset, so the logits' signs tell nothing.
         raise InputError(
-            f"The weights do not record model.{key}, and without labels it cannot be tested. Give labelled images, "
-            f"or set it to one of {listing(str(value).lower() for value in values)} with --set model.{key}=VALUE."
+            f"The table has a column of 0 and 1 for each of the model's {outputs} outputs. A multi-label model must "
+            "not be read through a softmax. Pass --set model.task=multi-label or, if each image has one class after "
+            "all, --set model.scores=logits."
         )
-    has_own_input = classifier.has_own_input and not any(is_set(recipe, f"data.{key}") for key in INPUT_SETTINGS)
-    guessing = replace(classifier, guesses=classifier.guesses | _embedding_guesses(recipe, predictor))
-    reload = partial(load_classifier, trusted=job.trusted, module=job.module)
-    trials = Trials(Assumed(recipe, guessing, predictor, images.train, images.classes, images.shapes, reload))
-    # A Dataset gives the model's input itself.
-    found = better_settings(trials, job.deadline, tests_input=not has_own_input and job.images is None)
-    if guessed := {f"model.{key}": values[0] for key, values in classifier.guesses.items()}:
-        log.info(f"The weights do not record this, and no other value does better: {typed_settings(guessed | found)}")
-    if "unit_embedding" in guessing.guesses:
-        _check_scale(trials.logits(found))
-    if job.expect or not (is_labelled or images.train.samples.ticks is not None):
-        return found, ""
-    is_named = all(class_for(name, classifier.classes or []) for name in images.source.train.classes)
-    is_stated = has_own_input and bool(is_named or classifier.zero_shot or recipe.model.class_map)
-    return found, _proven_order(trials, found, is_stated)
+    return scores
 
 
-def _embedding_guesses(recipe: Recipe, predictor: Predictor) -> dict[str, list]:
-    """A head's file does not say which embedding it was fitted to."""
-    settings = recipe.model
-    if not settings.head or not isinstance(predictor.net, Headed):
-        return {}
-    guesses: dict[str, list] = {"embedding": predictor.net.fitting(), "unit_embedding": [False, True]}
-    return {key: values for key, values in guesses.items() if getattr(settings, key) is None}
-
-
-def _check_scale(logits: torch.Tensor) -> None:
-    """Embeddings of another length give much the same answers, so only the `logits` (N, C) can show it."""
-    lead = float(-logits.topk(2).values.diff().median()) if logits.shape[1] > 1 else 0
-    if lead > LARGEST_LEAD:
-        raise InputError(
-            f"The head's answers usually lead by {lead:.0f} in logits, as if it was fitted to embeddings of unit "
-            "length. If so, pass --set model.unit_embedding=true, and else --set model.unit_embedding=false."
-        )
-
-
-def _proven_order(trials: Trials, settings: Json, is_stated: bool) -> str:
-    """Stop unless the classes' order beats chance and every other. All that `is_stated` by the maker may be poor."""
-
-    def scores() -> torch.Tensor:
-        logits = trials.logits(settings)
-        return logits.log_softmax(1) if trials.targets.ndim == 1 else logits
-
-    if mean_auc(scores(), trials.targets)[0] < SURE_AUC and not is_stated:
-        trials.draw(SAMPLE)
-    if order := better_order(scores(), trials.targets):
-        raise InputError(f"{order_doubt(order, trials.assumed.classes)}\nIf the order is right, {OVERRULE}.")
-    auc, error = mean_auc(scores(), trials.targets)
-    evidence = f"a mean AUC of {auc:.2f} on {len(trials.rows)} training images"
-    if is_at_chance(scores(), trials.targets) and not is_stated and trials.logits(settings).isfinite().all():
-        raise InputError(
-            f"The model is at chance, with {evidence}, so flint may be misreading it: as "
-            f"{trials.assumed.predictor.scores.describe()}, for {listing(trials.assumed.classes, 5)}. Check --weights "
-            f"and --classes, and give its preprocessing as --transform FILE.py:NAME. If it is that poor, {OVERRULE}."
-        )
-    return f" ({evidence})" if error < 1 else ""
+def _set_thresholds(job: Job, predictor: Predictor, classes: list[str]) -> None:
+    """A classifier that comes from an earlier run keeps that run's, unless the recipe has its own or it is trained."""
+    given = job.recipe.model.thresholds
+    if unknown := [name for name in given or () if name not in classes]:
+        raise InputError(f"model.thresholds: there is no class '{unknown[0]}'. {suggestion(unknown[0], classes)}")
+    if given is not None or not job.posthoc:
+        thresholds = {classes.index(name): threshold for name, threshold in (given or {}).items()}
+        predictor.scores = replace(predictor.scores, thresholds=thresholds or None)
+    for c, threshold in (predictor.scores.thresholds or {}).items():
+        log.info(f"The answer is {classes[c]} where its probability is over {threshold:g}.")

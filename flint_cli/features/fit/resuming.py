@@ -3,17 +3,19 @@
 from dataclasses import replace
 from pathlib import Path
 
+import torch
+
 from flint_cli.config.paths import kind_of
 from flint_cli.config.recipe import Recipe
 from flint_cli.config.recipe_files import flat_settings, is_set, validate, with_settings
 from flint_cli.features.fit.budget import BUDGETED
 from flint_cli.features.fit.job import Job, Setup
+from flint_cli.features.fit.setup import set_up
 from flint_cli.run.format import CHECKPOINT, METRICS, RECIPE, read_documents
 from flint_cli.run.manifest import Manifest
-from flint_cli.support.distributed import from_rank_zero, rank
 from flint_cli.support.errors import listing
-from flint_cli.support.files import Json
 from flint_cli.support.ownership import OtherInputs, is_run
+from flint_cli.support.sharing import on_rank_zero
 
 # These say where things are or how they are fetched. The data and weights are compared by their digests.
 FREE_ON_RESUME = {
@@ -29,12 +31,29 @@ FREE_ON_RESUME = {
 }
 
 
-def continuing(job: Job, folder: Path) -> Job:
-    """`job` as it goes on with `folder`. Its data have been read, whatever the defaults."""
-    stored = from_rank_zero(_begun_with(folder) if rank() == 0 else None)
-    if stored is None:
-        return job
-    begun, found = stored
+def resumed(job: Job, folder: Path, device: torch.device, force: bool) -> Setup | None:
+    """The training that the folder began, if there is one. With `force`, one that differs gives way."""
+    if not on_rank_zero(lambda: is_run(folder) and any((folder / name).exists() for name in (CHECKPOINT, METRICS))):
+        return None
+    setup = set_up(_continuing(job, folder), device)
+    try:
+        on_rank_zero(lambda: _check_unchanged(folder, job, setup))
+    except OtherInputs:
+        if not force:
+            raise
+        return None
+    return setup
+
+
+def begun_with(folder: Path) -> tuple[Recipe, Manifest]:
+    documents = read_documents(folder)
+    return validate(documents.recipe, str(folder / RECIPE)), Manifest.model_validate(documents.manifest)
+
+
+def _continuing(job: Job, folder: Path) -> Job:
+    """`job` with what the folder's training found, or chose for its budget."""
+    begun, manifest = on_rank_zero(lambda: begun_with(folder))
+    found = manifest.found
     recipe = with_settings(job.recipe, {key: value for key, value in found.items() if not is_set(job.recipe, key)})
     recipe.data.classes = recipe.data.classes or begun.data.classes
     recipe.model.task = recipe.model.task or begun.model.task
@@ -43,18 +62,19 @@ def continuing(job: Job, folder: Path) -> Job:
     if job.deadline.is_set:
         for section, name in (key.split(".") for key in BUDGETED):
             setattr(getattr(recipe, section), name, getattr(getattr(begun, section), name))
-    return replace(job, recipe=recipe, is_begun=True, begun_in=folder, found=found)
+    return replace(job, recipe=recipe, begun_in=folder, found=found)
 
 
-def check_unchanged(folder: Path, setup: Setup) -> None:
-    documents = read_documents(folder)
-    before = Manifest.model_validate(documents.manifest)
+def _check_unchanged(folder: Path, job: Job, setup: Setup) -> None:
+    stored, before = begun_with(folder)
     now = setup.manifest
-    stored = validate(documents.recipe, str(folder / RECIPE))
     old = flat_settings(stored)
     new = flat_settings(setup.recipe)
-    moved_code = kind_of(before.model.name) == kind_of(now.model.name) == "file"
-    free = FREE_ON_RESUME | ({"model.name"} if moved_code else set())
+    free = set(FREE_ON_RESUME)
+    if kind_of(before.model.name) == kind_of(now.model.name) == "file":
+        free.add("model.name")  # The code may have moved.
+    if not job.recipe.interpreter.attributes:
+        free.add("interpreter.attributes")  # The training found their number.
     changes = [f"{key} was {old[key]}" for key in new if key not in free and old[key] != new[key]]
     if before.earlier_network:
         changes = ["an earlier release began it, with another attribute network"]
@@ -73,22 +93,4 @@ def check_unchanged(folder: Path, setup: Setup) -> None:
     if changes:
         message = f"Cannot resume {folder}: {listing(changes, 6)}. Undo that, or start afresh: in another --out, "
         message += "or in this one with --force."
-        raise OtherInputs(f"{message} {documents.data_note}".rstrip() if is_other_data else message)
-
-
-def _begun_with(folder: Path) -> tuple[Recipe, Json] | None:
-    """The folder's recipe, and the settings in it that were found on the images."""
-    if not is_begun(folder):
-        return None
-    documents = read_documents(folder)
-    return validate(documents.recipe, str(folder / RECIPE)), Manifest.model_validate(documents.manifest).found
-
-
-def begun_attributes(folder: Path | None) -> int | None:
-    """How many attributes the folder's training has."""
-    begun = _begun_with(folder) if folder else None
-    return begun[0].interpreter.attributes if begun else None
-
-
-def is_begun(folder: Path) -> bool:
-    return is_run(folder) and any((folder / name).exists() for name in (CHECKPOINT, METRICS))
+        raise OtherInputs(f"{message} {read_documents(folder).data_note}".rstrip() if is_other_data else message)

@@ -11,7 +11,7 @@ from typing import IO
 import torch
 from torch import Tensor
 
-from flint_cli.classifiers.quick_pass import QuickPass
+from flint_cli.classifiers.quick_pass import quick_pass, tap_margin
 from flint_cli.config.recipe import Recipe
 from flint_cli.data.augment import balanced_draws, random_crops
 from flint_cli.data.imageset import ImageSet
@@ -67,7 +67,7 @@ class TapCache:
         self.logits = torch.empty(rows, model.head.shape[1], device=images.device)
         self.stored = 0
         # Taps that are recomputed in fp32 must match the logits that are cached.
-        self.run = QuickPass.probed(model.predictor, images, recipe) if self.keeps_taps else QuickPass(model.predictor)
+        self.margin = tap_margin(model.predictor, images, recipe) if self.keeps_taps else None
         known = self._copy(earlier) if earlier and earlier.keeps_taps else 0
         for found in images.mapped(lambda at, x: self._outputs(x, images.labels[at]), "Running the predictor", known):
             self._store(*found)
@@ -152,7 +152,7 @@ class TapCache:
         """Logits (n, C) and rows (n, width) for each view of `pixels` (N, C, H, W) with `labels` (N,)."""
         if self.views == 2:
             pixels = torch.stack([pixels, pixels.flip(3)], 1).flatten(0, 1)
-        logits, taps = self.run(pixels, labels.repeat_interleave(self.views))
+        logits, taps = quick_pass(self.model.predictor, self.margin, pixels, labels.repeat_interleave(self.views))
         if not self.keeps_taps:
             return portable(logits), torch.empty(0)
         parts = [average_pool(pixels, self.model.decoder.size), *taps]

@@ -12,7 +12,7 @@ from torch import nn
 
 import flint_cli
 from flint_cli.classifiers.predictor import Predictor
-from flint_cli.classifiers.quick_pass import QuickPass, quick_logits, safe_margin
+from flint_cli.classifiers.quick_pass import quick_logits, quick_pass, safe_margin
 from flint_cli.classifiers.taps import Tap
 from flint_cli.config.fields import parse_duration
 from flint_cli.config.recipe_files import load_recipe
@@ -120,9 +120,9 @@ def test_bf16_leaves_the_answers_and_the_mistakes_those_of_fp32():
     exact = predictor.logits(pixels)
     labels = exact.argmax(1)
     labels[:100] = (labels[:100] + 1) % 3
-    careless, _ = QuickPass(predictor, -1.0)(pixels, torch.full((3000,), -1))
+    careless, _ = quick_pass(predictor, -1.0, pixels, torch.full((3000,), -1))
     assert not torch.equal(careless.argmax(1), exact.argmax(1))
-    logits, _ = QuickPass(predictor, safe_margin(predictor, pixels[:16]))(pixels, labels)
+    logits, _ = quick_pass(predictor, safe_margin(predictor, pixels[:16]), pixels, labels)
     assert torch.equal(logits.argmax(1), exact.argmax(1))
     torch.testing.assert_close(logits[:100], exact[:100])
 
@@ -212,7 +212,7 @@ def test_a_budget_lowers_only_what_does_not_fit():
 
 
 def test_a_budgeted_check_says_what_it_left_out_and_resumes_with_the_same_images(inputs, monkeypatch):
-    monkeypatch.setattr("flint_cli.features.fit.images.measure_pace", lambda *_: budget.Pace(1e-9, 1e9))
+    monkeypatch.setattr(budget, "measure_pace", lambda *_: (1e-9, 1e9))
     monkeypatch.setattr(budget, "FEWEST_IMAGES", 30)
     first = flint("check", *inputs, "--budget", "1h", "--json").json
     assert first["left_out"] == [
@@ -220,7 +220,7 @@ def test_a_budgeted_check_says_what_it_left_out_and_resumes_with_the_same_images
         "Only 30 of the 36 test images were used.",
     ]
     assert first["left_out"][1] in Path(first["report"]).read_text()
-    monkeypatch.setattr("flint_cli.features.fit.images.measure_pace", lambda *_: budget.Pace(1e-9, 1e-9))
+    monkeypatch.setattr(budget, "measure_pace", lambda *_: (1e-9, 1e-9))
     again = flint("check", *inputs, "--budget", "1h", "--json").json
     assert (again["run"], again["left_out"]) == (first["run"], first["left_out"])
 

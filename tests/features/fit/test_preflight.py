@@ -17,7 +17,7 @@ import flint_cli
 from flint_cli.api.runs import make_job
 from flint_cli.data.annotations import read_annotations
 from flint_cli.features.fit import Expectations
-from flint_cli.features.fit.ready import ready_classifier
+from flint_cli.features.fit.setup import ready_classifier
 from flint_cli.run.images import DataChoice, open_images
 from flint_cli.support.deadline import Deadline
 from flint_cli.support.errors import InputError

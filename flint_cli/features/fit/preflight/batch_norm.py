@@ -1,11 +1,19 @@
 """The input that a model's batch norms remember. This needs no labels, and no mistakes."""
 
 from contextlib import ExitStack, suppress
+from operator import itemgetter
 
 import torch
 from torch import Tensor, nn
 
-from flint_cli.classifiers.predictor import Predictor
+from flint_cli.config.recipe_files import typed_settings
+from flint_cli.features.fit.accuracy import p_better
+from flint_cli.features.fit.preflight.candidates import normalisations, other_order
+from flint_cli.features.fit.preflight.search import CLEAR_P, STEP_P, TIE_P, USED, is_surer
+from flint_cli.features.fit.preflight.trials import Trials
+from flint_cli.support.errors import InputError
+from flint_cli.support.files import Json
+from flint_cli.support.progress import log, track
 
 # A `distance` below the first is that of the input that the layer was trained on, and one above the second is not.
 NEAR = 0.5
@@ -15,6 +23,92 @@ FORGOTTEN = 1e-4
 UNLIKE = 16
 # A `misfit` is about 0.5 for the very images of the training, and over 10 for other images of their kind.
 FITTING = 3
+# A batch norm prefers the order of the channels whose colours are this many times nearer to those that it remembers.
+NEARER = 3
+# The later batch norms decide for an input if every other has this many times its misfit.
+LEAD = 1.5
+
+
+def remembered_input(trials: Trials) -> tuple[Json, bool]:
+    """The settings that the batch norms call for, and whether they settle the order of the channels."""
+    later = _from_later_norms(trials)
+    found = _from_first_norm(trials) if later is None else later
+    if found and trials.is_labelled and p_better(trials.are_right({}), trials.are_right(found)) < STEP_P:
+        raise InputError(
+            f"The model's batch norms were trained with {typed_settings(found)}, but it is more accurate without. "
+            "Give the settings that it was trained with, or --set data.search=false."
+        )
+    if found:
+        log.warning(f"The model's batch norms were trained on other input. Using: {typed_settings(found)}")
+    return found, later is not None
+
+
+def _from_later_norms(trials: Trials) -> Json | None:
+    """The normalisation and order of channels that they were trained with. None if they do not say clearly."""
+    data = trials.recipe.data
+    steps = trials.sample.preprocessing
+    if data.transform or data.channel_order or not _settled_norm(trials):
+        return None
+    pixels = trials.pixels()
+    ways: list[Json] = [{}]
+    if not (data.mean or data.std or trials.ready.classifier.expects.get("mean")):
+        usual = [way if way["data.std"] != [1.0] else {} for way in normalisations(pixels)]
+        distances = [Memory(trials, way).distance for way in usual]
+        # The first batch norm cheaply rules out those of quite another scale.
+        ways = [way for way, distance in zip(usual, distances, strict=True) if distance < min(distances) + FAR / 2]
+    if not torch.equal(pixels, pixels.flip(1)):
+        ways += [way | other_order(steps, pixels, way) for way in ways]
+    if len(ways) < 2:
+        return None
+    misfits = [_misfit(trials, way) for way in track(ways, "Comparing with the batch norms", len(ways))]
+    best, second = sorted(misfits)[:2]
+    return ways[misfits.index(best)] if best < FITTING and second > LEAD * best else None
+
+
+def _from_first_norm(trials: Trials) -> Json:
+    """For a model whose source gives no normalisation."""
+    data = trials.recipe.data
+    classifier = trials.ready.classifier
+    if data.mean or data.std or data.transform:
+        return {}
+    is_open = classifier.expects.get("mean") is None and not data.channel_order and _settled_norm(trials)
+    own = Memory(trials, {}).distance if is_open else FAR
+    found = _remembered_normalisation(trials) if is_open and own >= FAR else {}
+    if not found and own >= NEAR and classifier.mean_warning:
+        log.warning(classifier.mean_warning)
+    return found
+
+
+def _remembered_normalisation(trials: Trials) -> Json:
+    """Edge filters ignore an offset, so of those with the right scale the colours decide."""
+    *usual, own = normalisations(trials.pixels())
+    memories = [(Memory(trials, way), way) for way in usual]
+    if near := [(memory.colour_distance, way) for memory, way in memories if memory.distance < NEAR]:
+        return min(near, key=itemgetter(0))[1]
+    # The images' own would also suit images unlike those that the model was trained on.
+    return own if trials.is_labelled and Memory(trials, own).distance < NEAR else {}
+
+
+def channel_order(trials: Trials, start: Json) -> Json:
+    """With its channels swapped a model is often as accurate. It may be less sure, or remember other colours."""
+    data = trials.recipe.data
+    if trials.sample.preprocessing.channels != 3 or data.channel_order or data.transform:
+        return {}
+    other = other_order(trials.sample.preprocessing, trials.pixels(), start)
+    is_remembered = False
+    if _settled_norm(trials):
+        own, swapped = (Memory(trials, start | way) for way in ({}, other))
+        is_remembered = swapped.distance < NEAR and own.colour_distance > max(UNLIKE, NEARER * swapped.colour_distance)
+    if trials.is_labelled and is_surer(trials, start | other, start, TIE_P if is_remembered else CLEAR_P):
+        log.warning(f"The model is clearly surer of the right class with: {typed_settings(other)}\n{USED}")
+        return other
+    if is_remembered and not (trials.is_labelled and is_surer(trials, start, start | other, CLEAR_P)):
+        raise InputError(
+            "The model's first batch norm remembers the images' colours in the other order, and no labels prove "
+            f"either. If it was trained so, pass {typed_settings(start | other)}, and else set data.channel_order as "
+            f"it was trained: {typed_settings({'data.channel_order': 'bgr' if 'rgb' in other.values() else 'rgb'})}."
+        )
+    return {}
 
 
 class _Reached(Exception):
@@ -22,11 +116,12 @@ class _Reached(Exception):
 
 
 class Memory:
-    """How the first batch norm's input for `pixels` (N, C, H, W) compares with its running statistics."""
+    """How the first batch norm's input, under some `settings`, compares with its running statistics."""
 
     @torch.no_grad()
-    def __init__(self, predictor: Predictor, pixels: Tensor):
-        layer = settled_norm(predictor.net)
+    def __init__(self, trials: Trials, settings: Json):
+        predictor, _ = trials.build(settings)
+        layer = _settled_norm(trials)
         assert layer is not None and layer.running_mean is not None and layer.running_var is not None
         moments: list[Tensor] = []
 
@@ -34,9 +129,9 @@ class Memory:
             moments.append(torch.stack(torch.var_mean(arguments[0], (2, 3), correction=0)))
             raise _Reached
 
-        for batch in pixels.split(predictor.batch_limit or len(pixels)):
+        for batch in trials.pixels().split(predictor.batch_limit):
             with suppress(_Reached), layer.register_forward_pre_hook(note):
-                predictor.net(predictor.normalise(batch))
+                predictor.run(batch)
         variances, means = torch.cat(moments, 1).cpu() if moments else torch.ones(2, 2, layer.num_features) * torch.nan
         usual = (layer.running_var.cpu() + layer.eps).sqrt()
         self.shifts = ((means - layer.running_mean.cpu()) / usual).nan_to_num(FAR)
@@ -56,11 +151,13 @@ class Memory:
 
 
 @torch.no_grad()
-def misfit(predictor: Predictor, pixels: Tensor) -> float:
-    """How far the later batch norms' input for `pixels` (N, C, H, W) is from their running means, in squared errors.
+def _misfit(trials: Trials, settings: Json) -> float:
+    """How far the later batch norms' input under the `settings` is from their running means, in squared errors.
 
     Fine-tuning often freezes the early ones, which then remember other images. It is a median over channels and layers.
     """
+    trials.check_time()
+    predictor, _ = trials.build(settings)
     layers = [one for one in predictor.net.modules() if isinstance(one, nn.BatchNorm2d) and one.track_running_stats]
     shifts: dict[nn.Module, list[Tensor]] = {}
 
@@ -71,14 +168,14 @@ def misfit(predictor: Predictor, pixels: Tensor) -> float:
     with ExitStack() as hooks:
         for layer in layers[len(layers) // 2 :]:
             hooks.enter_context(layer.register_forward_pre_hook(note))
-        predictor.logits(pixels)
+        predictor.logits(trials.pixels())
     squares = [(len(one) * one.mean(0).square() / one.var(0)).nanmedian() for one in map(torch.cat, shifts.values())]
     return float(torch.stack(squares).nanmedian().nan_to_num(torch.inf)) if squares else torch.inf
 
 
-def settled_norm(net: nn.Module) -> nn.BatchNorm2d | None:
+def _settled_norm(trials: Trials) -> nn.BatchNorm2d | None:
     """The first, if it has forgotten the statistics that it began with. Old checkpoints did not count their steps."""
-    layer = next((layer for layer in net.modules() if isinstance(layer, nn.BatchNorm2d)), None)
+    layer = next((layer for layer in trials.ready.predictor.modules() if isinstance(layer, nn.BatchNorm2d)), None)
     if layer is None or layer.running_var is None or bool((layer.running_var == 1).all()):
         return None
     steps = int(layer.num_batches_tracked or 0)

@@ -1,7 +1,6 @@
 """The usual ways to prepare an image, as changes to a recipe's settings. The likelier ones come first."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 from torch import Tensor
 
@@ -28,31 +27,22 @@ FITS: list[Json] = [
 ]
 # 12, 10 and 14 bits, and Pillow's `convert`, which clips at 255.
 RANGES = ([0, 4095], [0, 1023], [0, 16383], [0, 255])
-
-
-@dataclass(frozen=True)
-class Candidate:
-    """A later candidate of the same `step` replaces an earlier one."""
-
-    step: str
-    settings: Json
+# The step of the preprocessing that it changes, and its settings. It replaces an earlier one of the same step.
+Candidate = tuple[str, Json]
 
 
 def candidates(trials: Trials, known: Json) -> Iterator[Candidate]:
     """Any normalisation that is `known` already turns with the channels."""
     assumed = trials.sample.preprocessing
     samples = trials.sample.samples
-    pixels = trials.pixels()
-    native = list(dict.fromkeys(shape[:2] for shape in trials.assumed.shapes))
-    for key, values in trials.assumed.classifier.guesses.items():
-        yield from (Candidate(key, {f"model.{key}": value}) for value in values[1:])
+    native = list(dict.fromkeys(shape[:2] for shape in trials.ready.images.shapes))
     if samples.are_files:
         yield from _readings(assumed, [Header.of(path) for path in samples.images[samples.rows]])
     if isinstance(assumed, Transformed):
         return
-    yield from (Candidate("colour", settings) for settings in _colours(assumed, pixels, known))
-    yield from (Candidate("fit", settings) for settings in FITS)
-    yield from (Candidate("size", {"data.size": list(size)}) for size in _sizes(assumed.size, native))
+    yield from (("colour", settings) for settings in _colours(assumed, trials.pixels(), known))
+    yield from (("fit", settings) for settings in FITS)
+    yield from (("size", {"data.size": list(size)}) for size in _sizes(assumed.size, native))
 
 
 def normalisations(pixels: Tensor, bgr: bool = False) -> list[Json]:
@@ -85,14 +75,14 @@ def _colours(assumed: Preprocessing, pixels: Tensor, known: Json) -> list[Json]:
 def _readings(assumed: Preprocessing, headers: list[Header]) -> Iterator[Candidate]:
     if any(header.is_transparent for header in headers):
         others = [way for way in ("drop", "black", "white") if way != assumed.background]
-        yield from (Candidate("transparency", {"data.background": way}) for way in others)
+        yield from (("transparency", {"data.background": way}) for way in others)
         if assumed.channels == 3 and not isinstance(assumed, Transformed):
             # OpenCV does both, and neither need help without the other.
-            yield Candidate("transparency", {"data.background": "drop", "data.channel_order": "bgr"})
+            yield "transparency", {"data.background": "drop", "data.channel_order": "bgr"}
     if any(header.turn is not None for header in headers):
-        yield Candidate("orientation", {"data.exif": not assumed.exif})
+        yield "orientation", {"data.exif": not assumed.exif}
     if any(header.is_deep for header in headers):
-        yield from (Candidate("depth", {"data.range": ends}) for ends in RANGES)
+        yield from (("depth", {"data.range": ends}) for ends in RANGES)
 
 
 def _sizes(assumed: tuple[int, int], native: list[tuple[int, int]]) -> list[tuple[int, int]]:

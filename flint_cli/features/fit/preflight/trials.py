@@ -2,9 +2,7 @@
 
 import hashlib
 import math
-from collections import Counter
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import islice
 
 import numpy as np
@@ -12,13 +10,12 @@ import torch
 from torch import Tensor
 
 from flint_cli.classifiers.predictor import Predictor
-from flint_cli.classifiers.source import Classifier
-from flint_cli.config.recipe import Recipe
 from flint_cli.config.recipe_files import with_settings
 from flint_cli.data.images import Preprocessing
 from flint_cli.data.imageset import ImageSet, to_float
 from flint_cli.data.tensors import Transformed
-from flint_cli.features.fit.classifier import resolve_preprocessing
+from flint_cli.features.fit.classifier import load_classifier, resolve_preprocessing
+from flint_cli.features.fit.ready import Ready
 from flint_cli.support.deadline import NEVER
 from flint_cli.support.devices import is_out_of_memory
 from flint_cli.support.files import Json
@@ -30,39 +27,25 @@ MOST_PIXELS = 4_000_000
 ALL = slice(None)
 
 
-@dataclass(frozen=True)
-class Assumed:
-    """A classifier as the recipe sets it up. `reload` gives it anew for other `model` settings."""
-
-    recipe: Recipe
-    classifier: Classifier
-    predictor: Predictor
-    images: ImageSet
-    classes: list[str]
-    shapes: Counter[tuple[int, int, int]]
-    reload: Callable[[Recipe], Classifier]
-
-
-def shuffled(images: ImageSet) -> Iterator[tuple[int, np.ndarray]]:
-    """The index and pixels (H, W, C) of each readable image, in a fixed random order."""
-    return images.readable(np.random.RandomState(0).permutation(len(images)).tolist())
-
-
 class Trials:
     """Rows are positions in the `sample`. Past the `deadline`, whatever is not yet known raises TimeoutError."""
 
-    def __init__(self, assumed: Assumed):
-        self.assumed = assumed
+    def __init__(self, ready: Ready):
+        self.ready = ready
+        self.recipe = ready.job.recipe
+        self.classes = ready.images.classes
         self.deadline = NEVER
-        self._predictors = {"{}": assumed.predictor}
+        self._predictors = {"{}": ready.predictor}
         self._pixels: dict[tuple[Preprocessing, int], np.ndarray | None] = {}
         self._logits: dict[tuple[object, bytes], Tensor] = {}
         self.draw(FIRST)
+        self.is_labelled = self.targets.ndim == 1 and self.sample.samples.labelled and len(self.targets.unique()) > 1
 
     def draw(self, count: int) -> None:
         """Make the sample this large. It begins with the images that it had."""
-        decoded = dict(islice(shuffled(self.assumed.images), count))
-        self.sample = self.assumed.images.subset(np.array(list(decoded), np.int64))
+        images = self.ready.images.train
+        decoded = dict(islice(images.readable(np.random.RandomState(0).permutation(len(images)).tolist()), count))
+        self.sample = images.subset(np.array(list(decoded), np.int64))
         self.targets = self.sample.targets.cpu()
         self.rows = torch.arange(len(decoded))
         key = _pixel_steps(self.sample.preprocessing)
@@ -85,7 +68,7 @@ class Trials:
         except Exception as error:  # A model can raise anything at a size that it does not take.
             if not settings or is_out_of_memory(error) or isinstance(error, TimeoutError):
                 raise
-            return torch.full((len(self.rows[rows]), len(self.assumed.classes)), torch.nan)
+            return torch.full((len(self.rows[rows]), len(self.classes)), torch.nan)
 
     def pixels(self) -> Tensor:
         """The first images (n, C, H, W), as the recipe prepares them."""
@@ -94,18 +77,18 @@ class Trials:
         return self._batch(self._decoded(steps, self.rows[:count].tolist()))
 
     def build(self, settings: Json) -> tuple[Predictor, Preprocessing]:
-        assumed = self.assumed
-        recipe = with_settings(assumed.recipe, settings)
+        job, classifier, assumed, images = self.ready
+        recipe = with_settings(job.recipe, settings)
         model = repr({key: value for key, value in settings.items() if key.startswith("model.")})
         with hushed():
-            steps = resolve_preprocessing(recipe.data, assumed.classifier, assumed.shapes, self.sample.preprocessing)
+            steps = resolve_preprocessing(recipe.data, classifier, images.shapes, self.sample.preprocessing)
             if model not in self._predictors:
-                net = assumed.reload(recipe).net
+                net = load_classifier(recipe, job.trusted, job.module).net
                 assert net is not None
-                is_channels_last = assumed.predictor.memory_format == torch.channels_last
+                is_channels_last = assumed.memory_format == torch.channels_last
                 self._predictors[model] = Predictor(net, steps, is_channels_last).to(self.sample.device).eval()
         predictor = self._predictors[model].with_preprocessing(steps)
-        predictor.scores = replace(assumed.predictor.scores, thresholds=None)
+        predictor.scores = replace(assumed.scores, thresholds=None)
         return predictor, steps
 
     def _decoded(self, steps: Preprocessing, rows: list[int]) -> list[np.ndarray]:
@@ -132,7 +115,7 @@ class Trials:
         while batch := dict(islice(missing, self.sample.batch_size)):
             self.check_time()
             self._logits |= dict(zip(batch, predictor.logits(self._batch(list(batch.values()))).cpu(), strict=True))
-        return torch.stack([self._logits[key] for key in keys]) if keys else torch.empty(0, len(self.assumed.classes))
+        return torch.stack([self._logits[key] for key in keys]) if keys else torch.empty(0, len(self.classes))
 
 
 def _pixel_steps(steps: Preprocessing) -> Preprocessing:

@@ -12,15 +12,15 @@ from torch import Tensor
 from flint_cli.classifiers.predictor import Predictor
 from flint_cli.classifiers.scores import Scores, stated_outputs
 from flint_cli.classifiers.source import Classifier
-from flint_cli.classifiers.tasks import LOCATING, is_background
-from flint_cli.classifiers.tasks.locating import main_tensor
+from flint_cli.classifiers.tasks import LOCATING
+from flint_cli.classifiers.tasks.locating import is_background, main_tensor
 from flint_cli.config.model import Model
 from flint_cli.data.imageset import ImageSet, to_float
-from flint_cli.features.fit.preflight.search import p_better
-from flint_cli.features.fit.preflight.trials import SAMPLE, shuffled
+from flint_cli.features.fit.accuracy import p_better
 from flint_cli.support.errors import InputError
 
 BEATEN_P = 0.01
+MOST_IMAGES = 192
 # Readings that give the same answers on so many images are one reading.
 ALIKE_IMAGES = 48
 
@@ -29,20 +29,20 @@ def possible_scores(
     output: Any, settings: Model, classifier: Classifier, classes: list[str], size: tuple[int, int]
 ) -> list[Scores]:
     """Each reading of the `output`, for images of this `size`, that has one output for each of the run's `classes`."""
-    task = LOCATING[settings.task or ""]
+    task = settings.task or ""
     own = classifier.outputs or len(classifier.classes or ())
-    layouts = task.layouts(output, own or len(classes), size)
-    layouts = layouts or (task.layouts(output, 0, size) if settings.class_map and not own else [])
+    layouts = LOCATING[task].layouts(output, own or len(classes), size)
+    layouts = layouts or (LOCATING[task].layouts(output, 0, size) if settings.class_map and not own else [])
     stated = settings.layout or classifier.layout
     has_background = any(map(is_background, classifier.classes or classes))
     found = []
     for layout in [one for one in layouts if stated in (None, one.name) and own in (0, one.width)]:
-        plain = Scores(task=task.name, layout=layout)
+        plain = Scores(task=task, layout=layout)
         is_spare = layout.width == len(classes) + 1 and not has_background and not settings.class_map
         if "sigmoid" in layout.name and (is_spare or has_background) and layout.width > 1 and not stated:
             continue  # Only classes that share a softmax need a plane for the background.
         if is_spare and classes:
-            starts = (1, 0) if task.name == "segmentation" else (1,)
+            starts = (1, 0) if task == "segmentation" else (1,)
             found += [replace(plain, outputs=list(range(start, start + len(classes)))) for start in starts]
         elif settings.class_map or len(classes) in (0, layout.width):
             found.append(replace(plain, outputs=stated_outputs(settings, layout.width)))
@@ -50,7 +50,7 @@ def possible_scores(
         tensor = main_tensor(output)
         given = "a list" if tensor is None else f"a tensor of {list(tensor.shape[1:])}"
         raise InputError(
-            f"The model returns {given} for each image, which is no {stated or task.name} output for "
+            f"The model returns {given} for each image, which is no {stated or task} output for "
             f"{own or len(classes) or 'unnamed'} classes with its scores and boxes decoded. Name all of its classes in "
             "order with --classes, export it with its last step, or wrap it to give a layout that model.layout lists."
         )
@@ -62,10 +62,10 @@ def proven_scores(rivals: list[Scores], predictor: Predictor, images: ImageSet) 
     """The reading that gives clearly more right answers on the `images` than each rival that answers otherwise."""
     said: dict[int, list[Tensor]] = {number: [] for number in range(len(rivals))}
     ticks: list[Tensor] = []
-    drawn = islice(shuffled(images), SAMPLE)
+    drawn = islice(images.readable(np.random.RandomState(0).permutation(len(images)).tolist()), MOST_IMAGES)
     while len(said) > 1 and (batch := dict(islice(drawn, predictor.batch_limit))):
         pixels = to_float(torch.from_numpy(np.stack(list(batch.values()))).to(images.device))
-        output = predictor.net(predictor.normalise(pixels))
+        output = predictor.run(pixels)
         ticks.append(images.targets[list(batch)].cpu())
         for number in said:
             with suppress(InputError):  # A label is beyond its classes.
