@@ -17,13 +17,13 @@ def _as_box(value: object) -> object:
 
 class TableColumns(Section):
     path: str | None = None
-    """Heading of a table's column of images. Default: found by its contents and heading."""
+    """Heading of a table's column of images."""
     label: NameList | None = None
-    """Heading of the column of labels, or of each one-hot column, or `none`. Default: found by its heading."""
+    """Heading of the column of labels, or of each one-hot column, or `none`."""
     split: str | None = None
-    """Heading of the column of splits, or `none`. Default: found by its contents and heading."""
+    """Heading of the column of splits, or `none`."""
     group: str | None = None
-    """Heading of the column of patients, videos or sites whose images belong together, or `none`. Default: found."""
+    """Heading of the column of patients, videos or sites whose images belong together, or `none`."""
 
 
 class Data(Section):

@@ -20,7 +20,7 @@ class Model(Section):
     head: str | None = None
     """A linear head for a model that gives embeddings, as `.safetensors` or `.npz`. `--head` sets it."""
     prompt: Annotated[str, Field(pattern=r"\{\}")] | None = None
-    """A zero-shot classifier's wording, with `{}` for the class. `--prompt` sets it. Default: `a photo of a {}`."""
+    """A zero-shot classifier's wording, with `{}` for the class. `--prompt` sets it."""
     embedding: Literal["pooled", "class-token", "mean", "class-token+mean"] | None = None
     """What a head or a linear probe reads. Default: the first of these that has the head's width."""
     unit_embedding: bool | None = None

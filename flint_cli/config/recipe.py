@@ -13,7 +13,7 @@ class Interpreter(Section):
     kind: Literal["maps", "dense"] = "maps"
     """The attribute network. `dense` is the paper's, which has no maps."""
     attributes: Annotated[int, Field(ge=2, le=MAX_ATTRIBUTES)] | None = None
-    """J. Default: as many things as [the fit finds](method.md); for `dense`, 3 per class and at least 12."""
+    """How many, J. Default: as many as [the fit finds](method.md); for `dense`, 3 per class and at least 12."""
     prototypes: Annotated[int, Field(ge=2, le=MAX_ATTRIBUTES)] | None = None
     """Patterns that merge into attributes; more find rarer things. Default: J, and post hoc at least 64."""
     dimensions: Annotated[int, Field(ge=4, le=MAX_ATTRIBUTES)] | None = None
@@ -66,7 +66,7 @@ class Term(Section):
 
 class Fidelity(Term):
     weight: Weight = 2.0
-    """β, for fidelity to output."""
+    """Weight of the interpreter's agreement with the classifier, β."""
     form: Literal["kl", "distill", "printed"] = "kl"
     """`kl` trains f and g towards each other, `distill` only g; `printed` is −Σ g·log f."""
     temperature: Positive = 1.0
@@ -75,14 +75,14 @@ class Fidelity(Term):
 
 class Input(Term):
     weight: Weight = 1.0
-    """γ, for fidelity to input."""
+    """Weight of the decoder's error, γ."""
     error: Literal["squared", "absolute"] = "squared"
     """Per-pixel error of the decoder."""
 
 
 class Entropy(Term):
     weight: Weight = 0.005
-    """δ, for few attributes per image and many over the batch."""
+    """Favours few attributes in an image and many over the batch, δ."""
 
 
 class L1(Term):
@@ -97,7 +97,7 @@ class Head(Term):
 
 class Dictionary(Term):
     weight: Weight = 0.75
-    """In joint training, for each attribute standing for one kind of feature in the taps, which makes it a part."""
+    """In joint training, makes each attribute stand for one kind of feature."""
     centre: Annotated[float, Field(ge=0, le=1)] = 0.5
     """Share of an image's mean features left out of that target. More favours parts over kinds of image."""
     deep_gain: Positive = 5.0
@@ -110,12 +110,12 @@ class Dictionary(Term):
 
 class Anchor(Term):
     weight: Weight = 0.3
-    """In joint training, for maps that sit where the finest tap is active, and not beside their thing."""
+    """In joint training, keeps each map on its thing."""
 
 
 class StartDistance(Term):
     weight: Weight = 0.002
-    """Post hoc, for attributes that stay the things that clustering found. Less can raise fidelity."""
+    """Post hoc, keeps attributes near their clusters. Less can raise fidelity."""
 
 
 class Loss(Section):
@@ -143,7 +143,7 @@ class Train(Section):
     lr: Positive = 0.01
     """Peak learning rate."""
     predictor_lr: Positive = 1.0
-    """The predictor's rate as a multiple of `lr`; small for a pretrained one."""
+    """The classifier's rate as a multiple of `lr`; small for a pretrained one."""
     schedule: Literal["triangle", "constant"] = "triangle"
     """`triangle` warms up for a tenth of the steps, then falls to zero."""
     lr_steps: dict[Count, Positive] = {}
@@ -151,15 +151,15 @@ class Train(Section):
     weight_decay: Weight = 0.01
     """AdamW's weight decay."""
     muon: bool = True
-    """Train the convolutions of built-in batch-norm predictors with Muon, which needs fewer epochs."""
+    """Train the convolutions of built-in batch-norm classifiers with Muon, which needs fewer epochs."""
     balance: bool = False
     """Draw every class equally often (by f's prediction in `posthoc`)."""
     blend: Annotated[float, Field(ge=0, le=1)] = 0.5
     """Share of images whose taps and logits are mixed with another image's (`posthoc` only)."""
     precision: Literal["auto", "fp32", "bf16", "fp16"] = "auto"
-    """`auto` is mixed precision where the hardware has it. A frozen predictor's answers are fp32's."""
+    """`auto` is mixed precision where the hardware has it. A frozen classifier's answers are fp32's."""
     cache_mb: Index = 2048
-    """Memory for a frozen predictor's taps, which are computed once."""
+    """Memory for a frozen classifier's taps, which are computed once."""
     spill: Literal["disk", "recompute"] = "disk"
     """What happens to taps beyond `cache_mb`."""
 
@@ -172,11 +172,11 @@ class Ampi(Section):
     start: Weight = 0.3
     """Start from this multiple of the normalised image."""
     activation: Weight = 2.0
-    """λ_φ."""
+    """Weight of the activation, λ_φ."""
     variation: Weight = 6.0
-    """λ_tv."""
+    """Weight of the total variation, λ_tv."""
     bound: Weight = 10.0
-    """λ_bound."""
+    """Weight of the penalty outside `limits`, λ_bound."""
     limits: tuple[float, float] = (0.0, 1.0)
     """The range outside which normalised pixels are penalised."""
 
@@ -189,7 +189,7 @@ class Recipe(Section):
     seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
     """Seeds the weights, the hold-out, the order of images and augmentation."""
     thumbnails: bool = True
-    """Off, no file that flint writes for the run holds your images or an absolute path."""
+    """If false, no file of the run holds your images or an absolute path."""
     data: Data = Data()
     model: Model = Model()
     interpreter: Interpreter = Interpreter()

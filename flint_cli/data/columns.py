@@ -125,7 +125,8 @@ def _splits_in(column: Column) -> tuple[SplitKind | None, ...]:
         other: SplitKind = "test" if flagged == "train" else "train"
         return tuple(flagged if as_flag(cell) else other for cell in column.cells)
     is_numbered = cells == set(_NUMBERED_SPLITS) and heading in ("split", "partition")
-    return tuple(_NUMBERED_SPLITS[cell] if is_numbered else split_kind(cell) for cell in column.cells)
+    kinds = _NUMBERED_SPLITS if is_numbered else {cell: split_kind(cell) for cell in cells}
+    return tuple(kinds[cell] for cell in column.cells)
 
 
 def _label_columns(sheet: Sheet, others: list[Column], several: bool | None) -> list[Column]:

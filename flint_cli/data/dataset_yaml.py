@@ -6,14 +6,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from flint_cli.config.class_files import class_list
-from flint_cli.data.split_names import SplitKind
 from flint_cli.support.errors import InputError, listing
 from flint_cli.support.files import Json
 from flint_cli.support.yaml_text import read_mapping
 
 YAML_SUFFIXES = (".yaml", ".yml")
 USUAL_NAMES = ("data", "dataset")
-KINDS: tuple[SplitKind, ...] = ("train", "test", "val")
+KINDS = ("train", "test", "val")
 
 
 @dataclass(frozen=True)
@@ -52,7 +51,7 @@ class DatasetYaml:
         except (TypeError, ValueError):
             raise InputError(f"{self.path}: kpt_shape must be two numbers, such as [17, 3].") from None
 
-    def splits(self, root: Path) -> dict[SplitKind, Path]:
+    def splits(self, root: Path) -> list[tuple[str, Path]]:
         """The folder or list of each. Roboflow writes ../train for the folder that lies beside the file."""
         given = {kind: str(self.content[kind]) for kind in KINDS if self.content.get(kind)}
         splits = {kind: root / text.replace("\\", "/").removeprefix("../") for kind, text in given.items()}
@@ -61,4 +60,4 @@ class DatasetYaml:
         if (lost := listing(path for path in splits.values() if not path.exists())) or "train" not in splits:
             advice = "Give each of train, val and test as one folder or list that exists."
             raise InputError(f"{self.path} names {lost or 'no train split'}. {advice}")
-        return {kind: path for kind, path in splits.items() if kind == "train" or path != splits.get("train")}
+        return [(kind, path) for kind, path in splits.items() if kind == "train" or path != splits["train"]]

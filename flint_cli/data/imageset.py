@@ -60,10 +60,8 @@ def account_for_unreadable(samples: Samples, faults: dict[int, str], skip_bad: b
     found = f"{len(faults)} of {len(samples)} images are unreadable:\n  " + "\n  ".join(list(faults.values())[:10])
     if not skip_bad or len(faults) == len(samples):
         raise InputError(f"{found}\nMend or remove them, or skip them with --skip-bad.")
-    if lost := set(samples.class_names) - set(np.delete(samples.class_names, list(faults))) - {""}:
-        raise InputError(
-            f"{found}\nSkipping them would leave no image of {listing(sorted(lost))}. Mend or remove them."
-        )
+    if lost := sorted(set(samples.class_names) - set(np.delete(samples.class_names, list(faults))) - {""}):
+        raise InputError(f"{found}\nSkipping them would leave no image of {listing(lost)}. Mend or remove them.")
     log.warning(f"{found}\nThey are skipped.")
     strike("unreadable", [Path(samples.name(index)) for index in faults])
 

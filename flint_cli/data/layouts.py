@@ -14,7 +14,7 @@ from flint_cli.data.dataset_yaml import DatasetYaml
 from flint_cli.data.folders import Contents, below, entries
 from flint_cli.data.formats import OTHER_PICTURES
 from flint_cli.data.samples import Samples, Source
-from flint_cli.data.split_names import SplitKind, pair_splits, split_kind, split_name, splits_named
+from flint_cli.data.split_names import pair_splits, split_kind, split_name, splits_named
 from flint_cli.data.split_tables import SplitTables
 from flint_cli.support.errors import InputError, listing
 from flint_cli.support.progress import log
@@ -31,24 +31,17 @@ def read_yaml(path: Path, settings: Data) -> Source:
     return read_folder(root, settings, stated.splits(root))
 
 
-def read_folder(root: Path, settings: Data, declared: dict[SplitKind, Path] | None = None) -> Source:
-    """The splits are those `declared`, or else those of a YAML file, of folders or of tables, in that order."""
+def read_folder(root: Path, settings: Data, declared: list[Place] | None = None) -> Source:
     contents = Contents.of(root)
     if not contents.images:
         raise _no_images(root)
     tables = SplitTables(contents, settings)
     annotations = annotation_files(contents)
     home = _home(contents, root)
-    if not declared and (stated := DatasetYaml.inside(root)):
-        with suppress(InputError):  # It may have been written for another place.
-            declared = stated.splits(root)
-    if declared:
-        places: list[Place] = list(declared.items())
-    else:
-        places = _places(*pair_splits(_split_folders(contents, home))) or _places(*tables.of_splits())
+    places = declared or _find_places(contents, home, tables)
     source = _with_splits(places, contents, home, tables, annotations) if len(places) > 1 else None
     if source is None:
-        whole = _of_place(contents, home, tables, places[0][1]) if declared else _undivided(contents, home)
+        whole = _of_place(contents, home, tables, places[0][1]) if len(places) == 1 else _undivided(contents, home)
         source = Source(tables.label(whole, in_own_order=True)).by_split()
     used = [path for part in source.parts for path in part.images]
     spare = [path for part in source.parts for further in part.spare for path in further.images]
@@ -67,14 +60,17 @@ def _subfolders(folder: Path) -> list[Path]:
     return [path for path in entries(folder) if path.is_dir()]
 
 
-def _split_folders(contents: Contents, home: Path) -> list[Path]:
-    """train_labels/ is no split, but an empty test/ is one, and stops the command."""
+def _find_places(contents: Contents, home: Path, tables: SplitTables) -> list[Place]:
+    """Of the training split and then of the others: by a YAML file, by folders or by tables, in that order."""
+    if stated := DatasetYaml.inside(contents.root):
+        with suppress(InputError):  # It may have been written for another place.
+            return stated.splits(contents.root)
+    # train_labels/ is no split, but an empty test/ is one, and stops the command.
     named = [folder for folder in _subfolders(home) if split_name(folder.name)]
-    return [folder for folder in named if split_kind(folder.name) or contents.under(folder)]
-
-
-def _places(train: Path | None, tests: list[Path]) -> list[Place]:
-    return [(path.name, path) for path in (train, *tests)] if train and tests else []
+    train, tests = pair_splits([folder for folder in named if split_kind(folder.name) or contents.under(folder)])
+    if not (train and tests):
+        train, tests = tables.of_splits()
+    return [(path.name, path) for path in (train, *tests)] if train else []
 
 
 def _home(contents: Contents, folder: Path) -> Path:
@@ -122,7 +118,7 @@ def _with_splits(
     if train.has_labels and not any(have_labels) and places[1][1] in tables.read:
         return Source(train, None)
     shown = [os.path.relpath(path, home) + "/" * path.is_dir() for _, path in places]
-    log.info(f"Data: training on {'the rest' if is_rest else shown[0]} and testing on {shown[chosen + 1]}")
+    log.info(f"Data: split for training on {'the rest' if is_rest else shown[0]} and testing on {shown[chosen + 1]}")
     test = tests.pop(chosen)
     return Source(train, replace(test, spare=tuple(tests)))
 

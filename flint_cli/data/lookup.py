@@ -2,10 +2,12 @@
 
 import copy
 import os
+import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from functools import cached_property
+from itertools import chain
 from pathlib import Path, PurePosixPath
 
 from flint_cli.data.formats import has_image_suffix
@@ -112,9 +114,6 @@ class Matcher:
         matcher.home_folders = (*self.home_folders, *splits_named(path.relative_to(self.given)))
         return matcher
 
-    def is_image(self, path: Path) -> bool:
-        return os.path.realpath(path) in self.files.real_names
-
     def find(self, text: str) -> list[str]:
         """The images that `text` could mean. Its extension and leading folders may be those of another copy."""
         if not self.is_folder and (found := self.files.find(text)):
@@ -145,22 +144,17 @@ class Matcher:
                 )
         return {text: name for name, text in meant.items()}
 
-    def match_files(self, files: Iterable[Path], suffix: str) -> dict[str, Path]:
-        """The file for each wanted image, of those with the `suffix` that are named after one."""
-        by_text = {self.text_of(path): [path] for path in files if path.suffix.lower() == suffix}
-        return {name: paths[0] for name, paths in self.match_texts(by_text).items()}
-
-    def match_texts(self, by_text: dict[str, list[Path]]) -> dict[str, list[Path]]:
-        """The same for files that are listed by their `text_of`. Any match enters the folder in the ledger."""
-        matched = self.match(by_text)
+    def match_files(self, files: Iterable[Path], ending: re.Pattern[str] | None = None) -> dict[str, list[Path]]:
+        """The files that are named after each wanted image, perhaps with an `ending`. They enter the ledger."""
+        by_text = defaultdict(list)
+        for path in files:
+            text = path.relative_to(self.given).with_suffix("").as_posix()
+            by_text[ending.sub("", text) if ending and not self.find(text) else text].append(path)
+        matched = {name: by_text.pop(text) for text, name in self.match(by_text).items()}
         if matched:
-            others = [path for text, paths in by_text.items() if text not in matched for path in paths]
-            used = sum(len(by_text[text]) for text in matched)
-            account(self.given, "annotation files", used, {"named after none of these images": others})
-        return {name: by_text[text] for text, name in matched.items()}
-
-    def text_of(self, path: Path) -> str:
-        return path.relative_to(self.given).with_suffix("").as_posix()
+            unused = {"named after none of these images": chain.from_iterable(by_text.values())}
+            account(self.given, "annotation files", sum(map(len, matched.values())), unused)
+        return matched
 
 
 def _meanings(folders: Iterable[str]) -> set[str]:

@@ -40,9 +40,7 @@ def with_ticks(source: Source, settings: Data, are_own_images: bool = True) -> S
     def ticked(samples: Samples) -> Samples:
         ticks = found.ticks(samples.names)
         if (ticks == UNLABELLED).all():
-            log.warning(
-                f"No image in {samples.origin} is annotated. Their labels are unknown, so they give no accuracy."
-            )
+            log.warning(f"No image in {samples.origin} is annotated. Their labels are unknown, and give no accuracy.")
         return replace(samples.with_ticks(ticks, found.classes), covers=tuple(found.listed) or None)
 
     order = found.classes if found.may_be_numbered else None

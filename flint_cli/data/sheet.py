@@ -190,7 +190,8 @@ def _spaced_cells(line: str, names_image: NamesImage) -> list[str]:
     """Of such as `my photos/7.png golden retriever`, in which only the extension shows where the path ends."""
     line = re.sub(r'"([^"]*)"', r"\1", line) if line.startswith('"') else line
     if not (end := _PATH_END.search(line)):
-        return [line.strip()] if names_image(line.strip()) else line.split()
+        words = line.split()
+        return [line.strip()] if len(words) > 1 and names_image(line.strip()) else words
     words = line[end.end() :].split()
     split = [words.pop()] if len(words) > 1 and split_kind(words[-1]) else []
     are_numbers = all(re.fullmatch(r"[\d.-]+", word) for word in words)

@@ -48,7 +48,7 @@ class SplitTables:
         """The tables named after splits, as `pair_splits` gives them. The root stands for all other images."""
         tables = [path for path in self.contents.others if path.suffix.lower() in (*TABLE_SUFFIXES, ".json")]
         tables = [path for path in tables if (found := split_name(path.stem)) and not found[1].isdecimal()]
-        index = ImageIndex(self.contents.images if tables else ())
+        index = ImageIndex(self.contents.images)
         stems = {path.stem for path in self.contents.images}
         by_folder = defaultdict(list)
         for table in tables:
@@ -81,22 +81,19 @@ class SplitTables:
         listed = _among(source.train, samples.images)
         if not (listed.has_labels or in_own_order):
             return samples
-        if in_own_order:
-            self._refuse_second_table(table, ImageIndex(set(samples.images) - set(listed.images)))
+        left_out = ImageIndex(set(samples.images) - set(listed.images))
+        for other in self.tables if in_own_order else ():
+            if other not in self.read and _is_list_of(other, left_out):
+                raise InputError(
+                    f"{other} lists images that {table.name} does not. If it is the test split, name the tables "
+                    "train and test. Otherwise pass one table as --data."
+                )
         if len(listed) < len(samples):
-            log.warning(
-                f"Left out {len(samples) - len(listed):,} images in {samples.origin} that {table} does not label."
-            )
+            count = len(samples) - len(listed)
+            log.warning(f"Left out {count:,} images in {samples.origin} that {table} does not label.")
             self.unlisted.setdefault(f"not labelled in {table.name}", []).extend(samples.images)
         whole = self._adopted(source)
         return whole if in_own_order else replace(listed, origin=samples.origin)
-
-    def _refuse_second_table(self, first: Path, left_out: ImageIndex) -> None:
-        if others := [table for table in self.tables if table not in self.read and _is_list_of(table, left_out)]:
-            raise InputError(
-                f"{others[0]} lists images that {first.name} does not. If it is the test split, name the tables "
-                "train and test. Otherwise pass one table as --data."
-            )
 
     def _source(self, table: Path, may_lack_files: bool = False) -> Source:
         no_labels = self.ordered.train.columns if self.ordered else ()

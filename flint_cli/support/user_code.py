@@ -5,7 +5,7 @@ import importlib.util
 import os
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -21,16 +21,15 @@ def load_object(name: str, trusted: bool, flag: str) -> Any:
     """Run the file, and return what it calls NAME. `flag` is how a user types such a name."""
     file, _, attribute = name.rpartition(":")
     path = Path(file)
+    kind = flag.lstrip("-")
     if not trusted:
         raise InputError(
             f"This would run Python code from {path}, named by a run or a recipe. If you trust it, pass "
             f"--trust-code or set FLINT_TRUST_CODE=1, or name it yourself with {flag} FILE.py:FUNCTION."
         )
     if not path.is_file():
-        raise InputError(
-            f"There is no {flag.lstrip('-')} file at {path}. If it has moved, pass {flag} FILE.py:{attribute}."
-        )
-    spec = importlib.util.spec_from_file_location(f"flint_{flag.lstrip('-')}_{path.stem}", path)
+        raise InputError(f"There is no {kind} file at {path}. If it has moved, pass {flag} FILE.py:{attribute}.")
+    spec = importlib.util.spec_from_file_location(f"flint_{kind}_{path.stem}", path)
     assert spec
     module = importlib.util.module_from_spec(spec)
     sys.modules[spec.name] = module
@@ -38,7 +37,9 @@ def load_object(name: str, trusted: bool, flag: str) -> Any:
     if str(path.parent) not in sys.path:
         sys.path.append(str(path.parent))
     _forget_changed(path)
-    with user_errors(name), _without_bytecode():
+    with user_errors(name), ExitStack() as restore:
+        restore.callback(setattr, sys, "dont_write_bytecode", sys.dont_write_bytecode)
+        sys.dont_write_bytecode = True
         # From the source, since Python's cached bytecode misses an edit within the same second.
         exec(compile(path.read_bytes(), path, "exec"), vars(module))
     if not callable(getattr(module, attribute, None)):
@@ -60,16 +61,6 @@ def _forget_changed(file: Path) -> None:
     for name, module in list(sys.modules.items()) if changed else ():
         if isinstance(module, ModuleType) and vars(module).get("__file__") in changed:
             del sys.modules[name]
-
-
-@contextmanager
-def _without_bytecode() -> Iterator[None]:
-    earlier = sys.dont_write_bytecode
-    sys.dont_write_bytecode = True
-    try:
-        yield
-    finally:
-        sys.dont_write_bytecode = earlier
 
 
 @contextmanager

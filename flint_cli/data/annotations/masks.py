@@ -1,6 +1,6 @@
 """A folder of mask images, named after the images that they are for."""
 
-from collections import defaultdict
+import os
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
@@ -70,12 +70,8 @@ Region = Shapes | Masks
 
 
 def read_masks(files: list[Path], matcher: Matcher) -> dict[str, Region]:
-    by_text = defaultdict(list)
-    for path in files:
-        if is_image(path) and not matcher.is_image(path):
-            text = matcher.text_of(path)
-            by_text[text if matcher.find(text) else MASK_SUFFIX.sub("", text)].append(path)
-    return as_masks(matcher.match_texts(by_text))
+    masks = [path for path in files if is_image(path) and os.path.realpath(path) not in matcher.files.real_names]
+    return as_masks(matcher.match_files(masks, MASK_SUFFIX))
 
 
 def as_masks(files: dict[str, list[Path]]) -> dict[str, Region]:

@@ -202,7 +202,8 @@ def _numbers(row: int, columns: list[Column]) -> list[float]:
 
 def _read_voc(files: list[Path], matcher: Matcher) -> Objects:
     """Files go by their own names, since the <filename> inside is often left over from before a renaming."""
-    return Objects({name: _voc_shapes(path) for name, path in matcher.match_files(files, ".xml").items()})
+    matched = matcher.match_files(path for path in files if path.suffix.lower() == ".xml")
+    return Objects({name: _voc_shapes(paths[-1]) for name, paths in matched.items()})
 
 
 def _voc_shapes(path: Path) -> Shapes:

@@ -21,7 +21,8 @@ NAME_FILES = ("classes.txt", "obj.names")
 
 
 def read_yolo(files: list[Path], matcher: Matcher) -> Objects:
-    matched = matcher.match_files(files, ".txt")
+    texts = [path for path in files if path.suffix.lower() == ".txt"]
+    matched = {name: paths[-1] for name, paths in matcher.match_files(texts).items()}
     if not matched:
         return Objects({})
     lines = {name: [line.split() for line in read_text(path).splitlines()] for name, path in matched.items()}
