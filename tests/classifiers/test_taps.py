@@ -42,7 +42,7 @@ def test_only_one_file_calls_the_pooling_that_mps_lacks():
     package = Path(flint_cli.__file__).parent
     calls = re.compile(r'adaptive_\w+_pool|Adaptive\w+Pool\dd\((?!1\))|mode="area"')
     paths = set(package.rglob("*.py")) - set(package.glob("output/**/*.py"))  # Pictures are drawn on the CPU.
-    assert [path.name for path in paths if calls.search(path.read_text(encoding="utf-8"))] == ["pooling.py"]
+    assert [path.name for path in paths if calls.search(path.read_text(encoding="utf-8"))] == ["devices.py"]
 
 
 def test_two_swapped_names_among_many_are_named_but_two_merged_classes_are_not():
