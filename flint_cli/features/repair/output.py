@@ -5,6 +5,7 @@ from pathlib import Path
 
 from flint_cli.features.audit import Audit, AuditOutput
 from flint_cli.features.fit import save_curves
+from flint_cli.features.repair.checking import Unchanged
 from flint_cli.features.repair.remains import write_to_label
 from flint_cli.output.base import Output
 from flint_cli.output.changes import (
@@ -18,7 +19,7 @@ from flint_cli.output.changes import (
 )
 from flint_cli.output.summary import Rows
 from flint_cli.run.format import HEAD, PRETRAINED, REPAIRED_WEIGHTS
-from flint_cli.run.repair import EffectChange
+from flint_cli.run.repair import EffectChange, RepairRecord
 from flint_cli.run.run import Run
 from flint_cli.support.files import Json
 
