@@ -23,8 +23,7 @@ from flint_cli.data.sketches import sketch
 from flint_cli.data.sources import read_source
 from flint_cli.embeddings.vectors import Embedder
 from flint_cli.features.labels.finding import LISTED_FROM, PROBABLE_FROM
-from flint_cli.features.labels.scoring import score_labels
-from flint_cli.features.labels.vectors import described, plain_vectors
+from flint_cli.features.labels.scoring import described, plain_vectors, score_labels
 from flint_cli.support.hub import DINO, SIGLIP
 
 SETS = {"imagenette": 160, "steel/images": 128, "smiles/images": 128}

@@ -27,7 +27,7 @@ from flint_cli.features import evaluate as evaluate_engine
 from flint_cli.features import probe as probe_engine
 from flint_cli.features import slices as slices_engine
 from flint_cli.features.fit import check_weights_current
-from flint_cli.features.labels import LabelsOutput, Part, check_labels
+from flint_cli.features.labels import LabelCheck, LabelledSplit, check_labels
 from flint_cli.run.remembered import remember_suspects
 from flint_cli.run.run import Run
 from flint_cli.support.errors import InputError
@@ -82,10 +82,10 @@ def audit(
 
 def slices(
     run: Run, data: Data | None = None, *, split: str | None = None, skip_bad: bool = False
-) -> slices_engine.SlicesOutput:
+) -> slices_engine.Slices:
     """Where the classifier fails, every mistake, and how the images differ from the training images."""
     images = images_of(run, data, split, skip_bad, "test")
-    return slices_engine.SlicesOutput.of(slices_engine.slices(run, images, slices_engine.SlicesOptions()))
+    return slices_engine.slices(run, images)
 
 
 def check_data(
@@ -109,12 +109,12 @@ def drift(
     require: Texts = (),
     skip_bad: bool = False,
     stored_weights: bool = False,
-) -> drift_engine.DriftOutput:
+) -> drift_engine.Drift:
     """What changed between the run's training images and `data`, which need no labels."""
     if require and not stored_weights:
         check_weights_current(run)
     field = drift_engine.open_field(run, data_choice(run, data, None, skip_bad), path_or_none(labels))
-    return drift_engine.DriftOutput.of(drift_engine.drift(run, field, listed(require)))
+    return drift_engine.drift(run, field, listed(require))
 
 
 def probe(
@@ -131,25 +131,25 @@ def probe(
     split: str | None = None,
     skip_bad: bool = False,
     stored_weights: bool = False,
-) -> probe_engine.ProbeOutput:
+) -> probe_engine.Probe:
     """Test whether the classifier uses the `factors` of a table, or what examples, `words` or a `patch` show."""
     if require and not stored_weights:
         check_weights_current(run)
     options = probe_engine.ProbeOptions(
         path_or_none(factors), paths(like), listed(words), paths(patch), name, namer, listed(require)
     )
-    return probe_engine.ProbeOutput.of(probe_engine.probe(run, images_of(run, data, split, skip_bad, "test"), options))
+    return probe_engine.probe(run, images_of(run, data, split, skip_bad, "test"), options)
 
 
-def labels(run: Run, data: Data | None = None, *, labels: File = None, skip_bad: bool = False) -> LabelsOutput:
+def labels(run: Run, data: Data | None = None, *, labels: File = None, skip_bad: bool = False) -> LabelCheck:
     """The labels of both splits that may be wrong, likeliest first. `labels` is a table of reviewed ones."""
     run.require_one_answer("Looking for wrong labels")
-    parts = {split: Part.of(images_of(run, data, split, skip_bad, split)) for split in ("train", "test")}
+    parts = {split: LabelledSplit.of(images_of(run, data, split, skip_bad, split)) for split in ("train", "test")}
     embedders = list(embedders_at_hand(run, download=True))
     checked = check_labels(run, parts, embedders, path_or_none(labels))
     if checked.is_of_own_images:
         remember_suspects(run, checked.found, "labels")
-    return LabelsOutput.of(checked)
+    return checked
 
 
 def compare(
@@ -165,7 +165,7 @@ def compare(
     review: File = None,
     skip_bad: bool = False,
     stored_weights: bool = False,
-) -> compare_engine.ComparisonOutput:
+) -> compare_engine.Comparison:
     """What changed from `old` to `new`, on the same images: `data`, or else the test images of `new`."""
     if require and not stored_weights:
         check_weights_current(new)  # A retraining overwrites the old run's file on purpose.
@@ -179,4 +179,4 @@ def compare(
         split == "train",
     )
     images = images_of(new, data, split, skip_bad, "test")
-    return compare_engine.ComparisonOutput.of(compare_engine.compare(new, images, options))
+    return compare_engine.compare(new, images, options)

@@ -2,4 +2,4 @@
 
 # ruff: noqa: F401
 from flint_cli.features.compare.comparison import CompareOptions, compare
-from flint_cli.features.compare.output import ComparisonOutput
+from flint_cli.features.compare.output import Comparison

@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
-from typing import Literal
 
 import numpy as np
 import torch
@@ -15,19 +15,16 @@ from flint_cli.data.samples import sample_indices
 from flint_cli.experiment.changes import changed_images, paired_change, slice_changes, worst_slices
 from flint_cli.features.audit import Audit, AuditRequest, current_audit
 from flint_cli.features.compare.changes import MEASURES, Changes, check_changes, check_known
+from flint_cli.features.compare.output import Comparison, FindingChange
 from flint_cli.features.naming import similarity
 from flint_cli.features.repair import labelled
-from flint_cli.features.slices import SlicesOptions, slice_title, slices
-from flint_cli.gates import GateResult, parse_gates
+from flint_cli.features.slices import slice_title, slices
+from flint_cli.gates import parse_gates
 from flint_cli.run.images import are_trained_on
 from flint_cli.run.predictions import Predictions
-from flint_cli.run.repair import ChangedImage
 from flint_cli.run.run import Run
 from flint_cli.run.scored import ScoredImages, predictions_of
 from flint_cli.support.errors import InputError, listing
-from flint_cli.support.records import Record
-from flint_cli.support.statistics import groups_at
-from flint_cli.verdict import Finding
 
 # Attributes are the same if their maps correlate by this much, as when names are carried.
 LEAST_SIMILARITY = 0.5
@@ -46,106 +43,66 @@ class CompareOptions:
     of_training: bool = False
 
 
-class FindingChange(Record):
-    """A shortcut of the `old` run, the `new` one, or both."""
-
-    status: Literal["went", "came", "stayed"]
-    old: Finding | None
-    new: Finding | None
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class Comparison:
-    """`went` are the old run's attributes that are like none of the new one's, and `came` the reverse.
-
-    `findings` is None unless both audits measured something. `data` is the images' fingerprint.
-    """
-
-    old: Run
-    new: Run
-    data: str
-    changes: Changes
-    changed: list[ChangedImage]
-    went: list[int]
-    came: list[int]
-    findings: list[FindingChange] | None
-    warnings: list[str]
-    gates: list[GateResult]
-
-
-@dataclass(frozen=True)
-class _Side:
-    """A run, the images as it takes them, and its audit of them."""
-
-    word: str
-    run: Run
-    images: ImageSet
-    audit: Audit | None
-
-
 def compare(run: Run, images: ImageSet, options: CompareOptions) -> Comparison:
     """`run` is the new one, and `images` are as it takes them."""
+    old = options.old
     gates = parse_gates(options.require, MEASURES)
     for gate in gates:
         check_known(gate, run.classes)
-    seen = {word: are_trained_on(one, images) for word, one in (("old", options.old), ("new", run))}
+    seen = {word: are_trained_on(one, images) for word, one in (("old", old), ("new", run))}
     warnings = [
         f"The {word} run was trained on {rows.sum():,} of these {len(images):,} images, which flatters it."
         for word, rows in seen.items()
         if rows is not None and rows.any()
     ]
     if gates and warnings and not options.of_training:
-        images = _unseen(images, [rows for rows in seen.values() if rows is not None])
+        is_seen = np.any([rows for rows in seen.values() if rows is not None], 0)
+        if is_seen.all():
+            raise InputError("All of these images were trained on, so they cannot pass a gate. Gate on other images.")
+        images = images.subset(np.flatnonzero(~is_seen))
         warnings.append("To decide the gates, those images were left out.")
-    as_old = _as_taken_by(options.old, run, _labelled(images))
+    has_ticks = images.targets.ndim == 2 and (images.targets >= 0).any()
+    as_old = _as_taken_by(old, run, images if has_ticks else labelled(images, "A comparison"))
     groups = read_groups(options.groups, images.samples) if options.groups else []
-    old = _side("old", options.old, as_old, options)
-    new = _side("new", run, images, options)
-    before, after = _cases(predictions_of(old.run, old.images), predictions_of(run, images))
-    in_new_order = torch.tensor([run.answers.index(name) for name in old.run.answers])
-    before = replace(before, labels=in_new_order[before.labels], predicted=in_new_order[before.predicted])
-    alike = _similarity(old, new)
-    findings = _finding_changes(old.audit, new.audit)
-    members = _found_slices(old) | _found_slices(new) | _group_members(groups)
-    members = {name: chosen[before.indices] for name, chosen in members.items()}
-    units = groups_at(images.groups, before.indices)
-    changes = _changes(before.labels, before.predicted, after, run.classes, members, findings, units)
-    doubts = new.audit.doubts if new.audit else []
-    is_constant = len(after.unique()) == 1
-    doubt = f"{doubts[0].problem}. {doubts[0].step}" if doubts else None
-    changes = changes.model_copy(update={"doubt": doubt, "is_constant": is_constant})
+    old_audit, old_slices = _examined("old", old, as_old, options)
+    new_audit, new_slices = _examined("new", run, images, options)
+    members = old_slices | new_slices
+    for name in sorted(set(filter(None, groups))):
+        members[f"group {name}"] = torch.tensor([group == name for group in groups])
+    before, after = _cases(old, as_old, run, images)
+    cases = ScoredImages("data", images, before)
+    findings = _finding_changes(old_audit, new_audit)
+    doubts = new_audit.doubts if new_audit else []
+    was_right, is_right = before.predicted == before.labels, after.predicted == before.labels
+    compared = partial(slice_changes, before=was_right, after=is_right, groups=cases.groups)
+    per_class = compared({name: before.labels == c for c, name in enumerate(run.classes)})
+    per_slice = compared({name: chosen[before.indices] for name, chosen in members.items()})
+    worst_before, worst_after = worst_slices(per_class + per_slice)
+    changes = Changes(
+        accuracy=paired_change(was_right, is_right, cases.groups),
+        mended=int((is_right & ~was_right).sum()),
+        broken=int((was_right & ~is_right).sum()),
+        classes=per_class,
+        slices=per_slice,
+        worst_slice_before=worst_before,
+        worst_slice_after=worst_after,
+        new_findings=None if findings is None else sum(change.status == "came" for change in findings),
+        doubt=f"{doubts[0].problem}. {doubts[0].step}" if doubts else None,
+        is_constant=len(after.predicted.unique()) == 1,
+    )
+    alike = _similarity(old, as_old, run, images)
     return Comparison(
-        old=old.run,
+        old=old,
         new=run,
         data=images.fingerprint,
         changes=changes,
-        changed=changed_images(ScoredImages("data", images, before), after, run.answers),
-        went=(~alike.any(1) & ~old.run.scan.dead).nonzero()[:, 0].tolist(),
+        changed=changed_images(cases, after.predicted, run.answers),
+        went=(~alike.any(1) & ~old.scan.dead).nonzero()[:, 0].tolist(),
         came=(~alike.any(0) & ~run.scan.dead).nonzero()[:, 0].tolist(),
         findings=findings,
         warnings=warnings,
         gates=[check_changes(gate, changes) for gate in gates],
     )
-
-
-def _labelled(images: ImageSet) -> ImageSet:
-    return images if images.targets.ndim == 2 and (images.targets >= 0).any() else labelled(images, "A comparison")
-
-
-def _cases(old: Predictions, new: Predictions) -> tuple[Predictions, Tensor]:
-    """The old run's cases, with those that only the new one has, and the new one's answers (n,) to them."""
-    if not new.has_several:
-        return old, new.predicted
-    either = old.case_mask() | new.case_mask()
-    return old.cases(either), new.cases(either).predicted
-
-
-def _unseen(images: ImageSet, seen: list[np.ndarray]) -> ImageSet:
-    """Those of `images` that none of `seen`, each (N,), marks."""
-    rows = np.flatnonzero(~np.any(seen, 0))
-    if not len(rows):
-        raise InputError("All of these images were trained on, so they cannot pass a gate. Gate on other images.")
-    return images.subset(rows)
 
 
 def _as_taken_by(old: Run, new: Run, images: ImageSet) -> ImageSet:
@@ -159,61 +116,31 @@ def _as_taken_by(old: Run, new: Run, images: ImageSet) -> ImageSet:
     return ImageSet(samples, old.preprocessing, images.settings, old.device)
 
 
-def _side(word: str, run: Run, images: ImageSet, options: CompareOptions) -> _Side:
-    is_audited = options.findings and run.model.has_maps
+def _examined(word: str, run: Run, images: ImageSet, options: CompareOptions) -> tuple[Audit | None, dict[str, Tensor]]:
+    """A run's audit, and the members (N,) of each slice on which it does badly."""
     request = AuditRequest(subject=options.subject, review=options.review, kept=False)
-    return _Side(word, run, images, current_audit(run, images, request) if is_audited else None)
+    audit = current_audit(run, images, request) if options.findings and run.model.has_maps else None
+    found = slices(run, images, audit.cues if audit else None)
+    members = [torch.isin(torch.arange(len(images)), indices) for indices in found.members]
+    return audit, {f"{slice_title(run, one)} ({word} run)": own for one, own in zip(found.slices, members, strict=True)}
 
 
-def _changes(
-    labels: Tensor,
-    before: Tensor,
-    after: Tensor,
-    classes: list[str],
-    members: dict[str, Tensor],
-    findings: list[FindingChange] | None,
-    groups: Tensor | None,
-) -> Changes:
-    """From the images' `labels` and the two runs' answers, all (N,)."""
-    was_right = before == labels
-    is_right = after == labels
-    per_class = slice_changes({name: labels == c for c, name in enumerate(classes)}, was_right, is_right, groups)
-    per_slice = slice_changes(members, was_right, is_right, groups)
-    worst_before, worst_after = worst_slices(per_class + per_slice)
-    return Changes(
-        accuracy=paired_change(was_right, is_right, groups),
-        mended=int((is_right & ~was_right).sum()),
-        broken=int((was_right & ~is_right).sum()),
-        classes=per_class,
-        slices=per_slice,
-        worst_slice_before=worst_before,
-        worst_slice_after=worst_after,
-        new_findings=None if findings is None else sum(change.status == "came" for change in findings),
-    )
+def _cases(old: Run, as_old: ImageSet, new: Run, images: ImageSet) -> tuple[Predictions, Predictions]:
+    """What each run makes of all that either can get wrong, with the new one's numbers for the classes."""
+    before, after = predictions_of(old, as_old), predictions_of(new, images)
+    either = before.case_mask() | after.case_mask() if after.has_several else None
+    before = before.cases(either)
+    numbers = torch.tensor([new.answers.index(name) for name in old.answers])
+    return replace(before, labels=numbers[before.labels], predicted=numbers[before.predicted]), after.cases(either)
 
 
-def _found_slices(side: _Side) -> dict[str, Tensor]:
-    """The members (N,) of each slice on which that run does badly."""
-    found = slices(side.run, side.images, SlicesOptions(side.audit.cues if side.audit else None))
-    members = {}
-    for one, indices in zip(found.slices, found.members, strict=True):
-        name = f"{slice_title(side.run, one)} ({side.word} run)"
-        members[name] = torch.isin(torch.arange(len(side.images)), indices)
-    return members
-
-
-def _group_members(groups: list[str | None]) -> dict[str, Tensor]:
-    names = sorted(set(filter(None, groups)))
-    return {f"group {name}": torch.tensor([group == name for group in groups]) for name in names}
-
-
-def _similarity(old: _Side, new: _Side) -> Tensor:
+def _similarity(old: Run, as_old: ImageSet, new: Run, images: ImageSet) -> Tensor:
     """Which live attributes (J_old, J_new) are alike."""
-    chosen = sample_indices(len(new.images), 1000 if new.run.manifest.has_small_images else 200, 0)
-    as_old = old.images.subset(chosen)
-    batches = new.images.subset(chosen).batches("Matching attributes")
-    alike = similarity(old.run.model, new.run.model, ((as_old.pixels(indices), pixels) for indices, pixels in batches))
-    return (alike >= LEAST_SIMILARITY) & ~old.run.scan.dead[:, None] & ~new.run.scan.dead
+    chosen = sample_indices(len(images), 1000 if new.manifest.has_small_images else 200, 0)
+    sample = as_old.subset(chosen)
+    batches = images.subset(chosen).batches("Matching attributes")
+    alike = similarity(old.model, new.model, ((sample.pixels(indices), pixels) for indices, pixels in batches))
+    return (alike >= LEAST_SIMILARITY) & ~old.scan.dead[:, None] & ~new.scan.dead
 
 
 def _finding_changes(old: Audit | None, new: Audit | None) -> list[FindingChange] | None:

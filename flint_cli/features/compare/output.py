@@ -1,18 +1,48 @@
 """A comparison as JSON, CSV and Markdown."""
 
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Literal
 
-from flint_cli.features.compare.comparison import Comparison, FindingChange
+from flint_cli.features.compare.changes import Changes
+from flint_cli.gates import GateResult
 from flint_cli.output.base import Output, named
 from flint_cli.output.changes import CHANGE_HEADINGS, change_row, slice_rows, worst_row, write_changed
 from flint_cli.output.summary import Rows, escape, markdown_summary, markdown_table, number
+from flint_cli.run.repair import ChangedImage
 from flint_cli.run.run import Run
 from flint_cli.support.errors import listing
 from flint_cli.support.files import Json, write_json
+from flint_cli.support.records import Record
 from flint_cli.verdict import Finding
 
 
-class ComparisonOutput(Comparison, Output):
+class FindingChange(Record):
+    """A shortcut of the `old` run, the `new` one, or both."""
+
+    status: Literal["went", "came", "stayed"]
+    old: Finding | None
+    new: Finding | None
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Comparison(Output):
+    """`went` are the old run's attributes that are like none of the new one's, and `came` the reverse.
+
+    `findings` is None unless both audits measured something. `data` is the images' fingerprint.
+    """
+
+    old: Run
+    new: Run
+    data: str
+    changes: Changes
+    changed: list[ChangedImage]
+    went: list[int]
+    came: list[int]
+    findings: list[FindingChange] | None
+    warnings: list[str]
+    gates: list[GateResult]
+
     def to_dict(self) -> Json:
         changes = self.changes
         return {
@@ -67,14 +97,11 @@ class ComparisonOutput(Comparison, Output):
         return files
 
     def _described(self, change: FindingChange) -> Json:
-        return {"status": change.status, "old": _named(self.old, change.old), "new": _named(self.new, change.new)}
+        old, new = change.old and change.old.described(self.old), change.new and change.new.described(self.new)
+        return {"status": change.status, "old": old, "new": new}
 
     def _sentence(self, change: FindingChange) -> str:
         run, finding = (self.new, change.new) if change.new else (self.old, change.old)
         assert finding
         effects = " then ".join(number(one.effect) for one in (change.old, change.new) if one)
         return f"A shortcut {change.status}: {finding.title(run)} (effect {effects})."
-
-
-def _named(run: Run, finding: Finding | None) -> Json | None:
-    return finding.described(run) if finding else None

@@ -3,4 +3,4 @@
 # ruff: noqa: F401
 from flint_cli.features.drift.field import open_field
 from flint_cli.features.drift.measuring import drift
-from flint_cli.features.drift.output import DriftOutput
+from flint_cli.features.drift.output import Drift

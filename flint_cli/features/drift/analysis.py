@@ -1,7 +1,8 @@
 """Drift, as part of a check that was given images from the field."""
 
+from flint_cli.experiment.judge import BACKGROUND
 from flint_cli.features.drift.measuring import MEASURES, drift
-from flint_cli.features.drift.output import DriftOutput
+from flint_cli.features.drift.output import Drift
 from flint_cli.gates import Gate
 from flint_cli.output.plain_words import quoted, share_of
 from flint_cli.verdict import Alert, Analysis, Context, Doubt, Fact, PageSection, Result
@@ -10,7 +11,7 @@ from flint_cli.verdict import Alert, Analysis, Context, Doubt, Fact, PageSection
 def analyse(context: Context, gates: list[Gate]) -> Result | None:
     if context.field_images is None:
         return None
-    found = DriftOutput.of(drift(context.run, context.field_images, [gate.text for gate in gates]))
+    found = drift(context.run, context.field_images, [gate.text for gate in gates])
     card = found.verdict()
     changes = [row["sentence"].removesuffix(".") for row in found["changes"] if row["matters"]]
     has_news = found.found.changes or found.found.accuracy
@@ -26,7 +27,7 @@ def analyse(context: Context, gates: list[Gate]) -> Result | None:
     )
 
 
-def _doubts(found: DriftOutput) -> list[Doubt]:
+def _doubts(found: Drift) -> list[Doubt]:
     """A field that contradicts the test set: by its labels, or for want of enough of those by what changed."""
     whole = [row for row in found.found.accuracy if row.attribute is None]
     fallen = [(row, row.test) for row in whole if row.test and row.field.interval[1] < row.test.interval[0]]
@@ -36,7 +37,9 @@ def _doubts(found: DriftOutput) -> list[Doubt]:
         right = f"{share_of(row.field)} {images} right in the field"
         problem = f"the classifier gets {right}, against {share_of(test)} in testing"
         return [Doubt(cause="field", problem=problem, step="Add labelled images from the field to the training set.")]
-    if found.mattering and not found.is_as_accurate:
+    # The field's labels may show that it surely loses less there than a shortcut would cost.
+    is_sound = any(one.test and one.field.interval[0] > one.test.value - BACKGROUND.clear_effect for one in whole[:1])
+    if found.mattering and not is_sound:
         problem = "the field differs from the test set in something that the classifier heeds"
         step = "Label the images in drift/to-label.csv, and check again with --labels."
         return [Doubt(cause="field", problem=problem, step=step, kinds=[])]

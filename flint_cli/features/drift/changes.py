@@ -1,18 +1,22 @@
 """Attributes that became commoner or rarer, or came apart from their class."""
 
+import warnings
 from dataclasses import dataclass, replace
 from typing import Literal
 
 import torch
-import torch.nn.functional as F
+from pydantic import Field
 from scipy import stats
 from torch import Tensor
 
 from flint_cli.cues import Reliance
-from flint_cli.experiment import ERROR_RATE
+from flint_cli.data.imageset import ImageSet
+from flint_cli.data.samples import sample_indices
+from flint_cli.experiment import ERROR_RATE, evenly
 from flint_cli.features.evaluate import Shift, shifts
 from flint_cli.run.predictions import Predictions, joined
 from flint_cli.run.scored import Presence
+from flint_cli.support.devices import average_pool
 from flint_cli.support.records import Record
 
 Kind = Literal["commoner", "rarer", "apart", "new", "answers"]
@@ -20,26 +24,32 @@ Kind = Literal["commoner", "rarer", "apart", "new", "answers"]
 LEAST_CHANGE = 0.25
 # Attributes that change the same way are one change if their activations correlate this much.
 SAME_THING = 0.5
-# A tie that is weaker in the test images too must be under this in the field, and this much under the test's.
+# A correlation that fell in the test images too must be under this in the field, and this much under the test's.
 GONE = 0.25
+MOST_CHANGES = 8
+SHOWN = 6
+# Pixels are compared in so many images of each side, in a grid of so many cells across.
+IMAGES = 600
+GRID = 4
 
 
 class Shown(Record):
     """An image of a set, and where the thing lies in it (h, w)."""
 
     index: int
-    cells: list[list[float]]
+    cells: list[list[float]] = []
 
 
-class Change(Record):
+class DriftChange(Record):
     """The share of images with the first of the `attributes`, `before` in training and `after` in the field.
 
     For one that came `apart`, these are shares of a class, and `others` has the two shares of the other classes.
     For a change in the `answers` alone, they are the shares of images that are given the class.
+    It bears on the field's images at the rows `touched`.
     """
 
     kind: Kind
-    attributes: list[int]
+    attributes: list[int] = []
     before: float
     after: float
     size: float
@@ -49,6 +59,7 @@ class Change(Record):
     reliance: Reliance | None = None
     shown_before: list[Shown] = []
     shown_after: list[Shown] = []
+    touched: list[int] = Field(default=[], exclude=True)
 
     @property
     def relied_on(self) -> bool | None:
@@ -69,7 +80,7 @@ class Side:
     units: float
 
     @classmethod
-    def of(cls, predictions: Predictions, groups: int | None, class_sizes: Tensor | None = None) -> "Side":
+    def of(cls, predictions: Predictions, groups: int | None = None, class_sizes: Tensor | None = None) -> "Side":
         """A sample that favoured rare classes is weighted back to their true `class_sizes` (C,)."""
         weights = torch.ones(len(predictions))
         if class_sizes is not None and (predictions.labels >= 0).all():
@@ -80,6 +91,15 @@ class Side:
     def shares(self, hits: Tensor) -> Tensor:
         """The share (K,) of images with each of `hits` (N, K)."""
         return (self.weights @ hits.float()).clamp(0, 1)
+
+    def answers(self, classes: int) -> Tensor:
+        """The share (C,) of images that are given each class."""
+        return self.shares(self.predictions.answers(classes))
+
+
+def some_of(indices: Tensor) -> list[Shown]:
+    """A few of the images at `indices` (n,), with no place marked."""
+    return [Shown(index=index) for index in evenly(indices, SHOWN).tolist()]
 
 
 def cohens_h(before: Tensor, after: Tensor) -> Tensor:
@@ -92,33 +112,28 @@ def is_change(h: Tensor, units: tuple[float, float], tests: int) -> Tensor:
     return (h.abs() >= LEAST_CHANGE) & (h.abs() > error * float(stats.norm.isf(ERROR_RATE / 8 / tests)))
 
 
-def changed_shares(training: Side, field: Side, presence: Presence, alive: Tensor) -> list[Change]:
+def changed_shares(training: Side, field: Side, presence: Presence, alive: Tensor) -> list[DriftChange]:
     before, after = (side.shares(presence.has_each(side.predictions)) for side in (training, field))
     h = cohens_h(before, after)
     changed = is_change(h, (training.units, field.units), len(h)) & alive
     return [
-        Change(
-            kind="commoner" if h[j] > 0 else "rarer",
-            attributes=[j],
-            before=float(before[j]),
-            after=float(after[j]),
-            size=float(h[j].abs()),
-        )
-        for j in changed.nonzero()[:, 0].tolist()
+        DriftChange(kind="commoner" if size > 0 else "rarer", attributes=[j], before=old, after=new, size=abs(size))
+        for j, (old, new, size) in enumerate(zip(before.tolist(), after.tolist(), h.tolist(), strict=True))
+        if changed[j]
     ]
 
 
-def is_also_in_test(change: Change, test: Side, presence: Presence) -> bool:
+def is_also_in_test(change: DriftChange, test: Side, presence: Presence) -> bool:
     """Whether the field has the attribute about as often as the `test` images do."""
     usual = test.shares(presence.has_each(test.predictions))[change.attributes[0]]
     h = float(cohens_h(usual, torch.tensor(change.after)))
     return (h if change.kind == "commoner" else -h) < LEAST_CHANGE
 
 
-def changed_answers(training: Side, test: Side | None, field: Side, classes: list[str]) -> Change | None:
+def changed_answers(training: Side, test: Side | None, field: Side, classes: list[str]) -> DriftChange | None:
     """The class that changed most. A model is surer of its training images, so the test images must differ too."""
     known = [training, *([test] if test else [])]
-    after, *before = (side.shares(F.one_hot(side.predictions.predicted, len(classes))) for side in (field, *known))
+    after, *before = (side.answers(len(classes)) for side in (field, *known))
     sizes = [cohens_h(shares, after) for shares in before]
     changed = [is_change(h, (side.units, field.units), len(classes)) for h, side in zip(sizes, known, strict=True)]
     if not torch.stack(changed).all(0).any():
@@ -126,19 +141,15 @@ def changed_answers(training: Side, test: Side | None, field: Side, classes: lis
     gained, lost = int(sizes[0].argmax()), int(sizes[0].argmin())
     # Of two classes, what one loses the other gains. Among more, a class that vanishes is the news.
     c = lost if -sizes[0][lost] > sizes[0][gained] + 1e-3 else gained
-    return Change(
-        kind="answers",
-        attributes=[],
-        class_name=classes[c],
-        before=float(before[0][c]),
-        after=float(after[c]),
-        size=float(sizes[0].abs().max()),
+    size = float(sizes[0].abs().max())
+    return DriftChange(
+        kind="answers", class_name=classes[c], before=float(before[0][c]), after=float(after[c]), size=size
     )
 
 
-def broken_ties(
+def broken_correlations(
     training: Predictions, test: Predictions | None, field: Predictions, classes: list[str]
-) -> list[Change]:
+) -> list[DriftChange]:
     """By the labels that there are, and by the classifier's answers."""
     labelled = field[field.labels >= 0]
     by_labels = shifts(training, labelled, classes) if len(labelled) else []
@@ -153,11 +164,11 @@ def broken_ties(
     return found + [_apart(shift, False) for shift in by_answers if is_real(shift)]
 
 
-def merged(changes: list[Change], sides: list[Predictions]) -> list[Change]:
+def merged(changes: list[DriftChange], sides: list[Predictions]) -> list[DriftChange]:
     """Largest first, each with the attributes of the smaller changes that tell the same story."""
     activations = joined(sides).activations.clamp_min(0).sqrt()
     standard = (activations - activations.mean(0)) / activations.std(0, correction=0).clamp_min(1e-12)
-    kept: list[Change] = []
+    kept: list[DriftChange] = []
     for change in sorted(changes, key=lambda change: (not change.by_labels, -change.size)):
         (j,) = change.attributes
         if any(j in other.attributes for other in kept):
@@ -172,9 +183,9 @@ def merged(changes: list[Change], sides: list[Predictions]) -> list[Change]:
     return kept
 
 
-def _apart(shift: Shift, by_labels: bool) -> Change:
+def _apart(shift: Shift, by_labels: bool) -> DriftChange:
     inside, outside = cohens_h(*torch.tensor([[shift.train, shift.train_others], [shift.data, shift.data_others]]))
-    return Change(
+    return DriftChange(
         kind="apart",
         attributes=[shift.attribute],
         before=shift.train,
@@ -184,3 +195,21 @@ def _apart(shift: Shift, by_labels: bool) -> Change:
         others=[shift.train_others, shift.data_others],
         by_labels=by_labels,
     )
+
+
+def look_different(first: ImageSet, second: ImageSet) -> bool:
+    """By Welch's test of the colour and the contrast in each cell of a coarse grid, with no model."""
+
+    def described(images: ImageSet) -> Tensor:
+        batches = images.subset(sample_indices(len(images), IMAGES, 0)).batches("Comparing the pixels")
+        return torch.cat([_cells(pixels).cpu() for _, pixels in batches]).double()
+
+    with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # A plain background never varies.
+        p_values = stats.ttest_ind(described(first).numpy(), described(second).numpy(), equal_var=False).pvalue
+    return bool((p_values < ERROR_RATE / len(p_values)).any())
+
+
+def _cells(pixels: Tensor) -> Tensor:
+    """Features (N, D) of `pixels` (N, channels, H, W)."""
+    edges = pixels.mean(1, keepdim=True).diff(dim=3).abs()
+    return torch.cat([average_pool(planes, (GRID, GRID)) for planes in (pixels, edges)], 1).flatten(1)

@@ -1,15 +1,12 @@
 """Parts of field images that are unlike anything in the training images, so that no attribute was learnt for them."""
 
-from dataclasses import dataclass
-
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from flint_cli.experiment import FEWEST_IMAGES
-from flint_cli.experiment.pool import ImagePool
-from flint_cli.features.drift.changes import Change, cohens_h, is_change
-from flint_cli.run.run import Run
+from flint_cli.cues import Bench, located, try_edit
+from flint_cli.experiment import FEWEST_IMAGES, evenly
+from flint_cli.features.drift.changes import MOST_CHANGES, SHOWN, DriftChange, Shown, cohens_h, is_change, some_of
 from flint_cli.run.scored import read_cells
 
 # So many training images make the bank of known cells, as many others show what is usual, and twice as many are tried.
@@ -19,17 +16,8 @@ USUAL = 0.95
 STRANGEST = 3
 
 
-@dataclass(frozen=True)
-class Novelty:
-    """For the field's `rows` (n,), how far each cell is from a known one (n, h, w), and which images are `new` (n,)."""
-
-    change: Change
-    rows: Tensor
-    cells: Tensor
-    new: Tensor
-
-
-def find_novelty(run: Run, images: ImagePool) -> Novelty | None:
+def find_novelty(bench: Bench) -> DriftChange | None:
+    run, images = bench.run, bench.images
     order = images.audited_first
     field = order[: len(images.audited)][: 2 * IMAGES]
     training = order[len(images.audited) :]
@@ -51,7 +39,20 @@ def find_novelty(run: Run, images: ImagePool) -> Novelty | None:
     h = cohens_h(torch.tensor(1 - USUAL), after)
     if h < 0 or not is_change(h, (len(usual), len(field)), 1):
         return None
-    change = Change(kind="new", attributes=[], before=round(1 - USUAL, 6), after=float(after), size=float(h))
-    order = scores[1].argsort(descending=True)
+    strangest = scores[1].argsort(descending=True)[: int((scores[1] > level).sum())]
     excess = (maps[1] - maps[0].flatten().quantile(USUAL)).clamp_min(0)
-    return Novelty(change, field[order], excess[order], (scores[1] > level)[order])
+    places = dict(zip(field.tolist(), excess, strict=True))
+    new = field[strangest]
+    lacking = ~images.is_of(images.audited)
+    design = located(bench, new, lacking, lambda rows: torch.stack([places[row] for row in rows.tolist()]))
+    indices = images.predictions.indices
+    return DriftChange(
+        kind="new",
+        before=round(1 - USUAL, 6),
+        after=float(after),
+        size=float(h),
+        reliance=try_edit(bench, design, MOST_CHANGES)[0],
+        shown_before=some_of(images.training.predictions.indices),
+        shown_after=[Shown(index=int(indices[row]), cells=places[row].tolist()) for row in evenly(new, SHOWN).tolist()],
+        touched=new.tolist(),
+    )

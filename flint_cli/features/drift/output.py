@@ -1,26 +1,37 @@
 """Drift as cards, JSON and a table of images to label."""
 
+from dataclasses import dataclass
 from pathlib import Path
 
 import torch
 from PIL import Image
 
 from flint_cli.data.imageset import ImageSet
-from flint_cli.experiment.judge import BACKGROUND
-from flint_cli.features.drift.changes import Change, Shown
-from flint_cli.features.drift.figures import Accuracy
-from flint_cli.features.drift.measuring import FEWEST_IN_FIELD, Drift
+from flint_cli.features.drift.changes import DriftChange, Shown
+from flint_cli.features.drift.figures import Accuracy, DriftFindings
+from flint_cli.gates import GateResult
 from flint_cli.output.base import names_of, write_rows
 from flint_cli.output.cards import Card, CardOutput, Strip, Tone
 from flint_cli.output.pictures.tiles import map_tile
 from flint_cli.output.plain_words import attribute_words, counted, quoted, rounded, share_of
+from flint_cli.output.summary import Rows
+from flint_cli.run.run import Run
 from flint_cli.support.files import Json
 
+# With fewer images, even a share that goes from a third to two thirds is within chance.
+FEWEST_IN_FIELD = 50
 MOST_ROWS = 24
 MOST_PICTURED = 4
 
 
-class DriftOutput(Drift, CardOutput):
+@dataclass(frozen=True, eq=False, repr=False)
+class Drift(CardOutput):
+    run: Run
+    training: ImageSet | None
+    field: ImageSet
+    found: DriftFindings
+    gates: list[GateResult]
+
     command = "drift"
 
     def to_dict(self) -> Json:
@@ -55,14 +66,8 @@ class DriftOutput(Drift, CardOutput):
         return {"csv": write_rows(folder / "to-label.csv", columns, rows)}
 
     @property
-    def mattering(self) -> list[Change]:
+    def mattering(self) -> list[DriftChange]:
         return [change for change in self.found.changes if change.matters]
-
-    @property
-    def is_as_accurate(self) -> bool:
-        """Whether the field's labels show that it surely loses less there than a shortcut would cost."""
-        whole = self.found.accuracy[0] if self.found.accuracy else None
-        return bool(whole and whole.test and whole.field.interval[0] > whole.test.value - BACKGROUND.clear_effect)
 
     def verdict(self) -> Card:
         found = self.found
@@ -84,10 +89,8 @@ class DriftOutput(Drift, CardOutput):
         cards = [self._card(change, pictures and i < MOST_PICTURED) for i, change in enumerate(found.changes)]
         answers = [(one.class_name, rounded(one.before), rounded(one.after)) for one in found.answers[:MOST_ROWS]]
         lines = ["to-label.csv lists the images most worth labelling. Label some, and pass the file as --labels."]
-        table = [("Class", "In training", "In the field"), *answers]
-        cards.append(
-            Card("How often the classifier gives each answer", lines if found.to_label else [], table=[*table])
-        )
+        table: Rows = [("Class", "In training", "In the field"), *answers]
+        cards.append(Card("How often the classifier gives each answer", lines if found.to_label else [], table=table))
         if found.accuracy:
             rows = [(self._slice(one), share_of(one.test), share_of(one.field)) for one in found.accuracy[:MOST_ROWS]]
             cards.append(Card("Accuracy on the labelled images", [], table=[("Images", "Test", "Field"), *rows]))
@@ -98,11 +101,9 @@ class DriftOutput(Drift, CardOutput):
             return "Without labels, nothing can be said of the classifier's accuracy here."
         whole = self.found.accuracy[0]
         test = f", against {rounded(whole.test.value)} of its test images" if whole.test else ""
-        return (
-            f"The classifier is right on {rounded(whole.field.value)} of {whole.field.images:,} labelled images{test}."
-        )
+        return f"The classifier is right on {share_of(whole.field)} labelled images{test}."
 
-    def _title(self, change: Change) -> str:
+    def _title(self, change: DriftChange) -> str:
         if change.kind == "new":
             return f"{rounded(change.after)} of the images show something new, which no attribute explains"
         if change.kind == "answers":
@@ -114,7 +115,7 @@ class DriftOutput(Drift, CardOutput):
             return f"{thing} {how} {quoted(change.class_name)}"
         return f"{thing} is on {rounded(change.after)} of these images, against {rounded(change.before)} in training"
 
-    def _card(self, change: Change, pictures: bool) -> Card:
+    def _card(self, change: DriftChange, pictures: bool) -> Card:
         lines = []
         if change.class_name and change.others:
             own = f"{'' if change.by_labels else 'images answered '}{quoted(change.class_name)}"
@@ -129,19 +130,17 @@ class DriftOutput(Drift, CardOutput):
             untried = "No attribute explains this. The mix of classes may really have changed: label a few images."
         lines.append(change.reliance.sentence() if change.reliance else untried)
         sides = [("In training", self.training, change.shown_before), ("In the field", self.field, change.shown_after)]
-        strips = [Strip(title, self._tiles(images, shown)) for title, images, shown in sides if images and pictures]
+        strips = [
+            Strip(side, [self._tile(own, one) for one in shown]) for side, own, shown in sides if own and pictures
+        ]
         tone: Tone = "bad" if change.relied_on else "doubt" if change.matters else "plain"
         meters = [("In training", change.before), ("In the field", change.after)]
         return Card(self._title(change), lines, tone, meters, strips)
 
-    def _tiles(self, images: ImageSet, shown: list[Shown]) -> list[tuple[Image.Image, str]]:
-        return [
-            (
-                map_tile(images.pixels(torch.tensor([one.index]))[0], torch.tensor(one.cells) if one.cells else None),
-                self.run.class_name(int(images.labels[one.index])) or Path(images.samples.name(one.index)).name,
-            )
-            for one in shown
-        ]
+    def _tile(self, images: ImageSet, shown: Shown) -> tuple[Image.Image, str]:
+        pixels = images.pixels(torch.tensor([shown.index]))[0]
+        caption = self.run.class_name(int(images.labels[shown.index])) or Path(images.samples.name(shown.index)).name
+        return map_tile(pixels, torch.tensor(shown.cells) if shown.cells else None), caption
 
     def _slice(self, one: Accuracy) -> str:
         if one.attribute is None:

@@ -5,8 +5,8 @@ import torch
 from flint_cli.data.imageset import ImageSet
 from flint_cli.data.samples import sample_indices
 from flint_cli.embeddings.vectors import Embedder, embedder_for
-from flint_cli.features.labels.finding import LabelCheck, Part, check_labels
-from flint_cli.features.labels.output import LabelsOutput
+from flint_cli.features.labels.finding import check_labels
+from flint_cli.features.labels.output import LabelCheck, LabelledSplit
 from flint_cli.gates import Gate
 from flint_cli.run.images import DataChoice, own_split, training_images
 from flint_cli.run.remembered import remember_suspects, remembered_suspects
@@ -31,26 +31,24 @@ def analyse(context: Context, gates: list[Gate]) -> Result | None:
     checked = LabelCheck(run, parts, fuller) if fuller else check_labels(run, parts, embedders)
     if checked.is_of_own_images:
         remember_suspects(run, checked.found, "check")
-    output = LabelsOutput.of(checked)
-    card = output.verdict()
+    card = checked.verdict()
     suspects = checked.found.suspects
     fact = Fact("Are the labels right?", card.title, " ".join([*card.lines, "See flint labels."]), card.tone)
+    section = PageSection("Labels", "Labels that may be wrong", lambda pictures: [card, *checked.cards(pictures)])
     return Result(
         facts=[fact] if any(suspect.probable for suspect in suspects) else [],
-        keys={"suspects": None if checked.found.unmeasured else output.rows(), "labels_judged": checked.found.images},
-        section=PageSection("Labels", "Labels that may be wrong", lambda pictures: [card, *output.cards(pictures)])
-        if suspects
-        else None,
-        write=(lambda folder: output.write_tables(folder / "labels")) if suspects else None,
-        detail=output,
+        keys={"suspects": None if checked.found.unmeasured else checked.rows(), "labels_judged": checked.found.images},
+        section=section if suspects else None,
+        write=(lambda folder: checked.write_tables(folder / "labels")) if suspects else None,
+        detail=checked,
     )
 
 
-def _part(images: ImageSet, embedders: list[Embedder], described: set[str]) -> Part:
+def _part(images: ImageSet, embedders: list[Embedder], described: set[str]) -> LabelledSplit:
     if not embedders:
-        return Part.of(images, torch.from_numpy(sample_indices(len(images), MOST_BY_PIXELS, 0)))
+        return LabelledSplit.of(images, torch.from_numpy(sample_indices(len(images), MOST_BY_PIXELS, 0)))
     indices = [index for index in range(len(images)) if images.samples.name(index) in described]
-    return Part.of(images, torch.tensor(indices, dtype=torch.long))
+    return LabelledSplit.of(images, torch.tensor(indices, dtype=torch.long))
 
 
 ANALYSIS = Analysis("labels", analyse, order=25)

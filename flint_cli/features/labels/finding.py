@@ -1,82 +1,45 @@
 """Ranking the labels of both splits by how likely each is to be wrong."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import torch
-from torch import Tensor
 
 from flint_cli.data.copies import copy_sets, units
 from flint_cli.data.image_table import read_image_table
-from flint_cli.data.imageset import ImageSet
 from flint_cli.data.labels import meaning
-from flint_cli.data.samples import UNLABELLED, sample_indices
+from flint_cli.data.samples import UNLABELLED
 from flint_cli.data.sketches import sketch
 from flint_cli.embeddings.vectors import Embedder
-from flint_cli.features.labels.scoring import FOLDS, score_labels
-from flint_cli.features.labels.vectors import described, plain_vectors
-from flint_cli.run.images import own_split
+from flint_cli.features.labels.output import PIXELS, LabelCheck, LabelledSplit
+from flint_cli.features.labels.scoring import FOLDS, described, plain_vectors, score_labels
 from flint_cli.run.remembered import Suspect, Suspects
 from flint_cli.run.run import Run
 from flint_cli.support.errors import InputError, suggestion
 
-PIXELS = "pixels"
 LISTED_FROM = 0.05
 PROBABLE_FROM = 0.5
 # The head must be this far on the way from chance to no mistake.
 LEAST_SKILL = 0.6
-# Images times classes, or times features. Beyond that, a sample is judged.
-MOST_VALUES = 100_000_000
 
 
-@dataclass(frozen=True)
-class Part:
-    """A split's `images` with their `labels` (N,), of which those at `indices` (n,) are to be judged.
-
-    A person has looked at those that are `reviewed` (N,).
-    """
-
-    images: ImageSet
-    indices: Tensor
-    labels: Tensor
-    reviewed: Tensor
-
-    @classmethod
-    def of(cls, images: ImageSet, indices: Tensor | None = None) -> "Part":
-        most = MOST_VALUES // 2 // max(len(images.samples.classes), 1000)
-        chosen = torch.from_numpy(sample_indices(len(images), most, 0)) if indices is None else indices
-        return cls(images, chosen, images.labels.cpu(), torch.zeros(len(images), dtype=torch.bool))
+Splits = dict[str, LabelledSplit]
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class LabelCheck:
-    """`table` is the user's file of reviewed labels."""
-
-    run: Run
-    parts: dict[str, Part]
-    found: Suspects
-    table: Path | None = None
-
-    @property
-    def is_of_own_images(self) -> bool:
-        return all(own_split(self.run, part.images) == split for split, part in self.parts.items())
-
-
-def check_labels(run: Run, parts: dict[str, Part], embedders: list[Embedder], table: Path | None = None) -> LabelCheck:
+def check_labels(run: Run, parts: Splits, embedders: list[Embedder], table: Path | None = None) -> LabelCheck:
     parts = _reviewed(parts, table, run.classes) if table else parts
-    parts = {
-        split: replace(part, indices=part.indices[part.labels[part.indices] >= 0]) for split, part in parts.items()
-    }
-    found = _ranked(run, {split: part for split, part in parts.items() if len(part.indices)}, embedders)
-    return LabelCheck(run, parts, found, table)
+    known = {split: replace(one, indices=one.indices[one.labels[one.indices] >= 0]) for split, one in parts.items()}
+    found = _ranked(run, {split: part for split, part in known.items() if len(part.indices)}, embedders)
+    return LabelCheck(run, known, found, table)
 
 
-def _ranked(run: Run, parts: dict[str, Part], embedders: list[Embedder]) -> Suspects:
+def _ranked(run: Run, parts: Splits, embedders: list[Embedder]) -> Suspects:
     rows = [(split, index) for split, part in parts.items() for index in part.indices.tolist()]
-    found = Suspects(images=len(rows), features=" + ".join(one.model for one in embedders) or PIXELS)
+    found = partial(Suspects, images=len(rows), features=" + ".join(one.model for one in embedders) or PIXELS)
     if not rows:
-        return found.model_copy(update={"unmeasured": "no image has a label"})
+        return found(unmeasured="no image has a label")
     subsets = [part.images.subset(part.indices.numpy()) for part in parts.values()]
     sketches = np.concatenate([sketch(images.samples, images.settings) for images in subsets])
     copies = copy_sets(sketches, np.concatenate([images.digests for images in subsets]))
@@ -84,19 +47,17 @@ def _ranked(run: Run, parts: dict[str, Part], embedders: list[Embedder]) -> Susp
     labels = torch.cat([part.labels[part.indices] for part in parts.values()])
     # Every fold must leave the head some images of each class.
     judged = [c for c in labels.unique().tolist() if len(together[labels == c].unique()) >= FOLDS]
-    found = found.model_copy(update={"unjudged": [run.classes[c] for c in labels.unique().tolist() if c not in judged]})
+    found = partial(found, unjudged=[run.classes[c] for c in labels.unique().tolist() if c not in judged])
     if len(judged) < 2:
-        return found.model_copy(update={"unmeasured": f"it needs two classes with {FOLDS} independent images each"})
+        return found(unmeasured=f"it needs two classes with {FOLDS} independent images each")
     kept = torch.isin(labels, torch.tensor(judged)).nonzero()[:, 0]
     chosen = [(part.images, part.indices) for part in parts.values()]
     vectors, backgrounds = described(embedders, chosen) if embedders else (plain_vectors(sketches), None)
     numbers = labels[kept].unique(return_inverse=True)[1]
     scores = score_labels(vectors[kept], numbers, together[kept], None if backgrounds is None else backgrounds[kept])
-    found = found.model_copy(update={"images": len(kept), "accuracy": scores.accuracy})
+    found = partial(found, images=len(kept), accuracy=scores.accuracy)
     if scores.accuracy < LEAST_SKILL + (1 - LEAST_SKILL) / len(judged):
-        return found.model_copy(
-            update={"unmeasured": f"a head that never saw a label gets only {scores.accuracy:.0%} right"}
-        )
+        return found(unmeasured=f"a head that never saw a label gets only {scores.accuracy:.0%} right")
     suspects = []
     for row in ((scores.wrong >= LISTED_FROM) & (scores.suggested != numbers)).nonzero()[:, 0].tolist():
         split, index = rows[kept[row]]
@@ -111,10 +72,10 @@ def _ranked(run: Run, parts: dict[str, Part], embedders: list[Embedder]) -> Susp
             probable=bool(embedders) and float(scores.wrong[row]) >= PROBABLE_FROM,
         )
         suspects += [] if parts[split].reviewed[index] else [suspect]
-    return found.model_copy(update={"suspects": sorted(suspects, key=lambda suspect: -suspect.score)})
+    return found(suspects=sorted(suspects, key=lambda suspect: -suspect.score))
 
 
-def _reviewed(parts: dict[str, Part], table: Path, classes: list[str]) -> dict[str, Part]:
+def _reviewed(parts: Splits, table: Path, classes: list[str]) -> Splits:
     """The `parts` with the labels that the `table` gives some of their images."""
     columns = read_image_table(table, [part.images.samples for part in parts.values()], 1)
     texts = next((values for heading, values in columns.items() if meaning(heading) == "label"), None)
@@ -124,9 +85,8 @@ def _reviewed(parts: dict[str, Part], table: Path, classes: list[str]) -> dict[s
     numbers = {text: known.get(text, known.get(meaning(text))) for text in set(texts) - {""}}
     if unknown := sorted(text for text, number in numbers.items() if number is None):
         raise InputError(f"--labels {table}: the run has no class '{unknown[0]}'. {suggestion(unknown[0], classes)}")
-    given = torch.tensor([numbers.get(text, UNLABELLED) for text in texts]).split(
-        [len(part.labels) for part in parts.values()]
-    )
+    sizes = [len(part.labels) for part in parts.values()]
+    given = torch.tensor([numbers.get(text, UNLABELLED) for text in texts]).split(sizes)
     return {
         split: replace(part, labels=own.where(own >= 0, part.labels), reviewed=own >= 0)
         for (split, part), own in zip(parts.items(), given, strict=True)

@@ -1,22 +1,32 @@
 """Suspect labels as cards, JSON, a contact sheet and tables."""
 
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import torch
 from PIL import Image
+from torch import Tensor
 
-from flint_cli.features.labels.finding import PIXELS, LabelCheck
+from flint_cli.data.imageset import ImageSet
+from flint_cli.data.samples import sample_indices
 from flint_cli.gates import GateResult
 from flint_cli.output.base import write_rows
 from flint_cli.output.cards import Card, CardOutput, Strip
 from flint_cli.output.pictures.drawing import save_picture
 from flint_cli.output.pictures.tiles import tile
 from flint_cli.output.plain_words import counted, rounded
-from flint_cli.run.remembered import Suspect
+from flint_cli.output.summary import Rows
+from flint_cli.run.images import own_split
+from flint_cli.run.remembered import Suspect, Suspects
+from flint_cli.run.run import Run
 from flint_cli.support.errors import listing
 from flint_cli.support.files import Json, value_digest, write_csv
 
+PIXELS = "pixels"
+# Images times classes, or times features. Beyond that, a sample is judged.
+MOST_VALUES = 100_000_000
 COLUMNS = ("image", "split", "label", "suggested", "score")
+HEADINGS = ("Image", "Label", "Suggested", "Chance that it is wrong")
 MOST_PICTURED = 48
 MOST_ROWS = 10
 FROM_PIXELS = (
@@ -24,9 +34,40 @@ FROM_PIXELS = (
 )
 
 
-class LabelsOutput(LabelCheck, CardOutput):
+@dataclass(frozen=True)
+class LabelledSplit:
+    """A split's `images` with their `labels` (N,), of which those at `indices` (n,) are to be judged.
+
+    A person has looked at those that are `reviewed` (N,).
+    """
+
+    images: ImageSet
+    indices: Tensor
+    labels: Tensor
+    reviewed: Tensor
+
+    @classmethod
+    def of(cls, images: ImageSet, indices: Tensor | None = None) -> "LabelledSplit":
+        most = MOST_VALUES // 2 // max(len(images.samples.classes), 1000)
+        chosen = torch.from_numpy(sample_indices(len(images), most, 0)) if indices is None else indices
+        return cls(images, chosen, images.labels.cpu(), torch.zeros(len(images), dtype=torch.bool))
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class LabelCheck(CardOutput):
+    """`table` is the user's file of reviewed labels."""
+
+    run: Run
+    parts: dict[str, LabelledSplit]
+    found: Suspects
+    table: Path | None = None
+    gates: list[GateResult] = field(default_factory=list)
+
     command = "labels"
-    gates: list[GateResult] = []
+
+    @property
+    def is_of_own_images(self) -> bool:
+        return all(own_split(self.run, part.images) == split for split, part in self.parts.items())
 
     def to_dict(self) -> Json:
         return {"run": str(self.run.path), "verdict": f"{self.verdict().title}.", **self.found.to_dict()}
@@ -57,18 +98,13 @@ class LabelsOutput(LabelCheck, CardOutput):
     def cards(self, pictures: bool) -> list[Card]:
         suspects = self.found.suspects
         lines = ["Correct the column 'label' in a copy of suspects.csv, and pass it to flint labels as --labels."]
+        if not suspects:
+            return []
         if pictures:
-            card = Card(
-                "Likeliest first",
-                lines,
-                strips=[Strip("Label, and suggestion", list(map(self._tile, suspects[:MOST_PICTURED])))],
-            )
-        else:
-            rows = [(one.image, one.label, one.suggested, rounded(one.score)) for one in suspects[:MOST_ROWS]]
-            card = Card(
-                "Likeliest first", lines, table=[("Image", "Label", "Suggested", "Chance that it is wrong"), *rows]
-            )
-        return [card] if suspects else []
+            strip = Strip("Label, and suggestion", list(map(self._tile, suspects[:MOST_PICTURED])))
+            return [Card("Likeliest first", lines, strips=[strip])]
+        rows: Rows = [(one.image, one.label, one.suggested, rounded(one.score)) for one in suspects[:MOST_ROWS]]
+        return [Card("Likeliest first", lines, table=[HEADINGS, *rows])]
 
     def write_tables(self, folder: Path) -> Json:
         path = folder / "suspects.csv"
@@ -84,13 +120,11 @@ class LabelsOutput(LabelCheck, CardOutput):
     def _write_corrected(self, path: Path) -> Path:
         """Every image with its label after the review, as a table that `--data` takes."""
         group = next(iter(self.parts.values())).images.samples.group_column
-        rows = (
-            [part.images.samples.name(index), split, self.run.class_name(label), *([name] if group else [])]
-            for split, part in self.parts.items()
-            for index, (label, name) in enumerate(
-                zip(part.labels.tolist(), part.images.samples.group_names, strict=True)
-            )
-        )
+        rows = []
+        for split, part in self.parts.items():
+            samples = part.images.samples
+            for index, (label, name) in enumerate(zip(part.labels.tolist(), samples.group_names, strict=True)):
+                rows.append([samples.name(index), split, self.run.class_name(label), *([name] if group else [])])
         return write_csv(path, ["image", "split", "label", *([group] if group else [])], rows)
 
     def _tile(self, suspect: Suspect) -> tuple[Image.Image, str]:

@@ -1,5 +1,6 @@
 """What one factor does to the classifier."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal
@@ -56,12 +57,12 @@ class Factor(Record):
 
 @dataclass(frozen=True, eq=False)
 class Probed:
-    """A factor, with its `values` (N,) and any `scores` (N,) by row, and titled rows (n,) with their maps (n, h, w)."""
+    """A factor, with its `values` (N,) and any `scores` (N,) by row, and titled rows (n,) with any maps (n, h, w)."""
 
     factor: Factor
     values: Tensor | None = None
     scores: Tensor | None = None
-    shown: list[tuple[str, Tensor, Tensor | None]] = field(default_factory=list)
+    shown: list[tuple[str, Tensor, Iterable[Tensor]]] = field(default_factory=list)
     example: Example | None = None
     given: list[tuple[Tensor, Tensor]] = field(default_factory=list)
 

@@ -1,35 +1,51 @@
 """A probe as cards, JSON and tables."""
 
+from collections import defaultdict
+from dataclasses import dataclass
+from itertools import zip_longest
 from pathlib import Path
 
-import torch
-
 from flint_cli.data.factors import UNKNOWN
+from flint_cli.experiment import ImagePool
 from flint_cli.features.audit import trial_pictures
 from flint_cli.features.probe.factors import Factor, Probed
-from flint_cli.features.probe.probing import Probe
+from flint_cli.gates import GateResult
 from flint_cli.output.base import names_of
 from flint_cli.output.cards import Card, CardOutput, Strip, Tone
 from flint_cli.output.pictures.tiles import map_tile
 from flint_cli.output.plain_words import attribute_words, quoted, rounded, share_of
 from flint_cli.output.summary import Rows
+from flint_cli.run.cache import Provenance
+from flint_cli.run.run import Run
 from flint_cli.support.errors import listing
 from flint_cli.support.files import Json, write_csv
 
 MOST_CLASSES = 12
+# By the evidence that it is relied on, and else by `relied_on`.
+OUTCOMES: list[tuple[str | bool | None, str, Tone]] = [
+    ("experiment", "The classifier relies on", "bad"),
+    ("association", "The classifier's score is correlated with", "bad"),
+    (None, "flint could not decide on", "doubt"),
+    (False, "The classifier was not found to rely on", "good"),
+]
 
 
-class ProbeOutput(Probe, CardOutput):
+@dataclass(frozen=True, eq=False, repr=False)
+class Probe(CardOutput):
+    """What the classifier relies on most comes first in `probed`."""
+
+    run: Run
+    provenance: Provenance
+    images: ImagePool
+    probed: list[Probed]
+    gates: list[GateResult]
+
     command = "probe"
 
     def to_dict(self) -> Json:
         gates = [gate.to_dict() for gate in self.gates]
-        return {
-            "run": str(self.run.path),
-            "verdict": f"{self.verdict().title}.",
-            "factors": self.rows(),
-            "gates": gates,
-        }
+        verdict = f"{self.verdict().title}."
+        return {"run": str(self.run.path), "verdict": verdict, "factors": self.rows(), "gates": gates}
 
     def rows(self) -> list[Json]:
         return [one.factor.to_dict() | names_of(self.run, one.factor.attributes) for one in self.probed]
@@ -53,21 +69,11 @@ class ProbeOutput(Probe, CardOutput):
         return files
 
     def verdict(self) -> Card:
-        factors = [one.factor for one in self.probed]
-
-        def names(relied_on: bool | None, *evidence: str) -> str:
-            chosen = [
-                one for one in factors if one.relied_on is relied_on and (not evidence or one.evidence in evidence)
-            ]
-            return listing((quoted(one.name) for one in chosen), 4)
-
-        outcomes: list[tuple[str, str, Tone]] = [
-            ("The classifier relies on", names(True, "experiment"), "bad"),
-            ("The classifier's score is correlated with", names(True, "association"), "bad"),
-            ("flint could not decide on", names(None), "doubt"),
-            ("The classifier was not found to rely on", names(False), "good"),
-        ]
-        (title, tone), *rest = [(f"{lead} {which}", tone) for lead, which, tone in outcomes if which]
+        names: dict[object, list[str]] = defaultdict(list)
+        for factor in (one.factor for one in self.probed):
+            names[factor.evidence if factor.relied_on else factor.relied_on].append(quoted(factor.name))
+        found = [(f"{lead} {listing(names[key], 4)}", tone) for key, lead, tone in OUTCOMES if names[key]]
+        (title, tone), *rest = found
         return Card(title, [f"{sentence}." for sentence, _ in rest], tone)
 
     def cards(self, pictures: bool) -> list[Card]:
@@ -84,27 +90,16 @@ class ProbeOutput(Probe, CardOutput):
         if factor.attributes:
             lines.append(f"These attributes track it: {attribute_words(self.run, factor.attributes)}.")
         tone: Tone = "doubt" if factor.relied_on is None else "bad" if factor.relied_on else "good"
-        return Card(
-            f"Factor {quoted(factor.name)}",
-            lines,
-            tone,
-            strips=self._strips(probed) if pictures else [],
-            table=_table(factor),
-        )
+        strips = self._strips(probed) if pictures else []
+        return Card(f"Factor {quoted(factor.name)}", lines, tone, strips=strips, table=_table(factor))
 
     def _strips(self, probed: Probed) -> list[Strip]:
-        strips = [
-            Strip("Your examples, and what flint took from them", [(map_tile(*pair), "") for pair in probed.given])
-        ]
+        given = [(map_tile(*pair), "") for pair in probed.given]
+        strips = [Strip("Your examples, and what flint took from them", given)]
         for title, rows, maps in probed.shown:
-            tiles = [
-                (
-                    map_tile(self.images.pixels(torch.tensor([row]))[0], None if maps is None else maps[number]),
-                    self.run.class_name(int(self.images.predictions.labels[row])) or "",
-                )
-                for number, row in enumerate(rows.tolist())
-            ]
-            strips.append(Strip(title, tiles))
+            tiles = [map_tile(self.images.pixels(row[None])[0], cells) for row, cells in zip_longest(rows, maps)]
+            labels = [self.run.class_name(c) or "" for c in self.images.predictions.labels[rows].tolist()]
+            strips.append(Strip(title, list(zip(tiles, labels, strict=True))))
         if probed.example:
             strips.append(Strip("A typical trial", trial_pictures(probed.example, self.run, probed.factor.name)))
         return strips
@@ -118,12 +113,9 @@ def _association(factor: Factor) -> str:
         f"Within a class, an image with it scores higher for {quoted(factor.class_name or '')} than one without it "
         f"{rounded(factor.auc)} of the time (AUC {factor.auc:.2f}, from {low:.2f} to {high:.2f}; chance is 0.50)."
     )
-    is_unproven = factor.relied_on and factor.evidence == "association"
-    return (
-        f"{sentence} This is only a correlation: something that goes with it may be the cause."
-        if is_unproven
-        else sentence
-    )
+    if factor.relied_on and factor.evidence == "association":
+        sentence += " This is only a correlation: something that goes with it may be the cause."
+    return sentence
 
 
 def _table(factor: Factor) -> Rows:

@@ -1,6 +1,6 @@
 """From a table, examples, words or a patch to factors, each with what it does to the classifier."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -17,10 +17,11 @@ from flint_cli.data.samples import Samples
 from flint_cli.experiment import Estimate, evenly
 from flint_cli.experiment.pool import ImagePool
 from flint_cli.features.probe.factors import Associations, Factor, Probed, Source
+from flint_cli.features.probe.output import Probe
 from flint_cli.features.probe.patch import probe_patch
 from flint_cli.features.probe.search import Matches, find_by_examples, find_by_words
 from flint_cli.gates import Gate, GateResult, Measure, parse_gates
-from flint_cli.run.cache import Provenance, provenance
+from flint_cli.run.cache import provenance
 from flint_cli.run.run import Run
 from flint_cli.support.errors import InputError
 from flint_cli.support.statistics import presence_levels
@@ -40,17 +41,6 @@ class ProbeOptions:
     name: str = "like"
     namer: str = DEFAULT_NAMER
     require: Sequence[str] = ()
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class Probe:
-    """What the classifier relies on most comes first in `probed`."""
-
-    run: Run
-    provenance: Provenance
-    images: ImagePool
-    probed: list[Probed]
-    gates: list[GateResult]
 
 
 def probe(run: Run, images: ImageSet, options: ProbeOptions) -> Probe:
@@ -87,7 +77,7 @@ def _of_table(bench: Bench, table: dict[str, np.ndarray], tests: int) -> list[Pr
     for name, values in zip(table, columns, strict=True):
         having, lacking = (bench.images.as_hosts(values == value)[:SHOWN] for value in (1, 0))
         factor = associations.factor(name, "table", values)
-        probed.append(Probed(factor, values, shown=[("With it", having, None), ("Without it", lacking, None)]))
+        probed.append(Probed(factor, values, shown=[("With it", having, []), ("Without it", lacking, [])]))
     return probed
 
 
@@ -113,10 +103,10 @@ def _of_matches(bench: Bench, name: str, source: Source, matches: Matches, tests
     design = located(bench, donors, values == 0, lambda own: places[torch.searchsorted(rows, own)])
     reliance, tried = try_edit(bench, design, tests)
     best, weakest = having[:SHOWN], having[SHOWN:][-SHOWN:]
-    shown = [
+    shown: list[tuple[str, Tensor, Iterable[Tensor]]] = [
         ("The best matches", rows[best], places[best]),
         ("The weakest that still count", rows[weakest], places[weakest]),
-        ("Taken to lack it", rows[evenly(lacking, SHOWN)], None),
+        ("Taken to lack it", rows[evenly(lacking, SHOWN)], []),
     ]
     example = tried.example(bench.run.classes.index(reliance.class_name)) if reliance else None
     return Probed(_with_experiment(factor, reliance), values, scores, shown, example)

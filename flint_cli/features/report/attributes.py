@@ -13,7 +13,6 @@ from flint_cli.output.cards import Tone
 from flint_cli.output.pictures.heatmap import attribute_order
 from flint_cli.output.plain_words import quoted, rounded
 from flint_cli.run.names import stored_suggestions
-from flint_cli.run.scored import predictions_of
 from flint_cli.support.files import Json
 from flint_cli.verdict import Finding
 
@@ -78,12 +77,7 @@ def strongest_tests(pairs: list[Pair]) -> list[Pair]:
 
 def _firing(report: Report) -> Tensor | None:
     """The share (C, J) of each class's images that have each attribute."""
-    if report.slices is None:
-        return None
-    predictions = predictions_of(report.run, report.slices.images)
-    fires = report.slices.presence.has_each(predictions) & ~report.run.scan.dead
-    members = predictions.members(len(report.run.classes)).float()
-    return members.T @ fires.float() / members.sum(0).clamp_min(1)[:, None]
+    return report.slices.firing if report.slices else None
 
 
 def _fires_on(shares: Tensor) -> list[tuple[int, str]]:

@@ -3,9 +3,10 @@
 from flint_cli.experiment.judge import BACKGROUND
 from flint_cli.features.audit import Audit
 from flint_cli.features.evaluate import Recall, failing_classes, other_failures, recall_words, recalls_of
-from flint_cli.features.slices.output.files import SlicesOutput
-from flint_cli.features.slices.output.words import slice_figures, slice_name, small_slice_note
-from flint_cli.features.slices.slicing import Slice, Slices, SlicesOptions, slices
+from flint_cli.features.slices.output import Slices
+from flint_cli.features.slices.search import Slice
+from flint_cli.features.slices.slicing import slices
+from flint_cli.features.slices.words import slice_figures, slice_name, small_slice_note
 from flint_cli.gates import Gate
 from flint_cli.output.plain_words import rounded
 from flint_cli.run.run import Run
@@ -23,7 +24,7 @@ def analyse(context: Context, gates: list[Gate]) -> Result:
     if context.images is None:
         keys: Json = {"slices": [], "small_slices": [], "mistakes": None}
         return Result(facts=[worst_fact(run, recalls, None, audit)], keys=keys)
-    found = SlicesOutput.of(slices(run, context.images, SlicesOptions(audit.cues if audit else None)))
+    found = slices(run, context.images, audit.cues if audit else None)
     return Result(
         doubts=[_doubt(run, one, audit) for one in found.slices if audit and _fails_with_a_cue(one, audit)][:1],
         facts=[worst_fact(run, recalls, found, audit), *_reversal(found)],
@@ -49,8 +50,8 @@ def _fails_with_a_cue(found: Slice, audit: Audit) -> bool:
 
 def _doubt(run: Run, found: Slice, audit: Audit) -> Doubt:
     figures = f"{rounded(found.accuracy)} of {slice_name(run, found, audit)}, against {rounded(found.rest_accuracy)}"
+    problem = f"the classifier is right on only {figures} in the rest of that class"
     step = "Look at those mistakes in the report, and add such images to the training set."
-    problem = f"the classifier gets {figures} of the rest of that class"
     return Doubt(cause="slice", problem=problem, step=step, kinds=["context"])
 
 
@@ -73,7 +74,7 @@ def worst_fact(run: Run, recalls: list[Recall], found: Slices | None, audit: Aud
     if failing := failing_classes(recalls):
         worse = ""
         if first and first.accuracy < failing[0].recall:
-            worse = f"Worse still is {slice_name(run, first, audit)}: {rounded(first.accuracy)} of {first.images:,}."
+            worse = f"Worse still are {slice_name(run, first, audit)}: {rounded(first.accuracy)} of {first.images:,}."
         detail = _joined(f"It is right on {recall_words(failing[0])}.", other_failures(failing), worse, small)
         return Fact(question, failing[0].class_name, detail, "bad")
     weakest = min(recalls, key=lambda row: row.recall)

@@ -1,12 +1,17 @@
 """Choosing a slice on one part of a class's images, and confirming it on another."""
 
+import numpy as np
 import torch
+from scipy.stats import hypergeom
 from torch import Tensor
 
-from flint_cli.run.predictions import Predictions
-from flint_cli.run.scored import Presence
+from flint_cli.experiment import figure
+from flint_cli.run.repair import Figure
+from flint_cli.run.scored import Presence, ScoredImages
 from flint_cli.support.records import Record
 
+# Of each class, this share chooses the slices, and the rest confirms them.
+CHOOSING_SHARE = 0.4
 PER_CLASS = 2
 FEWEST_CHOOSING = 5
 FEWEST_MEASURING = 10
@@ -24,18 +29,87 @@ class Condition(Record):
     present: bool
     level: float
 
-    @classmethod
-    def all_of(
-        cls, groups: list[list[int]], predictions: Predictions, presence: Presence
-    ) -> tuple[list["Condition"], Tensor]:
-        """Each group present and absent, and which images meet each (N, K). Labels and answers play no part."""
-        having = torch.stack([presence.has(predictions, group) for group in groups], 1)
+
+class Slice(Record):
+    """The `images` of a class that meet the `conditions`.
+
+    `accuracy` is of all of them, so that it agrees with the `mistakes` shown beside it, and `measured` is their number
+    too. `confirmation` is the accuracy of those that had no part in choosing the slice, which no luck in that biases.
+    """
+
+    slice: int
+    class_name: str
+    attributes: list[int]
+    images: int
+    accuracy: float
+    interval: list[float]
+    measured: int
+    rest_accuracy: float
+    conditions: list[Condition]
+    mistakes: int
+    confirmation: Figure
+
+
+class SmallSlice(Record):
+    """One that looks bad, but has too few `images` to be confirmed. With no `conditions`, it is a whole class."""
+
+    class_name: str
+    conditions: list[Condition]
+    images: int
+    mistakes: int
+
+
+def find_slices(
+    names: list[str], scored: ScoredImages, presence: Presence, tiers: list[list[list[int]]]
+) -> tuple[list[tuple[Slice, Tensor]], list[SmallSlice]]:
+    """Each slice with its rows (n,), and those that are too small to judge. Both are worst first.
+
+    Each of the `tiers` has sets of attributes to slice by, and is tried on the classes that have no slice yet.
+    """
+    predictions = scored.predictions
+    right = predictions.predicted == predictions.labels
+    order = torch.randperm(len(predictions), generator=torch.Generator().manual_seed(0))
+    units = torch.arange(len(predictions)) if scored.groups is None else scored.groups
+    classes = [c for c in predictions.labels[~right].unique().tolist() if 0 <= c < len(names)]
+    found: dict[int, list[tuple[Slice, Tensor]]] = {}
+    small: dict[int, SmallSlice] = {}
+    for groups in filter(None, tiers):
+        # Each group is present or absent. Labels and answers play no part.
         conditions = [
-            cls(attributes=group, present=present, level=presence.level(group))
+            Condition(attributes=group, present=present, level=presence.level(group))
             for group in groups
             for present in (True, False)
         ]
-        return conditions, torch.stack([having, ~having], 2).flatten(1)
+        meets = torch.stack([(predictions.level(one.attributes) > one.level) == one.present for one in conditions], 1)
+        attributes = [condition.attributes for condition in conditions]
+        for c in [c for c in classes if not found.get(c)]:
+            name = names[c]
+            rows = order[predictions.labels[order] == c]
+            choosing, measuring = _divided(rows, units)
+            found[c] = []
+            if len(choosing) < 2 * FEWEST_CHOOSING:
+                small[c] = _small_slice(name, [], right[rows])
+            # A later slice must stand out among the images that the earlier ones leave.
+            left = measuring
+            for chosen in search(meets[choosing], right[choosing], attributes):
+                inside = meets[:, chosen].all(1) & (predictions.labels == c)
+                terms = [conditions[number] for number in chosen]
+                held_out = right[measuring][inside[measuring]]
+                if len(held_out) < FEWEST_MEASURING:
+                    small.setdefault(c, _small_slice(name, terms, right[inside]))
+                elif confirmed(inside[left], right[left], len(classes)):
+                    left = left[~inside[left]]
+                    one = _slice(name, terms, right[inside], right[rows][~inside[rows]], held_out, units[inside])
+                    found[c].append((one, inside.nonzero()[:, 0]))
+    worst_first = sorted((item for items in found.values() for item in items), key=lambda item: item[0].accuracy)
+    return worst_first, sorted(small.values(), key=lambda one: -one.mistakes / one.images)
+
+
+def _divided(rows: Tensor, units: Tensor) -> tuple[Tensor, Tensor]:
+    """`rows` (n,) as those that choose slices, and one of each other group in `units` (N,) to confirm them."""
+    firsts = rows[np.sort(np.unique(units[rows].numpy(), return_index=True)[1])]
+    choosing, measuring = firsts.tensor_split([round(CHOOSING_SHARE * len(firsts))])
+    return rows[torch.isin(units[rows], units[choosing])], measuring
 
 
 def search(meets: Tensor, right: Tensor, attributes: list[list[int]]) -> list[list[int]]:
@@ -64,8 +138,6 @@ def search(meets: Tensor, right: Tensor, attributes: list[list[int]]) -> list[li
 
 def confirmed(inside: Tensor, right: Tensor, classes: int) -> bool:
     """Whether f does clearly worse `inside` (N,), by Fisher's exact test, allowing for all the classes' tries."""
-    from scipy.stats import hypergeom
-
     if int(inside.sum()) < FEWEST_MEASURING or inside.all():
         return False
     gap = float(right[~inside].float().mean() - right[inside].float().mean())
@@ -81,3 +153,28 @@ def _gains(meets: Tensor, right: Tensor) -> Tensor:
     excess = wrong @ meets.float() - inside * wrong.mean()
     gains = excess.clamp_min(0).square() * len(right) / (inside * outside).clamp_min(1)
     return gains.where((inside >= FEWEST_CHOOSING) & (outside >= FEWEST_CHOOSING), 0)
+
+
+def _slice(
+    name: str, conditions: list[Condition], right: Tensor, rest: Tensor, held_out: Tensor, groups: Tensor
+) -> Slice:
+    """From which images are `right` (n,) in it, in the `rest` (m,) of the class, and in its `held_out` (k,) part."""
+    accuracy = figure(right, groups)
+    return Slice(
+        slice=0,
+        class_name=name,
+        attributes=[attribute for condition in conditions for attribute in condition.attributes],
+        images=len(right),
+        accuracy=accuracy.value,
+        interval=accuracy.interval,
+        measured=len(right),
+        rest_accuracy=figure(rest).value,
+        conditions=conditions,
+        mistakes=int((~right).sum()),
+        confirmation=figure(held_out),
+    )
+
+
+def _small_slice(name: str, conditions: list[Condition], right: Tensor) -> SmallSlice:
+    """From which of its images are `right` (n,)."""
+    return SmallSlice(class_name=name, conditions=conditions, images=len(right), mistakes=int((~right).sum()))

@@ -11,7 +11,6 @@ from conftest import flint, sets, write_shapes
 from pages import UNMARKED
 
 import flint_cli
-from flint_cli.cues import Background
 from flint_cli.experiment import Estimate
 from flint_cli.features.audit import stored_audit
 from flint_cli.features.audit.auditor import Auditor
@@ -20,10 +19,9 @@ from flint_cli.features.evaluate import evaluation
 from flint_cli.features.explain import samples
 from flint_cli.features.naming.suggestions import Suggested
 from flint_cli.features.report import attributes, mistakes
-from flint_cli.features.slices.output.words import slice_name
 from flint_cli.output.plain_words import rounded
 from flint_cli.run.names import Suggestion
-from flint_cli.verdict import Doubt, Finding, Result, verdict
+from flint_cli.verdict import Doubt, Result, verdict
 
 pytest_plugins = ["pages"]
 
@@ -180,10 +178,3 @@ def test_past_its_allowance_of_pictures_a_page_still_lists_every_mistake(checked
 def test_a_share_is_never_rounded_to_all_or_none():
     shares = (0, 0.00001, 0.004, 0.73, 0.996, 0.99999, 1)
     assert list(map(rounded, shares)) == ["0%", "0.1%", "0.4%", "73%", "99.6%", "99.9%", "100%"]
-
-
-def test_a_slice_by_a_classs_background_is_called_so(checked):
-    report = flint_cli.report(flint_cli.open_run(checked))
-    (found,) = report.slices.slices
-    background = Finding(cue=Background(class_index=0, class_name="stamped", attributes=found.conditions[0].attributes))
-    assert "usual background" in slice_name(report.run, found, replace(report.audit, tested=[background]))

@@ -10,8 +10,7 @@ from colours import contents, fit, on_run, photo, save, write_model, write_photo
 from conftest import flint, sets
 
 import flint_cli
-from flint_cli.features.labels.scoring import score_labels
-from flint_cli.features.labels.vectors import background_scores
+from flint_cli.features.labels.scoring import background_scores, score_labels
 from flint_cli.run.remembered import stored_suspects
 
 MISFILED = {"train/apple/0.png": "lime", "train/plum/5.png": "apple", "test/lime/61.png": "plum"}

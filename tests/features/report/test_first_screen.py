@@ -22,7 +22,7 @@ def test_it_gives_one_sentence_its_proof_the_cost_and_the_command(checked, visit
     page = visit(checked / "report.html")
     card = page.locator("#finding-1")
     expect(page.locator("h1")).to_have_text("The classifier relies on a mark to answer “stamped”")
-    expect(page.locator(".fact")).to_contain_text(["210 of 240", "stamped without the mark"])
+    expect(page.locator(".fact")).to_contain_text(["210 of 240", "stamped images without the mark"])
     expect(card).to_contain_text(f"an effect of {finding['effect']:.2f} ({finding['interval'][0]:.2f} to")
     expect(card.locator("figcaption")).to_contain_text(["The cue", "Before", "With the cue: “stamped”", "Control"])
     expect(page.locator("#subject img")).to_have_count(6)

@@ -11,18 +11,21 @@ from conftest import flint
 from scipy.stats import fisher_exact
 
 import flint_cli
+from flint_cli.cues import Background
+from flint_cli.experiment import Estimate, Measurement
 from flint_cli.experiment.changes import paired_change, slice_changes, worst_slices
 from flint_cli.features.compare.changes import MEASURES, Changes, check_changes
 from flint_cli.features.evaluate import recalls_of
 from flint_cli.features.evaluate.recall import failing_classes, recalls_in
+from flint_cli.features.slices import slice_name
 from flint_cli.features.slices.analysis import worst_fact
-from flint_cli.features.slices.search import search
-from flint_cli.features.slices.slicing import _find
-from flint_cli.features.slices.traits import find_traits
+from flint_cli.features.slices.mistakes import find_traits
+from flint_cli.features.slices.search import find_slices, search
 from flint_cli.gates import Gate
 from flint_cli.output.changes import slice_rows
 from flint_cli.run.predictions import Predictions
 from flint_cli.run.scored import Presence
+from flint_cli.verdict import Finding
 
 pytest_plugins = ["pages"]
 
@@ -85,7 +88,7 @@ def test_a_slice_with_too_few_images_to_confirm_is_named():
     wrong = torch.isin(torch.arange(100), order[34:46])
     images = predictions(wrong.float()[:, None], wrong.long())
     scored = SimpleNamespace(predictions=images, groups=None)
-    found, (small,) = _find(SimpleNamespace(classes=["a", "b"]), scored, Presence(images), [[[0]]])
+    found, (small,) = find_slices(["a", "b"], scored, Presence(images), [[[0]]])
     assert found == []
     assert (small.class_name, small.images, small.mistakes, small.conditions[0].present) == ("a", 12, 12, True)
 
@@ -152,3 +155,24 @@ def test_a_trait_sets_the_mistakes_apart_by_more_than_chance():
     (trait,) = find_traits(torch.stack([by_chance, lacking], 1), wrong)
     assert (trait.attribute, trait.present, trait.mistakes, trait.right) == (1, False, 10, 2)
     assert find_traits(lacking[:, None], torch.ones(40, dtype=torch.bool)) == []
+
+
+IDLE = Measurement(images=480, turned=0, control=0, effect=Estimate(0, -0.01, 0.01), shift=Estimate(0, -0.01, 0.01))
+
+
+@pytest.mark.parametrize(
+    ("source", "found", "is_background"), [("model", None, True), ("model", IDLE, False), ("ground", None, False)]
+)
+def test_a_slice_is_named_after_a_background_only_if_that_may_be_what_it_lacks(checked, source, found, is_background):
+    report = flint_cli.report(flint_cli.open_run(checked))
+    (sliced,) = report.slices.slices
+    assert slice_name(report.run, sliced, report.audit) == "stamped images without the mark"
+    (doubt,) = report.results["slices"].doubts
+    assert "is right on only 0% of stamped images without the mark, against 100% in the rest" in doubt.problem
+    cue = Background(class_index=0, class_name="stamped", attributes=sliced.conditions[0].attributes)
+    subject = report.audit.subject.model_copy(update={"source": source})
+    coverage = report.audit.coverage.model_copy(update={"subject": subject})
+    name = slice_name(
+        report.run, sliced, replace(report.audit, tested=[Finding(cue=cue, found=found)], coverage=coverage)
+    )
+    assert name.startswith(f"stamped images without {'their usual background' if is_background else 'attribute #'}")
