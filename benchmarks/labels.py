@@ -22,7 +22,7 @@ from flint_cli.data.samples import sample_indices
 from flint_cli.data.sketches import sketch
 from flint_cli.data.sources import read_source
 from flint_cli.embeddings.vectors import Embedder
-from flint_cli.features.labels.finding import LISTED_FROM, PROBABLE_FROM
+from flint_cli.features.labels.analysis import LISTED_FROM, PROBABLE_FROM
 from flint_cli.features.labels.scoring import described, plain_vectors, score_labels
 from flint_cli.support.hub import DINO, SIGLIP
 

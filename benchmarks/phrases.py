@@ -3,7 +3,7 @@
 import torch
 
 from flint_cli.config.naming import DEFAULT_NAMER
-from flint_cli.cues.traits.words import read_contrasts
+from flint_cli.cues.traits.candidates import read_contrasts
 from flint_cli.embeddings.namer import load_namer
 from flint_cli.embeddings.phrases import SHIPPED, embed_phrases, text_key
 from flint_cli.features.naming.vocabulary import TEXTS, read_vocabulary

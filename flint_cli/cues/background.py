@@ -23,8 +23,8 @@ from flint_cli.experiment import (
 from flint_cli.experiment.judge import BACKGROUND
 from flint_cli.interpreter.regions import hide, region
 from flint_cli.output.plain_words import known_as, quoted, rounded
-from flint_cli.regions.frames import frame_masks
-from flint_cli.regions.masks import Objects
+from flint_cli.regions.marks import frame_masks
+from flint_cli.regions.masks import ObjectMasks
 from flint_cli.run.run import Run
 from flint_cli.support.files import Json
 from flint_cli.support.records import Record
@@ -183,7 +183,7 @@ class Background(Cue):
 
         return replace(swap, images=images)
 
-    def _removal(self, bench: Bench, objects: Objects) -> Design:
+    def _removal(self, bench: Bench, objects: ObjectMasks) -> Design:
         """Images of the class get the background of one that lacks it, and for the control that of one that has it."""
         hosts, lacking = removal_rows(bench, objects, self.class_index)
         alike = bench.images.as_donors(objects.present[:, self.class_index])
@@ -198,7 +198,7 @@ class Background(Cue):
         return Design(hosts, images)
 
 
-def removal_rows(bench: Bench, objects: Objects, c: int, other: int | None = None) -> tuple[Tensor, Tensor]:
+def removal_rows(bench: Bench, objects: ObjectMasks, c: int, other: int | None = None) -> tuple[Tensor, Tensor]:
     """Rows (n,) in which the class `c` is found, beside any `other` object, and rows with neither."""
     is_found = objects.present[:, c] & (bench.images.about(c).predicted == c)
     is_plain = bench.subject.covered & ~objects.present[:, c]

@@ -9,6 +9,7 @@ from torch import Tensor
 from flint_cli.cues.augmentation import Augmentation, as_pixels
 from flint_cli.cues.bench import Bench
 from flint_cli.cues.cue import Cue, Kind
+from flint_cli.regions.masks import Remembered
 from flint_cli.regions.patches import as_bytes
 from flint_cli.run.run import Run
 from flint_cli.support.errors import InputError
@@ -55,7 +56,7 @@ class BackgroundSwap(Augmentation):
         self.cue = cue
         self.donors = donors
         self.labels = bench.images.predictions.labels
-        self.known: dict[int, Tensor] = {}
+        self._known_area = Remembered(self.area)
 
     def area(self, rows: Tensor) -> Tensor:
         """It is empty in an image whose subject is in doubt."""
@@ -77,11 +78,6 @@ class BackgroundSwap(Augmentation):
         chances = torch.where(self.labels[rows, None] == classes, own_odds, 1.0)
         drawn = torch.multinomial(chances, 1, generator=random)[:, 0]
         return torch.where(self._known_area(rows), pictures[drawn] / 255, pixels)
-
-    def _known_area(self, rows: Tensor) -> Tensor:
-        if missing := sorted(set(rows.tolist()) - set(self.known)):
-            self.known |= dict(zip(missing, self.area(torch.tensor(missing)), strict=True))
-        return torch.stack([self.known[row] for row in rows.tolist()])
 
     @cached_property
     def _backdrops(self) -> tuple[Tensor, Tensor]:

@@ -9,7 +9,7 @@ from torch import Tensor
 from flint_cli.cues.bench import Bench
 from flint_cli.experiment import Design, ImageFilter, Measurement, TrialImages, filtered, in_turn, pasted
 from flint_cli.experiment.judge import FILTER, PASTED, Limits
-from flint_cli.regions.frames import control_pixels
+from flint_cli.regions.marks import control_pixels
 from flint_cli.regions.patches import Patches
 from flint_cli.run.cache import Provenance, as_tensor, from_tensor, read_cached, write_cached
 from flint_cli.run.format import CARRIED

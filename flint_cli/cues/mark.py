@@ -8,8 +8,7 @@ from flint_cli.cues.bench import MOST_USES, Bench
 from flint_cli.cues.cue import Cue, Identity
 from flint_cli.experiment import Design, TrialImages, in_turn, pasted
 from flint_cli.interpreter.regions import region
-from flint_cli.regions.frames import control_pixels
-from flint_cli.regions.marks import Mark
+from flint_cli.regions.marks import Mark, control_pixels
 from flint_cli.regions.patches import Patches
 from flint_cli.support.errors import InputError
 

@@ -1,6 +1,6 @@
 """Which cues an audit edits: each mark and filter, and for each class its background and its subject."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator
 
 import torch
 from torch import Tensor
@@ -9,12 +9,10 @@ from flint_cli.cues.background import Background, SubjectSwap
 from flint_cli.cues.bench import Bench
 from flint_cli.cues.companion import find_companions
 from flint_cli.cues.cue import AnyCue, Cue, Kind
-from flint_cli.cues.filter import Filter
-from flint_cli.cues.filter_search import FoundFilter, find_filters
+from flint_cli.cues.filter import Filter, FoundFilter, find_filters
 from flint_cli.cues.mark import AttributeRegion, MarkCue
 from flint_cli.data.samples import sample_indices
-from flint_cli.experiment import ImageFilter
-from flint_cli.experiment.pool import ImagePool
+from flint_cli.experiment import ImageFilter, ImagePool
 from flint_cli.regions.marks import FEWEST_SIGHTINGS
 from flint_cli.regions.masks import Subject
 from flint_cli.regions.patches import pattern_text
@@ -63,34 +61,32 @@ class Cues(Record):
 
     def gathered(self, run: Run, attributes: list[int], predictions: Predictions) -> Cue:
         """Any attributes as one cue, of the first one's kind and the class that has most of them."""
-        c = _homes(_means(predictions, len(run.classes)), attributes)[0]
+        c = _homes(predictions, len(run.classes), attributes)[0]
         kind = self.kinds[attributes[0]]
         cue = MarkCue if kind == "mark" else AttributeRegion
         return cue(class_index=c, class_name=run.classes[c], attributes=attributes, kind=kind)
 
 
-@dataclass(frozen=True)
-class _Means:
-    """Each attribute's mean (C, J) in the images that f gives a class, and in the others."""
-
-    inside: Tensor
-    outside: Tensor
-
-
 def find_cues(bench: Bench) -> Cues:
     run = bench.run
-    means = _means(bench.images.training.predictions, len(run.classes))
-    cues: list[Cue] = [*_marks(bench, means)]
+    cues: list[Cue] = [*_marks(bench)]
     marks = {attribute for cue in cues for attribute in cue.attributes}
     for found in find_filters(bench.images, len(run.classes)):
         own = _standing_for(bench.images.predictions, found)
         marks.update(own)
-        cues.append(_filter(run, found, own or _responding(run, bench.images, found)))
+        c, seen = found.class_index, found.having.tolist()
+        share = len(seen) / (len(seen) + len(found.lacking))
+        cue = Filter(class_index=c, class_name=run.classes[c], change=found.change, seen=seen, share=share)
+        cues.append(cue.model_copy(update={"attributes": own or _responding(run, bench.images, found)}))
     kinds = _kinds_by_place(run, bench.images, bench.subject)
     kinds = ["mark" if attribute in marks else kind for attribute, kind in enumerate(kinds)]
+    inside, elsewhere = _means(bench.images.training.predictions, len(run.classes))
+    leads = (inside - elsewhere) * (inside > LEAST_RATIO * elsewhere) * ~run.scan.dead
 
     def going_with(c: int, kind: Kind) -> list[int]:
-        own = _going_with(means, c, torch.tensor([other == kind for other in kinds]) & ~run.scan.dead)
+        lead = leads[c] * torch.tensor([other == kind for other in kinds])
+        order = lead.argsort(descending=True, stable=True)
+        own = order[lead[order] > LEAST_LEAD * lead.max()].tolist()
         return own if own or kind == "unknown" else going_with(c, "unknown")
 
     source = bench.subject.source
@@ -129,63 +125,39 @@ def _kinds_by_place(run: Run, images: ImagePool, subject: Subject) -> list[Kind]
     return [kind(share) for share in (inside / totals).tolist()]
 
 
-def _marks(bench: Bench, means: _Means) -> list[MarkCue]:
-    run = bench.run
-    finder = bench.finder
-    predictions = finder.images.predictions
+def _marks(bench: Bench) -> Iterator[MarkCue]:
+    run, finder = bench.run, bench.finder
+    training = bench.images.training.predictions
 
     def sighting(attribute: int) -> str | None:
         mark = None if run.scan.dead[attribute] else finder.find([attribute])
         return None if mark is None else "frame" if mark.pattern is None else "pattern"
 
-    found = dict(enumerate(shared(sighting, range(run.attribute_count), "Looking for marks")))
-    cues = []
-    for attributes in _grouped(finder.images.training.predictions, found):
-        usual = predictions[finder.strongest(attributes[:1])[: 2 * FEWEST_SIGHTINGS]].commonest(by_answers=True)
+    found = list(shared(sighting, range(run.attribute_count), "Looking for marks"))
+    for attributes in _grouped(training, found):
+        strongest = finder.strongest(attributes[:1])[: 2 * FEWEST_SIGHTINGS]
+        usual = bench.images.predictions[strongest].commonest(by_answers=True)
         # An attribute may fire at a watermark in one class, and at a hem in another.
-        homes = [c for c in _homes(means, attributes) if c == usual or finder.find(attributes[:1], c)] or [usual]
-        cues += [MarkCue(class_index=c, class_name=run.classes[c], attributes=attributes) for c in homes]
-    return [_with_pattern(bench, cue) for cue in cues]
+        homes = _homes(training, len(run.classes), attributes)
+        for c in [c for c in homes if c == usual or finder.find(attributes[:1], c)] or [usual]:
+            cue = MarkCue(class_index=c, class_name=run.classes[c], attributes=attributes)
+            mark = cue.located(bench)
+            pattern = None if mark is None or mark.pattern is None else pattern_text(mark.pattern)
+            yield cue.model_copy(update={"pattern": pattern})
 
 
-def _with_pattern(bench: Bench, cue: MarkCue) -> MarkCue:
-    mark = cue.located(bench)
-    return (
-        cue if mark is None or mark.pattern is None else cue.model_copy(update={"pattern": pattern_text(mark.pattern)})
-    )
-
-
-def _filter(run: Run, found: FoundFilter, attributes: list[int]) -> Filter:
-    return Filter(
-        class_index=found.class_index,
-        class_name=run.classes[found.class_index],
-        attributes=attributes,
-        change=found.change,
-        seen=found.having.tolist(),
-        share=len(found.having) / (len(found.having) + len(found.lacking)),
-    )
-
-
-def _means(predictions: Predictions, classes: int) -> _Means:
+def _means(predictions: Predictions, classes: int) -> tuple[Tensor, Tensor]:
+    """Each attribute's mean (C, J) in the images that f gives a class, and in the others."""
     answers = predictions.answers(classes)
     totals = answers.T.float() @ predictions.activations
     counts = answers.sum(0)[:, None]
     others = predictions.activations.sum(0) - totals
-    return _Means(totals / counts.clamp_min(1), others / (len(predictions) - counts).clamp_min(1))
+    return totals / counts.clamp_min(1), others / (len(predictions) - counts).clamp_min(1)
 
 
-def _going_with(means: _Means, class_index: int, eligible: Tensor) -> list[int]:
-    inside = means.inside[class_index]
-    outside = means.outside[class_index]
-    lead = (inside - outside) * (eligible & (inside > LEAST_RATIO * outside))
-    order = lead.argsort(descending=True, stable=True)
-    return order[lead[order] > LEAST_LEAD * lead.max()].tolist()
-
-
-def _homes(means: _Means, attributes: list[int]) -> list[int]:
+def _homes(predictions: Predictions, classes: int, attributes: list[int]) -> list[int]:
     """The class that has most of a mark, and any others that it goes with."""
-    inside = means.inside[:, attributes].sum(1)
-    outside = means.outside[:, attributes].sum(1)
+    inside, outside = (means[:, attributes].sum(1) for means in _means(predictions, classes))
     first, *others = inside.argsort(descending=True, stable=True)[:CLASSES_PER_MARK].tolist()
     return [first, *(c for c in others if inside[c] > LEAST_RATIO * outside[c])]
 
@@ -213,7 +185,7 @@ def _responding(run: Run, images: ImagePool, found: FoundFilter) -> list[int]:
     return [int((rise * (head[:, found.class_index] - head.mean(1))).argmax())]
 
 
-def _grouped(predictions: Predictions, found: dict[int, str | None]) -> list[list[int]]:
+def _grouped(predictions: Predictions, found: list[str | None]) -> list[list[int]]:
     """The attributes of each mark, given what each was `found` to fire at. A frame has one for each side."""
     strength = predictions.activations.topk(min(FEWEST_SIGHTINGS, len(predictions)), 0).values.mean(0)
     free = strength.argsort(descending=True, stable=True).tolist()
@@ -229,7 +201,7 @@ def _grouped(predictions: Predictions, found: dict[int, str | None]) -> list[lis
     return groups
 
 
-def _followers(predictions: Predictions, leader: int, others: list[int], found: dict[int, str | None]) -> list[int]:
+def _followers(predictions: Predictions, leader: int, others: list[int], found: list[str | None]) -> list[int]:
     """Those of `others` that fire on the leader's images and no more.
 
     Within the leader's class, that is: among all images, every part of the class's subject goes with its mark too.
@@ -238,13 +210,11 @@ def _followers(predictions: Predictions, leader: int, others: list[int], found: 
     marked = Presence(predictions).has(predictions, [leader])
     usual = predictions[marked].commonest()
     alike = ~marked & (predictions.about(usual).classes == usual)
-    followers = []
-    for j in others:
-        is_mark = found[j] is not None
-        if int(alike.sum()) >= 2 * FEWEST_SIGHTINGS and not is_mark:
-            follows = min(auc(levels[marked, j], levels[rest, j]) for rest in (alike, ~marked)) >= SAME_MARK_AUC
-        else:
-            follows = is_mark and auc(levels[marked, j], levels[~marked, j]) >= SAME_MARK_AUC - 0.05
-        if follows:
-            followers.append(j)
-    return followers
+
+    def follows(j: int) -> bool:
+        if found[j]:
+            return auc(levels[marked, j], levels[~marked, j]) >= SAME_MARK_AUC - 0.05
+        aucs = (auc(levels[marked, j], levels[rest, j]) for rest in (alike, ~marked))
+        return int(alike.sum()) >= 2 * FEWEST_SIGHTINGS and min(aucs) >= SAME_MARK_AUC
+
+    return list(filter(follows, others))

@@ -61,6 +61,11 @@ class ImagePool:
         own = [torch.arange(len(scored)) if scored.groups is None else scored.groups for scored in self.splits]
         return torch.cat([len(own) * groups + number for number, groups in enumerate(own)])
 
+    @property
+    def units(self) -> Tensor:
+        """The same, where an image with no group is one of its own."""
+        return torch.arange(len(self)) if self.groups is None else self.groups
+
     def rows_of(self, scored: ScoredImages) -> Tensor:
         """The rows (n,) of one of the splits."""
         start = sum(map(len, self.splits[: self.splits.index(scored)]))

@@ -55,7 +55,7 @@ class SubjectSource(Record):
 
 
 @dataclass(frozen=True)
-class Objects:
+class ObjectMasks:
     """Which classes (N, C) each image has boxes of. `masks` gives one class's (n, 1, H, W) for some rows (n,)."""
 
     present: Tensor
@@ -94,7 +94,7 @@ class Subject:
         self.masks = Remembered(lambda rows: locate(rows).cpu())
         self.tight = tight or self.masks
         self.is_trusted: Locate = trust or (lambda rows: covered[rows])
-        self.objects: Objects | None = None
+        self.objects: ObjectMasks | None = None
 
     def first_trusted(self, rows: Tensor, count: int) -> Tensor:
         """The first so many of `rows` (n,) whose masks can be trusted. It gives up after four times as many."""

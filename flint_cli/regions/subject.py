@@ -1,16 +1,19 @@
 """Choosing where the subject's masks come from, the most trusted source first."""
 
+from dataclasses import dataclass
+
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 
 from flint_cli.data.annotations import Annotations, read_annotations
+from flint_cli.data.appearance import SAME_COLOUR
 from flint_cli.data.imageset import ImageSet
 from flint_cli.embeddings.dino import GRID, load_dino, read_patches
 from flint_cli.embeddings.vectors import SMALLEST_SIDE
 from flint_cli.experiment import ImagePool
 from flint_cli.regions import salient
-from flint_cli.regions.masks import Objects, Subject, SubjectSource, are_aligned, inside_band
-from flint_cli.regions.plain import plain_background
+from flint_cli.regions.masks import ObjectMasks, Subject, SubjectSource, are_aligned, border, inside_band, main_parts
 from flint_cli.run.run import Run
 from flint_cli.run.scored import score_splits
 from flint_cli.support import hub
@@ -18,6 +21,10 @@ from flint_cli.support.devices import average_pool
 from flint_cli.support.errors import InputError
 from flint_cli.support.sharing import on_rank_zero
 
+# Pixels along the edge typically lie within this of one colour. In photos they lie about 0.25 from it.
+MOST_NOISE = 0.05
+# A picture with bars beside it is no subject on a background. It fills its own box, and most of the width or height.
+FILLED = 0.9
 # A source is fitted to, and judged on, this many images.
 SAMPLE = 64
 # The share of an image that things on a plain background may cover.
@@ -28,6 +35,53 @@ ENOUGH_ANNOTATED = 100
 LEAST_OVERLAP = 0.65
 NO_SUBJECT = "the model that finds subjects in photos, DINOv2, sees no clear one in these"
 NO_MODEL = "the model that finds subjects in photos, DINOv2, is not installed or not downloaded"
+
+
+@dataclass(frozen=True)
+class PlainBackground:
+    """Pixels within `tolerance` of the `colour` (C,) are background, and the subject is what is not."""
+
+    colour: Tensor
+    tolerance: float
+
+    def things(self, pixels: Tensor) -> Tensor:
+        """Where (N, 1, H, W) images (N, C, H, W) are not background."""
+        return (pixels.cpu() - self.colour.view(-1, 1, 1)).abs().amax(1, keepdim=True) > self.tolerance
+
+    def subject(self, pixels: Tensor) -> Tensor:
+        """The main things (N, 1, H, W), with a pixel's margin for their smeared outlines.
+
+        An image that does not show the background has background of its own, so its outer band is tested.
+        """
+        things = self.things(pixels)
+        masks = F.max_pool2d(main_parts(things).float(), 3, 1, 1) > 0
+        middle = inside_band((pixels.shape[2], pixels.shape[3]))
+        return torch.where(_shows_background(things[:, 0]).view(-1, 1, 1, 1), masks, middle)
+
+
+def plain_background(pixels: Tensor) -> PlainBackground | None:
+    """The background that nearly all images (N, C, H, W) show along their edges, if they do."""
+    edges = border(pixels.cpu()).transpose(1, 2)
+    colour = edges.flatten(0, 1).median(0).values
+    noise = float((edges - colour).abs().amax(2).median())
+    background = PlainBackground(colour, SAME_COLOUR + 2 * noise)
+    things = background.things(pixels)[:, 0]
+    has_subject = things.flatten(1).any(1)
+    is_plain = noise < MOST_NOISE and (_shows_background(things) & has_subject).float().mean() > 0.9
+    return background if is_plain and _is_picture(things).float().mean() < 0.5 else None
+
+
+def _shows_background(things: Tensor) -> Tensor:
+    """Which images (N,) have background along a third of their edge, given their `things` (N, H, W)."""
+    return border(things).float().mean(1) < 2 / 3
+
+
+def _is_picture(things: Tensor) -> Tensor:
+    """Which `things` (N, H, W) are a letterboxed or framed picture, as (N,)."""
+    height = things.any(2).float().mean(1)
+    width = things.any(1).float().mean(1)
+    filled = things.float().mean((1, 2)) / (height * width).clamp_min(1e-6)
+    return (filled > FILLED) & (torch.maximum(height, width) > 0.75)
 
 
 def find_subject(run: Run, images: ImagePool, given: str | None, download: bool) -> Subject:
@@ -88,13 +142,13 @@ def _annotated(run: Run, images: ImagePool, given: str, download: bool) -> Subje
     return _extended(subject, images, load_dino(run.device))
 
 
-def _objects(annotations: Annotations, images: ImagePool, classes: list[str]) -> Objects:
+def _objects(annotations: Annotations, images: ImagePool, classes: list[str]) -> ObjectMasks:
     named = [annotations.objects(images.name(row)) for row in range(len(images))]
 
     def masks(rows: Tensor, c: int) -> Tensor:
         return torch.stack([annotations.mask(images.name(row), {classes[c]}) for row in rows.tolist()])[:, None]
 
-    return Objects(torch.tensor([[name in own for name in classes] for own in named]), masks)
+    return ObjectMasks(torch.tensor([[name in own for name in classes] for own in named]), masks)
 
 
 def _extended(subject: Subject, images: ImagePool, model: nn.Module) -> Subject:

@@ -12,9 +12,9 @@ from conftest import flint, sets
 from PIL import Image
 from sklearn.metrics import roc_auc_score
 
-from flint_cli.cues.traits import search, words
+from flint_cli.cues.traits import Trait, candidates, search
 from flint_cli.cues.traits.appearance import statistics
-from flint_cli.cues.traits.description import Candidate
+from flint_cli.cues.traits.candidates import Candidate
 from flint_cli.embeddings.phrases import are_shipped
 from flint_cli.experiment.counter_examples import correlation
 from flint_cli.features.audit import auditor
@@ -147,11 +147,17 @@ def test_grey_images_have_no_colour_that_goes_with_their_tone():
     is_bright = torch.arange(200) % 2 == 0
     pixels = (torch.rand(200, 1, 8, 8) * 40 + 170 * is_bright.view(-1, 1, 1, 1)).round() / 255
     colour = Candidate("colour", "appearance", statistics(pixels)[:, :2])
-    scores, _ = search._fitted(colour, is_bright, torch.ones(200, dtype=torch.bool), torch.arange(200))
+    scores, _ = search.fitted(colour, is_bright, torch.ones(200, dtype=torch.bool), torch.arange(200))
     assert correlation(scores > 0, is_bright) < 0.1
 
 
 def test_every_contrast_has_two_sides_with_shipped_vectors():
-    contrasts = words.read_contrasts()
+    contrasts = candidates.read_contrasts()
     assert {len(sides) for sides in contrasts} == {2}
     assert are_shipped([text for sides in contrasts for _, text in sides])
+
+
+@pytest.mark.parametrize("side", ["a fence or cage", "no ruler", "indoors"])
+def test_a_trait_in_words_is_a_noun_in_any_sentence(side):
+    keys = {"name": side, "source": "words", "side": side, "correlation": 0.5, "others": "other images"}
+    assert Trait(class_index=0, class_name="wolf", **keys).words(None) == f"the trait “{side}”"

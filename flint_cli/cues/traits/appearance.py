@@ -4,7 +4,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from flint_cli.cues.traits.description import Candidate, Description
+from flint_cli.cues.traits.candidates import Candidate, Description
 from flint_cli.regions.masks import border
 from flint_cli.support.devices import average_pool
 
@@ -23,7 +23,7 @@ WIDTHS = {
 }
 
 
-def candidates(described: Description) -> list[Candidate]:
+def of_appearance(described: Description) -> list[Candidate]:
     figures = described.bench.images.mapped(statistics, described.rows, "Measuring the images' appearance")
     *parts, edge = figures.split([*WIDTHS.values(), figures.shape[1] - sum(WIDTHS.values())], 1)
     named = dict(zip(WIDTHS, parts, strict=True)) | {"the border": edge, OVERALL: figures}

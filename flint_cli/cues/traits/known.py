@@ -6,8 +6,8 @@ from torch import Tensor
 
 from flint_cli.cues.augmentation import Augmentation, Recolouring
 from flint_cli.cues.bench import Bench
-from flint_cli.cues.traits.description import Description
-from flint_cli.cues.traits.search import TraitSearch
+from flint_cli.cues.traits.candidates import Description
+from flint_cli.cues.traits.search import PROPOSERS, fitted
 from flint_cli.cues.traits.trait import Trait
 from flint_cli.embeddings.vectors import embedder_for
 from flint_cli.support.errors import InputError
@@ -34,12 +34,15 @@ class KnownTrait(Trait):
 
     def _fitted(self, bench: Bench, rows: Tensor) -> Tensor:
         pool = bench.images
-        is_training = torch.isin(torch.arange(len(pool)), pool.rows_of(pool.splits[-1]))
+        is_training = pool.is_of(pool.training)
         every = torch.cat([rows, pool.balanced(FITTED, among=is_training)]).unique()
-        scores = TraitSearch(Description(bench, every, None, {}), is_training[every], [self.class_index]).scores(self)
-        if scores is None:
-            raise InputError(f"The classifier relies on {self.name}, which some of these images do not have.")
-        return scores[torch.searchsorted(every, rows)]
+        labels = pool.about(self.class_index).labels[every]
+        learnt = is_training[every] & (labels >= 0)
+        for one in PROPOSERS[self.source](Description(bench, every, None, {})):
+            if one.name == self.name:
+                scores, _ = fitted(one, labels == self.class_index, learnt, pool.units[every])
+                return scores[torch.searchsorted(every, rows)]
+        raise InputError(f"The classifier relies on {self.name}, which some of these images do not have.")
 
     def _from_vectors(self, bench: Bench, rows: Tensor) -> Tensor:
         """Other images would cluster differently, so the known scores are carried over by a regression."""
@@ -47,11 +50,9 @@ class KnownTrait(Trait):
         vectors = Description(bench, rows, embedder, {}).vectors
         if embedder is None or vectors is None:
             raise InputError(f"flint lacks the model that sees {self.name}. Add --download.")
-        indices = torch.tensor(self.indices)
-        own = {one: np.array(self.splits) == one.split for one in (bench.images.audited, bench.images.splits[-1])}
-        known = torch.cat(
-            [embedder.vectors(one.images, indices[chosen]) for one, chosen in own.items() if chosen.any()]
-        )
+        own = {one: np.array(self.splits) == one.split for one in (bench.images.audited, bench.images.training)}
+        indices = {one: torch.tensor(self.indices)[chosen] for one, chosen in own.items() if chosen.any()}
+        known = torch.cat([embedder.vectors(one.images, chosen) for one, chosen in indices.items()])
         scores = torch.cat([torch.tensor(self.scores).double()[chosen] for chosen in own.values()])
         centred = (known - known.mean(0)).double()
         inner = centred.T @ centred + PENALTY * torch.eye(known.shape[1])

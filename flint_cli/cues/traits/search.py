@@ -8,11 +8,10 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from flint_cli.cues.traits import appearance, columns, groups, words
-from flint_cli.cues.traits.description import Candidate, Description, Source
+from flint_cli.cues.traits.appearance import OVERALL, of_appearance
+from flint_cli.cues.traits.candidates import Candidate, Description, Source, of_files, of_groups, of_table, of_words
 from flint_cli.cues.traits.trait import Trait
-from flint_cli.experiment import FEWEST_IMAGES, Measurement
-from flint_cli.experiment.changes import figure
+from flint_cli.experiment import FEWEST_IMAGES, Measurement, figure
 from flint_cli.experiment.counter_examples import (
     FEWEST_COUNTER_EXAMPLES,
     Cases,
@@ -24,13 +23,7 @@ from flint_cli.experiment.counter_examples import (
 from flint_cli.experiment.judge import LEAST_CORRELATION, TRAIT, judge
 from flint_cli.output.plain_words import quoted
 
-PROPOSERS = {
-    "column": columns.of_table,
-    "words": words.candidates,
-    "appearance": appearance.candidates,
-    "file": columns.of_files,
-    "group": groups.candidates,
-}
+PROPOSERS = {"column": of_table, "words": of_words, "appearance": of_appearance, "file": of_files, "group": of_groups}
 # Of the ridge regressions: a trait's on standardised features, and the reference's on so many principal components.
 TRAIT_PENALTY = 10.0
 REFERENCE_PENALTY = 1.0
@@ -94,8 +87,7 @@ class TraitSearch:
         labels = {c: self.bench.images.about(c).labels[described.rows][self.learnt] for c in classes}
         sizes = {c: min(int((own == c).sum()), int(((own >= 0) & (own != c)).sum())) for c, own in labels.items()}
         self.classes = [c for c in classes if sizes[c] >= FEWEST_IMAGES]
-        groups = self.bench.images.groups
-        self.units = described.rows if groups is None else groups[described.rows]
+        self.units = self.bench.images.units[described.rows]
         self.is_binary = len(self.bench.run.classes) == 2 and self.bench.run.task.has_one_answer
 
     def search(self) -> list[TraitTest]:
@@ -107,14 +99,6 @@ class TraitSearch:
             if _counts(test):
                 worst.setdefault(test.trait.name, test)
         return [_with_forecast(test) for test in self._merged(list(worst.values()))]
-
-    def scores(self, trait: Trait) -> Tensor | None:
-        """Those (n,) of a trait that was found in other images. A hidden group is known only in its own."""
-        labels = self.bench.images.about(trait.class_index).labels[self.described.rows]
-        named = [one for one in PROPOSERS[trait.source](self.described) if one.name == trait.name]
-        if not named or trait.source == "group":
-            return None
-        return _fitted(named[0], labels == trait.class_index, self.learnt & (labels >= 0), self.units)[0]
 
     @cached_property
     def logits(self) -> Tensor:
@@ -135,7 +119,7 @@ class TraitSearch:
         labels = self.bench.images.about(c).labels[self.described.rows]
         known, is_own = labels >= 0, labels == c
         learnt = self.learnt & known
-        scores, side = _fitted(candidate, is_own, learnt, self.units)
+        scores, side = fitted(candidate, is_own, learnt, self.units)
         strength = correlation(scores[learnt] > 0, is_own[learnt])
         if strength < LEAST_CORRELATION:
             return []
@@ -149,16 +133,14 @@ class TraitSearch:
             correlation=strength,
             others=f"{quoted(names[1 - c])} images" if self.is_binary else "images of other classes",
         )
-        test = TraitTest(trait, scores, Cases(is_own, self._margin(c), ~self.trained, self.units), known)
+        margin = self.logits[:, c]
+        if self.bench.run.task.has_one_answer:
+            margin = margin - self.logits.index_fill(1, torch.tensor(c), -torch.inf).amax(1)
+        test = TraitTest(trait, scores, Cases(is_own, margin, ~self.trained, self.units), known)
         if self.is_binary:
             return [test]  # Its other way is the other class's test.
         lacking = trait.model_copy(update={"counter_examples": "lacking"})
         return [test, replace(test, trait=lacking, cases=test.cases.reversed())]
-
-    def _margin(self, c: int) -> Tensor:
-        if not self.bench.run.task.has_one_answer:
-            return self.logits[:, c]
-        return self.logits[:, c] - self.logits.index_fill(1, torch.tensor(c), -torch.inf).amax(1)
 
     def _measured(self, test: TraitTest, tests: int) -> TraitTest:
         cases = test.cases[test.known]
@@ -187,7 +169,7 @@ class TraitSearch:
         return merged
 
 
-def _fitted(candidate: Candidate, is_own: Tensor, learnt: Tensor, units: Tensor) -> tuple[Tensor, str]:
+def fitted(candidate: Candidate, is_own: Tensor, learnt: Tensor, units: Tensor) -> tuple[Tensor, str]:
     """Scores (n,) that are above 0 on the side of it that the class has in the `learnt` images (n,), and that side."""
     features = candidate.features.double()
     weights = torch.zeros(len(features), dtype=torch.double).masked_scatter(learnt, even_weights(is_own[learnt]))
@@ -227,7 +209,7 @@ def _are_alike(first: TraitTest, other: TraitTest, classes: Tensor) -> bool:
 
 
 def _is_part(test: TraitTest, whole: TraitTest) -> bool:
-    return whole.trait.name == appearance.OVERALL and test.trait.source == "appearance"
+    return whole.trait.name == OVERALL and test.trait.source == "appearance"
 
 
 def _likeness(first: TraitTest, other: TraitTest, classes: Tensor) -> float:
@@ -244,7 +226,7 @@ def _worst_first(test: TraitTest) -> tuple[int, float]:
 
 def _plainest_first(test: TraitTest) -> tuple[int, float]:
     """A part of the appearance says more than the whole, if it goes with the class nearly as well."""
-    handicap = PLAINER_BY if test.trait.name == appearance.OVERALL else 0
+    handicap = PLAINER_BY if test.trait.name == OVERALL else 0
     return get_args(Source).index(test.trait.source), handicap - test.trait.correlation
 
 

@@ -3,7 +3,7 @@
 from typing import Literal
 
 from flint_cli.cues.cue import Cue, Identity, Kind, in_words
-from flint_cli.cues.traits.description import Source
+from flint_cli.cues.traits.candidates import Source
 from flint_cli.experiment import Measurement
 from flint_cli.experiment.judge import TRAIT
 from flint_cli.output.plain_words import quoted, rounded
@@ -38,13 +38,12 @@ class Trait(Cue):
         return Identity(class_name=self.class_name, kind="trait", cue=self.name)
 
     def identities(self) -> list[Identity]:
-        return [
-            Identity(class_name=self.class_name, kind="trait", cue=name) for name in (self.name, self.mostly) if name
-        ]
+        names = filter(None, [self.name, self.mostly])
+        return [Identity(class_name=self.class_name, kind="trait", cue=name) for name in names]
 
     def words(self, run: Run) -> str:
         if self.source == "words":
-            return f"seeing {quoted(self.side)}"
+            return f"the trait {quoted(self.side)}"
         return f"{self.side} (mostly {self.mostly})" if self.mostly else self.side
 
     @property
@@ -60,16 +59,14 @@ class Trait(Cue):
     def proof(self, found: Measurement) -> str:
         counter, usual = self.described
         return (
-            f"{self._in_training()} Of {found.images:,} held-out {counter}, the classifier "
+            f"{self._training} Of {found.images:,} held-out {counter}, the classifier "
             f"{'misses' if self.counter_examples == 'lacking' else f'calls {quoted(self.class_name)}'} "
             f"{rounded(found.turned)}, against {rounded(found.control)} of those {usual}. "
             f"Allowing for images that are merely hard, that is an effect of {in_words(found.effect)}."
         )
 
     def unmeasured_words(self) -> str:
-        return (
-            f"{self._in_training()} There are next to no held-out {self.described[0]}, which would tell the two apart."
-        )
+        return f"{self._training} There are next to no held-out {self.described[0]}, which would tell the two apart."
 
     def explanation(self, run: Run) -> str:
         return f"It also shows as {', '.join(self.also)}." if self.also else ""
@@ -84,5 +81,6 @@ class Trait(Cue):
         keys = {"cue": self.name, "forecast": self.expected and self.expected.to_dict()}
         return keys | self.model_dump(include={"source", "side", "correlation", "counter_examples", "also", "mostly"})
 
-    def _in_training(self) -> str:
+    @property
+    def _training(self) -> str:
         return f"In training it goes with {quoted(self.class_name)}, at a correlation of {self.correlation:.2f}."

@@ -4,9 +4,7 @@ import torch
 from torch import Tensor
 
 from flint_cli.cues import Bench
-from flint_cli.cues.traits import TraitSearch
-from flint_cli.cues.traits.description import Description
-from flint_cli.cues.traits.search import TraitTest
+from flint_cli.cues.traits import Description, TraitSearch, TraitTest
 from flint_cli.embeddings.vectors import Embedder
 from flint_cli.experiment import ImagePool, evenly
 from flint_cli.output.plain_words import quoted

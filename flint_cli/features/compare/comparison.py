@@ -14,8 +14,7 @@ from flint_cli.data.imageset import ImageSet
 from flint_cli.data.samples import sample_indices
 from flint_cli.experiment.changes import changed_images, paired_change, slice_changes, worst_slices
 from flint_cli.features.audit import Audit, AuditRequest, current_audit
-from flint_cli.features.compare.changes import MEASURES, Changes, check_changes, check_known
-from flint_cli.features.compare.output import Comparison, FindingChange
+from flint_cli.features.compare.output import MEASURES, Changes, Comparison, FindingChange, check_changes, check_known
 from flint_cli.features.naming import similarity
 from flint_cli.features.repair import labelled
 from flint_cli.features.slices import slice_title, slices

@@ -2,25 +2,33 @@
 
 from collections.abc import Sequence
 
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
 from flint_cli.cues import Bench, located, try_edit
 from flint_cli.data.imageset import ImageSet
-from flint_cli.experiment import ImagePool, evenly
+from flint_cli.experiment import FEWEST_IMAGES, ImagePool, evenly
 from flint_cli.features.drift import changes
-from flint_cli.features.drift.changes import MOST_CHANGES, SHOWN, DriftChange, Shown, Side, some_of
+from flint_cli.features.drift.changes import MOST_CHANGES, SHOWN, DriftChange, Shown, Side, cohens_h, is_change, some_of
 from flint_cli.features.drift.figures import DriftFindings, accuracies, answer_shares, worth_labelling
-from flint_cli.features.drift.novelty import find_novelty
 from flint_cli.features.drift.output import FEWEST_IN_FIELD, Drift
 from flint_cli.gates import Gate, GateResult, Measure, parse_gates
 from flint_cli.run.cache import Cache
 from flint_cli.run.images import DataChoice, training_class_sizes, training_images
 from flint_cli.run.run import Run
-from flint_cli.run.scored import ScoredImages, score_splits, stored_predictions, training_predictions
+from flint_cli.run.scored import ScoredImages, read_cells, score_splits, stored_predictions, training_predictions
 from flint_cli.support.errors import InputError
 from flint_cli.support.progress import track
 from flint_cli.support.statistics import group_count
 
 MEASURES = [Measure("drift")]
 NO_TRAINING_IMAGES = "the training images are not at hand, so flint could not look for what is new"
+# So many training images make the bank of known cells, as many others show what is usual, and twice as many are tried.
+IMAGES = 200
+# An image is new if its strangest cells are stranger than those of this share of the usual images.
+USUAL = 0.95
+STRANGEST = 3
 
 
 def drift(run: Run, field: ImageSet, require: Sequence[str]) -> Drift:
@@ -78,7 +86,7 @@ def _tried_in_turn(bench: Bench, seen: list[DriftChange]) -> list[DriftChange]:
         if len(tried) >= MOST_CHANGES and any(other.matters for other in tried):
             break
         tried.append(_tried(bench, change))
-    return [*tried, *filter(None, [find_novelty(bench)])]
+    return [*tried, *filter(None, [_novelty(bench)])]
 
 
 def _tried(bench: Bench, change: DriftChange) -> DriftChange:
@@ -132,3 +140,45 @@ def _worst_first(change: DriftChange) -> tuple[bool, bool, bool, float]:
     """By how far the change moves the classifier's scores over the whole set."""
     pull = max(change.reliance.effect, change.reliance.shift or 0) if change.reliance else 0
     return not change.relied_on, not change.matters, not change.by_labels, -change.size * max(pull, 1e-3)
+
+
+def _novelty(bench: Bench) -> DriftChange | None:
+    """Parts of the field's images that are unlike any in training, so that no attribute was learnt for them."""
+    run, images = bench.run, bench.images
+    order = images.audited_first
+    field = order[: len(images.audited)][: 2 * IMAGES]
+    training = order[len(images.audited) :]
+    is_known = images.units[training].unique(return_inverse=True)[1] % 2 == 0
+    known, usual = training[is_known][:IMAGES], training[~is_known][:IMAGES]
+    if min(len(known), len(usual), len(field)) < 2 * FEWEST_IMAGES:
+        return None
+    bank = F.normalize(images.mapped(lambda pixels: read_cells(run, pixels), known).flatten(0, 2), dim=1)
+
+    def distances(pixels: Tensor) -> Tensor:
+        cells = F.normalize(read_cells(run, pixels).cpu(), dim=3)
+        return torch.stack([1 - (image @ bank.T).amax(2) for image in cells])
+
+    maps = [images.mapped(distances, rows, "Looking for what is new") for rows in (usual, field)]
+    scores = [cells.flatten(1).topk(min(STRANGEST, cells[0].numel())).values.mean(1) for cells in maps]
+    level = scores[0].quantile(USUAL, interpolation="higher")
+    after = (scores[1] > level).float().mean()
+    h = cohens_h(torch.tensor(1 - USUAL), after)
+    if h < 0 or not is_change(h, (len(usual), len(field)), 1):
+        return None
+    strangest = scores[1].argsort(descending=True)[: int((scores[1] > level).sum())]
+    excess = (maps[1] - maps[0].flatten().quantile(USUAL)).clamp_min(0)
+    places = dict(zip(field.tolist(), excess, strict=True))
+    new = field[strangest]
+    lacking = ~images.is_of(images.audited)
+    design = located(bench, new, lacking, lambda rows: torch.stack([places[row] for row in rows.tolist()]))
+    indices = images.predictions.indices
+    return DriftChange(
+        kind="new",
+        before=round(1 - USUAL, 6),
+        after=float(after),
+        size=float(h),
+        reliance=try_edit(bench, design, MOST_CHANGES)[0],
+        shown_before=some_of(images.training.predictions.indices),
+        shown_after=[Shown(index=int(indices[row]), cells=places[row].tolist()) for row in evenly(new, SHOWN).tolist()],
+        touched=new.tolist(),
+    )

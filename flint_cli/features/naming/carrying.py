@@ -17,7 +17,7 @@ from flint_cli.features.naming.editing import editing_names
 from flint_cli.interpreter.model import Flint
 from flint_cli.interpreter.regions import REGION_ABOVE, region, resize_grid
 from flint_cli.output.base import Output, write_rows
-from flint_cli.regions.frames import frame_masks, has_frame
+from flint_cli.regions.marks import frame_masks, has_frame
 from flint_cli.regions.patches import PATCHES, Patches
 from flint_cli.run.names import JOIN, Names
 from flint_cli.run.run import Run

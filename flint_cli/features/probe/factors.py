@@ -12,9 +12,8 @@ from torch import Tensor
 
 from flint_cli.cues import Reliance
 from flint_cli.data.factors import UNKNOWN
-from flint_cli.experiment import ERROR_RATE, FEWEST_IMAGES, Estimate, Example, figure_among
+from flint_cli.experiment import ERROR_RATE, FEWEST_IMAGES, Estimate, Example, ImagePool, figure_among
 from flint_cli.experiment.judge import RELIED_ON, judge_factor
-from flint_cli.experiment.pool import ImagePool
 from flint_cli.run.repair import Figure
 from flint_cli.run.run import Run
 from flint_cli.support.records import Record
@@ -78,7 +77,7 @@ class Associations:
         self.rows = usable.nonzero()[:, 0] if usable.sum() <= MOST_SCORED else images.balanced(MOST_SCORED, 2, usable)
         self.unseen = images.is_of(images.audited) & (self.labels >= 0)
         self.strata = (2 * self.labels + self.unseen)[self.rows].numpy()
-        self.groups = (self.rows if images.groups is None else images.groups[self.rows]).numpy()
+        self.groups = images.units[self.rows].numpy()
         self.alpha = ERROR_RATE / tests / (len(run.classes) if len(run.classes) > 2 else 1)
 
     @cached_property

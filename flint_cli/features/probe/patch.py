@@ -10,8 +10,7 @@ from torchvision.transforms.functional import pil_to_tensor
 
 from flint_cli.cues import Bench, try_edit
 from flint_cli.data.images import open_image
-from flint_cli.experiment import ERROR_RATE, Design, TrialImages
-from flint_cli.experiment.pool import ImagePool
+from flint_cli.experiment import ERROR_RATE, Design, ImagePool, TrialImages
 from flint_cli.features.probe.factors import MOST_ATTRIBUTES, Factor, Probed, stratified_auc
 from flint_cli.run.run import Run
 from flint_cli.support.errors import InputError

@@ -14,8 +14,7 @@ from flint_cli.data.factors import UNKNOWN, read_factors
 from flint_cli.data.folders import image_files
 from flint_cli.data.imageset import ImageSet
 from flint_cli.data.samples import Samples
-from flint_cli.experiment import Estimate, evenly
-from flint_cli.experiment.pool import ImagePool
+from flint_cli.experiment import Estimate, ImagePool, evenly
 from flint_cli.features.probe.factors import Associations, Factor, Probed, Source
 from flint_cli.features.probe.output import Probe
 from flint_cli.features.probe.patch import probe_patch

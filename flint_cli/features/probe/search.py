@@ -6,7 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from flint_cli.experiment.pool import ImagePool
+from flint_cli.experiment import ImagePool
 from flint_cli.features.naming import phrase_maps
 from flint_cli.run.run import Run
 from flint_cli.run.scored import read_cells

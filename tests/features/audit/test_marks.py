@@ -8,11 +8,11 @@ import torch
 import torch.nn.functional as F
 from PIL import Image, ImageDraw, ImageFont
 
-from flint_cli.cues.filter_search import find_filters
+from flint_cli.cues.filter import find_filters
 from flint_cli.data.appearance import is_plain, one_ground
-from flint_cli.experiment.filters import ImageFilter, blurred
+from flint_cli.experiment.edits import ImageFilter, blurred
 from flint_cli.experiment.pool import ImagePool
-from flint_cli.regions.frames import control_pixels, frame_masks, has_frame
+from flint_cli.regions.marks import control_pixels, frame_masks, has_frame
 from flint_cli.regions.patches import is_same_mark, pattern_text
 from flint_cli.regions.repetition import find_repetition, originals
 from flint_cli.run.predictions import Predictions

@@ -14,8 +14,7 @@ from sklearn.datasets import load_sample_image
 from flint_cli.embeddings.dino import load_dino, read_patches
 from flint_cli.regions import salient
 from flint_cli.regions.masks import are_aligned
-from flint_cli.regions.plain import plain_background
-from flint_cli.regions.subject import find_subject
+from flint_cli.regions.subject import find_subject, plain_background
 from flint_cli.support import hub
 
 

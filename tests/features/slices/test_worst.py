@@ -14,7 +14,7 @@ import flint_cli
 from flint_cli.cues import Background
 from flint_cli.experiment import Estimate, Measurement
 from flint_cli.experiment.changes import paired_change, slice_changes, worst_slices
-from flint_cli.features.compare.changes import MEASURES, Changes, check_changes
+from flint_cli.features.compare.output import MEASURES, Changes, check_changes
 from flint_cli.features.evaluate import recalls_of
 from flint_cli.features.evaluate.recall import failing_classes, recalls_in
 from flint_cli.features.slices import slice_name
