@@ -18,7 +18,7 @@ from sklearn.metrics import roc_auc_score
 import flint_cli
 from flint_cli.features.evaluate.faithfulness import score_changes, summarise
 from flint_cli.features.fit.head import fit_head
-from flint_cli.features.fit.sample import stratified_order
+from flint_cli.features.fit.post_hoc import stratified_order
 from flint_cli.interpreter.regions import resize_grid
 from flint_cli.interpreter.relevance import contributions, local_relevance
 from flint_cli.run.images import DataChoice, open_images

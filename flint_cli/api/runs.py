@@ -17,7 +17,7 @@ from flint_cli.config.repair import tuning_from
 from flint_cli.data.tensors import Normalisation, TensorData, read_dataset
 from flint_cli.features import fit as fit_engine
 from flint_cli.features import repair as repair_engine
-from flint_cli.features.fit import Job, LayersOutput, TrainOptions, check_weights_current, save_curves
+from flint_cli.features.fit import Job, LayersOutput, check_weights_current, save_curves
 from flint_cli.features.repair import ExportOutput, RepairOptions, RepairOutput
 from flint_cli.run.folders import Interrupted, NotRankZero, folder_for_training
 from flint_cli.run.format import read_recipe
@@ -233,9 +233,8 @@ def make_job(arguments: Json, posthoc: bool) -> Job:
 def run_job(job: Job, out: File, label: str, resume: bool, device: str, force: bool) -> Run | None:
     """Under torchrun, only rank zero gets the run."""
     chosen = choose_device(device)
-    training = fit_engine.posthoc if job.posthoc else fit_engine.train
     with _new_run_folder(out, file_stem(label), resume) as folder:
-        run = training(job, TrainOptions(folder, chosen, resume, force))
+        run = fit_engine.train(job, folder, chosen, resume, force)
     if run:
         save_curves(run)
     return run

@@ -16,7 +16,6 @@ from pathlib import Path
 import torch
 from torch import nn
 
-from flint_cli.classifiers.modules import EAGER
 from flint_cli.classifiers.weight_sets import State as State
 from flint_cli.classifiers.weight_sets import adapter_keys, choose_weights, refuse_adapter
 from flint_cli.support.errors import InputError, listing
@@ -24,6 +23,7 @@ from flint_cli.support.progress import log
 from flint_cli.support.tensor_files import read_tensors
 
 ADAPTER_FILE = "adapter_config.json"
+EAGER = "Pass the ordinary torch.nn.Module that it was made from, with its weights."
 OTHER_FORMATS = {".pt2": "torch.export", ".torchscript": "TorchScript", ".tflite": "TensorFlow Lite"}
 # Packages whose objects are plain data.
 PLAIN_PACKAGES = ("argparse", "datetime", "decimal", "fractions", "numpy", "omegaconf", "pathlib", "typing", "uuid")

@@ -4,8 +4,8 @@ import copy
 
 from torch import Tensor, nn
 
+from flint_cli.classifiers.answers import check_usable
 from flint_cli.classifiers.builtin import build_builtin
-from flint_cli.classifiers.modules import check_usable
 from flint_cli.classifiers.source import MEAN_ADVICE, Classifier, Request, stem_channels
 from flint_cli.config.paths import BUILT_IN, IN_MEMORY
 from flint_cli.support.errors import InputError

@@ -14,9 +14,9 @@ import transformers
 from torch import nn
 from transformers.utils import cached_file
 
+from flint_cli.classifiers.answers import check_usable
 from flint_cli.classifiers.checkpoints import ADAPTER_FILE, State, own_keys, read_weights
 from flint_cli.classifiers.fine_tuned import fill_fine_tuned, last_layer, replace_head
-from flint_cli.classifiers.modules import check_usable
 from flint_cli.classifiers.processors import mask_padding, measure_processor, padding_levels
 from flint_cli.classifiers.renaming import current_keys, without_derived
 from flint_cli.classifiers.source import Classifier, Request, hub_errors, stem_channels

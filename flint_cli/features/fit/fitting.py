@@ -1,128 +1,119 @@
-"""What `train` and `posthoc` share: from a job to a finished run folder, resumable at any moment.
+"""From a job to a finished run folder, or on from where the same job stopped."""
 
-A training alone of the engine's work writes as it goes, since a run is its result.
-"""
-
-import time
-from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
-from dataclasses import dataclass, field
+from dataclasses import replace
 from pathlib import Path
 
 import torch
 
-from flint_cli.config.paths import relative_to
-from flint_cli.features.fit.feed import Feed
-from flint_cli.features.fit.finishing import finish, write_history
+from flint_cli.config.paths import kind_of
+from flint_cli.config.recipe_files import flat_settings, is_set, with_settings
+from flint_cli.features.fit.budget import BUDGETED
 from flint_cli.features.fit.job import Job, Setup
-from flint_cli.features.fit.loop import Trainer
-from flint_cli.features.fit.resuming import begun_with, resumed
+from flint_cli.features.fit.joint import train_jointly
+from flint_cli.features.fit.post_hoc import interpret
 from flint_cli.features.fit.setup import set_up
+from flint_cli.features.fit.training import begun_with
 from flint_cli.run.folders import claimed, clear_run
-from flint_cli.run.format import CHECKPOINT, HEAD, MANIFEST, METRICS, RECIPE, convert_paths
-from flint_cli.run.predictions import Predictions
+from flint_cli.run.format import CHECKPOINT, METRICS, read_documents
 from flint_cli.run.run import Run
-from flint_cli.support.distributed import from_rank_zero, match_first, rank, wait_for_all
-from flint_cli.support.files import write_json, write_text
+from flint_cli.support.distributed import from_rank_zero, rank
+from flint_cli.support.errors import listing
+from flint_cli.support.ownership import OtherInputs, is_run
 from flint_cli.support.progress import log
 from flint_cli.support.sharing import on_rank_zero, together
-from flint_cli.support.tensor_files import read_tensors, write_tensors
-from flint_cli.support.yaml_text import dump_yaml
+
+# These say where things are or how they are fetched. The data and weights are compared by their digests.
+FREE_ON_RESUME = {
+    "description",
+    "data.path",
+    "data.search",
+    "data.workers",
+    "data.memory_mb",
+    "data.inference_batch",
+    "model.weights",
+    "model.head",
+    "train.cache_mb",
+}
 
 
-@dataclass(frozen=True)
-class TrainOptions:
-    folder: Path
-    device: torch.device
-    resume: bool = False
-    force: bool = False
-
-
-@dataclass(frozen=True)
-class Prepared:
-    """What to train, its batches, a way to read the images fitted to afterwards, and any early warnings."""
-
-    setup: Setup
-    feed: Feed
-    readings: Callable[[str], Iterable[Predictions]]
-    warnings: list[str] = field(default_factory=list)
-
-
-# Each that it gives is trained before the next is asked for, and the last becomes the run.
-Prepare = Callable[[Setup, Path | None], Iterator[Prepared]]
-
-
-def fit(job: Job, options: TrainOptions, prepare: Prepare) -> Run | None:
+def train(job: Job, folder: Path, device: torch.device, resume: bool, force: bool) -> Run | None:
     """Train and store the run. Under torchrun only the first process stores or returns one."""
-    folder = options.folder
-    first = rank() == 0
     with together(), ExitStack() as stack:
-        if first:
-            stack.enter_context(claimed(folder, options.resume, options.force))
-        setup = resumed(job, folder, options.device, options.force) if options.resume else None
+        if rank() == 0:
+            stack.enter_context(claimed(folder, resume, force))
+        setup = _resumed(job, folder, device, force) if resume else None
         if setup is None:
-            setup = set_up(job, options.device)
-            on_rank_zero(lambda: clear_run(folder) if options.force else None)
+            setup = set_up(job, device)
+            on_rank_zero(lambda: clear_run(folder) if force else None)
         if from_rank_zero((folder / METRICS).exists()):
             log.info(f"{folder} is already finished.")
+        elif job.posthoc:
+            interpret(setup, folder)
         else:
-            fit_setup(setup, folder, prepare)
-    if not first:
+            train_jointly(setup, folder)
+    if rank():
         return None
-    run = Run(folder, options.device, job.module, job.trusted or job.trusts_transform)
+    run = Run(folder, device, job.module, job.trusted or job.trusts_transform)
     run.images_in_memory = job.images
     return run
 
 
-def fit_setup(setup: Setup, folder: Path, prepare: Prepare) -> None:
-    """Train `setup` in a folder that the first process has claimed, going on from any checkpoint there."""
-    first = rank() == 0
-    checkpoint = folder / CHECKPOINT
-    with together():
-        setup.manifest.data.fitted = on_rank_zero(
-            lambda: begun_with(folder)[1].data.fitted if checkpoint.exists() else None
-        )
-        if first and not checkpoint.exists():
-            describe(folder, setup)
-        seconds = 0.0
-        for number, prepared in enumerate(prepare(setup, folder if first else None)):
-            if first and number:
-                checkpoint.unlink()
-            if first:
-                describe(folder, prepared.setup)
-            history, seconds = _train(folder, prepared, seconds)
-        if first:
-            describe(folder, prepared.setup)  # Merging may have left fewer attributes.
-        finish(folder, prepared.setup, prepared.readings("Finding relevance"), history, prepared.warnings, seconds)
-    wait_for_all()  # No process may exit while its last exchange is still being cleared away.
+def _resumed(job: Job, folder: Path, device: torch.device, force: bool) -> Setup | None:
+    """The training that the folder began, if there is one. With `force`, one that differs gives way."""
+    if not on_rank_zero(lambda: is_run(folder) and any((folder / name).exists() for name in (CHECKPOINT, METRICS))):
+        return None
+    setup = set_up(_continuing(job, folder), device)
+    try:
+        on_rank_zero(lambda: _check_unchanged(folder, setup))
+    except OtherInputs:
+        if not force:
+            raise
+        return None
+    return setup
 
 
-def describe(folder: Path, setup: Setup) -> None:
-    manifest = setup.manifest.model_dump(mode="json")
-    recipe = setup.recipe.model_dump(mode="json")
-    if not setup.recipe.thumbnails:
-        convert_paths(manifest, recipe, relative_to(folder))
-    write_json(folder / MANIFEST, manifest)
-    write_text(folder / RECIPE, dump_yaml(recipe))
-    if (head := setup.model.predictor.head) and setup.manifest.mode == "posthoc":
-        write_tensors(folder / HEAD, head.state_dict())  # As --head reads it.
+def _continuing(job: Job, folder: Path) -> Job:
+    """`job` with what the folder's training found, or chose for its budget."""
+    begun, manifest = on_rank_zero(lambda: begun_with(folder))
+    found = manifest.found
+    recipe = with_settings(job.recipe, {key: value for key, value in found.items() if not is_set(job.recipe, key)})
+    recipe.data.classes = recipe.data.classes or begun.data.classes
+    recipe.model.task = recipe.model.task or begun.model.task
+    if recipe.train.sample == "auto":
+        recipe.train.sample = begun.train.sample
+    if job.deadline.is_set:
+        for section, name in (key.split(".") for key in BUDGETED):
+            setattr(getattr(recipe, section), name, getattr(getattr(begun, section), name))
+    return replace(job, recipe=recipe, begun_in=folder, found=found)
 
 
-def _train(folder: Path, prepared: Prepared, spent: float) -> tuple[list[list[float]], float]:
-    """Returns the history, and the seconds of training with those `spent` before."""
-    first = rank() == 0
-    setup = prepared.setup
-    trainer = Trainer(setup.model, prepared.feed, setup.recipe)
-    checkpoint = folder / CHECKPOINT
-    started = time.perf_counter() - spent
-    if state := from_rank_zero(read_tensors(checkpoint) if first and checkpoint.exists() else None):
-        trainer.restore(state)
-        started -= float(state.get("seconds", 0))
-        log.info(f"Resuming after epoch {len(trainer.history)}.")
-    for _ in trainer.epochs():
-        if first:
-            write_tensors(checkpoint, trainer.state() | {"seconds": torch.tensor(time.perf_counter() - started)})
-            write_history(folder, trainer.history)
-    if not setup.model.predictor.frozen:
-        match_first(setup.model)
-    return trainer.history, time.perf_counter() - started
+def _check_unchanged(folder: Path, setup: Setup) -> None:
+    stored, before = begun_with(folder)
+    now = setup.manifest
+    old = flat_settings(stored)
+    new = flat_settings(setup.recipe)
+    free = set(FREE_ON_RESUME)
+    if kind_of(before.model.name) == kind_of(now.model.name) == "file":
+        free.add("model.name")  # The code may have moved.
+    if setup.finds_attributes:
+        free.add("interpreter.attributes")
+    changes = [f"{key} was {old[key]}" for key in new if key not in free and old[key] != new[key]]
+    if before.earlier_network:
+        changes = ["an earlier release began it, with another attribute network"]
+    if before.mode != now.mode:
+        changes.append(f"it was a {before.mode} training")
+    fingerprints = {"train": before.data.fingerprint_of(setup.train), "test": before.data.fingerprint_of(setup.test)}
+    is_other_data = before.data.fingerprints != fingerprints or before.classes != now.classes
+    if is_other_data:
+        changes.append("the data have changed")
+    if files := before.model.changed_files(now.model.code):
+        changes.append(f"the model's code has changed ({listing(files, 3)})")
+    if not changes and not (folder / METRICS).exists() and before.taps != now.taps:
+        changes.append(f"its taps were {'; '.join(tap.describe() for tap in before.taps)}")
+    if not changes and before.model.starting_weights != now.model.starting_weights:
+        changes.append("the model's weights have changed")
+    if changes:
+        message = f"Cannot resume {folder}: {listing(changes, 6)}. Undo that, or start afresh: in another --out, "
+        message += "or in this one with --force."
+        raise OtherInputs(f"{message} {read_documents(folder).data_note}".rstrip() if is_other_data else message)

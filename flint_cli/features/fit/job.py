@@ -39,7 +39,10 @@ class Job:
 
 @dataclass(frozen=True)
 class Setup:
-    """With `doubts_order`, the fit stops if the classes look out of order. `leaked` (N,) marks test images."""
+    """With `doubts_order`, the fit stops if the classes look out of order. `leaked` (N,) marks test images.
+
+    If it `finds_attributes`, the user gave no number of them, and the recipe's is only a start.
+    """
 
     recipe: Recipe
     manifest: Manifest
@@ -48,6 +51,7 @@ class Setup:
     test: ImageSet
     doubts_order: bool = False
     leaked: np.ndarray | None = None
+    finds_attributes: bool = False
 
 
 def build_model(recipe: Recipe, predictor: Predictor, images: ImageSet, classes: int) -> Flint:

@@ -1,7 +1,5 @@
 """Training a classifier and its interpreter together."""
 
-from collections.abc import Iterator
-from functools import partial
 from pathlib import Path
 
 import torch
@@ -10,12 +8,11 @@ from torch import nn
 from flint_cli.data.samples import sample_indices
 from flint_cli.features.fit.clusters import cosines, same_things
 from flint_cli.features.fit.feed import Feed
-from flint_cli.features.fit.fitting import Prepared, TrainOptions, fit
-from flint_cli.features.fit.job import Job, Setup
+from flint_cli.features.fit.job import Setup
+from flint_cli.features.fit.training import Training
 from flint_cli.interpreter.attributes import MapAttributes
 from flint_cli.interpreter.regions import box_blur
 from flint_cli.run.predictions import read_images
-from flint_cli.run.run import Run
 from flint_cli.support.distributed import from_rank_zero
 
 MERGED_IMAGES = 1024
@@ -23,14 +20,12 @@ MERGED_IMAGES = 1024
 SAME_WEIGHTS = 0.9
 
 
-def train(job: Job, options: TrainOptions) -> Run | None:
-    return fit(job, options, partial(_prepare, job.recipe.interpreter.attributes))
-
-
-def _prepare(attributes: int | None, setup: Setup, scratch: Path | None) -> Iterator[Prepared]:
-    yield Prepared(setup, Feed(setup.train, setup.recipe), partial(read_images, setup.model, setup.train))
-    if attributes is None and isinstance(setup.model.attributes, MapAttributes):
+def train_jointly(setup: Setup, folder: Path) -> None:
+    training = Training(folder, setup)
+    training.run(setup, Feed(setup.train, setup.recipe))
+    if setup.finds_attributes and isinstance(setup.model.attributes, MapAttributes):
         _merge(setup, setup.model.attributes)
+    training.finish(setup, read_images(setup.model, setup.train, "Finding relevance"), [])
 
 
 @torch.no_grad()

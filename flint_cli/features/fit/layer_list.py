@@ -36,18 +36,15 @@ class LayersOutput(Output):
     repeated: list[str]
     unplaced: list[str]
 
+    def rows(self) -> list[Json]:
+        """Each layer that can be tapped, in the order in which they finish."""
+        cells = [(t.name, t.layout, t.channels, *t.grid, t.order is not None, t in self.chosen) for t in self.taps]
+        return [dict(zip(COLUMNS, row, strict=True)) for row in cells]
+
     def to_dict(self) -> Json:
-        layers = [
-            {
-                "name": tap.name,
-                "layout": tap.layout,
-                "channels": tap.channels,
-                "grid": list(tap.grid),
-                "reordered": tap.order is not None,
-                "chosen": tap in self.chosen,
-            }
-            for tap in self.taps
-        ]
+        layers = self.rows()
+        for layer in layers:
+            layer["grid"] = [layer.pop("rows"), layer.pop("columns")]
         return {
             "model": self.model,
             "input": list(self.input_shape),
@@ -55,14 +52,6 @@ class LayersOutput(Output):
             "repeated": self.repeated,
             "unplaced": self.unplaced,
         }
-
-    def rows(self) -> list[Json]:
-        """Each layer that can be tapped, in the order in which they finish."""
-        rows = []
-        for layer in self.to_dict()["layers"]:
-            layer["rows"], layer["columns"] = layer["grid"]
-            rows.append({column: layer[column] for column in COLUMNS})
-        return rows
 
     def table(self) -> list[tuple[str, ...]]:
         """The rows under HEADINGS."""

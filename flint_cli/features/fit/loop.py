@@ -1,15 +1,16 @@
-"""The training loop, shared by joint and post-hoc training."""
+"""The training loop, shared by joint and post-hoc training, with its optimisers and their schedule."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
+from flint_cli.classifiers.builtin import BATCH_NORM_NETS
 from flint_cli.classifiers.checkpoints import load_strictly
-from flint_cli.config.recipe import Recipe
+from flint_cli.config.recipe import Recipe, Train
 from flint_cli.features.fit.feed import Feed, epoch_seed
 from flint_cli.features.fit.objective import STATISTICS, Batch, Objective
-from flint_cli.features.fit.optimisers import build_optimisers, rate_factor
 from flint_cli.interpreter.model import Flint
 from flint_cli.support.devices import training_dtype, tuned_convolutions
 from flint_cli.support.distributed import global_mean, rank, replicated
@@ -17,6 +18,9 @@ from flint_cli.support.errors import WorkError
 from flint_cli.support.progress import track
 
 MOMENT_RATE = 0.05
+MUON_RATE = 6.0
+MUON_MOMENTUM = 0.8
+WARM_UP = 0.1
 
 
 class Trainer:
@@ -27,7 +31,7 @@ class Trainer:
         self.device = model.head.device
         self.dtype = training_dtype(recipe.train.precision, self.device)
         self.scaler = torch.amp.GradScaler(self.device.type, enabled=self.dtype == torch.float16)
-        self.optimisers = build_optimisers(model, recipe)
+        self.optimisers = _optimisers(model, recipe)
         self.history: list[list[float]] = []
         self.objective = replicated(Objective(model, recipe))
 
@@ -104,3 +108,58 @@ class Trainer:
             scale, steps = state["scaler"].tolist()
             self.scaler.load_state_dict(self.scaler.state_dict() | {"scale": scale, "_growth_tracker": int(steps)})
         self.history = state["history"].tolist()
+
+
+class Muon(torch.optim.Optimizer):
+    """Momentum with orthogonalised updates (Jordan et al. 2024), for convolutions that batch norm follows.
+
+    torch's own takes only matrices and iterates in bf16, which many CPUs lack.
+    """
+
+    @torch.no_grad()
+    def step(self, closure: Any = None) -> Any:
+        for group in self.param_groups:
+            for weight in group["params"]:
+                if not self.state[weight]:
+                    self.state[weight]["momentum"] = torch.zeros_like(weight)
+                momentum = self.state[weight]["momentum"].lerp_(weight.grad, 1 - MUON_MOMENTUM)
+                update = _orthogonalise(weight.grad.lerp(momentum, MUON_MOMENTUM).reshape(len(weight), -1))
+                # Batch norm ignores the weight's size; holding it fixed makes the rate a relative step.
+                weight.mul_(len(weight) ** 0.5 / weight.norm())
+                weight.sub_(update.view(weight.shape), alpha=group["lr"])
+
+
+def _orthogonalise(matrix: Tensor) -> Tensor:
+    """Push the singular values towards 1 with three Newton-Schulz steps."""
+    x = matrix / (matrix.norm() + 1e-7)
+    x = x.bfloat16() if x.is_cuda else x
+    for _ in range(3):
+        gram = x @ x.T
+        x = torch.addmm(x, torch.addmm(gram, gram, gram, beta=-4.775, alpha=2.0315), x, beta=3.4445)
+    return x.to(matrix.dtype)
+
+
+def _optimisers(model: Flint, recipe: Recipe) -> list[torch.optim.Optimizer]:
+    """Each parameter group has its `peak` rate, from which each step sets its `lr`."""
+    settings = recipe.train
+    convolutions: list[Tensor] = []
+    if settings.muon and recipe.model.name in BATCH_NORM_NETS and not model.predictor.frozen:
+        convolutions = [layer.weight for layer in model.predictor.modules() if isinstance(layer, nn.Conv2d)][1:]
+    predictor = [p for p in model.predictor.parameters() if p.requires_grad and p not in set(convolutions)]
+    interpreter = [model.head, *model.attributes.parameters(), *model.decoder.parameters()]
+    interpreter += [model.bias] if model.bias is not None else []
+    predictor_rate = settings.lr * settings.predictor_lr
+    groups = [{"params": interpreter, "peak": settings.lr}, {"params": predictor, "peak": predictor_rate}]
+    fused = model.head.device.type in ("cpu", "cuda")
+    adam = torch.optim.AdamW(groups, weight_decay=settings.weight_decay, fused=fused)
+    return [adam, Muon([{"params": convolutions, "peak": MUON_RATE * predictor_rate}], {})] if convolutions else [adam]
+
+
+def rate_factor(settings: Train, step: int, steps_per_epoch: int) -> float:
+    """The learning rate at `step`, as a share of its peak."""
+    total = steps_per_epoch * settings.epochs
+    reached = [epoch for epoch in settings.lr_steps if epoch <= step // steps_per_epoch + 1]
+    factor = settings.lr_steps[max(reached)] if reached else 1.0
+    if settings.schedule == "triangle":
+        factor *= min((step + 1) / (WARM_UP * total), (1 - step / total) / (1 - WARM_UP), 1.0)
+    return factor

@@ -36,7 +36,7 @@ def set_up(job: Job, device: torch.device) -> Setup:
     job, _, predictor, images = ready = ready_classifier(replace(job, recipe=job.recipe.model_copy(deep=True)), device)
     recipe = job.recipe
     settings = recipe.interpreter
-    is_count_given = settings.attributes is not None
+    finds_attributes = settings.attributes is None
     layers = survey_layers(predictor, settings.layouts)
     predictor.taps = choose_taps(layers, settings, recipe.seed, predictor.task.locates)
     if job.posthoc:
@@ -47,12 +47,13 @@ def set_up(job: Job, device: torch.device) -> Setup:
     leaked = warn_of_leaks(train, test)
     model = build_model(recipe, predictor, train, len(images.classes))
     log.info(f"Taps: {'; '.join(tap.describe() for tap in predictor.taps)}")
-    attributes = f"{settings.attributes:,} attributes, " if is_count_given or settings.kind != "maps" else ""
+    attributes = "" if finds_attributes and settings.kind == "maps" else f"{settings.attributes:,} attributes, "
     log.info(
         f"{len(train):,} training and {len(test):,} {'held-out' if images.held_out else 'test'} images, "
         f"{len(images.classes):,} classes, {attributes}on {device}"
     )
-    return Setup(recipe, _manifest(ready, listed), model, train, test, recipe.data.search and not job.expect, leaked)
+    doubts_order = recipe.data.search and not job.expect
+    return Setup(recipe, _manifest(ready, listed), model, train, test, doubts_order, leaked, finds_attributes)
 
 
 def ready_classifier(job: Job, device: torch.device) -> Ready:

@@ -20,7 +20,7 @@ from flint_cli.data.appearance import Appearance
 from flint_cli.data.images import Preprocessing
 from flint_cli.features.audit import auditor
 from flint_cli.features.audit import requirements as audit_engine
-from flint_cli.features.fit import budget, fitting, sample
+from flint_cli.features.fit import budget, training
 from flint_cli.features.fit import post_hoc as posthoc
 from flint_cli.run.images import DataChoice, open_images
 from flint_cli.run.predictions import joined, read_images
@@ -39,9 +39,9 @@ def inputs(own_model, shapes):
 
 @pytest.fixture
 def small_samples(monkeypatch):
-    monkeypatch.setattr(sample, "FIRST_SMALL", 21)
-    monkeypatch.setattr(sample, "USUAL_PER_CLASS", 1)
-    monkeypatch.setattr(sample, "FEWEST_PER_CLASS", 1)
+    monkeypatch.setattr(posthoc, "FIRST_SMALL", 21)
+    monkeypatch.setattr(posthoc, "USUAL_PER_CLASS", 1)
+    monkeypatch.setattr(posthoc, "FEWEST_PER_CLASS", 1)
 
 
 def grow_below(monkeypatch, size):
@@ -52,7 +52,7 @@ def grow_below(monkeypatch, size):
 
 def test_any_start_of_the_order_has_the_rare_classes_whole():
     labels = np.array([0] * 90 + [1] * 7 + [2] * 3)
-    order = sample.stratified_order(labels, 0)
+    order = posthoc.stratified_order(labels, 0)
     assert sorted(order) == list(range(100))
     assert np.bincount(labels[order[:9]]).tolist() == [3, 3, 3]
     assert np.bincount(labels[order[:20]]).tolist() == [10, 7, 3]
@@ -62,9 +62,9 @@ def test_a_rare_attribute_counts_only_if_it_is_strong():
     activations = torch.zeros(200, 3)
     activations[:100, 0] = activations[100:, 1] = 5
     activations[:4, 2] = 0.1
-    assert not sample._has_rare_attribute(activations)
+    assert not posthoc._has_rare_attribute(activations)
     activations[:4, 2] = 5
-    assert sample._has_rare_attribute(activations)
+    assert posthoc._has_rare_attribute(activations)
 
 
 def test_a_run_fitted_to_a_sample_speaks_of_the_whole_set(inputs):
@@ -80,10 +80,10 @@ def test_a_run_fitted_to_a_sample_speaks_of_the_whole_set(inputs):
 
 
 def test_the_sample_grows_for_as_long_as_the_fit_does_worse_on_fresh_images(inputs, small_samples, monkeypatch):
-    monkeypatch.setattr(sample, "FEWEST_PER_ATTRIBUTE", 0)
+    monkeypatch.setattr(posthoc, "FEWEST_PER_ATTRIBUTE", 0)
     sizes = []
     for gap in (1.0, -1.0):
-        monkeypatch.setattr(sample, "LARGEST_GAP", gap)
+        monkeypatch.setattr(posthoc, "LARGEST_GAP", gap)
         flint("posthoc", *inputs, "--out", gap)
         sizes.append(json.loads(Path(f"{gap}/run.json").read_text())["data"]["fitted"])
     assert sizes == [21, 120]
@@ -92,7 +92,7 @@ def test_the_sample_grows_for_as_long_as_the_fit_does_worse_on_fresh_images(inpu
 def test_a_grown_fit_resumes_to_the_weights_of_an_unbroken_one(inputs, small_samples, monkeypatch):
     grow_below(monkeypatch, 84)
     assert "The sample grows, as it is told to." in flint("posthoc", *inputs, "--out", "whole").err
-    write = fitting.write_history
+    write = training.write_history
     epochs = []
 
     def interrupt_third(*arguments):
@@ -101,7 +101,7 @@ def test_a_grown_fit_resumes_to_the_weights_of_an_unbroken_one(inputs, small_sam
         if len(epochs) == 3:
             raise KeyboardInterrupt
 
-    monkeypatch.setattr(fitting, "write_history", interrupt_third)
+    monkeypatch.setattr(training, "write_history", interrupt_third)
     flint("posthoc", *inputs, "--out", "broken", status=130)
     assert "Resuming after epoch 1" in flint("posthoc", *inputs, "--out", "broken", "--resume").err
     assert Path("broken/model.safetensors").read_bytes() == Path("whole/model.safetensors").read_bytes()

@@ -8,7 +8,7 @@ from flint_cli.classifiers.taps import Tap
 from flint_cli.config.recipe import Dictionary, Term, Train
 from flint_cli.features.fit import losses
 from flint_cli.features.fit.dictionary import anchor, dictionary_error, tap_weights
-from flint_cli.features.fit.optimisers import _orthogonalise, rate_factor
+from flint_cli.features.fit.loop import _orthogonalise, rate_factor
 
 F_CHANCES, G_CHANCES = [0.75, 0.25], [0.4, 0.6]
 ON_PAPER = {

@@ -1,7 +1,6 @@
 """The input that a model's batch norms remember. This needs no labels, and no mistakes."""
 
 from contextlib import ExitStack, suppress
-from operator import itemgetter
 
 import torch
 from torch import Tensor, nn
@@ -29,88 +28,6 @@ NEARER = 3
 LEAD = 1.5
 
 
-def remembered_input(trials: Trials) -> tuple[Json, bool]:
-    """The settings that the batch norms call for, and whether they settle the order of the channels."""
-    later = _from_later_norms(trials)
-    found = _from_first_norm(trials) if later is None else later
-    if found and trials.is_labelled and p_better(trials.are_right({}), trials.are_right(found)) < STEP_P:
-        raise InputError(
-            f"The model's batch norms were trained with {typed_settings(found)}, but it is more accurate without. "
-            "Give the settings that it was trained with, or --set data.search=false."
-        )
-    if found:
-        log.warning(f"The model's batch norms were trained on other input. Using: {typed_settings(found)}")
-    return found, later is not None
-
-
-def _from_later_norms(trials: Trials) -> Json | None:
-    """The normalisation and order of channels that they were trained with. None if they do not say clearly."""
-    data = trials.recipe.data
-    steps = trials.sample.preprocessing
-    if data.transform or data.channel_order or not _settled_norm(trials):
-        return None
-    pixels = trials.pixels()
-    ways: list[Json] = [{}]
-    if not (data.mean or data.std or trials.ready.classifier.expects.get("mean")):
-        usual = [way if way["data.std"] != [1.0] else {} for way in normalisations(pixels)]
-        distances = [Memory(trials, way).distance for way in usual]
-        # The first batch norm cheaply rules out those of quite another scale.
-        ways = [way for way, distance in zip(usual, distances, strict=True) if distance < min(distances) + FAR / 2]
-    if not torch.equal(pixels, pixels.flip(1)):
-        ways += [way | other_order(steps, pixels, way) for way in ways]
-    if len(ways) < 2:
-        return None
-    misfits = [_misfit(trials, way) for way in track(ways, "Comparing with the batch norms", len(ways))]
-    best, second = sorted(misfits)[:2]
-    return ways[misfits.index(best)] if best < FITTING and second > LEAD * best else None
-
-
-def _from_first_norm(trials: Trials) -> Json:
-    """For a model whose source gives no normalisation."""
-    data = trials.recipe.data
-    classifier = trials.ready.classifier
-    if data.mean or data.std or data.transform:
-        return {}
-    is_open = classifier.expects.get("mean") is None and not data.channel_order and _settled_norm(trials)
-    own = Memory(trials, {}).distance if is_open else FAR
-    found = _remembered_normalisation(trials) if is_open and own >= FAR else {}
-    if not found and own >= NEAR and classifier.mean_warning:
-        log.warning(classifier.mean_warning)
-    return found
-
-
-def _remembered_normalisation(trials: Trials) -> Json:
-    """Edge filters ignore an offset, so of those with the right scale the colours decide."""
-    *usual, own = normalisations(trials.pixels())
-    memories = [(Memory(trials, way), way) for way in usual]
-    if near := [(memory.colour_distance, way) for memory, way in memories if memory.distance < NEAR]:
-        return min(near, key=itemgetter(0))[1]
-    # The images' own would also suit images unlike those that the model was trained on.
-    return own if trials.is_labelled and Memory(trials, own).distance < NEAR else {}
-
-
-def channel_order(trials: Trials, start: Json) -> Json:
-    """With its channels swapped a model is often as accurate. It may be less sure, or remember other colours."""
-    data = trials.recipe.data
-    if trials.sample.preprocessing.channels != 3 or data.channel_order or data.transform:
-        return {}
-    other = other_order(trials.sample.preprocessing, trials.pixels(), start)
-    is_remembered = False
-    if _settled_norm(trials):
-        own, swapped = (Memory(trials, start | way) for way in ({}, other))
-        is_remembered = swapped.distance < NEAR and own.colour_distance > max(UNLIKE, NEARER * swapped.colour_distance)
-    if trials.is_labelled and is_surer(trials, start | other, start, TIE_P if is_remembered else CLEAR_P):
-        log.warning(f"The model is clearly surer of the right class with: {typed_settings(other)}\n{USED}")
-        return other
-    if is_remembered and not (trials.is_labelled and is_surer(trials, start, start | other, CLEAR_P)):
-        raise InputError(
-            "The model's first batch norm remembers the images' colours in the other order, and no labels prove "
-            f"either. If it was trained so, pass {typed_settings(start | other)}, and else set data.channel_order as "
-            f"it was trained: {typed_settings({'data.channel_order': 'bgr' if 'rgb' in other.values() else 'rgb'})}."
-        )
-    return {}
-
-
 class _Reached(Exception):
     """Ends the forward pass at the batch norm."""
 
@@ -120,6 +37,7 @@ class Memory:
 
     @torch.no_grad()
     def __init__(self, trials: Trials, settings: Json):
+        self.settings = settings
         predictor, _ = trials.build(settings)
         layer = _settled_norm(trials)
         assert layer is not None and layer.running_mean is not None and layer.running_var is not None
@@ -148,6 +66,78 @@ class Memory:
         _, spreads, directions = torch.linalg.svd(self.shifts - self.shifts.mean(0), full_matrices=False)
         errors = (spreads[:3] / len(self.shifts)).clamp_min(1e-3)
         return float((directions[:3] @ self.shifts.mean(0) / errors).square().sum())
+
+
+def remembered_input(trials: Trials) -> tuple[Json, bool]:
+    """The settings that the batch norms call for, and whether they settle the order of the channels."""
+    data = trials.recipe.data
+    classifier = trials.ready.classifier
+    is_stated = data.mean or data.std or data.transform
+    can_tell = _settled_norm(trials) and not (data.transform or data.channel_order)
+    memories = []
+    if can_tell and not (is_stated or classifier.expects.get("mean")):
+        memories = [Memory(trials, way if way["data.std"] != [1.0] else {}) for way in normalisations(trials.pixels())]
+    later = _from_later_norms(trials, memories) if can_tell else None
+    assumed = next((memory.distance for memory in memories if not memory.settings), FAR)
+    found = later or {}
+    if later is None and memories and assumed >= FAR:
+        found = _from_first_norm(memories, trials.is_labelled)
+    if later is None and not found and not is_stated and assumed >= NEAR and classifier.mean_warning:
+        log.warning(classifier.mean_warning)
+    if found and trials.is_labelled and p_better(trials.are_right({}), trials.are_right(found)) < STEP_P:
+        raise InputError(
+            f"The model's batch norms were trained with {typed_settings(found)}, but it is more accurate without. "
+            "Give the settings that it was trained with, or --set data.search=false."
+        )
+    if found:
+        log.warning(f"The model's batch norms were trained on other input. Using: {typed_settings(found)}")
+    return found, later is not None
+
+
+def _from_later_norms(trials: Trials, memories: list[Memory]) -> Json | None:
+    """The normalisation and order of channels that they were trained with. None if they do not say clearly."""
+    pixels = trials.pixels()
+    # The first batch norm cheaply rules out those of quite another scale.
+    nearest = min((memory.distance for memory in memories), default=0)
+    ways = [memory.settings for memory in memories if memory.distance < nearest + FAR / 2] or [{}]
+    if not torch.equal(pixels, pixels.flip(1)):
+        ways += [way | other_order(trials.sample.preprocessing, pixels, way) for way in ways]
+    if len(ways) < 2:
+        return None
+    misfits = [_misfit(trials, way) for way in track(ways, "Comparing with the batch norms", len(ways))]
+    best, second = sorted(misfits)[:2]
+    return ways[misfits.index(best)] if best < FITTING and second > LEAD * best else None
+
+
+def _from_first_norm(memories: list[Memory], is_labelled: bool) -> Json:
+    """Edge filters ignore an offset, so of the normalisations with the right scale the colours decide."""
+    *usual, own = memories
+    if near := [memory for memory in usual if memory.distance < NEAR]:
+        return min(near, key=lambda memory: memory.colour_distance).settings
+    # The images' own would also suit images unlike those that the model was trained on.
+    return own.settings if is_labelled and own.distance < NEAR else {}
+
+
+def channel_order(trials: Trials, start: Json) -> Json:
+    """With its channels swapped a model is often as accurate. It may be less sure, or remember other colours."""
+    data = trials.recipe.data
+    if trials.sample.preprocessing.channels != 3 or data.channel_order or data.transform:
+        return {}
+    other = other_order(trials.sample.preprocessing, trials.pixels(), start)
+    is_remembered = False
+    if _settled_norm(trials):
+        own, swapped = (Memory(trials, start | way) for way in ({}, other))
+        is_remembered = swapped.distance < NEAR and own.colour_distance > max(UNLIKE, NEARER * swapped.colour_distance)
+    if trials.is_labelled and is_surer(trials, start | other, start, TIE_P if is_remembered else CLEAR_P):
+        log.warning(f"The model is clearly surer of the right class with: {typed_settings(other)}\n{USED}")
+        return other
+    if is_remembered and not (trials.is_labelled and is_surer(trials, start, start | other, CLEAR_P)):
+        raise InputError(
+            "The model's first batch norm remembers the images' colours in the other order, and no labels prove "
+            f"either. If it was trained so, pass {typed_settings(start | other)}, and else set data.channel_order as "
+            f"it was trained: {typed_settings({'data.channel_order': 'bgr' if 'rgb' in other.values() else 'rgb'})}."
+        )
+    return {}
 
 
 @torch.no_grad()
