@@ -15,8 +15,6 @@ from flint_cli.support.errors import InputError, listing
 
 # The chance of calling a right order wrong.
 ORDER_P = 0.01
-# An AUC that a working classifier reaches.
-WORKING_AUC = 0.75
 MOST_SCORES = 10_000_000
 OVERRULE = "prove it with --expect FILE, or pass --set data.search=false"
 
@@ -28,12 +26,6 @@ def mean_auc(scores: Tensor, targets: Tensor) -> tuple[float, float]:
         return 0.5, np.inf
     # Of classes that exclude each other, the last tells nothing new.
     return float(aucs.diagonal().mean()), float(np.sqrt((errors**2).mean() / max(len(errors) - 1, 1)))
-
-
-def is_at_chance(scores: Tensor, targets: Tensor) -> bool:
-    """Whether `scores` (N, C) are no better than chance, on images enough to rule out a working classifier."""
-    auc, error = mean_auc(scores, targets)
-    return auc < 0.5 + 2 * error and auc + 2 * error < WORKING_AUC
 
 
 def better_order(scores: Tensor, targets: Tensor) -> list[int] | None:

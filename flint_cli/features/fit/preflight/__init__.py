@@ -7,7 +7,7 @@ from flint_cli.classifiers.source import Classifier
 from flint_cli.config.recipe import Recipe
 from flint_cli.config.recipe_files import is_set, typed_settings
 from flint_cli.data.labels import class_for
-from flint_cli.features.fit.accuracy import OVERRULE, better_order, is_at_chance, mean_auc, order_error
+from flint_cli.features.fit.accuracy import OVERRULE, better_order, mean_auc, order_error
 from flint_cli.features.fit.preflight.batch_norm import channel_order, remembered_input
 from flint_cli.features.fit.preflight.search import more_accurate
 from flint_cli.features.fit.preflight.trials import SAMPLE, Trials
@@ -22,6 +22,8 @@ BUDGET_SHARE = 0.15
 INPUT_SETTINGS = ("size", "resize", "crop", "mean", "std", "channel_order", "transform")
 # With an AUC below this on the first images, more are drawn to judge by.
 SURE_AUC = 0.9
+# One that a working classifier reaches. A model is at chance only on images enough to rule that out.
+WORKING_AUC = 0.75
 # A head whose likeliest class usually leads by more, in logits, was fitted to shorter embeddings.
 LARGEST_LEAD = 50
 
@@ -104,7 +106,8 @@ def _proven_order(trials: Trials, settings: Json, is_stated: bool) -> str:
         raise order_error(order, trials.classes)
     auc, error = mean_auc(scores(), trials.targets)
     evidence = f"a mean AUC of {auc:.2f} on {len(trials.rows)} training images"
-    if is_at_chance(scores(), trials.targets) and not is_stated and trials.logits(settings).isfinite().all():
+    is_at_chance = auc < 0.5 + 2 * error and auc + 2 * error < WORKING_AUC
+    if is_at_chance and not is_stated and trials.logits(settings).isfinite().all():
         raise InputError(
             f"The model is at chance, with {evidence}, so flint may be misreading it: as "
             f"{trials.ready.predictor.scores.describe()}, for {listing(trials.classes, 5)}. Check --weights "
