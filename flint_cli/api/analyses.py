@@ -51,8 +51,8 @@ def evaluate(
     if require and not stored_weights:
         check_weights_current(run)
     images = images_of(run, data, split, skip_bad, "test")
-    options = (listed(require), deletion_images, path_or_none(groups), split == "train")
-    result = evaluate_engine.evaluate(run, images, *options)
+    of_training = split == "train"
+    result = evaluate_engine.evaluate(run, images, listed(require), deletion_images, path_or_none(groups), of_training)
     on_rank_zero(lambda: result.deliver(out, "evaluate", force))
     return result
 

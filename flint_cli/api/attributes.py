@@ -75,8 +75,9 @@ def mas(
     skip_bad: bool = False,
 ) -> Mas:
     """The images that activate each attribute most, and where it fires."""
-    options = (listed(classes), listed(attributes), top, PictureStyle(format, size))
-    return engine.mas(run, images_of(run, data, split, skip_bad, "train"), *options)
+    style = PictureStyle(format, size)
+    images = images_of(run, data, split, skip_bad, "train")
+    return engine.mas(run, images, listed(classes), listed(attributes), top, style)
 
 
 def ampi(
@@ -94,9 +95,10 @@ def ampi(
     skip_bad: bool = False,
 ) -> Mas:
     """The same as `mas`, with each image redrawn to bring out its attribute."""
-    options = (listed(classes), listed(attributes), top, PictureStyle(format, size))
+    style = PictureStyle(format, size)
     images = images_of(run, data, split, skip_bad, "train")
-    return engine.mas(run, images, *options, engine.ampi_settings(run, objective, steps))
+    settings = engine.ampi_settings(run, objective, steps)
+    return engine.mas(run, images, listed(classes), listed(attributes), top, style, settings)
 
 
 def tree(run: Run, *, format: str = "png", size: int = TILE) -> TreeOutput:

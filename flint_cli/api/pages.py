@@ -3,15 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from flint_cli.api.arguments import (
-    Data,
-    File,
-    data_choice,
-    images_of,
-    listed,
-    path_or_none,
-    text_or_none,
-)
+from flint_cli.api.arguments import Data, File, data_choice, images_of, listed, path_or_none, text_or_none
 from flint_cli.config.naming import NameRequest
 from flint_cli.features import naming
 from flint_cli.features.report import ReportOutput, completed, images_if_at_hand, remembered_report
@@ -32,8 +24,7 @@ def report(
 ) -> ReportOutput:
     """The whole run, for one HTML file."""
     images = images_if_at_hand(run, data_choice(run, data, split, skip_bad))
-    bare = remembered_report(run, images, text_or_none(subject), path_or_none(review))
-    return completed(bare)
+    return completed(remembered_report(run, images, text_or_none(subject), path_or_none(review)))
 
 
 def review(

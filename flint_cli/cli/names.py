@@ -116,9 +116,8 @@ def _show_carried(session: Session, result: "Carried") -> None:
         now = "gone" if match.attribute is None else f"#{match.attribute}"
         rows.append((match.name, f"#{match.old_attribute}", now, f"{match.similarity:.2f}"))
     session.table(("Name", "Was", "Now", "Similarity"), rows)
-    session.line(
-        f"New attributes, which match none in the old run: {listing((f'#{j}' for j in result.new), 40) or 'none'}"
-    )
+    new = listing((f"#{number}" for number in result.new), 40)
+    session.line(f"New attributes, which match none in the old run: {new or 'none'}")
 
 
 def _score(score: float | None) -> str:
