@@ -107,14 +107,15 @@ def load_strictly(net: nn.Module, state: State, origin: str) -> None:
     wanted = net.state_dict()
     present = {key: wanted[key] for key in state if key in wanted and not nn.parameter.is_lazy(wanted[key])}
 
-    def is_needless(key: str) -> bool:
-        """safetensors keeps one name of a tied tensor, and old versions of torch did not count batches."""
-        is_tied = not nn.parameter.is_lazy(wanted[key]) and any(map(wanted[key].is_set_to, present.values()))
-        return is_tied or key.endswith("num_batches_tracked")
+    def is_tied(key: str) -> bool:
+        """safetensors keeps one name of a tied tensor."""
+        return not nn.parameter.is_lazy(wanted[key]) and any(map(wanted[key].is_set_to, present.values()))
 
+    # Checkpoints from old versions of torch lack this counter, which no prediction depends on.
+    absent = [key for key in wanted if key not in state and not key.endswith("num_batches_tracked")]
     reshaped = [key for key, own in present.items() if state[key].shape != own.shape]
     problems = {
-        "missing": [key for key in wanted if key not in state and not is_needless(key)],
+        "missing": [key for key in absent if not is_tied(key)],
         "not in the model": [key for key in state if key not in wanted],
         "of another shape": [f"{key} {list(state[key].shape)} for {list(wanted[key].shape)}" for key in reshaped],
     }

@@ -1,12 +1,14 @@
 """Reading hidden layers, whatever their layout, and leaving the model as it was."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 from torch import Tensor, nn
+
+from flint_cli.support.errors import InputError
 
 
 @dataclass(frozen=True)
@@ -49,6 +51,26 @@ class Tap:
 
     def describe(self) -> str:
         return f"{self.name} ({self.channels} channels, {self.size}, {self.arrangement})"
+
+
+def current_layer(name: str, renamed: Mapping[str, str]) -> str:
+    """Today's name of the layer that was called `name`, from the old and new keys of weights that were `renamed`."""
+    if all(old == new for old, new in renamed.items()):
+        return name
+    inside = [new for old, new in renamed.items() if old.startswith(f"{name}.")]
+    parent, _, last = name.rpartition(".")
+    if not inside:
+        return f"{current_layer(parent, renamed)}.{last}" if parent else name
+    words = inside[0].split(".")[:-1]
+    # Only a layer that kept its own name and all its weights is sure to give the same output.
+    for end in range(len(words), 0, -1):
+        found = ".".join(words[:end])
+        if words[end - 1] == last and [key for key in renamed.values() if key.startswith(f"{found}.")] == inside:
+            return found
+    raise InputError(
+        f"The run reads the layer '{name}', which this version of transformers no longer has. "
+        "Install the version that made the run, or fit again with `flint posthoc --model RUN`."
+    )
 
 
 @contextmanager

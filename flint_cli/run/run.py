@@ -11,8 +11,8 @@ from flint_cli.classifiers import sources
 from flint_cli.classifiers.answers import are_same, check_repeatable, made_up_images, signature
 from flint_cli.classifiers.checkpoints import State, load_strictly
 from flint_cli.classifiers.predictor import Predictor
-from flint_cli.classifiers.renaming import current_layer
 from flint_cli.classifiers.source import Classifier, Request
+from flint_cli.classifiers.taps import current_layer
 from flint_cli.classifiers.tasks import TASKS
 from flint_cli.config.model import Model
 from flint_cli.config.paths import IN_MEMORY, anchored_at, convert_name, kind_of

@@ -1,5 +1,6 @@
 """Classifiers of the transformers library: a `save_pretrained` folder, or `hf:OWNER/NAME`."""
 
+import copy
 import inspect
 import json
 import re
@@ -18,17 +19,18 @@ from flint_cli.classifiers.answers import check_usable
 from flint_cli.classifiers.checkpoints import ADAPTER_FILE, State, own_keys, read_weights
 from flint_cli.classifiers.fine_tuned import fill_fine_tuned, last_layer, replace_head
 from flint_cli.classifiers.processors import mask_padding, measure_processor, padding_levels
-from flint_cli.classifiers.renaming import current_keys, without_derived
 from flint_cli.classifiers.source import Classifier, Request, hub_errors, stem_channels
 from flint_cli.classifiers.weight_sets import BASE, refuse_adapter
 from flint_cli.support.errors import InputError, listing
 from flint_cli.support.files import Json, parse_json, read_text, text_digest
-from flint_cli.support.hub import quiet_transformers
+from flint_cli.support.hub import first_line, quiet_transformers
 from flint_cli.support.progress import log
 
 PREFIX = "hf:"
 LOCATING = {"detection": "ForObjectDetection", "segmentation": "ForSemanticSegmentation"}
 USUAL_PROMPT = "a photo of a {}"
+# Above anything that a fresh weight is filled with.
+FIRST_TAG = 1000
 
 
 @quiet_transformers()
@@ -64,8 +66,8 @@ def load(request: Request) -> Classifier:
     notes = {"config": config, "is_backbone": is_backbone}
     renamed = {}
     if request.state:
-        state = without_derived(net, own_keys(request.state, net))
-        renamed = {} if remote else current_keys(net, state)
+        state = _without_derived(net, own_keys(request.state, net))
+        renamed = {} if remote else _current_keys(net, state)
         state = {renamed.get(key, key): value for key, value in state.items()}
         notes |= fill_fine_tuned(net, replace(request, state=state))
     expects, doubt = ({}, None) if request.notes else _expected(net, having("preprocessor_config.json"), remote, task)
@@ -222,6 +224,26 @@ def _with_adapter(net: Any, place: str) -> Any:
     return adapted.merge_and_unload().requires_grad_(True)
 
 
+def _without_derived(net: Any, state: State) -> State:
+    """`state` without the buffers that the library once saved and now computes, such as Swin's indices."""
+    saved = net.state_dict()
+    derived = {key.rpartition(".")[2] for key, _ in net.named_buffers() if key not in saved}
+    return {key: value for key, value in state.items() if key in saved or key.rpartition(".")[2] not in derived}
+
+
+def _current_keys(net: Any, state: State) -> dict[str, str]:
+    """The key in `net` for each of `state` that the library loads. It is shown by filling each with its own number."""
+    if set(net.state_dict()) <= set(state):
+        return {}
+    keys = {FIRST_TAG + number: key for number, key in enumerate(state)}
+    tagged = {key: torch.full(state[key].shape, float(tag)) for tag, key in keys.items()}
+    loaded = type(net).from_pretrained(
+        None, config=copy.deepcopy(net.config), state_dict=tagged, ignore_mismatched_sizes=True, dtype=torch.float32
+    )
+    tags = {key: int(value.min()) for key, value in loaded.state_dict().items() if value.min() == value.max()}
+    return {keys[tag]: key for key, tag in tags.items() if tag in keys}
+
+
 def _expected(net: Any, place: str, remote: bool, task: str | None) -> tuple[Json, str | None]:
     """The input that the model's processor gives, or else a warning."""
     channels = stem_channels(net) or 3
@@ -229,7 +251,7 @@ def _expected(net: Any, place: str, remote: bool, task: str | None) -> tuple[Jso
         processor = transformers.AutoImageProcessor.from_pretrained(place, trust_remote_code=remote)
         return vars(measure_processor(processor, channels, may_squash=task in LOCATING)), None
     except Exception as error:  # It may be missing, want remote code, or give something other than one image.
-        reason = str(error).strip().partition("\n")[0][:80]
+        reason = first_line(error)[:80]
     side = getattr(net.config, "image_size", None)
     expects = {"size": (side, side) if isinstance(side, int) else None, "channels": channels}
     return expects, f"{place} has no image processor that flint can copy ({reason}). Set data.mean and data.std."

@@ -6,7 +6,6 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from flint_cli.classifiers.builtin import BATCH_NORM_NETS
 from flint_cli.classifiers.checkpoints import load_strictly
 from flint_cli.config.recipe import Recipe, Train
 from flint_cli.features.fit.feed import Feed, epoch_seed
@@ -18,6 +17,7 @@ from flint_cli.support.errors import WorkError
 from flint_cli.support.progress import track
 
 MOMENT_RATE = 0.05
+BATCH_NORM_NETS = ("convnet", "resnet", "resnet18")
 MUON_RATE = 6.0
 MUON_MOMENTUM = 0.8
 WARM_UP = 0.1

@@ -32,7 +32,7 @@ MARK = 255 * (np.indices((5, 5)).sum(0) % 2)
 CLASSES = {"pullover": 2, "trouser": 1, "sneaker": 7}
 PROVEN = Measurement(images=48, turned=0.5, control=0, effect=Estimate(0.5, 0.4, 0.6), is_significant=True)
 NET = """
-from flint_cli.classifiers.builtin import build_builtin
+from flint_cli.classifiers.sources.own_models import build_builtin
 def build():
     return build_builtin("convnet", [[8], [16], [24]], (1, 28, 28), 3)
 """

@@ -17,7 +17,7 @@ from PIL import Image
 from safetensors.torch import load_file
 
 import flint_cli
-from flint_cli.classifiers.builtin import build_builtin
+from flint_cli.classifiers.sources.own_models import build_builtin
 from flint_cli.config.data import Data
 from flint_cli.data.sources import read_source
 from flint_cli.features.repair.tuning.tuner import Tuner, _typical_size
