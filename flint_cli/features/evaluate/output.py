@@ -1,8 +1,8 @@
 """An evaluation as JSON, Markdown, and the list and picture of its disagreements."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
 
 import torch
 from PIL import Image
@@ -13,7 +13,7 @@ from flint_cli.features.evaluate.metrics import Groups
 from flint_cli.gates import GateResult
 from flint_cli.interpreter.local import Interpretation, interpret
 from flint_cli.output import summary
-from flint_cli.output.base import DictOutput
+from flint_cli.output.base import DictOutput, write_rows
 from flint_cli.output.pictures.curves import conciseness_curve
 from flint_cli.output.pictures.drawing import INK, MUTED, column, grid, page, save_picture, text
 from flint_cli.output.pictures.tiles import tile
@@ -22,21 +22,11 @@ from flint_cli.run.cache import Provenance
 from flint_cli.run.measures import Measures
 from flint_cli.run.predictions import Predictions
 from flint_cli.run.run import Run
-from flint_cli.support.files import Json, write_csv, write_json, write_text
+from flint_cli.support.files import Json, write_json, write_text
 
 SHOWN = 48
 GROUP_HEADINGS = ("Group, worst first", "Images", "Accuracy", "95% interval")
-
-
-class Disagreement(NamedTuple):
-    """An image, in this `row` of the set, to which g and f give different classes."""
-
-    row: int
-    image: str
-    label: str | None
-    predicted: str
-    probability: float
-    interpreter_predicted: str
+COLUMNS = ("image", "label", "predicted", "probability", "interpreter_predicted")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -73,30 +63,28 @@ class Evaluation(DictOutput):
         return summary.markdown_summary("flint evaluate", self.run.path, self.gates, self.measures.warnings, body)
 
     @property
-    def disagreements(self) -> list[Disagreement]:
-        """Those of which f is surest come first."""
+    def disagreements(self) -> list[Json]:
+        """Each has the `index` of its image. Those of which f is surest come first."""
         run, found = self.run, self.answers
         rows = found.probability.argsort(descending=True, stable=True)
         return [
-            Disagreement(
-                row=index,
-                image=self.images.samples.name(index),
-                label=run.class_name(int(found.labels[index])),
-                predicted=run.answers[found.predicted[index]],
-                probability=float(found.probability[index]),
-                interpreter_predicted=run.answers[found.interpreted[index]],
-            )
+            {
+                "index": index,
+                "image": self.images.samples.name(index),
+                "label": run.class_name(int(found.labels[index])),
+                "predicted": run.answers[found.predicted[index]],
+                "probability": float(found.probability[index]),
+                "interpreter_predicted": run.answers[found.interpreted[index]],
+            }
             for index in rows[(found.predicted != found.interpreted)[rows]].tolist()
         ]
 
-    def shown_disagreements(self) -> list[tuple[Tensor, dict[str, str]]]:
+    def shown_disagreements(self) -> Iterator[tuple[Tensor, dict[str, str]]]:
         """The pixels (C, H, W) of those that a picture has room for, with what each source calls them."""
-        shown = []
+        sources = {"classifier": "predicted", "interpreter": "interpreter_predicted", "label": "label"}
         for case in self.disagreements[:SHOWN] if self.run.recipe.thumbnails else []:
-            names = {"classifier": case.predicted, "interpreter": case.interpreter_predicted}
-            names |= {"label": case.label} if case.label else {}
-            shown.append((self.images.pixels(torch.tensor([case.row]))[0], names))
-        return shown
+            names = {who: case[key] for who, key in sources.items() if case[key]}
+            yield self.images.pixels(torch.tensor([case["index"]]))[0], names
 
     def samples(self) -> list[tuple[Tensor, int, Interpretation]]:
         """The pixels (C, H, W), label and explanation of a seeded image of each of up to a dozen predicted classes."""
@@ -122,7 +110,7 @@ class Evaluation(DictOutput):
         return page("Where the interpreter and the classifier disagree", explanation, [grid(cells, 8)] if cells else [])
 
     def write(self, folder: Path) -> Json:
-        write_csv(folder / "disagreements.csv", Disagreement._fields[1:], (case[1:] for case in self.disagreements))
+        write_rows(folder / "disagreements.csv", COLUMNS, self.disagreements)
         save_picture(folder / "disagreements.png", self.picture())
         save_picture(folder / "conciseness.png", conciseness_curve(self.measures.conciseness_curve))
         write_text(folder / "evaluation.md", self.markdown())

@@ -12,8 +12,7 @@ from torch import Tensor
 from flint_cli.data.imageset import ImageSet
 from flint_cli.interpreter.relevance import contributions, local_relevance, relevant_attributes
 from flint_cli.output.base import Output, named, named_columns, write_rows
-from flint_cli.output.pictures.drawing import MUTED, Drawing, Rectangle, arranged, row, sheet, text
-from flint_cli.output.pictures.heatmap import attribute_order, matrix, shade
+from flint_cli.output.pictures.drawing import MUTED, Drawing, Rectangle, arranged, matrix, row, shade, sheet, text
 from flint_cli.output.pictures.style import PictureStyle
 from flint_cli.output.pictures.tiles import around_peak
 from flint_cli.run.cache import Provenance, provenance
@@ -134,3 +133,9 @@ def scan_of(run: Run, images: ImageSet, top: int) -> Scan:
     if own_split(run, images) == "train" and top <= run.scan.top_images.shape[2]:
         return run.scan
     return scan(read_images(run.model, images, "Finding relevance"), run.model.head, top)
+
+
+def attribute_order(relevance: Tensor) -> list[int]:
+    """Attributes grouped by the class that they matter most to, so that the map reads down a diagonal."""
+    best, home = (part.tolist() for part in relevance.nan_to_num(-2).max(0))
+    return sorted(range(len(best)), key=lambda j: (best[j] < 0.05, home[j], -best[j]))

@@ -189,8 +189,7 @@ def _are_copies(image: Tensor, others: Tensor, images: ImageSet) -> np.ndarray:
         return np.zeros(len(others), bool)
 
     def samples(pixels: Tensor) -> Samples:
-        return Samples.of_pixels(
-            (255 * pixels).round().byte().permute(0, 2, 3, 1).cpu().numpy(), np.zeros(len(pixels)), [], ""
-        )
+        values = (255 * pixels).round().byte().permute(0, 2, 3, 1).cpu().numpy()
+        return Samples.of_pixels(values, np.zeros(len(pixels)), [], "")
 
     return copies_of(samples(image[None]), samples(others), images.settings)

@@ -1,6 +1,6 @@
 """Choosing a phrase for an attribute by contrast with where it is absent, and checking it on other images."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import torch
 import torch.nn.functional as F
@@ -31,29 +31,20 @@ BLUR = "blur"
 LEAST_BLUR_SCORE = 0.9
 
 
-@dataclass(frozen=True)
 class CellEvidence:
-    """Where one attribute fires among the embedded cells `vectors` (N, P, D), and where it is absent.
+    """Where an attribute fires among the embedded cells `vectors` (N, P, D), and where it is absent.
 
-    `firing` (n, P) weighs the cells of its strongest `images` (n,), and `sums` (n, D) adds up each image's by those
-    weights. `absent` (N, P) sums to 1, and `outside` (D,) is the mean by it.
+    `firing` (n, P) weighs the cells of its strongest `images` (n,), and `absent` (N, P) sums to 1.
     """
 
-    vectors: Tensor
-    images: Tensor
-    firing: Tensor
-    sums: Tensor
-    absent: Tensor
-    outside: Tensor
-
-    @property
-    def inside(self) -> Tensor:
-        return self.sums.sum(0) / self.firing.sum()
-
-    @property
-    def lead(self) -> Tensor:
-        """The direction (D,) that sets the attribute's cells apart."""
-        return self.inside - self.outside
+    def __init__(self, vectors: Tensor, images: Tensor, firing: Tensor, absent: Tensor):
+        self.vectors = vectors
+        self.images = images
+        self.firing = firing
+        self.absent = absent
+        self.sums = (firing[:, None] @ vectors[images])[:, 0]  # (n, D)
+        self.inside = self.sums.sum(0) / firing.sum()  # (D,)
+        self.outside = absent.flatten() @ vectors.flatten(0, 1)  # (D,)
 
     def ranked(self, phrases: Tensor) -> Tensor:
         """The order (K,) of `phrases` (K, D), best first."""
@@ -92,9 +83,7 @@ def gather_evidence(cells: Cells, attribute: int) -> CellEvidence | None:
         return None
     images = images[weights > 0]
     absent = _like_classes((strength < ABSENT_BELOW).float(), firing, cells.group)
-    sums = (firing[images, None] @ cells.vectors[images])[:, 0]
-    outside = absent.flatten() @ cells.vectors.flatten(0, 1)
-    return CellEvidence(cells.vectors, images, firing[images], sums, absent, outside)
+    return CellEvidence(cells.vectors, images, firing[images], absent)
 
 
 def check_blur(cells: Cells, attribute: int) -> float:
@@ -133,7 +122,7 @@ class Chooser:
     def __init__(self, phrases: list[str], vectors: Tensor):
         self.phrases = phrases
         self.vectors = vectors
-        # The phrases that are taken, each with the lead (D,) of the first attribute to take it.
+        # The phrases that are taken, each with the direction (D,) that sets its first attribute's cells apart.
         self.taken: dict[int, Tensor] = {}
 
     def name(self, cells: Cells) -> list[Suggestion]:
@@ -152,7 +141,7 @@ class Chooser:
         return float(scores.quantile(1 - DECOYS_NAMED, interpolation="higher"))
 
     def _choose(self, attribute: int, evidence: CellEvidence, blur_score: float, by_chance: float) -> Suggestion:
-        lead = evidence.lead
+        lead = evidence.inside - evidence.outside
         others = {i for i, held in self.taken.items() if F.cosine_similarity(lead, held, dim=0) < SAME_THING}
         free = torch.tensor([i for i in range(len(self.phrases)) if i not in others])
         vectors = self.vectors[free]

@@ -28,6 +28,7 @@ class Report:
     """`results` are the analyses', by name, with the decisions in `review`. The run may come from a `repair`."""
 
     run: Run
+    images: ImageSet | None
     results: dict[str, Result]
     require: Sequence[str]
     review: Path | None
@@ -72,7 +73,7 @@ def bare_report(context: Context, require: Sequence[str], lapsed: dict[str, str]
     lapsed = lapsed or {}
     results = analyse(context, [text for text in require if text not in lapsed])
     results["lapsed"] = Result(gates=[Gate.parse(text).unmet(why) for text, why in lapsed.items()])
-    return Report(run, results, require, context.review, read_repair(run.path))
+    return Report(run, context.images, results, require, context.review, read_repair(run.path))
 
 
 def remembered_report(

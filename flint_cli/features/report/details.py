@@ -38,14 +38,14 @@ def explained_images(report: Report) -> list[Json]:
 def disagreement_tiles(report: Report) -> list[tuple[str, dict[str, str], list[int]]]:
     """Each has its picture, what each source calls it, and those classes."""
     album = Album(128, 1)
-    shown = report.evaluation.shown_disagreements() if report.evaluation else []
+    shown = report.evaluation.shown_disagreements() if report.evaluation else ()
     return [(album.add(pixels), names, list(map(report.run.answers.index, names.values()))) for pixels, names in shown]
 
 
 def what_was_checked(report: Report) -> list[tuple[str, str]]:
     run = report.run
-    split = own_split(run, report.evaluation.images) if report.evaluation else "test"
-    digest = report.evaluation.images.fingerprint if report.evaluation else run.manifest.data.fingerprints["test"]
+    split = own_split(run, report.images) if report.images else "test"
+    digest = report.images.fingerprint if report.images else run.manifest.data.fingerprints["test"]
     rows = [
         ("Run", str(run.path)),
         ("Weights", f"digest {run.weights_digest[:12]}"),

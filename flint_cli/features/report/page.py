@@ -7,12 +7,11 @@ from torch import Tensor
 
 from flint_cli.features.explain import cached_redrawn
 from flint_cli.features.naming import decision_text
-from flint_cli.features.report.attributes import attribute_cards, namings
-from flint_cli.features.report.classes import class_cards, heat_rows
 from flint_cli.features.report.contents import Report
 from flint_cli.features.report.details import disagreement_tiles, explained_images, what_was_checked
 from flint_cli.features.report.findings import change_cards, finding_cards, subject_pictures
 from flint_cli.features.report.mistakes import mistake_lists, slice_cards
+from flint_cli.features.report.relevance import attribute_cards, class_cards, heat_rows, namings
 from flint_cli.output.base import Output
 from flint_cli.output.cards import Card
 from flint_cli.output.commands import from_anywhere, repair_command, run_command, shell_parts
@@ -50,7 +49,7 @@ class ReportOutput(Report, Output):
         return {"report": str(write_bytes(path, page)), "bytes": len(page)}
 
     def fingerprint(self) -> str | None:
-        return self.evaluation.images.fingerprint if self.evaluation else None
+        return self.images.fingerprint if self.images else None
 
     def _html(self, path: Path) -> str:
         run = self.run
@@ -64,23 +63,19 @@ class ReportOutput(Report, Output):
             rounded=rounded,
             next_command=command and self._parts(command),
             labels=run.labels,
-            verdict=self.verdict,
+            report=self,
             gates=list(zip(self.gates, gate_rows(self.gates), strict=True)),
-            repair=self.repair,
             changes=change_cards(self.repair) if self.repair else [],
             findings=findings,
             subjects=subject_pictures(self),
-            subject_sentence=self.audit.subject_sentence if self.audit else "",
             sections=self._sections(),
             data_uri=data_uri,
             mistakes=self.slices and slice_cards(self, self.slices),
-            shifts=(self.slices and self.slices.shifts) or [],
             classes=class_cards(self, rows),
             attributes=attribute_cards(self, rows, self.redrawn),
             explanations=explained_images(self),
             disagreements=disagreement_tiles(self),
             disagreement_accuracy=disagreement_accuracy(self.measures),
-            measures=self.measures,
             metric_rows=metric_rows(self.measures),
             checked=what_was_checked(self),
             data=figures | mistake_lists(self) | self._editing(findings) | self._commands(path),
@@ -95,7 +90,7 @@ class ReportOutput(Report, Output):
 
     def _parts(self, words: list[str]) -> list[str]:
         """A command as the page shows it: for any folder, and on the page's own images."""
-        images = self.evaluation.images if self.evaluation else None
+        images = self.images
         split = own_split(self.run, images) if images else "test"
         if split == "train" and words[1] == "review":
             words = [*words, "--split", "train"]
@@ -147,4 +142,4 @@ def completed(bare: Report, deadline: Deadline = NEVER) -> ReportOutput:
     left_out = [f"AM+PI was not drawn for {counted(undrawn, 'attribute')}, for want of time."] if undrawn else []
     results = bare.results | {"pictures": Result(left_out=left_out)}
     drawn = {attribute: pixels for attribute, pixels in redrawn.items() if pixels.numel()}
-    return ReportOutput(run, results, bare.require, bare.review, bare.repair, drawn)
+    return ReportOutput(run, bare.images, results, bare.require, bare.review, bare.repair, drawn)

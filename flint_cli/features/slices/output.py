@@ -17,8 +17,7 @@ from flint_cli.features.slices.search import Slice, SmallSlice
 from flint_cli.features.slices.words import slice_sentence, small_slice_sentence
 from flint_cli.output.base import Output, names_of, with_name
 from flint_cli.output.cards import Card, Strip, draw_cards
-from flint_cli.output.pictures.drawing import page, save_picture
-from flint_cli.output.pictures.heatmap import matrix
+from flint_cli.output.pictures.drawing import matrix, page, save_picture
 from flint_cli.output.pictures.tiles import tile
 from flint_cli.output.plain_words import NO_THUMBNAILS
 from flint_cli.run.cache import Provenance

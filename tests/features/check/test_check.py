@@ -18,7 +18,7 @@ from flint_cli.features.check import steps as check_engine
 from flint_cli.features.evaluate import evaluation
 from flint_cli.features.explain import samples
 from flint_cli.features.naming.suggestions import Suggested
-from flint_cli.features.report import attributes, mistakes
+from flint_cli.features.report import mistakes, relevance
 from flint_cli.output.plain_words import rounded
 from flint_cli.run.names import Suggestion
 from flint_cli.verdict import Doubt, Result, verdict
@@ -165,7 +165,7 @@ def test_a_card_keeps_a_rare_strong_test(checked):
     pair = flint_cli.report(flint_cli.open_run(checked)).audit.pairs[0]
     common = pair.model_copy(update={"share": 0.9, "drop": 0.0, "drop_random": 0.0, "flip": 0.0})
     rare = pair.model_copy(update={"share": 0.04, "flip": 0.9, "flip_control": 0.0})
-    assert attributes.strongest_tests([common] * 8 + [rare])[0] == rare
+    assert relevance.strongest_tests([common] * 8 + [rare])[0] == rare
 
 
 def test_past_its_allowance_of_pictures_a_page_still_lists_every_mistake(checked, monkeypatch):
