@@ -1,8 +1,10 @@
 import shutil
+from pathlib import Path
 
 import pytest
-from conftest import flint
+from conftest import flint, write_shapes
 
+import flint_cli
 from flint_cli.support.tensor_files import read_tensors, write_tensors
 
 
@@ -33,3 +35,19 @@ def test_a_dead_attribute_wins_no_name(run, old):
     write_tensors(run / "scan.safetensors", scan)
     flint("name", "--from", old, "--run", run)
     assert 2 not in names(run)
+
+
+def test_a_gate_on_a_carried_name_counts_patients_and_not_their_images(run, old, tmp_path):
+    paths = sorted(write_shapes(tmp_path / "new", 30, seed=3).glob("*/*.png"))
+    flint("name", "--from", old, "--run", run)
+
+    def gate(patients):
+        rows = [f"{path},{path.parent.name},p{number % patients}" for number, path in enumerate(paths)]
+        Path(f"{patients}.csv").write_text("\n".join(["image,label,patient", *rows]))
+        opened = flint_cli.open_run(run, device="cpu")
+        return flint_cli.audit(opened, f"{patients}.csv", require="flip[edge]<=0.99", pairs=False, trials=60).gates[0]
+
+    alone, grouped = gate(90), gate(3)
+    assert "its stored regions" in alone.note
+    assert alone.value == grouped.value
+    assert grouped.interval[1] - grouped.interval[0] > 1.5 * (alone.interval[1] - alone.interval[0])
