@@ -47,7 +47,7 @@ def heat_rows(run: Run) -> HeatRows:
 def class_cards(report: Report, rows: HeatRows) -> list[Json]:
     """The least accurate first. A class `relies_on` some attributes, and on so many more that are `unlisted`."""
     run = report.run
-    failing = {row["class"] for row in report.results["measures"].keys["failing_classes"]}
+    failing = {row["class"] for row in report.results["measures"].keys.get("failing_classes", [])}
     mistaken = {one.class_name: one for one in report.slices.by_class} if report.slices else {}
     cards: list[Json] = []
     for c, (name, figures) in enumerate(report.measures.per_class.items()):
