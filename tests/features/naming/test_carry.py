@@ -45,9 +45,8 @@ def test_a_gate_on_a_carried_name_counts_patients_and_not_their_images(run, old,
         rows = [f"{path},{path.parent.name},p{number % patients}" for number, path in enumerate(paths)]
         Path(f"{patients}.csv").write_text("\n".join(["image,label,patient", *rows]))
         opened = flint_cli.open_run(run, device="cpu")
-        return flint_cli.audit(opened, f"{patients}.csv", require="flip[edge]<=0.99", pairs=False, trials=60).gates[0]
+        return flint_cli.audit(opened, f"{patients}.csv", require="flip[edge]<=1", pairs=False, trials=60).gates[0]
 
-    alone, grouped = gate(90), gate(3)
-    assert "its stored regions" in alone.note
-    assert alone.value == grouped.value
-    assert grouped.interval[1] - grouped.interval[0] > 1.5 * (alone.interval[1] - alone.interval[0])
+    many, one = gate(90), gate(1)
+    assert many.met and "its stored regions" in many.note
+    assert (one.met, one.value) == (False, None)

@@ -265,7 +265,7 @@ def test_an_attribute_is_on_one_share_of_a_class_in_every_section(checked, visit
     expect(page.locator(f"#attribute-{shift.attribute} dd").last).to_contain_text("stamped 40%")
     expect(page.locator("#verdict .status b")).to_contain_text("fails on “stamped” (40% right)")
     expect(page.locator("#verdict")).to_have_class("bad")
-    expect(page.locator(".facts")).to_contain_text(re.compile(r"Worse still is stamped without .*: 0% of 30\."))
+    expect(page.locator(".facts")).to_contain_text(re.compile(r"Worse still are stamped images without .*: 0% of 30\."))
     expect(page.locator(".lede")).to_contain_text("The classifier is right on only 40% of “stamped” (20 of 50).")
 
 
