@@ -2,7 +2,6 @@
 
 from pathlib import Path
 
-import torch
 from PIL import Image
 
 from flint_cli.cues import Filter
@@ -73,7 +72,7 @@ class AuditOutput(Audit, Output):
             return draw_cards(self.verdict()[0], NO_THUMBNAILS, cards)
         outlined = [(map_tile(pixels, mask.float()), "") for pixels, mask in self.subjects]
         cards.append(Card("The subject", [self.subject_sentence], strips=[Strip("Some images, outlined", outlined)]))
-        return draw_cards(self.verdict()[0], EXPLANATION if self.shown("example") else "", cards)
+        return draw_cards(self.verdict()[0], EXPLANATION if self.examples else "", cards)
 
     def verdict(self) -> list[str]:
         """What the audit comes to, in a few lines."""
@@ -153,12 +152,11 @@ def strips_of(audit: Audit, finding: Finding) -> list[Strip]:
     """The cue, and a typical image before the edit, after it, and under the control. A trait has two rows."""
     if not audit.run.recipe.thumbnails:
         return []
-    parts = audit.shown("example").get(finding.number)
-    if parts is None:
+    case = audit.examples.get(finding.number)
+    if case is None:
         pixels = audit.shown("trait").get(finding.number, {}).values()
         rows = zip(audit.traits.rows.get(finding.number, []), pixels, strict=False)
         return [Strip(row.title, list(zip(map(tile, own / 255), row.captions, strict=True))) for row, own in rows]
-    case = Example(**{name: part / 255 if part.dtype == torch.uint8 else part for name, part in parts.items()})
     donor = map_tile(case.donor, None if isinstance(finding.cue, Filter) else case.mask.float())
     caption = f"The cue, on {quoted(finding.cue.identity().other or finding.class_name)}"
     return [Strip("A typical trial", [(donor, caption), *trial_pictures(case, audit.run, finding.class_name)])]

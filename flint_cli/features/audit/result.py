@@ -1,12 +1,13 @@
 """An audit's results, and their one file, from which the report and a repair take them."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from torch import Tensor
 
 from flint_cli.cues import Cues
 from flint_cli.data.imageset import ImageSet
-from flint_cli.experiment import FEWEST_IMAGES
+from flint_cli.experiment import FEWEST_IMAGES, Example
 from flint_cli.features.audit.doubts import Coverage, find_doubts, in_review_order
 from flint_cli.features.audit.pairs import Pair, RarePair
 from flint_cli.features.audit.traits import TraitScores
@@ -99,6 +100,13 @@ class Audit:
     def subjects(self) -> list[tuple[Tensor, Tensor]]:
         """A few images (C, H, W) with their masks (H, W)."""
         return [(parts["pixels"] / 255, parts["mask"]) for parts in self.shown("subject").values()]
+
+    @cached_property
+    def examples(self) -> dict[int, Example]:
+        return {
+            number: Example(**{name: part / 255 if part.dim() == 3 else part for name, part in parts.items()})
+            for number, parts in self.shown("example").items()
+        }
 
     @property
     def patches(self) -> dict[int, Patches]:

@@ -43,7 +43,8 @@ def probe_patch(bench: Bench, path: Path, tests: int) -> Probed:
 
     reliance, tried = try_edit(bench, Design(hosts, trial_images), tests)
     if reliance is None:
-        raise InputError(f"There are too few images to paste {path} into. Give more with --data.")
+        step = "The classifier's outputs were not finite." if tried.tried else "Give more with --data."
+        raise InputError(f"There are too few images to test {path} on. {step}")
     c = run.classes.index(reliance.class_name)
     scores = run.task.score(torch.cat([tried.edited, tried.control]), c).numpy()
     trials = tried.trials.repeat(2)

@@ -101,6 +101,22 @@ def test_an_attribute_that_fires_in_the_wrong_place_does_nothing():
     assert (pair.drop, pair.flip, pair.strength) == (pytest.approx(0, abs=1e-6), 0, 0)
 
 
+@pytest.mark.parametrize(("failed", "counted"), [(2, 10), (12, 0)])
+def test_trials_on_which_the_classifier_fails_count_in_no_figure_of_a_pair(monkeypatch, failed, counted):
+    tester = make_tester([0, 1] * 12)
+    logits = Predictor().logits
+
+    def failing(self, pixels):
+        return logits(pixels).where(torch.arange(len(pixels))[:, None] >= failed, torch.nan)
+
+    monkeypatch.setattr(Predictor, "logits", failing)
+    pair = tester.test(1, 0, trials=12)
+    if counted:
+        assert (pair.trials, pair.flip, pair.drop) == (10, 1, pytest.approx(SURE - (1 - SURE)))
+    else:
+        assert pair == RarePair(class_name="marked", attribute=0, images=0)
+
+
 def test_too_few_images_give_no_figure():
     rare = make_tester([0] * 20 + [1] * 4).test_class(1, [16, 16], 16)
     assert all(isinstance(pair, RarePair) for pair in rare)

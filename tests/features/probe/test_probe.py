@@ -3,7 +3,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from badges import badged, fit_badges, has_black, has_white
+from badges import MODEL, badged, fit_badges, fit_on_badges, has_black, has_white
 from colours import on_run, save
 from sklearn.metrics import roc_auc_score
 
@@ -95,6 +95,22 @@ def test_a_patch_is_an_experiment(fitted):
     assert factors["white"]["relied_on"] is True
     assert factors["white"]["experiment"]["effect"] > 0.6
     assert factors["black"]["relied_on"] is False
+
+
+def test_trials_on_which_the_classifier_fails_count_in_no_figure(fitted):
+    # It fails on every image with pure cyan in it, and on the bluest images with pure white.
+    failing = """cyan = ((x[:, 0] == 0) & (x[:, 1] == 1)).flatten(1).any(1)
+        blue = (x.amin(1) == 1).flatten(1).any(1) & (x.mean((2, 3)).argmax(1) == 2)
+        return torch.where(cyan | blue, torch.nan, 0)[:, None] + self.out"""
+    Path("net.py").write_text(MODEL.replace("return self.out", failing))
+    fit_on_badges("--force")
+    save("white.png", np.full((8, 8, 3), 255, np.uint8))
+    white = probe("--patch", "white.png")[1]["white"]
+    assert (white["relied_on"], white["class"]) == (True, "apple")
+    assert white["auc"] > 0.95
+    assert 10 <= white["images"] == white["experiment"]["trials"] < 48
+    save("cyan.png", np.full((8, 8, 3), (0, 255, 255), np.uint8))
+    assert "too few images" in on_run("probe", "--patch", "cyan.png", status=2).err
 
 
 def test_bad_input_is_refused_with_its_cause(fitted):
