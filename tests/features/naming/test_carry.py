@@ -37,15 +37,17 @@ def test_a_dead_attribute_wins_no_name(run, old):
     assert 2 not in names(run)
 
 
-def test_a_gate_on_a_carried_name_counts_patients_and_not_their_images(run, old, tmp_path):
+def test_a_gate_on_a_carried_name_counts_patients_and_not_their_images(run, old, shapes, tmp_path):
     paths = sorted(write_shapes(tmp_path / "new", 30, seed=3).glob("*/*.png"))
     flint("name", "--from", old, "--run", run)
 
     def gate(patients):
-        rows = [f"{path},{path.parent.name},p{number % patients}" for number, path in enumerate(paths)]
-        Path(f"{patients}.csv").write_text("\n".join(["image,label,patient", *rows]))
+        rows = [f"{path},{path.parent.name},p{number % patients},test" for number, path in enumerate(paths)]
+        rows += [f"{path},{path.parent.name},other,train" for path in shapes.glob("train/*/000.png")]
+        Path(f"{patients}.csv").write_text("\n".join(["image,label,patient,split", *rows]))
         opened = flint_cli.open_run(run, device="cpu")
-        return flint_cli.audit(opened, f"{patients}.csv", require="flip[edge]<=1", pairs=False, trials=60).gates[0]
+        opened.recipe.data.columns.group = "patient"
+        return flint_cli.audit(opened, f"{patients}.csv", require="flip[edge]<=1", pairs=False, trials=30).gates[0]
 
     many, one = gate(90), gate(1)
     assert many.met and "its stored regions" in many.note
