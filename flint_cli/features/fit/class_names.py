@@ -7,7 +7,7 @@ from flint_cli.classifiers.tasks import LOCATING
 from flint_cli.classifiers.tasks.locating import is_background
 from flint_cli.config.fields import MAX_CLASSES
 from flint_cli.config.recipe import Recipe
-from flint_cli.data.labels import class_for, plain
+from flint_cli.data.labels import class_for
 from flint_cli.data.samples import Source
 from flint_cli.features.fit.classifier import EarlierClassifier
 from flint_cli.features.fit.job import Job
@@ -97,7 +97,7 @@ def _own_labels(labels: list[str] | None, source: Source) -> list[str]:
     counts = Counter(labels)
     names = [f"{label} ({output})" if counts[label] > 1 else label for output, label in enumerate(labels)]
     for name in [name for name in found if name not in names]:
-        outputs = [n for n, label in enumerate(labels) if plain(name) in map(plain, [label, *label.split(",")])]
+        outputs = [n for n, label in enumerate(labels) if _plain(name) in map(_plain, [label, *label.split(",")])]
         if len(outputs) == 1 and names[outputs[0]] not in found:
             names[outputs[0]] = name
     if set(found) <= set(names) or not source.named:
@@ -109,3 +109,7 @@ def _own_labels(labels: list[str] | None, source: Source) -> list[str]:
         "Taking them to be in the same order; otherwise give the order with --classes."
     )
     return found
+
+
+def _plain(name: str) -> str:
+    return " ".join(name.casefold().replace("_", " ").replace("-", " ").split())
