@@ -126,6 +126,9 @@ class Session(Console):
         from flint_cli.support.sharing import together
 
         tune_process()
+        if "LOCAL_RANK" not in os.environ:
+            yield
+            return
         with process_group(choose_device(self.device)) as own, together(divide_work):
             self.device = str(own)
             with suppress(NotRankZero):
