@@ -9,7 +9,7 @@ import torch
 from torch import nn
 
 from flint_cli.classifiers.checkpoints import load_strictly, own_keys
-from flint_cli.classifiers.source import Request
+from flint_cli.classifiers.source import ModelRequest
 from flint_cli.classifiers.weight_sets import State, under
 from flint_cli.support.files import Json
 
@@ -27,7 +27,7 @@ ACTIVATIONS = {
 ADDED = "_flint_activation"
 
 
-def fill_fine_tuned(net: nn.Module, request: Request) -> Json:
+def fill_fine_tuned(net: nn.Module, request: ModelRequest) -> Json:
     """Shape `net`'s stem and head for the request's weights, and load them. Returns notes for the run."""
     state = own_keys(request.state or {}, net)
     outputs = len(last_layer(net).weight)

@@ -16,7 +16,7 @@ MEAN_ADVICE = "If it was trained otherwise, set data.mean and data.std."
 
 
 @dataclass(frozen=True)
-class Request:
+class ModelRequest:
     """The classifier that `settings` name, holding the weights `state`, which were read from `origin`.
 
     Without `state` or `pretrained`, a hub's model is left untrained and no weights are downloaded.

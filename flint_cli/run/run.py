@@ -11,7 +11,7 @@ from flint_cli.classifiers import sources
 from flint_cli.classifiers.answers import are_same, check_repeatable, made_up_images, signature
 from flint_cli.classifiers.checkpoints import State, load_strictly
 from flint_cli.classifiers.predictor import Predictor
-from flint_cli.classifiers.source import Classifier, Request
+from flint_cli.classifiers.source import Classifier, ModelRequest
 from flint_cli.classifiers.taps import current_layer
 from flint_cli.classifiers.tasks import TASKS
 from flint_cli.config.model import Model
@@ -103,7 +103,7 @@ class Run:
         """Built afresh by its source, with the run's weights. Pass their `state` if it has been read already."""
         state = state or read_tensors(self.path / format.WEIGHTS)
         record = self.manifest.model
-        request = Request(
+        request = ModelRequest(
             Model(name=self.model_name, stages=record.stages),
             state={key.removeprefix(NET_PREFIX): value for key, value in state.items() if key.startswith(NET_PREFIX)},
             origin=str(self.path / format.WEIGHTS),

@@ -16,7 +16,7 @@ from torchvision import models
 
 import flint_cli
 from flint_cli.classifiers import sources
-from flint_cli.classifiers.source import Request
+from flint_cli.classifiers.source import ModelRequest
 from flint_cli.config.model import Model
 
 UNTRAINED = "data.search=false"
@@ -193,14 +193,14 @@ def test_ssdlite_has_the_tail_that_its_weights_have(monkeypatch, is_from_imagene
     monkeypatch.setattr(type(imagenet), "get_state_dict", lambda *_, **__: models.mobilenet_v3_large().state_dict())
     name = "ssdlite320_mobilenet_v3_large"
     original = models.get_model(name, weights_backbone=imagenet if is_from_imagenet else None, num_classes=4)
-    loaded = sources.load(Request(Model(name=f"torchvision:{name}"), original.state_dict()))
+    loaded = sources.load(ModelRequest(Model(name=f"torchvision:{name}"), original.state_dict()))
     assert (str(loaded.net), loaded.outputs) == (str(original), 4)
 
 
 @pytest.mark.filterwarnings("ignore:.*to a meta parameter")
 def test_faster_rcnn_has_the_epsilon_of_the_weights_that_it_was_tuned_from():
     def epsilon(state, **settings):
-        request = Request(Model(name="torchvision:fasterrcnn_resnet50_fpn", **settings), state)
+        request = ModelRequest(Model(name="torchvision:fasterrcnn_resnet50_fpn", **settings), state)
         with torch.device("meta"):
             return sources.load(request).net.backbone.body.bn1.eps
 

@@ -22,7 +22,7 @@ import flint_cli
 from flint_cli.classifiers import sources
 from flint_cli.classifiers.checkpoints import read_weights
 from flint_cli.classifiers.processors import measure_processor
-from flint_cli.classifiers.source import Request
+from flint_cli.classifiers.source import ModelRequest
 from flint_cli.config.model import Model
 from flint_cli.data.images import Preprocessing
 from flint_cli.support.errors import InputError
@@ -33,7 +33,7 @@ QUICK = sets(*(f"{key}={value}" for key, value in FEW_STEPS.items()))
 
 
 def load(name, state=None, module=None, notes=None, size=None, **settings):
-    return sources.load(Request(Model(name=name, **settings), state, module=module, notes=notes or {}, size=size))
+    return sources.load(ModelRequest(Model(name=name, **settings), state, module=module, notes=notes or {}, size=size))
 
 
 def same_outputs(net, original, side=32):

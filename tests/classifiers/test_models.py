@@ -16,7 +16,7 @@ from flint_cli.classifiers import sources
 from flint_cli.classifiers.checkpoints import load_strictly, own_keys, read_weights
 from flint_cli.classifiers.layers import choose_taps, survey_layers
 from flint_cli.classifiers.scores import find_scores
-from flint_cli.classifiers.source import Request
+from flint_cli.classifiers.source import ModelRequest
 from flint_cli.classifiers.sources import timm_models
 from flint_cli.classifiers.taps import Tap
 from flint_cli.config.model import Model
@@ -40,7 +40,7 @@ def tapped(net, size=(16, 16), channels=3, **settings):
 
 
 def build_hub_model(name, state, pretrained=True):
-    classifier = sources.load(Request(Model(name=name), state, pretrained=pretrained))
+    classifier = sources.load(ModelRequest(Model(name=name), state, pretrained=pretrained))
     return classifier.net, classifier.expects
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from flint_cli.classifiers.checkpoints import ADAPTER_FILE, refuse_other_format
 from flint_cli.classifiers.fine_tuned import ACTIVATIONS, has_activations
 from flint_cli.classifiers.linear_head import NOTE, read_head, with_head
-from flint_cli.classifiers.source import Classifier, Request
+from flint_cli.classifiers.source import Classifier, ModelRequest
 from flint_cli.classifiers.weight_sets import under
 from flint_cli.config.model import Model
 from flint_cli.config.paths import BUILT_IN, kind_of
@@ -22,7 +22,7 @@ FORMS = (
 )
 
 
-def load(request: Request, source: Callable[[Request], Classifier] | None = None) -> Classifier:
+def load(request: ModelRequest, source: Callable[[ModelRequest], Classifier] | None = None) -> Classifier:
     """Ask the `source`, or the one that the request's name belongs to, and put on any linear head."""
     settings = request.settings
     source = source or _loader(request.name)
@@ -45,7 +45,7 @@ def load(request: Request, source: Callable[[Request], Classifier] | None = None
     return classifier
 
 
-def _loader(name: str) -> Callable[[Request], Classifier]:
+def _loader(name: str) -> Callable[[ModelRequest], Classifier]:
     source = _source_of(name)
     try:
         return import_module(f"{__name__}.{source}_models").load

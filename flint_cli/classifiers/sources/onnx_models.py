@@ -16,7 +16,7 @@ from onnx import TensorProto
 from onnx.external_data_helper import ExternalDataInfo, _get_all_tensors, uses_external_data
 from torch import Tensor, nn
 
-from flint_cli.classifiers.source import MEAN_ADVICE, Classifier, Request
+from flint_cli.classifiers.source import MEAN_ADVICE, Classifier, ModelRequest
 from flint_cli.support.errors import InputError, listing
 
 INPUT_TYPES = {TensorProto.FLOAT: np.float32, TensorProto.FLOAT16: np.float16, TensorProto.UINT8: np.uint8}
@@ -33,7 +33,7 @@ TASKS = {"detect": "detection", "segment": "detection", "classify": None}
 GREY = (114,)
 
 
-def load(request: Request) -> Classifier:
+def load(request: ModelRequest) -> Classifier:
     if request.settings.weights:
         raise InputError("An ONNX file holds its own weights. Drop --weights.")
     content = request.state["file"].numpy().tobytes() if request.state else _read(Path(request.name))

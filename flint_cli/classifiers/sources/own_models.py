@@ -7,14 +7,14 @@ from itertools import pairwise
 from torch import Tensor, nn
 
 from flint_cli.classifiers.answers import check_usable
-from flint_cli.classifiers.source import MEAN_ADVICE, Classifier, Request, stem_channels
+from flint_cli.classifiers.source import MEAN_ADVICE, Classifier, ModelRequest, stem_channels
 from flint_cli.config.paths import BUILT_IN, IN_MEMORY
 from flint_cli.support.errors import InputError
 from flint_cli.support.files import Json
 from flint_cli.support.user_code import code_digests, load_object, user_errors
 
 
-def load(request: Request) -> Classifier:
+def load(request: ModelRequest) -> Classifier:
     name = request.name
     if name in BUILT_IN:
         if not (request.size and request.channels and request.outputs):

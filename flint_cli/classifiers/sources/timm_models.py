@@ -10,7 +10,7 @@ from torch import nn
 
 from flint_cli.classifiers.checkpoints import own_keys
 from flint_cli.classifiers.fine_tuned import fill_fine_tuned, misfits, position_tokens, replace_head, trained_size
-from flint_cli.classifiers.source import Classifier, Request, hub_errors, stem_channels
+from flint_cli.classifiers.source import Classifier, ModelRequest, hub_errors, stem_channels
 from flint_cli.data.images import Preprocessing
 from flint_cli.support.errors import InputError, suggestion
 from flint_cli.support.files import Json
@@ -20,7 +20,7 @@ FOLDER = "local-dir:"
 CROP_MODES = {"crop": "center", "squash": "squash", "letterbox": "border"}
 
 
-def load(request: Request) -> Classifier:
+def load(request: ModelRequest) -> Classifier:
     model = request.name.removeprefix(PREFIX) if request.name.startswith(PREFIX) else FOLDER + request.name
     if ":" not in model and not timm.is_model(model):
         raise InputError(f"timm has no model '{model}'. {suggestion(model, timm.list_models())}")
@@ -58,7 +58,7 @@ def load(request: Request) -> Classifier:
     )
 
 
-def _create(request: Request, model: str, arguments: Json) -> Any:
+def _create(request: ModelRequest, model: str, arguments: Json) -> Any:
     tupled: Json = {key: tuple(value) if isinstance(value, list) else value for key, value in arguments.items()}
     return timm.create_model(model, pretrained=request.downloads, **tupled)
 

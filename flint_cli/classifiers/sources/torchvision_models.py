@@ -12,7 +12,7 @@ from torchvision.ops import FrozenBatchNorm2d
 
 from flint_cli.classifiers.checkpoints import State
 from flint_cli.classifiers.fine_tuned import fill_fine_tuned, misfits, replace_head, trained_size
-from flint_cli.classifiers.source import Classifier, Request, hub_errors, stem_channels
+from flint_cli.classifiers.source import Classifier, ModelRequest, hub_errors, stem_channels
 from flint_cli.support.errors import InputError, suggestion
 from flint_cli.support.files import Json
 from flint_cli.support.progress import log
@@ -27,7 +27,7 @@ RESCALING = ("googlenet", "inception_v3")
 WITHOUT_EPSILON = tuple(f"{name}_resnet50_fpn" for name in ("fasterrcnn", "keypointrcnn", "maskrcnn", "retinanet"))
 
 
-def load(request: Request) -> Classifier:
+def load(request: ModelRequest) -> Classifier:
     model, _, version = request.name.removeprefix("torchvision:").partition(".")
     if model not in KNOWN:
         quantised = "Quantised models cannot be explained. " if model.startswith("quantized_") else ""
@@ -40,7 +40,7 @@ def load(request: Request) -> Classifier:
         return build(request, model, versions[version or "DEFAULT"])
 
 
-def _classifier(request: Request, model: str, weights: Any) -> Classifier:
+def _classifier(request: ModelRequest, model: str, weights: Any) -> Classifier:
     steps = weights.transforms()
     size = (steps.crop_size[0], steps.crop_size[0])
     state = {_current_key(key): value for key, value in (request.state or {}).items()}
@@ -72,7 +72,7 @@ def _classifier(request: Request, model: str, weights: Any) -> Classifier:
     )
 
 
-def _locator(request: Request, model: str, weights: Any) -> Classifier:
+def _locator(request: ModelRequest, model: str, weights: Any) -> Classifier:
     """A detector or a segmenter, with as many classes as its weights have."""
     task = "detection" if model in DETECTORS else "segmentation"
     names = weights.meta["categories"]

@@ -19,7 +19,7 @@ from flint_cli.classifiers.answers import check_usable
 from flint_cli.classifiers.checkpoints import ADAPTER_FILE, State, own_keys, read_weights
 from flint_cli.classifiers.fine_tuned import fill_fine_tuned, last_layer, replace_head
 from flint_cli.classifiers.processors import mask_padding, measure_processor, padding_levels
-from flint_cli.classifiers.source import Classifier, Request, hub_errors, stem_channels
+from flint_cli.classifiers.source import Classifier, ModelRequest, hub_errors, stem_channels
 from flint_cli.classifiers.weight_sets import BASE, refuse_adapter
 from flint_cli.support.errors import InputError, listing
 from flint_cli.support.files import Json, parse_json, read_text, text_digest
@@ -34,7 +34,7 @@ FIRST_TAG = 1000
 
 
 @quiet_transformers()
-def load(request: Request) -> Classifier:
+def load(request: ModelRequest) -> Classifier:
     place = request.name.removeprefix(PREFIX)
     with hub_errors(request.name):
         # A run holds the model's description, so that it reopens offline and without its folder.
@@ -105,7 +105,7 @@ def _file(place: str, name: str) -> Path | None:
     return Path(found) if found else None
 
 
-def _needs_remote_code(config: Json, request: Request) -> bool:
+def _needs_remote_code(config: Json, request: ModelRequest) -> bool:
     remote = "AutoModelForImageClassification" in (config.get("auto_map") or {})
     if remote and not request.trusted:
         raise InputError(
@@ -120,7 +120,7 @@ def _needs_remote_code(config: Json, request: Request) -> bool:
     return remote
 
 
-def _task(config: Json, request: Request) -> str | None:
+def _task(config: Json, request: ModelRequest) -> str | None:
     if config.get("quantization_config"):
         raise InputError(f"{request.name} is quantised. Pass the model as it was before quantisation.")
     architecture = "".join(config.get("architectures") or [])
@@ -143,7 +143,7 @@ def _task(config: Json, request: Request) -> str | None:
     return "multi-label" if problem == "multi_label_classification" and outputs > 1 else None
 
 
-def _is_backbone(config: Json, request: Request) -> bool:
+def _is_backbone(config: Json, request: ModelRequest) -> bool:
     """Whether a frozen model was saved with no classifier, and no weights bring one."""
     if request.notes or not request.frozen:
         return request.notes.get("is_backbone", False)
@@ -152,7 +152,7 @@ def _is_backbone(config: Json, request: Request) -> bool:
 
 
 def _build(
-    maker: Any, place: str, described: Json, remote: bool, request: Request, beside_adapter: Path | None
+    maker: Any, place: str, described: Json, remote: bool, request: ModelRequest, beside_adapter: Path | None
 ) -> tuple[Any, bool]:
     """The model in fp32, and whether its head is untrained. Its weights may be in a file `beside_adapter`."""
     if remote:
@@ -181,7 +181,7 @@ def _build(
 
 
 @torch.no_grad()
-def _drop_text_tower(net: Any, place: str, request: Request) -> State | None:
+def _drop_text_tower(net: Any, place: str, request: ModelRequest) -> State | None:
     """A run needs only the images' half of a model such as CLIP. The other half first makes a zero-shot head.
 
     That layer gives the model's own logit for each class's prompt, from an image's unit embedding.

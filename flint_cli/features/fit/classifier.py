@@ -14,7 +14,7 @@ from flint_cli.classifiers import sources
 from flint_cli.classifiers.checkpoints import read_weights
 from flint_cli.classifiers.predictor import Predictor
 from flint_cli.classifiers.processors import describe_transform
-from flint_cli.classifiers.source import Classifier, Request
+from flint_cli.classifiers.source import Classifier, ModelRequest
 from flint_cli.classifiers.taps import listening
 from flint_cli.config.data import Data
 from flint_cli.config.recipe import Recipe
@@ -50,7 +50,7 @@ def load_classifier(
     return sources.load(request, _from_run if Path(request.name, MANIFEST).is_file() and request.name else None)
 
 
-def _from_run(request: Request) -> Classifier:
+def _from_run(request: ModelRequest) -> Classifier:
     run = Run(Path(request.name), torch.device("cpu"), trusted=request.trusted)
     classifier = run.classifier()
     assert classifier.net is not None
@@ -154,8 +154,8 @@ def first_pass(net: nn.Module, preprocessing: Preprocessing, pixels: Tensor) -> 
     )
 
 
-def _request(recipe: Recipe, **details: Any) -> Request:
+def _request(recipe: Recipe, **details: Any) -> ModelRequest:
     settings = recipe.model
     is_timm = (settings.name or "").startswith("timm:")
     state = read_weights(Path(settings.weights), settings.weight_set, is_timm) if settings.weights else None
-    return Request(settings, state, str(settings.weights), **details)
+    return ModelRequest(settings, state, str(settings.weights), **details)
