@@ -9,6 +9,7 @@ import resource
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 from common import print_heading, print_row
 
@@ -37,14 +38,14 @@ def measure(folder, threads, count, size):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folder")
-    parser.add_argument("--threads", type=int, nargs="+", default=[1, 2, 4, 8])
+    parser.add_argument("data", type=Path, help="a folder that holds waterbirds/")
+    parser.add_argument("--threads", type=int, nargs="+", default=[1, 2])
     parser.add_argument("--images", type=int, default=1000)
     parser.add_argument("--size", type=int, default=224)
     parser.add_argument("--row", type=int, help=argparse.SUPPRESS)
     given = parser.parse_args()
     if given.row:
-        print(json.dumps(measure(given.folder, given.row, given.images, given.size)))
+        print(json.dumps(measure(str(given.data / "waterbirds/images"), given.row, given.images, given.size)))
         return
     print_heading("Threads", "Images a second", "CPU ms an image", "Second pass: a second", "CPU ms", "Peak MB")
     for threads in given.threads:
