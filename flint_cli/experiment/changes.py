@@ -34,7 +34,7 @@ def figure_among(hits: Tensor, among: Tensor, groups: Tensor | None) -> Figure |
 
 def paired_change(before: Tensor, after: Tensor, groups: Tensor | None = None) -> Change:
     """The change in the share of true values from `before` (N,) to `after` (N,)."""
-    change = paired_difference(after, before, ERROR_RATE, groups)
+    change = paired_difference(after, before, ERROR_RATE, donors=groups, groups=groups)
     figures = {"before": figure(before, groups), "after": figure(after, groups)}
     return Change(**figures, change=change.value, interval=change.interval)
 

@@ -20,6 +20,7 @@ from flint_cli.experiment.statistics import (
     paired_p_value,
 )
 from flint_cli.support.sharing import shared
+from flint_cli.support.statistics import groups_at
 
 # The numbers of trials after which an experiment may stop.
 STAGES = (48, 160, 480)
@@ -137,7 +138,7 @@ class Experiment:
             images=len(self.trials),
             turned=float(turned.double().mean()),
             control=float(turned_anyway.double().mean()),
-            effect=paired_difference(turned, turned_anyway, alpha, units),
+            effect=paired_difference(turned, turned_anyway, alpha, units, groups_at(self.groups, self.trials)),
             rise=mean_estimate(rises[:, c], alpha, units),
             shift=gap.share(mean_estimate(gains, alpha, units), alpha) if gap else None,
             is_significant=paired_p_value(turned, turned_anyway, units) < level,

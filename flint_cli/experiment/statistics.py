@@ -8,6 +8,7 @@ from scipy import stats
 from torch import Tensor
 
 from flint_cli.classifiers.tasks import SINGLE_LABEL, Task
+from flint_cli.support.statistics import group_count
 
 ERROR_RATE = 0.05
 # No figure is given from fewer images than this.
@@ -31,14 +32,17 @@ class Estimate:
         return Estimate(self.value, max(self.low, -1.0), min(self.high, 1.0))
 
 
-def paired_difference(hits: Tensor, others: Tensor, alpha: float, donors: Tensor | None = None) -> Estimate:
+def paired_difference(
+    hits: Tensor, others: Tensor, alpha: float, donors: Tensor | None = None, groups: Tensor | None = None
+) -> Estimate:
     """The share of `hits` (N,) that are true less that of `others` (N,), with a 1 − `alpha` interval.
 
     Only pairs that differ tell anything. The exact intervals of the two ways to differ are combined by the method of
     variance estimates recovery (Newcombe 1998), on a count that is reduced for `donors` (N,) (Korn and Graubard 1998).
+    Each of the images' `groups` (N,) counts at most once: where few pairs differ, nothing shows how alike they are.
     """
     differences = hits.double() - others.double()
-    count = len(hits) / design_effect(differences, donors)
+    count = min(len(hits) / design_effect(differences, donors), group_count(groups) or math.inf)
     gained = exact_share(float((differences > 0).double().mean()), count, alpha)
     lost = exact_share(float((differences < 0).double().mean()), count, alpha)
     # No pair can be both, so the two shares err in opposite directions.

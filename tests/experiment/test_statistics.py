@@ -1,10 +1,13 @@
 """The experiment's promises, by seeded simulation of a classifier whose true effect is known."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
 
 from flint_cli.experiment import Design, Estimate, Experiment, Gap, TrialImages, planned_sizes
+from flint_cli.experiment.changes import paired_change
 from flint_cli.experiment.judge import LIMITS, PASTED, judge, judge_factor
 from flint_cli.experiment.statistics import class_gaps, paired_difference
 from flint_cli.gates import Gate, Measure
@@ -46,6 +49,19 @@ def test_intervals_cover_the_true_effect_wherever_the_trials_stop(turned, contro
         for _ in range(200)
     ]
     assert np.mean(covered) >= 0.95
+
+
+def test_many_images_of_a_few_patients_that_never_turn_do_not_clear_a_cue():
+    scores = np.random.RandomState(0).randn(2, 60) / 100 - 3
+    independent, of_three = (
+        replace(experiment(*scores), groups=groups).run().measure(0, Gap(6, 0.1))
+        for groups in (None, torch.arange(60) % 3)
+    )
+    assert (judge(independent, PASTED), judge(of_three, PASTED)) == ("cleared", "undecided")
+    # A cue that turns half of all patients leaves three of them alone one time in eight.
+    assert of_three.effect.high > 0.5
+    same = torch.ones(60, dtype=torch.bool)
+    assert paired_change(same, same, torch.arange(60) % 3).interval[0] < -0.5
 
 
 def test_intervals_cover_when_donors_differ_and_the_gap_is_estimated():
