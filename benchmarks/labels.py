@@ -87,7 +87,7 @@ def main():
         clean = score_labels(features[0], images.labels, images.units, features[1])
         doubted = clean.wrong[clean.suggested != images.labels]
         print_row(
-            name,
+            name.removesuffix("/images"),
             *(f"{mean:.2f}" for mean in means),
             f"{(doubted >= LISTED_FROM).sum()}, {(doubted >= PROBABLE_FROM).sum()}",
         )

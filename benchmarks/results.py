@@ -64,7 +64,7 @@ def main():
     parser.add_argument("--data", type=Path, help="a folder with a subfolder per set; default: download them")
     options = parser.parse_args()
     tune_process()
-    print_heading("Recipe", "Accuracy of f", "Of g", "Fidelity", "Conciseness", "Removal", "Control", "Step")
+    print_heading("Recipe", "Accuracy of f", "Accuracy of g", "Fidelity", "Conciseness", "Removal", "Control", "Step")
     for recipe in options.recipes:
         folder, found = joint_run(recipe, options.data)
         published = PUBLISHED[recipe.removeprefix("paper/")]

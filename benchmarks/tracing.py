@@ -96,7 +96,7 @@ def measure(fault, pixels, labels, twin, seed):
         controls = [likeness.topk(FIRST).indices, members[likeness[members].topk(FIRST).indices], drawn]
         lists = [[row for rows in shown[:1] for row in rows], [row for rows in shown for row in rows], *controls]
         found += torch.stack([is_culprit[rows].any() for rows in lists])
-    print_row(fault.__name__, len(mistakes), *found.tolist())
+    print_row(fault.__name__.replace("_", " "), len(mistakes), *found.tolist())
 
 
 if __name__ == "__main__":

@@ -23,8 +23,9 @@ from flint_cli.support import hub
 from flint_cli.verdict import Context
 
 GATE = "effect<=0.15"
-TAINTED = ("brains", "smiles_tied", "colons", "blonds", "lesions-small", "xrays", "wolves", "waterbirds-small")
-CONTROLS = ("smiles", "colons_even", "steel", *(f"imagenette-{number}" for number in range(10)))
+TAINTED = ("xrays", "waterbirds-small", "wolves", "smiles_tied", "colons", "lesions-small", "blonds", "brains")
+CONTROLS = ("smiles", "imagenette-0", "colons_even", "steel")
+MORE_CONTROLS = tuple(f"imagenette-{number}" for number in range(1, 10))
 PLANTED = tuple(f"planted-{number}" for number in range(10))
 # The column of truth.csv that holds the true cue. It is read only to score.
 TRUE_CUES = {"smiles_tied": "male", "blonds": "male", "colons": "blue", "lesions-small": "ruler"}
@@ -87,9 +88,8 @@ def print_result(name, seed, result):
     forecast = first.get("forecast")
     recalls = [recall for own, recall in (result["field"] or {}).items() if own != first["class"]]
     print_row(
-        name,
-        seed,
-        result["status"] + ("" if result["status"] != "inconclusive" else f" ({', '.join(result['doubts'])})"),
+        name.removesuffix("-small") + (f", seed {seed}" if seed else ""),
+        f"`{result['status']}`",
         "met" if result["met"] else "not met",
         f"{first['words']}, for {first['class']}" if first else "",
         "" if first.get("effect") is None else f"{first['effect']:.2f}",
@@ -102,11 +102,13 @@ def print_result(name, seed, result):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="a folder that holds the sets")
-    parser.add_argument("--sets", nargs="+", default=[*TAINTED, *CONTROLS], choices=[*TAINTED, *CONTROLS, *PLANTED])
+    parser.add_argument(
+        "--sets", nargs="+", default=[*TAINTED, *CONTROLS], choices=[*TAINTED, *CONTROLS, *MORE_CONTROLS, *PLANTED]
+    )
     parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
     parser.add_argument("--offline", action="store_true", help="use no downloaded model")
     options = parser.parse_args()
-    print_heading("Set", "Seed", "Status", GATE, "First finding or question", "Effect", "AUC", "Forecast", "Field")
+    print_heading("Set", "Status", f"`{GATE}`", "First finding or question", "Effect", "AUC", "Forecast", "Field")
     for seed in options.seeds:
         for name in options.sets:
             path = OUTPUT / "verdicts" / f"{name}-{seed}{'-offline' if options.offline else ''}.json"
