@@ -1,6 +1,6 @@
 """Does flint find wrong labels as well as cleanlab's margin does on the same features, and spare rare images?
 
-Install cleanlab by itself, and put its folder on PYTHONPATH. Neither method consults the classifier.
+Neither method consults the classifier.
 """
 
 import argparse
