@@ -55,20 +55,20 @@ class Unchanged(Record):
 
 
 def unchanged(test: ScoredImages, run: Run, plan: Plan, others: OtherImages, folder: Path) -> Unchanged:
-    """If a shortcut could not be ruled out and the classifier fails in the field, only new images will do."""
+    """Labelled images from the field settle a doubt. If the classifier fails there, only they can mend it."""
     if not plan.doubts or others.field is None:
         return Unchanged(verdict=plan.nothing_found)
     field = score_images(run, others.field, MOST_JUDGED)
+    to_label = worth_labelling(field)
+    write_to_label(folder, to_label)
+    steps = [label_these(to_label, folder)] if to_label else []
     on_field, on_test = _judged("field", run, run, others.field), _judged("test", run, run, test.images)
     left = in_field(on_field, on_test, field, test.predictions, run.classes)
     if left is None:
-        return Unchanged(verdict=plan.nothing_found)
-    to_label = worth_labelling(field)
-    write_to_label(folder, to_label)
+        return Unchanged(verdict=" ".join([plan.nothing_found, *steps]), to_label=to_label)
     words = f"No shortcut is proven, so nothing was changed. But the data must change: {left.what}."
-    step = label_these(to_label, folder) if to_label else f"Collect {left.collect}, and repair again with --tune-on."
     return Unchanged(
-        verdict=f"{words} {step}",
+        verdict=" ".join([words, *(steps or [f"Collect {left.collect}, and repair again with --tune-on."])]),
         outcome="data_must_change",
         remains=[left.what],
         collect=left.collect,

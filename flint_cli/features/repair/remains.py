@@ -40,7 +40,7 @@ def in_audit(audited: Audit, shortcuts: list[Finding], plan: Plan) -> list[Remai
     If each class has a source of its own, then whatever else differs between the sources is a shortcut too.
     """
     run = audited.run
-    remains = [Remainder(one.title(run), _lacking(run, one)) for one in shortcuts]
+    remains = [Remainder(one.title(run) + _size(one), _lacking(run, one)) for one in shortcuts]
     if plan.kinds & {"context", "trait"}:
         unknown = [one for one in audited.undecided if one.found is None and one.decision is None]
         words = "next to no image tells {} from the class {}"
@@ -54,7 +54,7 @@ def in_effects(effects: list[EffectChange], shortcuts: list[Finding]) -> list[Re
     """Cues that the judge still calls proven. The new interpreter may lack the attribute to list one in `shortcuts`."""
     listed = {(one.kind, one.class_name) for one in shortcuts}
     return [
-        Remainder(f"{one.class_name} still relies on {one.name}", _both_ways(one.name))
+        Remainder(f"{one.class_name} still relies on {one.name}", _both_ways(one.name, one.kind))
         for one in effects
         if one.ruling == "proven" and one.kind != "trait" and (one.kind, one.class_name) not in listed
     ]
@@ -64,7 +64,7 @@ def in_factors(factors: list[FactorChange]) -> list[Remainder]:
     return [
         Remainder(
             f"within a class the score still tells {quoted(one.name)} (AUC {one.auc.after.value:.2f})",
-            _both_ways(quoted(one.name)),
+            _both_ways(quoted(one.name), "factor"),
         )
         for one in factors
         if judge_factor(Estimate(one.auc.after.value, *one.auc.after.interval)) == "proven"
@@ -105,8 +105,16 @@ def write_to_label(folder: Path, images: list[str]) -> None:
 def _lacking(run: Run, finding: Finding) -> str:
     if isinstance(finding.cue, Trait):
         return f"about {WANTED} {finding.cue.described[0]}"
-    return _both_ways(finding.cue.words(run))
+    return _both_ways(finding.cue.words(run), finding.kind)
 
 
-def _both_ways(cue: str) -> str:
+def _size(finding: Finding) -> str:
+    """A cue whose effect is gone can still be proven by its shift, so both are given."""
+    found = finding.found
+    return f" (effect {found.effect.value:z.2f}, shift {found.shift.value:z.2f})" if found and found.shift else ""
+
+
+def _both_ways(cue: str, kind: str) -> str:
+    if kind in ("context", "unknown"):
+        return f"about {WANTED} images of each class from where another class's were taken"
     return f"about {WANTED} images of each class with {cue}, and as many without"

@@ -98,9 +98,7 @@ def notes(record: RepairRecord, folder: Path) -> list[str]:
             state = "is neither proven nor cleared" if effect.ruling else "was not measured: too few images show it"
             said.append(f"The new effect of {effect.name} on {effect.class_name} {state}.")
     said += [
-        f"The new run still has a {found.kind} finding: the effect of {found.name} "
-        f"on {found.class_name} is {found.effect.value:z.2f}."
-        for found in record.remaining
+        f"The new run still has a shortcut: {found.class_name} relies on {found.name}." for found in record.remaining
     ]
     return said + ([label_these(record.to_label, folder)] if record.to_label else [])
 

@@ -125,6 +125,11 @@ def test_with_no_proven_cue_a_failing_field_gets_labels_asked_for_and_learnt(roo
     assert (unsure["outcome"], "cannot be ruled out" in unsure["verdict"]) == (None, True)
     assert not Path("nothing").exists()
 
+    for number in range(60):
+        save(f"usual/{number}.png", striped(number % 2, number % 2, 1000 + number))
+    usual = on_run(*auto, "--field", "usual", "--out", "asked").json
+    assert (usual["outcome"], len(usual["to_label"])) == (None, 30)
+
     first = on_run(*auto, "--field", "field", "--out", "first").json
     assert (first["outcome"], first["weights"], len(first["to_label"])) == ("data_must_change", None, 30)
     assert all(image in Path("first/to-label.csv").read_text() for image in first["to_label"])
