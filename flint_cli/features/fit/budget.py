@@ -5,6 +5,7 @@ import time
 import torch
 
 from flint_cli.classifiers.predictor import Predictor
+from flint_cli.config.recipe import Recipe
 from flint_cli.data.imageset import ImageSet
 from flint_cli.data.sources import split_source
 from flint_cli.features.fit.ready import Ready
@@ -25,10 +26,11 @@ TIMED_BATCHES = 3
 
 def cut_to_budget(ready: Ready) -> dict[str, int]:
     """Leave only the images that there is time for. Returns the splits' sizes before that."""
-    job, _, _, images = ready
+    job, _, predictor, images = ready
     data = job.recipe.data
     if not job.begun_in:
-        _lower_settings(ready)
+        pace = from_rank_zero(measure_pace(predictor, images.train))
+        fit_within(job.recipe, job.deadline.left(), pace, (len(images.train), len(images.test)), len(images.classes))
     whole = split_source(images.source, data.model_copy(update={"limit": None, "test_limit": None}), job.recipe.seed)
     splits = split_source(images.source, data, job.recipe.seed)
     images.train = ImageSet(splits.train, images.train.preprocessing, data, images.train.device)
@@ -48,20 +50,19 @@ def measure_pace(predictor: Predictor, images: ImageSet) -> tuple[float, float]:
     return (decoded - started) / count, (time.perf_counter() - decoded) / count
 
 
-def _lower_settings(ready: Ready) -> None:
-    """Lower the BUDGETED settings as far as the deadline needs, and no further."""
-    job, _, predictor, images = ready
-    decoding, classifying = from_rank_zero(measure_pace(predictor, images.train))
-    seconds = job.deadline.left()
-    fewest = max(FEWEST_IMAGES, FEWEST_PER_CLASS * len(images.classes))
+def fit_within(recipe: Recipe, seconds: float, pace: tuple[float, float], sizes: tuple[int, int], classes: int) -> None:
+    """Lower the BUDGETED settings for splits of these `sizes`, as far as `seconds` need and no further."""
+    decoding, classifying = pace
+    train, test = sizes
+    fewest = max(FEWEST_IMAGES, FEWEST_PER_CLASS * classes)
     passed = max(int(PASS_SHARE * seconds / (decoding + classifying)), fewest)
     checked = max(int(CHECKING_SHARE * seconds / decoding), passed)
-    if checked < len(images.train):
-        job.recipe.data.limit = checked
-    if passed < len(images.test):
-        job.recipe.data.test_limit = passed
-    settings = job.recipe.train
+    if checked < train:
+        recipe.data.limit = checked
+    if passed < test:
+        recipe.data.test_limit = passed
+    settings = recipe.train
     settings.min_images = min(settings.min_images, passed)
     settings.min_steps = min(settings.min_steps, max(passed // 2, FEWEST_STEPS))
-    if passed < len(images.train):
+    if passed < train:
         settings.sample = min(settings.sample, passed) if isinstance(settings.sample, int) else passed

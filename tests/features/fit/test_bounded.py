@@ -197,7 +197,7 @@ def test_an_unclear_duration_is_refused(text):
 
 
 def test_a_budget_lowers_only_what_does_not_fit():
-    pace = budget.Pace(decoding=0.001, classifying=0.016)
+    pace = (0.001, 0.016)
     ample = load_recipe(["posthoc"], {})
     budget.fit_within(ample, 3600, pace, (5000, 3000), 2)
     assert ample == load_recipe(["posthoc"], {})
