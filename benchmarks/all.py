@@ -18,13 +18,16 @@ PAGE = ROOT / "docs/results.md"
 BENCHMARK = re.compile(r"```sh\npython (benchmarks/(?!all\.py).+)\n```\n((?:\n(?:\|.*\n)+)*)")
 
 
-def tables_of(command, data):
+def output_of(command, data):
     script, *words = (str(data) if word == "DATA" else word for word in shlex.split(command))
     print(f"python {command}", flush=True)
     return subprocess.check_output([sys.executable, ROOT / script, *words], text=True)
 
 
-def rewrite(page, command, tables):
+def rewrite(page, command, output):
+    # A peer may print lines of its own.
+    tables = "".join(line for line in output.splitlines(keepends=True) if line.startswith(("|", "\n")))
+
     def block(found):
         return f"```sh\npython {command}\n```\n{tables}" if found[1] == command else found[0]
 
@@ -36,7 +39,7 @@ def run_all(page, data, only=()):
         if only and Path(command.split()[0]).stem not in only:
             continue
         path = OUTPUT / "tables" / f"{re.sub(r'[^a-z0-9]+', '-', command)}.json"
-        rewrite(page, command, kept(path, lambda command=command: tables_of(command, data)))
+        rewrite(page, command, kept(path, lambda command=command: output_of(command, data)))
 
 
 if __name__ == "__main__":

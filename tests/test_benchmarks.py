@@ -10,6 +10,7 @@ SCRIPT = """
 import pathlib, sys
 with pathlib.Path("calls").open("a") as file:
     file.write("x")
+print("Reading images")
 print(f"\\n| Folder |\\n| --- |\\n| {sys.argv[1]} |")
 """
 PAGE = "Before.\n\n```sh\npython benchmarks/one.py DATA\n```\n{}\nAfter.\n\n| By hand |\n"
