@@ -1,13 +1,12 @@
 """What each command costs, beside the work that people would compare it with.
 
-Every figure is a whole process, imports included, on one thread, with no vectors cached. Each is kept.
+Every figure is a whole process, imports included, on one thread. The user's cache starts empty. Each is kept.
 """
 
 import argparse
 import os
 import subprocess
 import sys
-import tempfile
 import time
 from pathlib import Path
 
@@ -43,10 +42,9 @@ def cost(name, *words):
     """The processor seconds and peak megabytes of a command, on Linux."""
 
     def measure():
-        with tempfile.TemporaryDirectory() as scratch:
-            fresh = {"FLINT_CACHE": scratch, "FLINT_BENCHMARK_OUTPUT": scratch, "OMP_NUM_THREADS": "1"}
-            command = [sys.executable, "-c", COST, *map(str, words)]
-            printed = subprocess.check_output(command, cwd=Path(__file__).parent, env=os.environ | fresh)
+        own = {"FLINT_CACHE": FOLDER / "cache", "FLINT_BENCHMARK_OUTPUT": FOLDER, "OMP_NUM_THREADS": "1"}
+        command = [sys.executable, "-c", COST, *map(str, words)]
+        printed = subprocess.check_output(command, cwd=Path(__file__).parent, env=os.environ | own)
         return list(map(float, printed.split()))
 
     return kept(FOLDER / f"{name}.json", measure)
@@ -78,8 +76,9 @@ def small(data):
     importing = cost("import", sys.executable, "-c", "import torch")[0]
     flint_cost("second", "check", "--run", run)
     report("`check --run`, repeated", flint_cost("third", "check", "--run", run), "`import torch`", importing)
-    explained = flint_cost("explain", "explain", min(wolves.data.glob("test/*/*")), "--run", run, "--out", run / "one")
-    report("`explain` of one image", explained, "`import torch`", importing)
+    explain = ("explain", min(wolves.data.glob("test/*/*")), "--run", run, "--out", FOLDER / "explained", "--force")
+    report("`explain` of one image", flint_cost("explain", *explain), "`import torch`", importing)
+    report("The same with `--no-pictures`", flint_cost("bare", *explain, "--no-pictures"), "`import torch`", importing)
 
 
 def large(data):
