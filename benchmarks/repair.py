@@ -1,13 +1,12 @@
 """What `flint repair --auto` does to real shortcuts, beside the same tuning with no cue in view.
 
-Each row is measured once and kept. Times are processor seconds.
+Each row is measured once and kept.
 """
 
 import argparse
 import csv
 import random
 import shutil
-import time
 from functools import cache, partial
 from pathlib import Path
 
@@ -23,7 +22,6 @@ import flint_cli
 from flint_cli.config.repair import Tuning, default_steps
 from flint_cli.cues import Bench
 from flint_cli.experiment.pool import ImagePool
-from flint_cli.features.audit import AuditRequest, current_audit
 from flint_cli.features.drift import open_field
 from flint_cli.features.repair.grouping import Known
 from flint_cli.features.repair.mending import cut_at, mend, settled
@@ -32,7 +30,7 @@ from flint_cli.features.repair.sampling import RepairImages, gather
 from flint_cli.features.repair.tuning.images import TuningImages
 from flint_cli.features.repair.weighting import evening_weights
 from flint_cli.features.repair.weights import copy_predictor
-from flint_cli.run.images import DataChoice, open_images
+from flint_cli.run.images import DataChoice
 from flint_cli.run.scored import score_images
 from flint_cli.support.devices import tune_process
 
@@ -130,15 +128,13 @@ def unlabelled_field(data, name):
 
 
 def whole(data, name, seed):
-    """The command itself, after an audit, as a user runs it."""
+    """The command itself, as a user runs it."""
 
     def measure():
         run = flint_cli.open_run(fitted(data, name, 0), device="cpu")
-        current_audit(run, open_images(run, DataChoice(), "test"), AuditRequest())
         field = unlabelled_field(data, name)[0] if name in WITH_FIELD else None
-        started = time.process_time()
         result = flint_cli.repair(run, auto=True, field=field, seed=seed, out=FOLDER / f"{name}-{seed}", force=True)
-        return result.to_dict() | {"seconds": time.process_time() - started}
+        return result.to_dict()
 
     return kept(FOLDER / f"{name}-whole-{seed}.json", measure)
 
@@ -207,9 +203,8 @@ def score_labelling(data, name, seeds):
 def print_outcome(data, name, seed):
     row = whole(data, name, seed)
     removed = ", ".join(one["name"] for one in row["removed"]) or "nothing"
-    ratio = row["seconds"] / real_sets.classifier(data, name).seconds
     outcome = f"`{row['outcome']}`" if row["outcome"] else "none"
-    print_row(name.partition("-")[0], removed, outcome, f"{ratio:.1f}" if row["run"] else "")
+    print_row(name.partition("-")[0], removed, outcome)
 
 
 if __name__ == "__main__":
@@ -222,7 +217,7 @@ if __name__ == "__main__":
     print_heading("Set", "Method", "Balanced accuracy", "AUC", "Worst group")
     for name in options.sets:
         score_set(options.data, name, options.seeds)
-    print_heading("Set", "`--auto` removed", "Outcome", "Time over the fine-tuning's")
+    print_heading("Set", "`--auto` removed", "Outcome")
     for name in [*options.sets, CONTROL]:
         print_outcome(options.data, name, options.seeds[0])
     print_heading("Set", "30 labelled field images", "Balanced accuracy", "AUC", "Worst class")

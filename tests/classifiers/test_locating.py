@@ -113,7 +113,9 @@ def tiny_detr(family="Detr", names=("N/A", *CLASSES, "zebra")):
     backbone = transformers.ResNetConfig(embedding_size=8, hidden_sizes=[8, 16], depths=[1, 1], out_features=["stage2"])
     sizes = {"d_model": 32, "encoder_layers": 1, "decoder_layers": 1, "encoder_ffn_dim": 16, "decoder_ffn_dim": 16}
     labels = dict(enumerate(names))
-    config = getattr(transformers, f"{family}Config")(backbone_config=backbone, num_queries=5, id2label=labels, **sizes)
+    # transformers 4 takes a backbone of its own only once timm's is switched off.
+    own = {"backbone_config": backbone, "backbone": None, "use_timm_backbone": False, "use_pretrained_backbone": False}
+    config = getattr(transformers, f"{family}Config")(num_queries=5, id2label=labels, **own, **sizes)
     return getattr(transformers, f"{family}ForObjectDetection")(config).eval()
 
 

@@ -24,7 +24,7 @@ def own_logits(net, scenes):
 def test_the_measures_are_scikit_learns_at_the_users_thresholds():
     logits, truth = own_logits(write_net("multi-label"), write_scenes())
     result = run_on("posthoc", *sets("model.thresholds.red=0.99")).json
-    said = logits.sigmoid() > torch.tensor([0.99, 0.5, 0.5])
+    said = (logits.sigmoid() > torch.tensor([0.99, 0.5, 0.5])).numpy()
     assert result["map"] == pytest.approx(average_precision_score(truth, logits))
     for key, score in (("precision", precision_score), ("recall", recall_score)):
         assert [result["per_class"][name][key] for name in CLASSES] == pytest.approx(score(truth, said, average=None))

@@ -147,6 +147,7 @@ def test_buffers_that_transformers_no_longer_saves_are_passed_over():
 
 def test_a_run_made_before_transformers_renamed_its_layers_opens():
     """transformers 4 called the layers what its files still call them."""
+    pytest.importorskip("transformers", "5")
     tiny_vit("own")
     write_photos()
     fit(*sets("data.search=false"), "--layers", "vit.layers.0,vit.layers.1", model="own")
