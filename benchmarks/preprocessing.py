@@ -4,7 +4,6 @@ Each classifier is wrapped so that it needs other input than flint assumes. Noth
 """
 
 import argparse
-import time
 from functools import partial
 from pathlib import Path
 
@@ -41,19 +40,18 @@ class Wrapped(nn.Module):
 
 
 def tried(made, undo):
-    """Whether the wrapped net then gets the right pixels, the settings that changed, and the seconds of CPU."""
+    """Whether the wrapped net then gets the right pixels."""
     settings = {"data.size": made.side, "data.limit": 192, "data.test_limit": 8}
     job = make_job({"model": Wrapped(made.load(), undo), "data": made.data, "settings": settings}, posthoc=True)
-    started = time.process_time()
     try:
         with hushed():
-            job, _, predictor, images = ready_classifier(job, torch.device("cpu"))
-    except InputError as error:
-        return "stopped", str(error)[:60], time.process_time() - started
+            _, _, predictor, images = ready_classifier(job, torch.device("cpu"))
+    except InputError:
+        return "stopped"
     pixels = images.test.probe(8)
     error = float((undo(predictor.normalise(pixels)) - pixels).abs().mean())
     is_right = error < 0.01 and images.test.preprocessing.resize == "squash"
-    return "right" if is_right else "wrong", ", ".join(job.found), time.process_time() - started
+    return "right" if is_right else "wrong"
 
 
 if __name__ == "__main__":
@@ -67,4 +65,4 @@ if __name__ == "__main__":
             kept(OUTPUT / "preprocessing" / f"{name}-{number}.json", partial(tried, made, undo))
             for number, undo in enumerate(NEEDS.values())
         ]
-        print_row(name.partition("-")[0], *(outcome for outcome, _, _ in cases))
+        print_row(name.partition("-")[0], *cases)
